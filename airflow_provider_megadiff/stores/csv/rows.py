@@ -14,6 +14,7 @@ from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.files import CsvSource
 from airflow_provider_megadiff.spec.limits import MAX_COLUMNS
 from airflow_provider_megadiff.stores.csv.layout import STAND_IN, TOO_WIDE, Layout
+from airflow_provider_megadiff.stores.csv.padding import pad_records
 from airflow_provider_megadiff.stores.cursor import line_ends, lines_at
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
@@ -42,11 +43,20 @@ class Records:
 
     def _quickly(self) -> list[pa.Array] | None:
         """The cells, if every record is regular."""
+        if not self._may_be_regular():
+            return None
+        cells = self._try_parse(self.text)
+        if cells is None and self.source.pad_short_rows:
+            padded = pad_records(self.text, self.layout.dialect, self.layout.width)
+            cells = None if padded is None else self._try_parse(padded)
+        return cells if cells and self._all_regular(cells) else None
+
+    def _try_parse(self, text: bytes) -> list[pa.Array] | None:
+        """Parse the text, or return None if a record has too few or too many cells."""
         try:
-            cells = self._parse(self.text) if self._may_be_regular() else []
+            return self._parse(text)
         except pa.ArrowInvalid:
             return None
-        return cells if cells and self._all_regular(cells) else None
 
     def lines(self) -> Indices:
         lines = int(np.count_nonzero(line_ends(self.text)[:-1])) + 1
@@ -64,22 +74,20 @@ class Records:
             text = re.sub(f"({escape}[{escape}{quote}])|({escape})".encode(), rb"\1\2\2", text)
         if text.startswith(codecs.BOM_UTF8):  # this one is data, and Arrow would drop it
             text = codecs.BOM_UTF8 + text
+        names = list(map(str, range(self.layout.width)))
         table = csv.read_csv(
             pa.BufferReader(text if text.endswith((b"\n", b"\r")) else text + b"\n"),
-            csv.ReadOptions(
-                use_threads=False, block_size=len(text) + 1, column_names=list(map(str, range(self.layout.width)))
-            ),
+            csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
             csv.ParseOptions(
                 delimiter=dialect.separators,
                 quote_char=dialect.quote or False,
                 escape_char=dialect.escape or False,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                pad_short_rows=self.source.pad_short_rows,
             ),
             csv.ConvertOptions(
                 check_utf8=False,
-                default_column_type=pa.string(),
+                column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=False,
@@ -118,7 +126,7 @@ class Records:
                 if fault := self._fault(cells) or self._spacing_fault(record[1]):
                     line = self.first_line + int(lines_at(self.text, np.array([record.start()]))[0])
                     raise DataError(f"{self.place(line)}: {fault}")
-                yield record.start(), dialect.separators.encode().join(cells[:width])
+                yield record.start(), dialect.separators.encode().join(cells[:width] + [b""] * (width - len(cells)))
 
     def _skips_empty_row(self) -> bool:
         return self._empty_rows == "skip" if self._empty_rows else self.skips_empty_rows()

@@ -24,6 +24,7 @@ from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
 from airflow_provider_megadiff.stores.files import FilePath, list_files, locate
 from airflow_provider_megadiff.stores.scratch import Part
 from airflow_provider_megadiff.stores.shapes import Shape, merge_shapes, shapes_of
+from airflow_provider_megadiff.stores.skipped import merge_skipped
 from airflow_provider_megadiff.stores.view import View
 
 
@@ -48,9 +49,11 @@ def compact(
         # The writer comes first: if the sink is also a source, it must not commit over rows that were never read.
         with DatasetWriter(sink, run.resolve) as writer:
             writer.replace |= any(_place(source, run.resolve) == _place(sink, run.resolve) for source in sources)
-            rows_read = _write(run, writer, [run.open(source) for source in sources])
+            opened = [run.open(source) for source in sources]
+            rows_read = _write(run, writer, opened)
             writer.commit(run.monitor)
-    return IngestResult(rows_read=rows_read, rows_rejected=0, rows_written=writer.rows, dataset=sink.dataset)
+    skipped = merge_skipped(each.skipped for each in opened)
+    return IngestResult(rows_read, rows_rejected=0, rows_written=writer.rows, dataset=sink.dataset, skipped=skipped)
 
 
 def _expanded(source: Source, resolve: Resolver) -> list[Source]:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
+from airflow_provider_megadiff.api.coverage import describe_sources
 from airflow_provider_megadiff.api.result import Comparison
 from airflow_provider_megadiff.api.run import Input, Run, job_of, start
 from airflow_provider_megadiff.api.scan import scan
@@ -88,7 +89,8 @@ def _count(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary,
     tally = _counted(run, inputs)
     if folder:  # an earlier run's rows must not pass for this one's
         Output(folder, {}).finish(())
-    return summarise(job, {side: source.reading.label for side, source in inputs.items()}, tally, None), tally
+    labels = {side: source.reading.label for side, source in inputs.items()}
+    return summarise(job, labels, tally, None).model_copy(update=describe_sources(job, inputs)), tally
 
 
 def _counted(run: Run, inputs: dict[Side, Input]) -> Tally:
@@ -113,6 +115,7 @@ def _compare(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summar
     output = Output(folder, table_schemas(sides.alignment.plan)) if folder else None
     try:
         tally, more = _match(run, job, sides, output)
+        more |= describe_sources(job, sides.inputs)
         summary = summarise(job, labels, tally, sides.alignment).model_copy(update=more)
         if output:
             tally.parts = output.finish(tally.parts)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal, TypeVar
@@ -27,6 +27,7 @@ from airflow_provider_megadiff.spec.monitor import Monitor
 from airflow_provider_megadiff.spec.overlap import reads
 from airflow_provider_megadiff.spec.sinks import AvroSink
 from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.stores.base import Split
 from airflow_provider_megadiff.stores.dataset.parts import PartWriter
 from airflow_provider_megadiff.stores.dataset.source import is_dataset
@@ -51,13 +52,17 @@ class IngestResult:
     quarantine: DatasetSource | None = None
     """The source that reads the rejected rows, if the job has a quarantine."""
     format: Literal[1] = 1
+    skipped: Skips = field(default_factory=dict, hash=False)
+    """The files and rows that the sources left out, by cause."""
 
     @property
     def path(self) -> str:
         return self.dataset.path
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("format", "rows_read", "rows_rejected", "rows_written", "path")}
+        names = ("format", "rows_read", "rows_rejected", "rows_written", "path")
+        skipped = {cause: found.model_dump() for cause, found in self.skipped.items()}
+        return {name: getattr(self, name) for name in names} | {"skipped": skipped}
 
 
 def ingest(
@@ -107,7 +112,9 @@ def ingest(
         counts = _write(run, pipeline, opened.rows.merged() if pipeline.gathers else opened.rows, writer, rejects)
         writer.commit(run.monitor)
     quarantine = spec.quarantine.dataset if spec.quarantine else None
-    return IngestResult(counts.read, counts.rejected, writer.rows, spec.sink.dataset, quarantine)
+    return IngestResult(
+        counts.read, counts.rejected, writer.rows, spec.sink.dataset, quarantine, skipped=opened.skipped
+    )
 
 
 def _refuse_own_output(job: IngestJob, resolve: Resolver) -> None:

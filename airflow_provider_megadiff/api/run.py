@@ -8,6 +8,7 @@ from functools import cache, partial
 from os import PathLike
 from typing import TypeVar, cast
 
+from airflow_provider_megadiff.engines.accounting import AccountedRows, AccountingEngine
 from airflow_provider_megadiff.engines.base import Engine, Rows
 from airflow_provider_megadiff.engines.embedded import LocalEngine, local_workspace
 from airflow_provider_megadiff.spec.access import Resolver, no_connections
@@ -16,7 +17,9 @@ from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.monitor import CURRENT, Monitor
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import SparkEngine
+from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.skipped import merge_skipped
 from airflow_provider_megadiff.stores.view import Survey, View, survey
 from airflow_provider_megadiff.values.schema import Kind
 
@@ -29,9 +32,14 @@ class Input:
 
     reading: Reading
     view: View
-    rows: Rows
+    rows: AccountedRows
     survey: Survey | None
     """What the documents hold, if the source has any."""
+
+    @property
+    def skipped(self) -> Skips:
+        """What the source left out. The counts of rows are complete once all the rows have been read."""
+        return merge_skipped([self.reading.skipped, self.rows.skipped])
 
 
 @dataclass(frozen=True)
@@ -51,9 +59,9 @@ class Run:
         """Open a source without reading its rows."""
         return self.cleanup.enter_context(self.engine.open(source, self.resolve))
 
-    def complete(self, source: Source, reading: Reading, rows: Rows) -> Input:
+    def complete(self, source: Source, reading: Reading, planned: Rows) -> Input:
         """Documents are read at once, and staged, since only the data can tell their fields and types."""
-        schema = reading.schema
+        schema, rows = reading.schema, AccountedRows(planned)
         if not schema.discovered and all(column.kind is not Kind.DOCUMENT for column in schema.columns):
             view = View.of(source, schema, reading.label)
             if not view.undeclared_paths.paths:
@@ -97,7 +105,7 @@ def start(job: Job, resolve: Resolver | None, monitor: Monitor | None) -> Iterat
                 engine = cleanup.enter_context(start_spark(job, job.engine, resolve, monitor))
             else:
                 engine = LocalEngine(cleanup.enter_context(local_workspace(job.memory_limit, job.temp_folder, monitor)))
-            yield Run(engine, resolve, monitor, cleanup)
+            yield Run(AccountingEngine(engine), resolve, monitor, cleanup)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise

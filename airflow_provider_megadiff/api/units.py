@@ -14,6 +14,7 @@ from airflow_provider_megadiff.spec.job_files import fill_in
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import SparkSource
 from airflow_provider_megadiff.stores.base import Batches, Reading, Split
+from airflow_provider_megadiff.stores.skipped import merge_skipped
 from airflow_provider_megadiff.values import exact
 from airflow_provider_megadiff.values.schema import Column
 
@@ -48,7 +49,8 @@ def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> 
     variables = [] if first.schema.discovered and not first.schema.columns else map(unit_column, units[0])
     columns = (*first.schema.columns, *(Column(name, pa.string()) for name in variables))
     label = first.label if len(readings) == 1 else f"{first.label} and {len(readings) - 1} more"
-    return Reading(label, replace(first.schema, columns=columns), splits, window=first.window)
+    skipped = merge_skipped(reading.skipped for reading in readings)
+    return Reading(label, replace(first.schema, columns=columns), splits, window=first.window, skipped=skipped)
 
 
 def _columns(reading: Reading) -> dict[str, Column]:

@@ -170,10 +170,14 @@ def compact(
 
 
 def _print_written(result: "IngestResult", as_json: bool) -> None:
+    from airflow_provider_megadiff.report.story import describe_skipped
+
     read = f"Read {result.rows_read:,} row{'s' * (result.rows_read != 1)}"
     counts = f"{read}, rejected {result.rows_rejected:,}, and wrote {result.rows_written:,}"
     with printing():
         print(json.dumps(result.to_dict()) if as_json else f"{counts} to {visible(result.path)}")
+        for line in () if as_json else describe_skipped(result.skipped):
+            print(f"Skipped {visible(line)}")
 
 
 @app.command()

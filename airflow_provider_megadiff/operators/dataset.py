@@ -43,6 +43,8 @@ class DatasetOperator(JobOperator[J]):
                 settings["sink"] = {"type": "parquet", "private": True, "replace": True, **place._asdict()}
             sink, summary = self._write(settings, context)
         self.log.info("%s", _COUNTS.format_map(summary))
+        if summary.get("skipped"):
+            self.log.warning("Skipped: %s", summary["skipped"])
         if self._lineage:
             self._lineage.rows_written = summary["rows_written"]
         self._announce(context, summary)

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from airflow_provider_megadiff.diff.evidence import Change, is_cut
-from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Summary
+from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Skips, Summary
 from airflow_provider_megadiff.values import exact
+
+_SKIPPED_NAMES = 5
 
 
 class Repeated(NamedTuple):
@@ -63,6 +65,7 @@ def gate(summary: Summary) -> str | None:
 
 def notes(summary: Summary) -> Iterator[str]:
     """What a reader must know in order to trust the counts."""
+    yield from _describe_sources(summary)
     if summary.count_only:
         yield "Only the row counts were compared, and no value."
     elif not summary.keys and summary.left_only and summary.right_only:
@@ -80,6 +83,23 @@ def notes(summary: Summary) -> Iterator[str]:
             yield "The recheck was skipped: more rows differ than its max_keys, or a fetched row has a new field."
         else:
             yield f"Of {counted(recheck.keys, 'differing key')} fetched again, {recheck.settled:,} had become equal."
+
+
+def _describe_sources(summary: Summary) -> Iterator[str]:
+    if summary.same_source:
+        yield "Both sides are the very same source, so a match proves nothing."
+    for side, skipped in summary.skipped.items():
+        yield from (f"Skipped on the {side}: {line}." for line in describe_skipped(skipped))
+
+
+def describe_skipped(skipped: Skips) -> Iterator[str]:
+    """Yield a phrase for each cause, such as `1 file (unrelated file): README.md`."""
+    for cause, found in skipped.items():
+        counts = [counted(number, noun) for noun, number in (("file", found.files), ("row", found.rows)) if number]
+        names = found.names[:_SKIPPED_NAMES]
+        more = f" and {found.files - len(names):,} more" if found.files > len(names) else ""
+        listed = f": {', '.join(names)}{more}" if names else ""
+        yield f"{' and '.join(counts)} ({cause.replace('_', ' ')}){listed}"
 
 
 def reasons(count: PathCount) -> list[tuple[str, int]]:

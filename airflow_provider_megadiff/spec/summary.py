@@ -45,6 +45,20 @@ class RecheckCount(_Record):
     skipped: bool = False
 
 
+class Skipped(_Record):
+    """The files and rows that a source left out for one cause."""
+
+    files: int = 0
+    rows: int = 0
+    """Rows that were read and then dropped. Those in skipped files are unknown."""
+    names: list[str] = []
+    """The first few of the files."""
+
+
+Skips = dict[str, Skipped]
+"""By cause, such as `unrelated_file` or `null_window_field`."""
+
+
 class Summary(_Record):
     """Counts are of rows, repeats included: `left_rows = equal + changed + left_only`, and likewise on the right."""
 
@@ -82,6 +96,10 @@ class Summary(_Record):
     ambiguous_rows: int = 0
     """Rows flattened against a text file in which a cell holds the delimiter."""
     recheck: RecheckCount | None = None
+    skipped: dict[Side, Skips] = {}
+    """What was left out, for each side that left out anything."""
+    same_source: bool = False
+    """Whether both sides read the same data in the same way, so that a match proves nothing."""
 
     @property
     def differing_rows(self) -> int:

@@ -1,13 +1,14 @@
 """What every store gives an engine."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import pyarrow as pa
 
 from airflow_provider_megadiff.spec.files import TextSource
 from airflow_provider_megadiff.spec.source import Window
+from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.values.schema import Schema
 
 Batches = Iterator[pa.RecordBatch]
@@ -56,6 +57,10 @@ class Reading:
     """For lines of text: how the other side of a comparison is flattened."""
     fetch: Callable[[pa.Table], Sequence[Split]] | None = None
     """For live tables: read again at least the rows that have these keys, given as canonical text by column."""
+    skipped: Skips = field(default_factory=dict)
+    """What the source is known to leave out before any row is read."""
+    files: frozenset[str] = frozenset()
+    """For files: where each really is, whichever path or link led to it."""
 
 
 class Gatherer:

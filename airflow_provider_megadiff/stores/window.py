@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.source import Window
+from airflow_provider_megadiff.stores.skipped import note_skipped
 from airflow_provider_megadiff.values import arrays, canonical, documents, times
 from airflow_provider_megadiff.values.arrays import Mask
 from airflow_provider_megadiff.values.moments import Form, Moment
@@ -28,7 +29,7 @@ def microseconds(moment: datetime) -> int:
 
 
 def rows_within(window: Window, schema: Schema, batch: pa.RecordBatch) -> tuple[Mask, Mask]:
-    """The rows in the window, and those whose field is no time. A null lies in no window."""
+    """The rows in the window, and those whose field is no time. A null lies in no window, and counts as skipped."""
     column, path = schema.locate(window.field)
     if any(isinstance(step, Wildcard) for step in path):
         raise JobError(f"The window's field {window.field!r} must be one value, without '*'.")
@@ -40,6 +41,7 @@ def rows_within(window: Window, schema: Schema, batch: pa.RecordBatch) -> tuple[
     else:
         values = documents.nulls_as_absent(documents.pick(column_texts(column, values), path))
         ticks = _instants(canonical.content(values), window)
+    note_skipped("null_window_field", values.null_count)
     inside = pc.and_(pc.greater_equal(ticks, microseconds(window.start)), pc.less(ticks, microseconds(window.end)))
     return arrays.mask(inside), arrays.present(values) & ~arrays.present(ticks)
 

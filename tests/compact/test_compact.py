@@ -51,6 +51,7 @@ def test_it_agrees_with_the_model_and_is_idempotent(tmp_path_factory, inputs, ta
         "format": 1,
         "rows_read": sum(len(rows) for _, parts in inputs for rows in parts),
         "rows_rejected": 0,
+        "skipped": {},
         "rows_written": len(expected),
         "path": str(folder / "out"),
     }

@@ -17,7 +17,14 @@ def test_rejected_rows_are_a_source_with_their_place_and_cause(jobs, kind):
     quarantine = jobs.quarantine | {"type": kind}
     steps = cast({"id": "long", "day": "date"}), validate(required="id")
     result = jobs.run("id,day\n1,2024-05-01\n,2024-05-02\n3,01/02/2024\nx,y\n", *steps, quarantine=quarantine)
-    assert result.to_dict() == {"format": 1, "rows_read": 4, "rows_rejected": 3, "rows_written": 1, "path": result.path}
+    assert result.to_dict() == {
+        "format": 1,
+        "rows_read": 4,
+        "rows_rejected": 3,
+        "rows_written": 1,
+        "path": result.path,
+        "skipped": {},
+    }
     rejected = rows_of(result.quarantine)
     assert [(row["id"], row["day"], row["_place"][-14:], row["_step"], row["_field"]) for row in rejected] == [
         (None, "2024-05-02", "in.csv, line 3", "step 2 (validate)", "id"),

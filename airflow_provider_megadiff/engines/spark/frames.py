@@ -8,7 +8,16 @@ from pyspark import TaskContext
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_type
-from pyspark.sql.types import StructField, VariantType
+from pyspark.sql.types import (
+    ArrayType,
+    DataType,
+    MapType,
+    StructField,
+    StructType,
+    TimestampType,
+    UserDefinedType,
+    VariantType,
+)
 
 from airflow_provider_megadiff.engines.spark.failures import first_line
 from airflow_provider_megadiff.engines.spark.splits import Arrival, Reader
@@ -55,17 +64,41 @@ def _arrow_type(field: StructField, label: str) -> pa.DataType:
     if isinstance(field.dataType, VariantType):
         return pa.json_()
     try:
-        arrow = to_arrow_type(field.dataType, error_on_duplicated_field_names_in_struct=True, timezone="UTC")
+        arrow = _convert_type(field.dataType)
     except PySparkException:
         arrow = None
     # Spark sends a variant inside another value, or a geometry, as a struct of its internal bytes.
     structs = [] if arrow is None else [inner for _, inner in walk(arrow) if pa.types.is_struct(inner)]
-    if arrow is None or any(_is_internal(member) for struct in structs for member in struct):
+    if arrow is None or any(_repeats_a_name(struct) or any(map(_is_internal, struct)) for struct in structs):
         raise JobError(
             f"The column {field.name!r} of {label} has the type {field.dataType.simpleString()}, which cannot be read "
             "exactly. Cast it, or convert it with to_json."
         )
     return arrow
+
+
+def _convert_type(data_type: DataType) -> pa.DataType:
+    """Convert a Spark type to Arrow's, with instants in UTC.
+
+    PySpark converts only the other scalars, because its releases differ in how they are told the time zone.
+    """
+    match data_type:
+        case TimestampType():
+            return pa.timestamp("us", "UTC")
+        case ArrayType():
+            return pa.list_(_convert_type(data_type.elementType))
+        case MapType():
+            return pa.map_(_convert_type(data_type.keyType), _convert_type(data_type.valueType))
+        case StructType():
+            return pa.struct([(field.name, _convert_type(field.dataType)) for field in data_type.fields])
+        case UserDefinedType():
+            return _convert_type(data_type.sqlType())
+        case _:
+            return to_arrow_type(data_type)
+
+
+def _repeats_a_name(struct: pa.StructType) -> bool:
+    return len({member.name for member in struct}) < len(struct)
 
 
 def _is_internal(member: pa.Field) -> bool:

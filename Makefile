@@ -3,15 +3,29 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
 COMPILE := $(BIN)/python -m compileall -q airflow_provider_megadiff
+LOCK := $(BIN)/uv pip compile --quiet --no-header --no-annotate pyproject.toml
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint airflow bench servers pins
+# A second environment, with the oldest version of each dependency that pyproject.toml allows.
+FLOORS ?= .venv/floors
+FLOORS_PYTEST = PATH="$(abspath $(FLOORS))/bin:$$PATH" $(FLOORS)/bin/pytest -n 2 --dist loadgroup
+# The tests that `make test` repeats there. They use every dependency, and should take about a minute.
+FLOORS_QUICK := tests/values tests/spark/test_frame_types.py
+
+.PHONY: demo test test-floors test-floors-quick lint airflow bench servers pins
 
 demo: .venv/.core
 	$(BIN)/python scripts/demo.py
 
 test: lint servers
 	$(BIN)/pytest -n 2 --dist loadgroup
+	$(MAKE) test-floors-quick
+
+test-floors: servers $(FLOORS)/.installed
+	$(FLOORS_PYTEST) $(ARGS)
+
+test-floors-quick: servers $(FLOORS)/.installed
+	$(FLOORS_PYTEST) $(FLOORS_QUICK)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -31,7 +45,9 @@ servers: .venv/.dev
 	sh scripts/install-servers.sh
 
 pins: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --no-header --no-annotate --extra dev pyproject.toml --output-file constraints.txt
+	$(LOCK) --extra dev --output-file constraints.txt
+	$(LOCK) --resolution lowest-direct --no-deps --extra jdbc --extra s3 --extra spark --upgrade --output-file .venv/floors.txt
+	$(LOCK) --extra dev --constraints .venv/floors.txt --output-file constraints-floors.txt
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -46,3 +62,10 @@ $(BIN)/uv:
 	$(INSTALL) --editable '.[dev]'
 	$(COMPILE)
 	touch $@ .venv/.core
+
+# The tests look in their own environment for servers that came from conda-forge.
+$(FLOORS)/.installed: pyproject.toml constraints-floors.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(FLOORS)
+	$(BIN)/uv pip install --quiet --python $(FLOORS)/bin/python --constraints constraints-floors.txt --editable '.[dev]'
+	ln -sfn $(CURDIR)/.venv/servers $(FLOORS)/servers
+	touch $@

@@ -41,5 +41,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from {', '.join(map(repr, names[:20]))}{', ...' if len(names) > 20 else '.'}"
 
 
+def install_advice(extra: str) -> str:
+    """Say how to install an extra. The package is not on PyPI, where its bare name could fetch someone else's code."""
+    return f"Install 'airflow-provider-megadiff[{extra}] @ URL', with the URL of megadiff's git repository or wheel."
+
+
 def missing_extra(extra: str, purpose: str) -> JobError:
-    return JobError(f"{purpose} needs the {extra!r} extra: pip install 'airflow-provider-megadiff[{extra}]'")
+    """Build the error for an optional dependency that is not installed."""
+    return JobError(f"{purpose} needs the {extra!r} extra. {install_advice(extra)}")

@@ -7,7 +7,7 @@ from base64 import b64decode, b64encode
 from pyspark.errors import AnalysisException, PySparkException, PythonException
 
 from airflow_provider_megadiff.engines.spark.records import pack, unpack
-from airflow_provider_megadiff.spec.errors import DataError, JobError, MegadiffError, TransientError
+from airflow_provider_megadiff.spec.errors import DataError, JobError, MegadiffError, TransientError, install_advice
 from airflow_provider_megadiff.stores.scratch import Seal
 
 _SEALED = re.compile(r"megadiff-sealed-error<([\w+/=]+)>")
@@ -17,7 +17,7 @@ _PYTHON_CAUSE = re.compile(r"^[\w.]+(?:Error|Exception)\b.*", re.MULTILINE)
 _CONDITION = re.compile(r"\[([A-Z][A-Z_.0-9]+)\]")
 _DATA_EXCEPTION = "SQLSTATE: 22"
 _CURE = (
-    "Install airflow-provider-megadiff[spark] on every executor, under the driver's version of Python, "
+    f"{install_advice('spark')} Do so on every executor, under the driver's version of Python, "
     "and name that Python in PYSPARK_PYTHON."
 )
 

@@ -17,7 +17,7 @@ from pyspark.sql import SparkSession
 
 from airflow_provider_megadiff.engines.spark.failures import first_line
 from airflow_provider_megadiff.spec.access import Resolver, access
-from airflow_provider_megadiff.spec.errors import JobError, TransientError
+from airflow_provider_megadiff.spec.errors import JobError, TransientError, missing_extra
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import SparkAccess, SparkEngine, SparkFrameSource, SparkSqlSource
@@ -144,7 +144,7 @@ def _connected(url: str, conf: dict[str, str]) -> Iterator[SparkSession]:
         from pyspark.sql.connect.client.retries import DefaultPolicy
         from pyspark.sql.connect.session import SparkSession as RemoteSession
     except ImportError:
-        raise JobError("Spark Connect needs its client: pip install 'pyspark[connect]'") from None
+        raise missing_extra("spark-connect", "Spark Connect") from None
     place = url.partition("/;")[0]
     try:
         session = RemoteSession(url)

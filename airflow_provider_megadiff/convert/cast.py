@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.convert.base import Context, Converter, Tally
 from airflow_provider_megadiff.convert.casting import Caster, cast_column, leaves
-from airflow_provider_megadiff.convert.decimal_marks import check_marks
 from airflow_provider_megadiff.convert.inference import infer_types
 from airflow_provider_megadiff.convert.lineage import Move, rearranged
-from airflow_provider_megadiff.convert.scalars import Format, ScalarReader, check_format, is_time, takes_format
 from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.spec.steps import CastStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
+from airflow_provider_megadiff.values.parse.reader import Format, TextReader, check_format, is_time, takes_format
 from airflow_provider_megadiff.values.paths import Path, format_path
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema, find_name, path_among
 from airflow_provider_megadiff.values.tables import batch_of
@@ -50,17 +50,16 @@ def cast(step: CastStep, schema: Schema, context: Context) -> Iterator[Converter
     columns = [replace(cast_column(t.origin or Column.document(t.name), t.to), name=t.name) for t in targets]
     moves = tuple(Move((target.origin.name,), (target.name,)) for target in targets if target.origin)
     after = replace(rearranged(schema, columns, moves), discovered=schema.discovered and targets is not listed)
-    scalars = ScalarReader(
-        formats,
+    reader = TextReader(
         step.timezone,
-        context.now.year,
+        this_year=context.now.year,
         decimal_mark=step.decimal_mark,
         truncate_times=step.truncate_times,
         nearest_float=step.nearest_float,
         leading_zeros=step.leading_zeros,
     )
     refused = tuple(column.name for column in others if step.others == "refuse")
-    yield _Cast(after, tuple(targets), Caster(scalars, step.others == "drop"), refused, moves=moves)
+    yield _Cast(after, tuple(targets), Caster(reader, formats, step.others == "drop"), refused, moves=moves)
 
 
 def _origin(name: str, step: CastStep, schema: Schema) -> Column | None:

@@ -1,6 +1,6 @@
 """Values of any kind as a named type, exactly. A row in which one does not fit is refused."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,14 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.convert.base import BadValues, Tally
-from airflow_provider_megadiff.convert.decimal_marks import count_marks
 from airflow_provider_megadiff.convert.fields import field_name
 from airflow_provider_megadiff.convert.misfits import explain, explain_not_json
-from airflow_provider_megadiff.convert.scalars import Format, ScalarReader
 from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.values import arrays, canonical, documents, exact, times
 from airflow_provider_megadiff.values.arrays import Indices, Mask
 from airflow_provider_megadiff.values.documents import JsonType, Members, json_types
+from airflow_provider_megadiff.values.parse.containers import parse_containers, parse_lists
+from airflow_provider_megadiff.values.parse.decimal_marks import count_marks
+from airflow_provider_megadiff.values.parse.reader import TRUE_OR_FALSE, Format, TextReader
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, overlap
 from airflow_provider_megadiff.values.render import column_texts, render
 from airflow_provider_megadiff.values.schema import Column, Kind
@@ -55,7 +56,8 @@ def cast_column(column: Column, to: NamedType) -> Column:
 
 @dataclass(frozen=True)
 class Caster:
-    scalars: ScalarReader
+    reader: TextReader
+    formats: Mapping[Path, Format]
     drop_unlisted: bool = False
     """Whether a record's other fields are dropped, and not refused."""
     blank_is_null: bool = False
@@ -89,7 +91,12 @@ class Caster:
         if to.branches:
             return self._texts(canonical.quote(strings), to, path, None)
         holds_json = bool(to.members) or to.name == "json"
-        values = canonical.read_json(strings) if holds_json else self._read(strings, to, path, None)
+        if holds_json:
+            values = _nested_texts(strings, to)
+        else:
+            if self._counts_marks(to):
+                self._count_marks(strings, path)
+            values = self.reader.read(strings, to, self._format(path, None))
         if values.null_count > strings.null_count:
             wrong = arrays.present(strings) & ~arrays.present(values)
             if blank_is_null:
@@ -100,15 +107,17 @@ class Caster:
                 self._refuse(wrong, canonical.quote(arrays.keep(strings, wrong)), to, path)
         return self._texts(values, to, path, None) if holds_json else values
 
-    def _read(self, strings: pa.Array, to: NamedType, path: Path, origin: pa.DataType | None) -> pa.Array:
-        if self.tally is not None and not self.scalars.decimal_mark and to.name in ("decimal", "double", "float"):
+    def _counts_marks(self, to: NamedType) -> bool:
+        return not self.reader.decimal_mark and to.name in ("decimal", "double", "float")
+
+    def _count_marks(self, strings: pa.Array, path: Path) -> None:
+        if self.tally is not None:
             count_marks(strings, field_name(path), self.tally)
-        return self.scalars.read(strings, to, self._format(path, origin))
 
     def _floats(self, floats: pa.Array, to: NamedType, path: Path) -> pa.Array:
         values = floats.cast(to.arrow, safe=False)
         overflown = arrays.mask(pc.and_(pc.is_inf(values), pc.is_finite(floats)))
-        wrong = overflown if self.scalars.nearest_float else ~arrays.same(values.cast(floats.type), floats)
+        wrong = overflown if self.reader.nearest_float else ~arrays.same(values.cast(floats.type), floats)
         if wrong.any():
             self._refuse(wrong, render(floats), to, path)
         return values
@@ -134,10 +143,9 @@ class Caster:
     def _scalars(
         self, texts: pa.Array, types: arrays.Bytes, to: NamedType, path: Path, origin: pa.DataType | None
     ) -> pa.Array:
-        given, strings = self._format(path, origin), types == JsonType.STRING
-        values = self._read(canonical.content(arrays.keep(texts, strings)), to, path, origin)
-        others = (types == JsonType.NUMBER) | (types == JsonType.BOOLEAN)
-        values = arrays.put(values, others, self.scalars.read_exact(arrays.select(texts, others), to, given))
+        if self._counts_marks(to):
+            self._count_marks(canonical.content(texts.filter(types == JsonType.STRING)), path)
+        values = self.reader.read_json(texts, to, self._format(path, origin))
         self._refuse((types > JsonType.NULL) & ~arrays.present(values), texts, to, path, origin)
         return values
 
@@ -167,14 +175,16 @@ class Caster:
             return pa.MapArray.from_arrays(members.offsets, keys, items, to.arrow)
 
     def _union(self, texts: pa.Array, to: NamedType, path: Path, origin: pa.DataType | None) -> pa.Array:
-        """Each value takes the first type that it fits."""
+        """Give each value the first type that it fits. As in inference, 1 and "no" do not count as booleans."""
         found = pa.nulls(len(texts), pa.string())
         for branch in to.branches:
+            booleans = {at: TRUE_OR_FALSE for at, leaf in leaves(branch, path) if leaf.name == "boolean"}
+            caster = replace(self, formats={**booleans, **self.formats})
             rest = arrays.present(texts) & ~arrays.present(found)
             while rest.any():
                 try:
                     found = arrays.put(
-                        found, rest, _spelt(self._texts(texts.filter(rest), branch, path, origin), branch)
+                        found, rest, _spelt(caster._texts(texts.filter(rest), branch, path, origin), branch)
                     )
                     break
                 except BadValues as misfits:
@@ -185,14 +195,21 @@ class Caster:
     def _format(self, path: Path, origin: pa.DataType | None) -> Format:
         """A format describes text. A value that is a time or bytes already is not read by it."""
         typed = origin is not None and (times.form_of(origin) or is_binary(origin))
-        return () if typed else self.scalars.formats.get(path, ())
+        return () if typed else self.formats.get(path, ())
 
     def _refuse(
         self, rows: Mask, texts: pa.Array, to: NamedType, path: Path, origin: pa.DataType | None = None
     ) -> None:
         if rows.any():
-            cause = partial(explain, to, self._format(path, origin), self.scalars.decimal_mark)
+            cause = partial(explain, to, self._format(path, origin), self.reader.decimal_mark)
             raise BadValues(rows, path, texts.filter(rows).fill_null("null"), cause)
+
+
+def _nested_texts(strings: pa.Array, to: NamedType) -> pa.Array:
+    """Parse cells that hold JSON or, for an array, the text that PostgreSQL prints for one."""
+    if to.name != "array":
+        return canonical.read_json(strings)
+    return parse_containers(strings) if to.is_open else parse_lists(strings)
 
 
 def _spelt(values: pa.Array, to: NamedType) -> pa.Array:

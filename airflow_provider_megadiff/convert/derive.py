@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.convert.base import BadValues, Chunk, Context, Converter, Tally
 from airflow_provider_megadiff.convert.casting import Caster, cast_column, leaves
-from airflow_provider_megadiff.convert.decimal_marks import check_marks
 from airflow_provider_megadiff.convert.expressions import Expression
 from airflow_provider_megadiff.convert.lineage import with_tags
 from airflow_provider_megadiff.convert.origins import CLOCK, Lookup, Template, clock_value
-from airflow_provider_megadiff.convert.scalars import ScalarReader, check_format, is_time, takes_format
 from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.steps import DerivedField, DeriveStep
 from airflow_provider_megadiff.values import arrays, canonical
+from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
+from airflow_provider_megadiff.values.parse.reader import TextReader, check_format, is_time, takes_format
 from airflow_provider_megadiff.values.schema import Column, Schema
 from airflow_provider_megadiff.values.type_names import NamedType, parse_type
 
@@ -47,16 +47,16 @@ class _Formula:
             raise JobError(f"The type {to} takes no 'format'. Set 'type' to regexp, or to a time such as timestamp.")
         for _, leaf in formatted:
             check_format(leaf, field.format)
-        scalars = ScalarReader(
-            {path: field.format for path, _ in formatted},
+        formats = {path: field.format for path, _ in formatted}
+        reader = TextReader(
             field.timezone,
-            context.now.year,
+            this_year=context.now.year,
             truncate_times=True,
             nearest_float=field.nearest_float,
             leading_zeros=field.leading_zeros,
             prefix=field.prefix,
         )
-        return cls(field.name, to, Caster(scalars, blank_is_null=True), expression, field.optional)
+        return cls(field.name, to, Caster(reader, formats, blank_is_null=True), expression, field.optional)
 
     def column(self, origin: Column) -> Column:
         found = cast_column(origin, self.to)

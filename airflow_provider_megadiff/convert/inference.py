@@ -8,7 +8,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.convert.base import Context
 from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.scalars import JSON_NUMBER, UUID, parse_scalars
+from airflow_provider_megadiff.values.parse import JSON_NUMBER, UUID, parse_scalars
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.type_names import NamedType, parse_type
 

@@ -5,10 +5,12 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.convert.scalars import POINT_OR_THOUSANDS, Format, is_time
 from airflow_provider_megadiff.values import exact
 from airflow_provider_megadiff.values.moments import Form, Moment
-from airflow_provider_megadiff.values.spellings import moment_readings, number_readings
+from airflow_provider_megadiff.values.parse.dates import moment_readings
+from airflow_provider_megadiff.values.parse.decimal_marks import POINT_OR_THOUSANDS
+from airflow_provider_megadiff.values.parse.numbers import number_readings
+from airflow_provider_megadiff.values.parse.reader import Format, is_time
 from airflow_provider_megadiff.values.times import UNIT_DIGITS, form_of
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_number
@@ -17,7 +19,7 @@ _BLANK = (
     "is blank, which is not null, and does not fit the type {}. "
     "If it stands for no value in a CSV file, list it in the source's 'null_values', as in [\"\"]."
 )
-_TWO_NUMBERS = 'can be read as two numbers. Set \'decimal_mark\' to "," or "." on a cast step.'
+_TWO_NUMBERS = 'can be read as two numbers. Set \'decimal_mark\' to "," or "." on the CSV source or the cast step.'
 
 
 def explain_not_json(to: NamedType, text: str) -> str:
@@ -39,15 +41,17 @@ def explain(to: NamedType, given: Format, decimal_mark: str | None, text: str) -
         return _BLANK.format(to)
     if is_time(to):
         return _time(to, given, content)
-    if pa.types.is_integer(to.arrow) and not decimal_mark and re.fullmatch(f'" *{POINT_OR_THOUSANDS} *"', text):
+    is_text = not isinstance(value, exact.Number)
+    if is_text and pa.types.is_integer(to.arrow) and not decimal_mark and re.fullmatch(POINT_OR_THOUSANDS, content):
         return _TWO_NUMBERS
     if is_number(to.arrow):
-        return _number(to, None if isinstance(value, exact.Number) else decimal_mark, content)
+        return _number(to, decimal_mark if is_text else None, content)
     if to.symbols:
         return f"is none of the symbols {', '.join(to.symbols[:20])}. Mend it, or add it to the enum."
     cures = {
         "boolean": 'Write true or false, or give the two texts as its format, such as "Y/N".',
-        "bytes": "Without a format, which names an encoding such as utf-8, the text must be base64.",
+        "bytes": "Write base64, or \\x and hex digits, or give an encoding such as utf-8 as its format.",
+        "interval": "Write it like P1DT2H or 1 day 02:00:00.",
         "string": "It holds a lone surrogate, which only the type json can keep.",
     }
     return f"does not fit the type {to}. {cures.get(to.name, 'Mend it, or use the type string.')}"
@@ -86,7 +90,7 @@ def _time(to: NamedType, given: Format, content: str) -> str:
         return _moment(to, readings.pop())
     if number_readings(content):
         return (
-            "is a number, and no time. Give its format: epoch_s, epoch_ms, or a pattern such as yyyyMMdd. "
+            "is a number, not a timestamp. Give its format: epoch_s, epoch_ms, or a pattern such as yyyyMMdd. "
             "If it is a spreadsheet's count of days, save the cell as a date."
         )
     return "is no date or time that can be read without a format. Mend it, or give one, such as 'dd.MM.yy HH:mm'."

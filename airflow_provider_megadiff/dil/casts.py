@@ -9,6 +9,9 @@ from airflow_provider_megadiff.dil.properties import Properties, Settings
 from airflow_provider_megadiff.dil.schema import TIMES, Fields, Type
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path
 
+BOOLEAN_FORMAT = ["true/false"]
+"""Java reads `yes` as false. To read it as true would change a job's data unnoticed, so it is refused."""
+
 _PATTERNS = {
     "date": ["yyyy-MM-dd HH:mm:ss", "yyyy-MM-dd"],
     "time": ["HH:mm:ss"],
@@ -41,7 +44,8 @@ def filtered(fields: Fields, others: str) -> Settings:
 def parsed_cells(fields: Fields, others: str) -> Settings:
     """Numbers and booleans from CSV cells. Times stay text until they reach Avro."""
     columns = {f.name: f.type.kind if f.type.kind in _PARSED_FROM_CELLS else "any" for f in fields}
-    return _cast(columns, others) | _AS_JAVA_READS
+    formats = {format_path((name,)): BOOLEAN_FORMAT for name, kind in columns.items() if kind == "boolean"}
+    return _cast(columns, others) | _AS_JAVA_READS | ({"formats": formats} if formats else {})
 
 
 def _cast(columns: dict[str, str], others: str) -> Settings:
@@ -83,9 +87,11 @@ class AvroTyping:
 
     def cast(self, fields: Fields, others: str) -> Settings:
         cast = _cast({field.name: self._name(field.type) for field in fields}, others) | _AS_JAVA_READS
-        leaves = _leaves(Type("record", fields=fields), ())
+        leaves = list(_leaves(Type("record", fields=fields), ()))
         if formats := {format_path(path): self.formats[kind] for path, kind in leaves if kind in self.formats}:
             cast |= {"formats": formats, "timezone": self.timezone, "truncate_times": True}
+        if booleans := {format_path(path): BOOLEAN_FORMAT for path, kind in leaves if kind == "boolean"}:
+            cast["formats"] = booleans | formats
         return cast
 
     def _name(self, of: Type) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pydantic import Field as Constraint
 
+from airflow_provider_megadiff.dil.casts import BOOLEAN_FORMAT
 from airflow_provider_megadiff.dil.properties import Attributes, Properties, Settings
 from airflow_provider_megadiff.dil.schema import Field, Fields, Type, follow, scalar, steps_of
 from airflow_provider_megadiff.spec.errors import JobError, suggest
@@ -62,6 +63,8 @@ class Derived(Attributes):
             field["leading_zeros"] = True
         elif self.kind in ("number", "double"):
             field |= {"leading_zeros": True, "nearest_float": True}
+        elif self.kind == "boolean":
+            field["format"] = BOOLEAN_FORMAT
         elif self.kind == "regexp":
             field["format"] = formula.format or "(.*)"
         elif self.kind == "epoc":

@@ -1,5 +1,6 @@
 """The settings that every source has."""
 
+import re
 from datetime import UTC, date, datetime
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
@@ -9,13 +10,19 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 from airflow_provider_megadiff.spec.base import Names, Spec
 
 EpochUnit = Literal["s", "ms", "us", "ns"]
+DecimalMark = Literal[".", ","]
+
+_OFFSET = re.compile(r"[+-](?:[01][0-9]|2[0-3]):[0-5][0-9]")
 
 
 def _known_zone(name: str) -> str:
+    if _OFFSET.fullmatch(name):
+        return name
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise ValueError(f"unknown time zone {name!r}. Use an IANA name, such as 'Europe/Berlin'.") from None
+        cure = "Use an IANA name, such as 'Europe/Berlin', or an offset, such as '+05:30'."
+        raise ValueError(f"unknown time zone {name!r}. {cure}") from None
     return name
 
 
@@ -29,6 +36,7 @@ def _instant(value: object) -> datetime:
 
 
 TimeZone = Annotated[str, AfterValidator(_known_zone)]
+"""An IANA name, or a fixed offset such as +05:30."""
 Instant = Annotated[datetime, BeforeValidator(_instant)]
 
 

@@ -10,27 +10,17 @@ from pydantic import (
     Field,
     NonNegativeInt,
     StringConstraints,
-    ValidatorFunctionWrapHandler,
-    WrapValidator,
     model_validator,
 )
 
 from airflow_provider_megadiff.spec.base import Names, Spec
 from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
 from airflow_provider_megadiff.spec.json_text import FreeForm
-from airflow_provider_megadiff.spec.source import TimeZone
+from airflow_provider_megadiff.spec.source import DecimalMark, TimeZone
 from airflow_provider_megadiff.spec.sources import AnySource
 
-OFFSET = re.compile(r"([+-])([01][0-9]|2[0-3]):([0-5][0-9])")
 _WHOLE_VARIABLE = re.compile(r"\{\{[^{}]+\}\}")
 
-
-def _offset_or_zone(name: object, check_zone: ValidatorFunctionWrapHandler) -> object:
-    return name if isinstance(name, str) and OFFSET.fullmatch(name) else check_zone(name)
-
-
-Zone = Annotated[TimeZone, WrapValidator(_offset_or_zone)]
-"""An IANA name, or a fixed offset such as +05:30."""
 Name = Annotated[str, StringConstraints(min_length=1)]
 Share = Annotated[Decimal, Field(ge=0, max_digits=60)]
 
@@ -65,8 +55,9 @@ class CastStep(Spec):
     date_format: Names = ()
     time_format: Names = ()
     timestamp_format: Names = ()
-    timezone: Zone = "UTC"
-    decimal_mark: Literal[".", ","] | None = None
+    timezone: TimeZone = "UTC"
+    decimal_mark: DecimalMark | None = None
+    """The default is that of the CSV source."""
     leading_zeros: bool = False
     """Read 007 as the number 7. Otherwise it is a code, which fits no number."""
     truncate_times: bool = False
@@ -104,7 +95,7 @@ class DerivedField(Spec):
     """A path, or for a time also "currentdate" or "P7D", the midnight so many days ago."""
     value: Annotated[str, BeforeValidator(_as_text)] | None = None
     format: Names = ()
-    timezone: Zone = "UTC"
+    timezone: TimeZone = "UTC"
     prefix: bool = False
     """A time pattern that does not fit the whole text may read just its start."""
     optional: bool = False

@@ -22,7 +22,7 @@ ABBREVIATIONS = {"UT": "UTC", "UTC": "UTC", "GMT": "UTC"} | {
 """Each stands for its region, so PST in July is summer time."""
 
 _MAX_LENGTH = 200
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _WEEKDAYS = ["thursday", "friday", "saturday", "sunday", "monday", "tuesday", "wednesday"]  # as from 1970-01-01
 _TOKEN = re.compile(r"(?P<letters>([A-Za-z])\2*)|(?P<quote>'')|'(?P<quoted>(?:[^']|'')+)'|(?P<other>[^'])")
 _NUMBERS = {"M": 2, "d": 2, "D": 3, "H": 2, "k": 2, "h": 2, "K": 2, "m": 2, "s": 2}
@@ -108,7 +108,7 @@ def _field(text: str, letters: str, *, crowded: bool) -> tuple[str, str]:
     if letters.startswith("ZZZ"):
         return "zone", "[a-z][a-z0-9_/+-]{0,40}|[+-][0-9]{2}:[0-9]{2}"
     names = {
-        "M": ("month", _names(_MONTHS)),
+        "M": ("month", _names(MONTHS)),
         "E": ("E", _names(_WEEKDAYS)),
         "a": ("a", "[ap]m"),
         "Z": ("Z", "Z|[+-][0-9]{2}(?::?[0-9]{2})?"),
@@ -146,7 +146,7 @@ def _days(parts: dict[str, pa.Array], count: int, this_year: int) -> tuple[Indic
     if "y" in parts:
         earliest = this_year - 80
         year = np.where(pc.binary_length(parts["y"]).to_numpy() == 2, earliest + (year - earliest) % 100, year)
-    month = _position(parts["month"], _MONTHS) + 1 if "month" in parts else _number(parts, "M", count, 1)
+    month = _position(parts["month"], MONTHS) + 1 if "month" in parts else _number(parts, "M", count, 1)
     day = _number(parts, "D" if "D" in parts else "d", count, 1)
     real = (month >= 1) & (month <= 12) & (day >= 1)
     months = ((year - 1970) * 12 + np.where(real, month - 1, 0)).astype("datetime64[M]")

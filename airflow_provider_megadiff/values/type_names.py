@@ -1,4 +1,7 @@
-"""Types as a job spells them: `long`, `decimal(12,2)`, `array<record<sku: string not null, price: double>>`."""
+"""Types as a job spells them: `long`, `decimal(12,2)`, `array<record<sku: string not null, price: double>>`.
+
+Arrow's names, which summaries and messages print, are accepted too: `int64`, `timestamp[ms, tz=UTC]`.
+"""
 
 import json
 import re
@@ -25,28 +28,42 @@ _SCALARS = {
     "bytes": pa.binary(),
     "uuid": pa.uuid(),
     "date": pa.date32(),
+    "interval": pa.month_day_nano_interval(),
     "null": pa.null(),
     "json": pa.json_(),
     "any": pa.json_(),
+    **{name: pa.type_for_alias(name) for name in ("int8", "int16", "uint8", "uint16", "uint32", "uint64")},
     **{f"epoch_{unit}": pa.int64() for unit in UNIT_DIGITS},
 }
 _WITH_UNIT: dict[str, Callable[[str], pa.DataType]] = {
     "time": lambda unit: pa.time32(unit) if unit in ("s", "ms") else pa.time64(unit),
     "timestamp": lambda unit: pa.timestamp(unit, "UTC"),
     "local_timestamp": pa.timestamp,
+    "duration": pa.duration,
 }
 _OTHERS = ("decimal", "enum", "array", "map", "record", "union")
 _SYNONYMS = {
     "bigint": "long",
     "binary": "bytes",
     "bool": "boolean",
+    "date32[day]": "date",
+    "date32": "date",
+    "decimal128": "decimal",
+    "decimal256": "decimal",
     "epoc": "epoch_ms",
+    "float32": "float",
+    "float64": "double",
+    "int32": "int",
+    "int64": "long",
     "integer": "int",
     "list": "array",
+    "month_day_nano_interval": "interval",
     "number": "double",
     "struct": "record",
 }
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[^\s"<>(),:]+|\S', re.DOTALL)
+_EXTENSIONS = {"arrow.uuid": "uuid", "arrow.json": "json"}
+_ARROW_TIME = re.compile(r"(time|duration|timestamp)(?:32|64)?\[(s|ms|us|ns)(, *tz=[^\]]+)?\]", re.IGNORECASE)
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|timestamp\[[^\]]*\]|[^\s"<>(),:]+|\S', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -61,6 +78,11 @@ class NamedType:
     """The types one step inside an array, map or record."""
     branches: tuple["NamedType", ...] = ()
     symbols: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, scalar: pa.DataType) -> "NamedType":
+        """Wrap a scalar Arrow type."""
+        return cls(str(scalar), scalar)
 
     @property
     def is_open(self) -> bool:
@@ -112,7 +134,13 @@ class _Parser:
             return NamedType(name, _SCALARS[name])
         if name in _WITH_UNIT:
             return NamedType(name, _WITH_UNIT[name](self._unit()))
+        if arrow_time := _ARROW_TIME.fullmatch(name):
+            kind, unit, zone = arrow_time.groups()
+            kind = "local_timestamp" if kind == "timestamp" and not zone else kind
+            return NamedType(kind, _WITH_UNIT[kind](unit))
         match name:
+            case "extension":
+                return self._named(self._extension(), inner)
             case "decimal":
                 return NamedType(name, self._decimal())
             case "enum":
@@ -122,8 +150,20 @@ class _Parser:
             case "record":
                 return self._record(inner)
             case "array" | "map":
-                return self._container(name, self._list("<>", inner))
+                return self._container(name, self._list("<>", lambda: self._item(inner)))
         raise self._error(f"{name!r} is unknown. {suggest(name, [*_WITH_UNIT, *_OTHERS, *_SCALARS])}")
+
+    def _extension(self) -> str:
+        name = ", ".join(self._list("<>", lambda: self._word("an extension's name")))
+        if name not in _EXTENSIONS:
+            raise self._error(f"the extension {name!r} is unknown. {suggest(name, _EXTENSIONS)}")
+        return _EXTENSIONS[name]
+
+    def _item(self, inner: Callable[[], NamedType]) -> NamedType:
+        """Parse the type inside a list, without the name that Arrow gives it, as in list<item: int64>."""
+        if self._tokens[-2:] in ([":", "item"], [":", "element"]):
+            del self._tokens[-2:]
+        return inner()
 
     def _unit(self) -> str:
         if self._peek() != "(":

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.values import arrays, canonical, exact
 from airflow_provider_megadiff.values.arrays import Mask
 from airflow_provider_megadiff.values.documents import JsonType, json_types, split
-from airflow_provider_megadiff.values.scalars import parse_scalars
+from airflow_provider_megadiff.values.parse import parse_scalars
 from airflow_provider_megadiff.values.types import is_list
 
 ReadScalars = Callable[[pa.Array, pa.DataType], pa.Array]

@@ -78,7 +78,8 @@ def test_text_is_read_alike_from_every_input(jobs, text, to, settings, expected)
         ("1,5", "double", {"decimal_mark": "."}, "with the decimal mark '.'"),
         ("$5", "double", {}, "not a plain number"),
         ("NaN", "decimal(4,2)", {}, "Use the type double"),
-        ("yes", "boolean", {}, "Y/N"),
+        ("oui", "boolean", {}, "Y/N"),
+        ("yes", "boolean", {"formats": {"v": "true/false"}}, "Y/N"),
         ("01/02/2024", "date", {}, "two dates. Give its format"),
         ("2024-05-01 10:00", "date", {}, "truncate_times"),
         ("10:00", "timestamp", {}, "no date"),
@@ -122,7 +123,7 @@ def test_such_a_point_is_refused_in_nested_and_derived_fields_too(jobs, step, fi
     def orders(*prices):
         return [{"lines": [{"price": price}]} for price in prices]
 
-    with pytest.raises(DataError, match="may set off thousands") as refusal:
+    with pytest.raises(DataError, match="may be a thousands separator") as refusal:
         jobs.run(orders("12,5", "1.250"), step)
     assert f"field {field!r}" in str(refusal.value)
     assert len(jobs.rows(orders("12.5", "1.250"), step)) == 2

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from airflow_provider_megadiff.values.scalars import parse_scalars
+from airflow_provider_megadiff.values.parse import parse_scalars
 
 NUMBERS = [
     *("".join(chars) for length in range(4) for chars in product("-./01", repeat=length)),

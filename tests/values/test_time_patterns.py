@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings, strategies as st
 
 from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.values.time_patterns import check_patterns, parse_with_patterns
+from airflow_provider_megadiff.values.parse.time_formats import check_patterns, parse_with_patterns
 from airflow_provider_megadiff.values.times import format_times
 
 INSTANT = pa.timestamp("us", "UTC")

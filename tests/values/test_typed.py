@@ -11,8 +11,8 @@ from hypothesis import given, settings, strategies as st
 
 from airflow_provider_megadiff.values import exact, times
 from airflow_provider_megadiff.values.moments import Form, parse_moment
+from airflow_provider_megadiff.values.parse import parse_scalars
 from airflow_provider_megadiff.values.render import render
-from airflow_provider_megadiff.values.scalars import parse_scalars
 from airflow_provider_megadiff.values.typed import from_texts
 from airflow_provider_megadiff.values.types import plain
 from tests.support.strategies import SCALARS, arrays_of, arrow_types

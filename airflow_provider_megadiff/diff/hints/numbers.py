@@ -8,7 +8,7 @@ import numpy as np
 from airflow_provider_megadiff.diff.hints.symptom import Symptom, round_bound
 from airflow_provider_megadiff.spec.summary import Side
 from airflow_provider_megadiff.values.exact import Number, Value
-from airflow_provider_megadiff.values.spellings import read_number
+from airflow_provider_megadiff.values.parse.numbers import read_number
 
 _MAX_LENGTH = 60  # a rule's tolerance has no more digits
 _MAX_PLACES = 20

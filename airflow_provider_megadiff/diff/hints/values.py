@@ -12,7 +12,8 @@ from airflow_provider_megadiff.spec.summary import Side
 from airflow_provider_megadiff.values import exact
 from airflow_provider_megadiff.values.exact import Number, Value
 from airflow_provider_megadiff.values.moments import parse_moment
-from airflow_provider_megadiff.values.spellings import number_readings
+from airflow_provider_megadiff.values.parse.decimal_marks import POINT_OR_THOUSANDS
+from airflow_provider_megadiff.values.parse.numbers import number_readings
 
 T = TypeVar("T")
 
@@ -110,10 +111,13 @@ def _made_from(side: Side, text: Value, other: Value) -> Iterator[Symptom]:
 
 def _from_number(side: Side, text: str, number: Number) -> Iterator[Symptom]:
     readings = number_readings(text)
+    if re.fullmatch(POINT_OR_THOUSANDS, text) and "." not in number:
+        readings |= number_readings(text.replace(".", ""))
     if readings == {number}:
         yield Symptom(f"The {side} side holds the same number as a string.", (AS_NUMBER,))
     elif number in readings:
-        yield Symptom(f"The {side} side's numbers are ambiguous: the mark may group digits or start the fraction.")
+        cause = f"The {side} side's numbers are ambiguous: the mark may group digits or start the fraction."
+        yield Symptom(f"{cause} For a CSV source, set 'decimal_mark'.")
     yield from times.against_epoch(side, text, number)
 
 

@@ -15,6 +15,7 @@ from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.spec.summary import SIDES, Coercion, Side, TypeDifference
 from airflow_provider_megadiff.values.documents import JsonType
+from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Column, Kind
 
@@ -22,8 +23,8 @@ from airflow_provider_megadiff.values.schema import Column, Kind
 class Alignment:
     """The plan, and all that the summary says about the two schemas."""
 
-    def __init__(self, job: CompareJob, sides: Mapping[Side, Contents]) -> None:
-        self._sides, self._zone = sides, job.timezone
+    def __init__(self, job: CompareJob, sides: Mapping[Side, Contents], mixed_marks: Collection[str] = ()) -> None:
+        self._job, self._sides, self._zone, self._mixed_marks = job, sides, job.timezone, mixed_marks
         self._names = Names(sides["left"], sides["right"])
         self._rules = Rules.of(job, self._names.locate)
         self._used_rules: set[int] = set()
@@ -43,8 +44,17 @@ class Alignment:
     def unused_rules(self) -> list[str]:
         return [text for rank, text in enumerate(self._rules.texts) if rank not in self._used_rules]
 
+    def with_mixed_marks(self, field: str) -> "Alignment":
+        """Plan again, so that numbers like 1.250 match nothing in a field that turned out to mix decimal marks."""
+        return Alignment(self._job, self._sides, (*self._mixed_marks, field))
+
     def confirm(self, side: Side, scanned: Scanned) -> None:
-        """Take in what only a side's rows could tell."""
+        """Take in what only a side's rows could tell.
+
+        Raises:
+            MixedMarksError: The scan read numbers that the rest of their field makes ambiguous.
+        """
+        check_marks(scanned.marks)
         self._used_rules |= scanned.used_rules
         for key, planned in zip(self.keys, self.plan.keys, strict=True):
             if scanned.rows and planned.may_be_missing(side) and planned.name not in scanned.keys_found:
@@ -112,7 +122,7 @@ class Alignment:
         stored = self._names.pairs.get(name, {})
         stand_in = next(iter(stored.values()), Column.document(name))
         columns = {side: stored.get(side, stand_in) for side in SIDES}
-        coercions = Coercions(name, scope, self._zone)
+        coercions = Coercions(name, scope, self._zone, self._mixed_marks)
         for side, contents in self._sides.items():
             if side in stored:
                 refuse_ciphertext(contents.label, stored[side], scope, inner)

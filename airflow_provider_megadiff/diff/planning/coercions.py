@@ -1,7 +1,7 @@
 """What it takes to compare two columns of unlike types, path by path. All of it is told to the user."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import pyarrow as pa
@@ -12,10 +12,11 @@ from airflow_provider_megadiff.spec.summary import SIDES, Coercion, Side, TypeDi
 from airflow_provider_megadiff.values.arrays import Change
 from airflow_provider_megadiff.values.documents import JsonType
 from airflow_provider_megadiff.values.moments import Form
+from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, format_path
 from airflow_provider_megadiff.values.schema import Column, Kind
 from airflow_provider_megadiff.values.times import form_of
-from airflow_provider_megadiff.values.types import children, is_binary, is_list, is_number, map_children
+from airflow_provider_megadiff.values.types import children, is_binary, is_list, is_number, map_children, walk
 
 OTHER: dict[Side, Side] = {"left": "right", "right": "left"}
 
@@ -39,19 +40,28 @@ class Coercions:
     name: str
     scope: Scope
     zone: str
+    mixed_marks: Collection[str] = ()
+    """The fields in which an earlier scan found both decimal marks."""
     clauses: dict[Side, list[Clause]] = field(default_factory=lambda: {side: [] for side in SIDES})
     notes: list[Coercion] = field(default_factory=list)
     type_differences: list[TypeDifference] = field(default_factory=list)
+    _readers: dict[Side, TextReader] = field(init=False)
 
     def decide(self, columns: Mapping[Side, Column], seen: Mapping[Side, Collection[JsonType]]) -> None:
         """`seen` has the types that each side's documents hold."""
         types = {side: _DOCUMENT if own.kind is Kind.DOCUMENT else own.type for side, own in columns.items()}
+        self._readers = dict.fromkeys(SIDES, TextReader(self.zone))
         for side, own in columns.items():
             other, held = columns[OTHER[side]], set(seen[OTHER[side]])
             if own.kind is Kind.UNTYPED:
                 types[side] = self._cells(side, other, held)
             elif types[side] == pa.string() and held & _CONTAINERS:
-                self._read(side, (), respell.as_containers, f"{side} text that is a JSON list or map is read as one")
+                self._read(
+                    side, (), respell.as_json_containers, f"{side} text that is a JSON list or map is read as one"
+                )
+            for clause in self.scope.clauses:
+                if clause.settings.get("as_") == "number":
+                    self._number_reader(side, clause.path)
         self._values((), *types.values(), declared=all(own.kind is Kind.TYPED for own in columns.values()))
         for column in columns.values():
             for path in column.sets:
@@ -76,21 +86,48 @@ class Coercions:
         """Beside a rule's format, no other spelling of a time is guessed at."""
         return self.scope.at(path).settings.format is not None
 
+    def _number_reader(self, side: Side, path: Path) -> TextReader:
+        """Give the reader for text that is read as fractional numbers, and have the scan count its decimal marks."""
+        name, reader = f"{side} {format_path((self.name, *path))}", self._readers[side]
+        settings: dict[str, object] = {}
+        if name in self.mixed_marks:
+            reader = replace(reader, mixed_marks=True)
+            cause = f"{side} numbers like 1.250 are ambiguous beside others like 12,5, and match no number"
+            self.note(path, f"{cause}: set 'decimal_mark' on the CSV source")
+        elif reader.decimal_mark is None:
+            settings["marks_field"] = name
+        self.clauses[side].append(Clause(path, settings | {"reader": reader}, IMPLIED))
+        return reader
+
     def _cells(self, side: Side, other: Column, held: set[JsonType]) -> pa.DataType:
         """Read untyped cells as their partner. Gives the type that they then have."""
         if pa.types.is_nested(other.type) or (held and held <= _CONTAINERS):
-            self._read(side, (), respell.as_containers, f"{side} cells are read as JSON")
+            read = respell.as_lists if is_list(other.type) else respell.as_containers
+            self._read(side, (), read, f"{side} cells are read as JSON, or as PostgreSQL arrays")
+            for path, inner in walk(other.type):
+                if path and not (pa.types.is_nested(inner) or inner == _DOCUMENT):
+                    self._read_cells_as(side, path, inner)
             return _DOCUMENT
         to = pa.bool_() if held == {JsonType.BOOLEAN} else other.type
         if other.kind is Kind.UNTYPED or len(held) > 1:
             self._as_text(mixed=bool(held))
         elif held == {JsonType.NUMBER}:
-            self._read(side, (), respell.as_numbers, f"{side} cells are read as numbers")
-        elif to not in (pa.string(), pa.null()) and not (form_of(to) and self._has_format(())):
+            read_numbers = partial(respell.as_numbers, self._number_reader(side, ()))
+            self._read(side, (), read_numbers, f"{side} cells are read as numbers")
+        elif to != pa.string() and self._read_cells_as(side, (), to):
             zone = f" (in {self.zone} where no zone is given)" if form_of(to) is Form.INSTANT else ""
-            self._read(side, (), partial(respell.as_cells_of, to, self.zone), f"{side} cells are read as {to}{zone}")
+            self.note((), f"{side} cells are read as {to}{zone}")
             return to
         return pa.string()
+
+    def _read_cells_as(self, side: Side, path: Path, to: pa.DataType) -> bool:
+        """Read the scalars at a path in the cells as a type. Gives False where the type or a rule forbids that."""
+        if to == pa.null() or (form_of(to) and self._has_format(path)):
+            return False
+        is_fractional = is_number(to) and not pa.types.is_integer(to)
+        reader = self._number_reader(side, path) if is_fractional else self._readers[side]
+        self.clauses[side].append(Clause(path, {"read": partial(respell.as_cells_of, to, reader)}, IMPLIED))
+        return True
 
     def _as_text(self, *, mixed: bool) -> None:
         """Neither side has one type to read the other as."""
@@ -99,7 +136,8 @@ class Coercions:
             if mixed:
                 self._read(side, (), respell.as_strings, "the documents mix types, so both sides are read as text")
             if settings.tolerance is not None or settings.relative_tolerance is not None:
-                self._read(side, (), respell.as_text_or_numbers, "cells are read as numbers, for the tolerance")
+                read = partial(respell.as_text_or_numbers, self._number_reader(side, ()))
+                self._read(side, (), read, "cells are read as numbers, for the tolerance")
 
     def _values(self, path: Path, left: pa.DataType, right: pa.DataType, *, declared: bool) -> None:
         """The values at a path, and those inside them. Only types that are both `declared` can be said to differ."""
@@ -138,11 +176,19 @@ class Coercions:
         if form and (own == _DOCUMENT or (own_form, form) in _PROMOTIONS) and not self._has_format(path):
             zone = "" if form is Form.TIME else f" (time zone {self.zone})"
             note = f"{side} {_PLURALS[own_form]} are read as {_PLURALS[form]}{zone}"
-            self._read(side, path, partial(respell.as_moments, form, self.zone), note)
-        elif own == _DOCUMENT and isinstance(other, pa.UuidType):
-            self._read(side, path, respell.as_uuids, f"{side} strings that spell a UUID are read as one")
+            self._read(side, path, partial(respell.as_moments, form, self._readers[side]), note)
+        elif own == _DOCUMENT and (spelt := _spelt_name(other)):
+            read = partial(respell.as_spelt, other, self._readers[side])
+            self._read(side, path, read, f"{side} strings that spell {spelt} are read as one")
         elif pa.types.is_floating(own) and (other == _DOCUMENT or is_number(other)) and not pa.types.is_floating(other):
             self.note(path, f"each {side} {own} counts as its shortest decimal")
+
+
+def _spelt_name(data_type: pa.DataType) -> str | None:
+    """Name a type, other than a time, that a document can hold only as a string with several spellings."""
+    if isinstance(data_type, pa.UuidType):
+        return "a UUID"
+    return "an interval" if pa.types.is_interval(data_type) or pa.types.is_duration(data_type) else None
 
 
 def _outer(data_type: pa.DataType) -> object:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.diff.rules import masks, respell
+from airflow_provider_megadiff.diff.rules import masks
 from airflow_provider_megadiff.diff.rules.normalise import Normaliser
 from airflow_provider_megadiff.diff.rules.scope import Scope
 from airflow_provider_megadiff.spec.summary import Side
@@ -71,7 +71,7 @@ class ColumnPlan:
             return [_stored(array.cast(self.native))]
         if own.column.kind is not Kind.UNTYPED:
             return [_stored(array.cast(self.native)), pa.nulls(len(array), pa.string())]
-        values, misfits = respell.parse_cells(array, self.native, normaliser.zone)
+        values, misfits = normaliser.cells(array, self.native, own.scope.settings)
         return [_stored(values), misfits]
 
     def same(self, left: pa.RecordBatch, right: pa.RecordBatch) -> Mask:

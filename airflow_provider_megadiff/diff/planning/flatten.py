@@ -16,8 +16,8 @@ from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.files import TextSource
 from airflow_provider_megadiff.stores.base import Split
-from airflow_provider_megadiff.values import arrays, canonical, times
-from airflow_provider_megadiff.values.moments import Form, parse_moment, utc_offset
+from airflow_provider_megadiff.values import arrays, canonical
+from airflow_provider_megadiff.values.parse.time_formats import wall_clock
 from airflow_provider_megadiff.values.paths import Wildcard
 from airflow_provider_megadiff.values.render import render
 from airflow_provider_megadiff.values.schema import Column, Schema
@@ -115,10 +115,7 @@ def _cells(array: pa.Array, zone: str) -> pa.Array:
         texts = pc.replace_substring_regex(texts, r"^-?[0-9]+$", r"\0.0")
         return arrays.put(texts, far, arrays.each(array.filter(far), partial(_scientific, sizes.dtype.type)))
     if pa.types.is_timestamp(array.type):
-        texts = pc.coalesce(times.respell(texts, Form.LOCAL, zone), texts)
-        texts = arrays.update(
-            texts, arrays.matching(texts, ".*Z"), partial(arrays.each, function=partial(_clock, zone))
-        )
+        texts = pc.coalesce(wall_clock(texts, zone), texts)
         return pc.replace_substring(pc.replace_substring_regex(texts, r"T[0-9:]{8}$", r"\0.0"), "T", " ")
     return texts
 
@@ -126,10 +123,3 @@ def _cells(array: pa.Array, zone: str) -> pa.Array:
 def _scientific(width: type[np.floating], value: float) -> str:
     digits, _, exponent = np.format_float_scientific(width(value), trim="0").partition("e")
     return f"{digits}E{int(exponent)}"
-
-
-def _clock(zone: str, instant: str) -> str | None:
-    """What the zone's clocks show in an hour that they repeat."""
-    if (moment := parse_moment(instant)) is None:
-        return None
-    return str(replace(moment, form=Form.LOCAL, seconds=moment.seconds + utc_offset(moment.seconds, zone)))

@@ -1,6 +1,7 @@
 """A comparison's plan: all that a worker needs to turn either side's rows into rows that can be matched."""
 
 import os
+from collections import Counter
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -27,6 +28,8 @@ class Scanned:
     used_rules: set[int] = field(default_factory=set)
     keys_found: set[str] = field(default_factory=set)
     """The keys inside columns that some row has."""
+    marks: Counter[str] = field(default_factory=Counter)
+    """The decimal marks in text that was read as numbers."""
 
     @classmethod
     def merged(cls, splits: Iterable["Scanned"]) -> "Scanned":
@@ -36,6 +39,7 @@ class Scanned:
             total.ambiguous += split.ambiguous
             total.used_rules |= split.used_rules
             total.keys_found |= split.keys_found
+            total.marks += split.marks
         return total
 
 
@@ -91,7 +95,7 @@ class Plan:
         return found
 
     def _encoded(self, side: Side, reader: Reader, split: Split, found: Scanned) -> Batches:
-        normaliser = Normaliser(self.zone, self.secret, found.used_rules)
+        normaliser = Normaliser(self.zone, self.secret, found.used_rules, found.marks)
         names = {column.sides[side].column.name for column in self.encoded if column.sides[side].stored}
         for batch, ambiguous in reader.read(split, names):
             found.ambiguous += ambiguous

@@ -8,6 +8,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.diff.rules.scope import TOLERANCES, Clause, Scope
 from airflow_provider_megadiff.spec.compare import CompareJob, Rule
 from airflow_provider_megadiff.spec.errors import JobError, suggest
+from airflow_provider_megadiff.values.parse.time_formats import check_patterns
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap, parse_path
 from airflow_provider_megadiff.values.schema import Column, Kind
 from airflow_provider_megadiff.values.times import form_of
@@ -136,7 +137,5 @@ def _clause(rule: Rule, path: Path, rank: int) -> Clause:
     if rule.match_by is not None and any(isinstance(step, Wildcard) for step in parse_path(rule.match_by)):
         raise JobError(f"'match_by' must name one field of an element, but {rule.match_by!r} has a wildcard.")
     if rule.format:
-        from airflow_provider_megadiff.values.time_patterns import parse_with_patterns
-
-        parse_with_patterns(pa.array([""]), [rule.format], pa.timestamp("us", "UTC"), "UTC")  # refuses a malformed one
+        check_patterns([rule.format])
     return Clause(path, {name: value for name, value in rule if value is not None and name != "path"}, rank)

@@ -1,5 +1,6 @@
 """Applying rules to canonical text. Afterwards, equal means identical, but for tolerances."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,9 +10,11 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.rules import masks, respell
 from airflow_provider_megadiff.diff.rules.scope import Scope, Settings
-from airflow_provider_megadiff.values import arrays, documents
+from airflow_provider_megadiff.values import arrays, canonical, documents
 from airflow_provider_megadiff.values.arrays import Mask
 from airflow_provider_megadiff.values.documents import JsonType, Members, container_of, json_types
+from airflow_provider_megadiff.values.parse import TextReader
+from airflow_provider_megadiff.values.parse.decimal_marks import count_marks
 from airflow_provider_megadiff.values.paths import Path, Wildcard, parse_path
 
 _EMPTY = pa.array(['""', "[]", "{}"])
@@ -24,6 +27,7 @@ class Normaliser:
     zone: str
     secret: bytes = field(repr=False)
     used: set[int] = field(default_factory=set)
+    marks: Counter[str] = field(default_factory=Counter)
 
     def column(self, texts: pa.Array, scope: Scope, inner: Path = ()) -> pa.Array:
         """The values at a path inside a column. They are absent where it leads nowhere."""
@@ -60,10 +64,22 @@ class Normaliser:
             texts = pc.if_else(pc.is_in(texts, _EMPTY), "null", texts)
         return self._masked(texts, _to_mask(texts, scope)) if scope.masks_any else texts
 
+    def cells(self, cells: pa.Array, to: pa.DataType, settings: Settings) -> tuple[pa.Array, pa.Array]:
+        """Parse untyped cells as a scalar type. Gives those that fit, and the canonical text of the others."""
+        if settings.marks_field:
+            count_marks(cells, settings.marks_field, self.marks)
+        return respell.parse_cells(cells, to, self._reader(settings))
+
+    def _reader(self, settings: Settings) -> TextReader:
+        return settings.reader or TextReader(self.zone)
+
     def _read(self, texts: pa.Array, settings: Settings) -> pa.Array:
+        if settings.marks_field:
+            strings = canonical.content(texts.filter(json_types(texts) == JsonType.STRING))
+            count_marks(strings, settings.marks_field, self.marks)
         if settings.read:
             texts = settings.read(respell.trimmed(texts) if settings.trim else texts)
-        return respell.as_ruled(texts, settings, self.zone) if settings.as_ else texts
+        return respell.as_ruled(texts, settings, self._reader(settings)) if settings.as_ else texts
 
     def _masked(self, texts: pa.Array, where: Mask) -> pa.Array:
         return arrays.update(texts, where, partial(masks.tokens, secret=self.secret))

@@ -9,6 +9,7 @@ from typing import Any
 
 from airflow_provider_megadiff.spec.source import EpochUnit
 from airflow_provider_megadiff.values.arrays import Change, Mask
+from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, step_matches
 
 IMPLIED = -1
@@ -23,7 +24,7 @@ _INHERITED = _REWRITES | TOLERANCES
 
 @dataclass(frozen=True)
 class Settings:
-    """Those of a rule, and two that only coercions set."""
+    """Those of a rule, and those that only coercions set."""
 
     ignore: bool = False
     as_: str | None = None
@@ -42,6 +43,10 @@ class Settings:
     time_tolerance: Decimal | None = None
     read: Change | None = None
     """Respells one side's values as the other side spells them, before any rule reads them."""
+    reader: TextReader | None = None
+    """How this side's text is read, where the job's time zone alone does not say."""
+    marks_field: str | None = None
+    """The name under which decimal marks are counted, for text that is read as numbers without a `decimal_mark`."""
     struct: bool = False
     """One side cannot tell a null member of this map from a missing one."""
 

@@ -1,9 +1,7 @@
-"""Text as dates and times, by the formats that a job gives: Joda-Time patterns, `iso`, and counts since 1970."""
+"""Parse dates and times by the formats that a job gives: Joda-Time patterns, `iso`, and counts since 1970."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from fractions import Fraction
 from functools import partial
 
 import pyarrow as pa
@@ -12,14 +10,14 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.values import arrays, times
 from airflow_provider_megadiff.values.joda import ABBREVIATIONS, compile_pattern
 from airflow_provider_megadiff.values.moments import Form, Moment, parse_moment, utc_offset, zone_named
-from airflow_provider_megadiff.values.spellings import read_moment
+from airflow_provider_megadiff.values.parse.dates import read_moment
+from airflow_provider_megadiff.values.parse.epochs import epochs_as_iso
 
 ISO = "iso"
 EPOCHS = {f"epoch_{unit}": unit for unit in times.UNIT_DIGITS}
 
 _ISO_START = r"(?:[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9:.]*(?:Z|[+-][0-9:]+)?)?|[0-9]{2}:[0-9:.]*)"
 _NAMED_ZONE = f"(?i)^(?P<local>.*[0-9]) ?(?P<zone>{'|'.join(ABBREVIATIONS)})$"
-_COUNT = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,9})?")
 _DAY_ZERO = "1970-01-01 "
 
 _Spell = Callable[[pa.Array], pa.Array]
@@ -68,7 +66,7 @@ def _spellers(patterns: Sequence[str], to: pa.DataType, prefix: bool, this_year:
         if pattern.lower() == ISO:
             yield _iso
         elif pattern.lower() in EPOCHS:
-            yield partial(_counts, EPOCHS[pattern.lower()])
+            yield partial(epochs_as_iso, EPOCHS[pattern.lower()])
         else:
             for start in (False, True) if prefix else (False,):
                 yield partial(_patterned, pattern, to, this_year, start)
@@ -115,24 +113,12 @@ def _placed(local: pa.Array, zones: pa.Array) -> pa.Array:
     return arrays.update_all(arrays.keep(local, arrays.present(zones)), changes)
 
 
-def _counts(unit: str, strings: pa.Array) -> pa.Array:
-    def spell(text: str) -> str | None:
-        if not _COUNT.fullmatch(text):
-            return None
-        digits = times.UNIT_DIGITS[unit] + 9
-        return str(Moment.from_ticks(Form.INSTANT, int(Fraction(text) * 10**9), digits))
-
-    whole = arrays.matching(strings, "-?(?:[0-9]{1,18}|[1-8][0-9]{18})")
-    instants = arrays.keep(strings, whole).cast(pa.int64()).view(pa.timestamp(unit, "UTC"))
-    return arrays.put(times.format_times(instants), ~whole, arrays.each(strings.filter(~whole), spell))
-
-
 def _cut(texts: pa.Array, to: pa.DataType, zone: str) -> pa.Array:
     """ISO 8601 without the parts that the type cannot hold."""
     if not pa.types.is_timestamp(to):
         dated = arrays.matching(texts, ".*[0-9][Tt ][0-9].*")
         part = r"T.*" if pa.types.is_date(to) else r".*T"
-        texts = arrays.update(texts, dated, lambda found: pc.replace_substring_regex(_local(found, zone), part, ""))
+        texts = arrays.update(texts, dated, lambda found: pc.replace_substring_regex(wall_clock(found, zone), part, ""))
     if pa.types.is_date(to):
         return texts
     digits = times.UNIT_DIGITS[to.unit]
@@ -141,8 +127,8 @@ def _cut(texts: pa.Array, to: pa.DataType, zone: str) -> pa.Array:
     return arrays.update(texts, longer, lambda found: pc.replace_substring_regex(found, kept, r"\1"))
 
 
-def _local(texts: pa.Array, zone: str) -> pa.Array:
-    """What the zone's clocks show at these times."""
+def wall_clock(texts: pa.Array, zone: str) -> pa.Array:
+    """Give what the zone's clocks show at these ISO 8601 times, even in an hour that they repeat."""
 
     def repeated_hour(text: str) -> str | None:
         if (instant := parse_moment(text)) is None:

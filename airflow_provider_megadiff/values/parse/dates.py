@@ -1,0 +1,51 @@
+"""Parse dates and times that come without a format. Each is read only where it can mean just one thing."""
+
+import re
+
+from airflow_provider_megadiff.values.joda import MONTHS
+from airflow_provider_megadiff.values.moments import Moment, parse_moment
+
+_MONTHS = {name.lower(): n for n, full in enumerate(MONTHS, 1) for name in (full, full[:3])} | {"sept": 9}
+_CLOCK = r"(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?(?P<zone> ?(?:z|utc|[+-][\d:]+))?"
+_FLAGS = re.ASCII | re.IGNORECASE
+_TIME = re.compile(_CLOCK, _FLAGS)
+_DATES = [
+    re.compile(rf"{day}(?:(?:T|,? ){_CLOCK})?", _FLAGS)
+    for day in (
+        r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+        r"(?P<day>\d\d?)(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<year>\d{4})",
+        r"(?P<month>\d\d?)(?P<mark>[-/.])(?P<day>\d\d?)(?P=mark)(?P<year>\d{4})",
+        r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- ](?P<month>[a-z]{3,9})\.?,?[- ](?P<year>\d{4})",
+        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})",
+    )
+]
+_POSTGRES_YEAR = re.compile(r"(?P<year>\d{4,7})(?P<rest>-\d\d-\d\d.*?)(?P<bc> BC)?", re.ASCII)
+"""PostgreSQL prints a year after 9999 without a sign, and one before the year 1 with a trailing BC."""
+
+
+def moment_readings(text: str) -> set[Moment]:
+    """List every date or time that the text can mean: one for 25/12/2024 or 1 May 2024, and two for 01/02/2024."""
+    if moment := parse_moment(text):
+        return {moment}
+    spellings = [_iso_clock(match)] if (match := _TIME.fullmatch(text)) else []
+    if (match := _POSTGRES_YEAR.fullmatch(text)) and (year := int(match["year"])):
+        spellings.append(f"{1 - year if match['bc'] else year:+05}{match['rest']}")
+    for match in filter(None, (pattern.fullmatch(text) for pattern in _DATES)):
+        day = f"{match['year']}-{_MONTHS.get(match['month'].lower(), match['month']):0>2}-{match['day']:0>2}"
+        spellings.append(f"{day}T{_iso_clock(match)}" if match["hour"] else day)
+    return set(filter(None, map(parse_moment, spellings)))
+
+
+def _iso_clock(match: re.Match[str]) -> str:
+    hour = int(match["hour"])
+    if match["half"]:
+        if not 1 <= hour <= 12:
+            return ""
+        hour = hour % 12 + (12 if match["half"].lower() == "pm" else 0)
+    return f"{hour:02}{match['rest']}{match['zone'] or ''}"
+
+
+def read_moment(text: str) -> Moment | None:
+    """Read a text that can mean only one date or time."""
+    readings = moment_readings(text)
+    return readings.pop() if len(readings) == 1 else None

@@ -1,0 +1,81 @@
+"""Decide whether a `.` or `,` in a number is its decimal mark or a thousands separator.
+
+By itself, 1.250 has a decimal point. That is in doubt where a whole number is expected, and in a field whose other
+values are written like 12,5 or 1.234.567. Only all of a field's values can show this, so they are counted as they pass.
+"""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.parse.numbers import GROUP_MARKS
+
+_SIGN = "[-+\N{MINUS SIGN}]?"
+POINT_OR_THOUSANDS = _SIGN + r"[1-9][0-9]{0,2}\.[0-9]{3}"
+
+_SHOWS_DECIMAL_COMMA = r"[^,]*,[0-9]+|.*(?:\.[0-9]{3}){2}"
+_COMMA, _POINT = "comma ", "point "
+
+
+class MixedMarksError(DataError):
+    """A field has numbers like 1.250 beside numbers that show a decimal comma."""
+
+    def __init__(self, field: str) -> None:
+        super().__init__(field)
+        self.field = field
+
+    def __str__(self) -> str:
+        return (
+            f"field {self.field!r}: some numbers are written like 12,5 or 1.234.567, so the '.' in those written like "
+            "1.250 may be a thousands separator. Set 'decimal_mark' on the CSV source or the cast step."
+        )
+
+
+def with_decimal_point(strings: pa.Array, decimal_mark: str) -> pa.Array:
+    """Rewrite numbers with a decimal point and no thousands separators. Null where the marks are misplaced."""
+    groups = f"[{GROUP_MARKS[decimal_mark]}]"
+    whole = rf"[0-9]*|[1-9][0-9]{{0,2}}(?:{groups}[0-9]{{3}})+"
+    number = rf"{_SIGN}(?:{whole})(?:{re.escape(decimal_mark)}[0-9]*)?(?:[eE][+-]?[0-9]+)?"
+
+    def ungroup(texts: pa.Array) -> pa.Array:
+        return pc.replace_substring_regex(arrays.keep(texts, arrays.matching(texts, number)), groups, "")
+
+    strings = arrays.update(strings, arrays.mask(pc.match_substring_regex(strings, groups)), ungroup)
+    return strings if decimal_mark == "." else pc.replace_substring(strings, decimal_mark, ".")
+
+
+def without_doubtful_points(strings: pa.Array) -> pa.Array:
+    """Replace numbers like 1.250, whose point may be a thousands separator, with null."""
+    if not (arrays.text_bytes(strings)[0] == ord(".")).any():
+        return strings
+    return arrays.keep(strings, ~arrays.matching(strings, POINT_OR_THOUSANDS))
+
+
+def count_marks(numbers: pa.Array, field: str, counts: Counter[str]) -> None:
+    """Count the texts that show a decimal comma, and those whose point may then be a thousands separator."""
+    data, offsets = arrays.text_bytes(numbers)
+    if not len(data):
+        return
+    if data.min() <= ord(" ") or data.max() > ord("~"):
+        numbers = pc.utf8_trim_whitespace(numbers)
+        data, offsets = arrays.text_bytes(numbers)
+        if not len(data):
+            return
+    last, before = (data.take(offsets[1:] - len(end), mode="clip") == ord(".") for end in (".456", ".123.456"))
+    commas = arrays.holding(data == ord(","), offsets) | (last & before)
+    points = last & (np.diff(offsets) <= len("\N{MINUS SIGN}123.456".encode()))
+    counts[_COMMA + field] += int(arrays.matching(numbers.filter(commas), _SHOWS_DECIMAL_COMMA).sum())
+    if not counts[_POINT + field]:  # one is enough, and a column with three decimal places is full of them
+        counts[_POINT + field] += int(arrays.matching(numbers.filter(points), POINT_OR_THOUSANDS).sum())
+
+
+def check_marks(counts: Counter[str]) -> None:
+    """Raise `MixedMarksError` for the first field in which both kinds were counted."""
+    for field in sorted(key.removeprefix(_COMMA) for key in counts if key.startswith(_COMMA)):
+        if counts[_COMMA + field] and counts[_POINT + field]:
+            raise MixedMarksError(field)

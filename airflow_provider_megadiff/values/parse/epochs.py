@@ -1,0 +1,33 @@
+"""Parse times that are written as a count of seconds, or of a smaller unit, since 1970."""
+
+import re
+from functools import partial
+
+import pyarrow as pa
+
+from airflow_provider_megadiff.values import arrays, times
+from airflow_provider_megadiff.values.moments import Form, Moment
+from airflow_provider_megadiff.values.parse.numbers import read_number
+
+_PLAIN_COUNT = re.compile(r"-?[0-9]{1,140}(?:\.[0-9]{1,140})?")
+
+
+def read_epoch(unit: str, text: str) -> Moment | None:
+    """Read one count exactly, with any fraction."""
+    count = text if _PLAIN_COUNT.fullmatch(text) else read_number(text) or ""
+    if not _PLAIN_COUNT.fullmatch(count):
+        return None
+    whole, _, fraction = count.partition(".")
+    return Moment.from_ticks(Form.INSTANT, int(whole + fraction), len(fraction) + times.UNIT_DIGITS[unit])
+
+
+def epochs_as_iso(unit: str, strings: pa.Array) -> pa.Array:
+    """Give the ISO 8601 text of each count, and null for any other string."""
+    whole = arrays.matching(strings, "-?(?:[0-9]{1,18}|[1-8][0-9]{18})")
+    instants = arrays.keep(strings, whole).cast(pa.int64()).view(pa.timestamp(unit, "UTC"))
+    return arrays.put(times.format_times(instants), ~whole, arrays.each(strings.filter(~whole), partial(_iso, unit)))
+
+
+def _iso(unit: str, text: str) -> str | None:
+    moment = read_epoch(unit, text)
+    return None if moment is None else str(moment)

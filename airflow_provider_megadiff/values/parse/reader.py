@@ -1,0 +1,183 @@
+"""The policy for reading text that people and databases write: white space, decimal marks, words and formats."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.values import arrays, canonical, times
+from airflow_provider_megadiff.values.arrays import Change
+from airflow_provider_megadiff.values.documents import JsonType, json_types
+from airflow_provider_megadiff.values.moments import Form, parse_moment
+from airflow_provider_megadiff.values.parse.dates import read_moment
+from airflow_provider_megadiff.values.parse.decimal_marks import with_decimal_point, without_doubtful_points
+from airflow_provider_megadiff.values.parse.epochs import epochs_as_iso
+from airflow_provider_megadiff.values.parse.numbers import number_texts, parse_nearest_floats
+from airflow_provider_megadiff.values.parse.scalars import parse_booleans, parse_hex, parse_scalars
+from airflow_provider_megadiff.values.parse.time_formats import check_patterns, parse_with_patterns
+from airflow_provider_megadiff.values.type_names import NamedType
+from airflow_provider_megadiff.values.types import is_binary, is_number
+
+Format = tuple[str, ...]
+"""Time patterns to try in order, a boolean's pairs of texts, or the encoding of bytes."""
+
+TRUE_OR_FALSE: Format = ("true/false",)
+_BOOLEAN_WORDS: Format = (*TRUE_OR_FALSE, "t/f", "yes/no", "y/n", "1/0")
+
+
+def is_time(to: NamedType) -> bool:
+    return bool(to.epoch_unit or times.form_of(to.arrow))
+
+
+def takes_format(to: NamedType) -> bool:
+    return is_time(to) or to.name in ("boolean", "bytes")
+
+
+def check_format(to: NamedType, given: Format) -> None:
+    if is_time(to):
+        check_patterns(given)
+    elif to.name == "boolean":
+        words = [pair.lower().split("/") for pair in given]
+        if any(len(pair) != 2 for pair in words) or {pair[0] for pair in words} & {pair[1] for pair in words}:
+            raise JobError(f"{given[0]!r} is no format for a boolean. Give the texts for true and false, as in Y/N.")
+    elif len(given) > 1 or _encoded(given[0], "") is None:
+        raise JobError(f"{given[0]!r} is no format for bytes. Give one encoding, such as utf-8.")
+
+
+@dataclass(frozen=True)
+class TextReader:
+    """Reads strings as typed values. Each method gives null where a string does not fit, or could mean two things.
+
+    Attributes:
+        zone: The time zone of times that name none.
+        decimal_mark: Without one, a number is read only if it has a single reading.
+        mixed_marks: The field is known to mix decimal marks, so 1.250 has two readings in any type.
+        currency: Numbers may come with a currency symbol.
+        padded: Strings are padded with spaces, which are not part of the value.
+        leading_zeros: Read 007 as 7.
+        nearest_float: Round a number to the nearest float.
+        truncate_times: Cut a time to what its type holds.
+        prefix: A time pattern that does not fit a whole text may read its start.
+        this_year: The year that two-digit years lie around.
+    """
+
+    zone: str = "UTC"
+    decimal_mark: str | None = None
+    mixed_marks: bool = False
+    currency: bool = False
+    padded: bool = False
+    leading_zeros: bool = False
+    nearest_float: bool = False
+    truncate_times: bool = False
+    prefix: bool = False
+    this_year: int | None = None
+
+    def read(self, strings: pa.Array, to: NamedType, given: Format = ()) -> pa.Array:
+        """Read strings as a scalar type. White space around a value counts only in a string or an enum."""
+        if to.symbols:
+            return arrays.keep(strings, arrays.mask(pc.is_in(strings, pa.array(to.symbols))))
+        if pa.types.is_string(to.arrow):
+            return pc.ascii_rtrim(strings, " ") if self.padded else strings
+        if is_time(to):
+            return _retry(partial(self._times, to, given), strings)
+        if is_number(to.arrow):
+            parse = parse_nearest_floats if self.nearest_float and pa.types.is_floating(to.arrow) else parse_scalars
+            return self._numbers(partial(parse, to=to.arrow), strings, whole=pa.types.is_integer(to.arrow))
+        if pa.types.is_boolean(to.arrow):
+            return _retry(partial(parse_booleans, pairs=(*given, *TRUE_OR_FALSE) if given else _BOOLEAN_WORDS), strings)
+        if is_binary(to.arrow):
+            return _retry(partial(_bytes, to.arrow, given), strings)
+        return _retry(partial(parse_scalars, to=to.arrow), strings)
+
+    def read_json(self, texts: pa.Array, to: NamedType, given: Format = ()) -> pa.Array:
+        """Read canonical text as a scalar type. A JSON number has a decimal point, whatever the decimal mark."""
+        types = json_types(texts)
+        values = self.read(canonical.content(arrays.keep(texts, types == JsonType.STRING)), to, given)
+        others = (types == JsonType.NUMBER) | (types == JsonType.BOOLEAN)
+        if not others.any():
+            return values
+        unmarked = replace(self, decimal_mark=None, mixed_marks=False)
+        return arrays.put(values, others, unmarked.read(arrays.select(texts, others), to, given))
+
+    def number_texts(self, strings: pa.Array, *, whole: bool = False) -> pa.Array:
+        """Give the canonical text of numbers of any length. `whole` says that whole numbers are expected."""
+        return self._numbers(number_texts, strings, whole=whole)
+
+    def time_texts(self, strings: pa.Array, form: Form) -> pa.Array:
+        """Give the ISO 8601 text of times of any precision, converted to `form` where they have it."""
+        return _retry(partial(times.respell, form=form, zone=self.zone, read=read_moment), strings)
+
+    def instant_texts(self, strings: pa.Array, pattern: str | None, unit: str | None) -> pa.Array:
+        """Give the ISO 8601 text of instants that are written in a pattern, as a count of a unit, or without either."""
+
+        def by_pattern(text: str, precision: str, rest: pa.Array) -> pa.Array:
+            return times.format_times(parse_with_patterns(rest, [text], pa.timestamp(precision, "UTC"), self.zone))
+
+        readers: list[Change] = [partial(by_pattern, pattern, precision) for precision in ("us", "ns") if pattern]
+        if unit:
+            readers.append(partial(self._numbers, partial(epochs_as_iso, unit), whole=False))
+        # Beside a pattern, no other order of day and month is tried. ISO 8601 is how a typed value arrives.
+        read = parse_moment if pattern else read_moment
+        readers.append(partial(times.respell, form=Form.INSTANT, zone=self.zone, read=read))
+        return _retry(partial(_first_fit, readers), strings)
+
+    def _numbers(self, parse: Change, strings: pa.Array, *, whole: bool) -> pa.Array:
+        def read(texts: pa.Array) -> pa.Array:
+            if self.decimal_mark:
+                return parse(with_decimal_point(texts, self.decimal_mark))
+            return parse(without_doubtful_points(texts) if whole or self.mixed_marks else texts)
+
+        return _retry(read, strings, self._bare_numbers)
+
+    def _bare_numbers(self, strings: pa.Array) -> pa.Array:
+        if self.currency:
+            strings = pc.replace_substring_regex(strings, r"\p{Sc}", "", max_replacements=1)
+        strings = pc.utf8_trim_whitespace(strings)
+        if self.leading_zeros:
+            strings = pc.replace_substring_regex(strings, "^([+-]?)0+([0-9])", r"\1\2", max_replacements=1)
+        return strings
+
+    def _times(self, to: NamedType, patterns: Format, strings: pa.Array) -> pa.Array:
+        parse = partial(parse_with_patterns, truncate=self.truncate_times, prefix=self.prefix, this_year=self.this_year)
+        if to.epoch_unit is None:
+            return parse(strings, patterns, to.arrow, self.zone)
+        instants = pa.timestamp(to.epoch_unit, "UTC")
+        if patterns:
+            return parse(strings, patterns, instants, self.zone).view(pa.int64())
+        whole = arrays.matching(strings, "-?[0-9]+")
+        others = parse(arrays.keep(strings, ~whole), (), instants, self.zone).view(pa.int64())
+        return arrays.put(others, whole, parse_scalars(strings.filter(whole), pa.int64()))
+
+
+def _retry(read: Change, strings: pa.Array, clean: Change = pc.utf8_trim_whitespace) -> pa.Array:
+    """Read the strings, then clean and read again those that did not fit. Most need no cleaning."""
+    values = read(strings)
+    if values.null_count == strings.null_count:
+        return values
+    rest = arrays.present(strings) & ~arrays.present(values)
+    return arrays.put(values, rest, read(clean(strings.filter(rest))))
+
+
+def _first_fit(readers: list[Change], strings: pa.Array) -> pa.Array:
+    first, *others = readers
+    found = first(strings)
+    for read in others:
+        rest = arrays.present(strings) & ~arrays.present(found)
+        if rest.any():
+            found = arrays.put(found, rest, read(arrays.select(strings, rest)))
+    return found
+
+
+def _bytes(to: pa.DataType, given: Format, strings: pa.Array) -> pa.Array:
+    if given:
+        return arrays.each(strings, partial(_encoded, given[0]), to)
+    return _first_fit([partial(parse_scalars, to=to), partial(parse_hex, to=to)], strings)
+
+
+def _encoded(encoding: str, text: str) -> bytes | None:
+    with suppress(LookupError, ValueError):
+        return text.encode(encoding)
+    return None

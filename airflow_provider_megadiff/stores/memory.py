@@ -1,17 +1,21 @@
 """Arrow tables and data frames as sources."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 
 import pyarrow as pa
 
+from airflow_provider_megadiff.formats.pandas_metadata import PandasMetadata
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.sources import ArrowSource
 from airflow_provider_megadiff.stores.base import BATCH_ROWS, Batches, Reading
+from airflow_provider_megadiff.values.nested import empty_batch
 from airflow_provider_megadiff.values.schema import Schema
-from airflow_provider_megadiff.values.tables import plain_batch, schema_of
+from airflow_provider_megadiff.values.tables import check_names, plain_batch, schema_of
 
 
 @dataclass(frozen=True)
@@ -28,14 +32,29 @@ class _Rows:
         return f"{self.label}, row {self.first + row + 1}"
 
 
+def _to_table(data: object, label: str) -> pa.Table:
+    pandas = sys.modules.get("pandas")  # whoever has a frame has imported it
+    if pandas and isinstance(data, pandas.DataFrame):
+        from airflow_provider_megadiff.formats.pandas_frames import frame_to_table
+
+        table = frame_to_table(data, label)
+    else:
+        try:
+            table = pa.RecordBatchReader.from_stream(data).read_all()
+        except (pa.ArrowException, TypeError):
+            raise DataError(f"The {label} cannot be read as an Arrow table. Give each column one type.") from None
+    check_names(table.column_names, label)
+    if (metadata := PandasMetadata.of(table.schema, table.num_rows)) is None:
+        return table
+    batches = table.to_batches() or [empty_batch(table.schema)]
+    return pa.Table.from_batches(map(metadata.restore, batches, accumulate(map(len, batches), initial=0)))
+
+
 @contextmanager
 def open_source(source: ArrowSource, resolve: Resolver) -> Iterator[Reading]:
     kind = type(source.data)
     label = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
-    try:
-        table = pa.RecordBatchReader.from_stream(source.data).read_all()
-    except (pa.ArrowInvalid, pa.ArrowTypeError, TypeError):
-        raise DataError(f"The {label} cannot be read as an Arrow table. Give each of its columns one type.") from None
+    table = _to_table(source.data, label)
     schema = schema_of(table.schema, label)
     splits, first = [], 0
     for batch in table.to_batches(BATCH_ROWS):

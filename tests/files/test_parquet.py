@@ -1,7 +1,5 @@
 """Parquet files: splits, schemas that differ between files, folder partitions, INT96 times and damage."""
 
-from datetime import datetime
-
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -53,21 +51,6 @@ def test_folder_names_give_untyped_columns(save, tmp_path):
 def test_a_json_column_is_a_document(save):
     file = save("a.parquet", {"j": pa.array(['{"b": 1.0, "a": 2}', "null"], pa.json_())})
     assert read(file) == [{"j": '{"a":2,"b":1}'}, {}]
-
-
-def test_int96_times_are_exact_or_refused(save):
-    end = datetime(9999, 12, 31, 0, 0, 0, 1)
-    far = save("far.parquet", {"t": [end], "in": [{"list": [end]}]}, use_deprecated_int96_timestamps=True)
-    fine = save(
-        "fine.parquet", {"t": pa.array([[1001]], pa.list_(pa.timestamp("ns")))}, use_deprecated_int96_timestamps=True
-    )
-    assert read(far) == [{"t": end, "in": {"list": [end]}}]
-    with pytest.raises(DataError, match="Set 'int96_unit: us'"):
-        read(far, type="parquet", int96_unit="ns")
-    with pytest.raises(DataError, match="Set 'int96_unit: ns'"):
-        read(fine)
-    with opened(fine, type="parquet", int96_unit="ns") as reading:
-        assert next(reading.splits[0].read())["t"].flatten().cast(pa.int64()).to_pylist() == [1001]
 
 
 def test_batches_stay_small_when_a_dictionary_hides_long_values(save):

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from airflow_provider_megadiff.formats.julian import LegacyCalendar
 from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.limits import FREE_EXPANSION_BYTES, MAX_BLOCK_BYTES, MAX_EXPANSION, MAX_RECORD_BYTES
 from airflow_provider_megadiff.stores.avro.nodes import SchemaError
@@ -53,6 +54,7 @@ class Header:
     marker: bytes
     length: int
     """The bytes before its marker."""
+    calendar: LegacyCalendar | None
 
 
 def read_header(file: BinaryIO) -> Header:
@@ -71,7 +73,9 @@ def read_header(file: BinaryIO) -> Header:
     if codec not in _DECOMPRESS:
         raise DataError(f"the codec {codec[:40]!r} is unknown. Write the file with one of {', '.join(_DECOMPRESS)}.")
     length = file.tell()
-    return Header(metadata.get(b"avro.schema", b""), codec, _read(file, _MARKER_BYTES), length)
+    return Header(
+        metadata.get(b"avro.schema", b""), codec, _read(file, _MARKER_BYTES), length, LegacyCalendar.of(metadata)
+    )
 
 
 def stored_blocks(file: BinaryIO, header: Header, start: int, end: int) -> Iterator[Block]:

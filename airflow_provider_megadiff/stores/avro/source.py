@@ -38,6 +38,10 @@ class _File(TypedFile):
                 raise TransientError(f"{self.path} was replaced while it was being read. Run the job again.")
             yield file
 
+    def decode(self, blocks: Iterator[Block]) -> Batches:
+        batches = decode_blocks(self.record, blocks)
+        return map(self.header.calendar.to_gregorian, batches) if self.header.calendar else batches
+
     def rows_between(self, start: int, end: int) -> int:
         with container.naming(self.path), self.open() as file:
             return sum(block.rows for block in container.stored_blocks(file, self.header, start, end))
@@ -66,19 +70,19 @@ class _Split:
     ranges: Sequence[_Range]
 
     def read(self) -> Batches:
-        alike = groupby(self.ranges, lambda own: (own.file.header.schema, own.file.partition))
+        alike = groupby(self.ranges, lambda own: (own.file.header.schema, own.file.header.calendar, own.file.partition))
         return regrouped(batch for _, ranges in alike for batch in self._decode(list(ranges)))
 
     def _decode(self, ranges: list[_Range]) -> Batches:
         """Small files are decoded together, so an error must be traced to its file afterwards."""
         first = ranges[0].file
         try:
-            for batch in decode_blocks(first.record, chain.from_iterable(own.blocks() for own in ranges)):
+            for batch in first.decode(chain.from_iterable(own.blocks() for own in ranges)):
                 yield first.in_schema(batch, self.schema)
         except DataError:
             for own in ranges:
                 with container.naming(own.file.path):
-                    deque(decode_blocks(first.record, own.blocks()), maxlen=0)
+                    deque(first.decode(own.blocks()), maxlen=0)
             raise
 
     def place(self, row: int) -> str:

@@ -1,0 +1,1 @@
+"""File formats and data frames: their bytes and values, to Arrow and back."""

@@ -1,0 +1,1 @@
+"""What Arrow's Parquet reader leaves undecoded."""

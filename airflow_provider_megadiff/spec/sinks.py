@@ -17,6 +17,8 @@ class Sink(Spec):
     conn_id: str | None = None
     replace: bool = False
     """Whether a dataset that holds another window may be replaced."""
+    allow_empty: bool = False
+    """Whether a dataset that has rows may be replaced by one that has none."""
     private: bool = False
     """On a local disk, whether only this user may read the dataset."""
 

@@ -13,7 +13,8 @@ from airflow_provider_megadiff.values import arrays, canonical
 from airflow_provider_megadiff.values.documents import JsonType, json_types, split
 from airflow_provider_megadiff.values.paths import Path, Wildcard
 from airflow_provider_megadiff.values.render import render
-from airflow_provider_megadiff.values.schema import Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.typed import from_texts
 
 MAX_FIELDS = 200
 """Objects with more distinct keys than this are maps."""
@@ -163,7 +164,23 @@ class Shape:
 def shapes_of(schema: Schema, batch: pa.RecordBatch) -> dict[str, Shape]:
     """The shape of each document column."""
     columns = zip(schema.columns, batch.columns, strict=True)
-    return {column.name: Shape.of(texts) for column, texts in columns if column.kind is Kind.DOCUMENT}
+    return {column.name: _shape_of(column, texts) for column, texts in columns if column.kind is Kind.DOCUMENT}
+
+
+def _shape_of(column: Column, texts: pa.Array) -> Shape:
+    """For a column with a declared type, record only whether that type gives every value back unchanged."""
+    if column.declared is None or column.encrypted:
+        return Shape.of(texts)
+    values, misfits = from_texts(texts, column.declared)
+    fits = not misfits.any() and Layout(column.declared).texts(values).equals(texts)
+    return Shape() if fits else Shape(type=None)
+
+
+def layout_of(column: Column, shape: Shape) -> Layout:
+    """Choose how to store a document column. A declared type wins, so that every run gives other tools one schema."""
+    if column.declared is None or column.encrypted:
+        return shape.layout()
+    return Layout(pa.json_() if shape.type is None else column.declared)
 
 
 def merge_shapes(all_shapes: Iterable[Mapping[str, Shape]]) -> dict[str, Shape]:

@@ -1,7 +1,7 @@
 """What is known about a table's columns, beyond their Arrow types."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Self
 
@@ -9,6 +9,9 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.values.paths import Path, parse_path
+
+UNBOUNDED_DECIMAL = pa.decimal128(38, 18)
+"""The type in which a SQL number without a usable precision is stored, as in Spark."""
 
 
 class Kind(StrEnum):
@@ -42,10 +45,12 @@ class Column:
     sets: tuple[Path, ...] = ()
     protected: tuple[Path, ...] = ()
     encrypted: tuple[Encryption, ...] = ()
+    declared: pa.DataType | None = field(default=None, compare=False)
+    """For a document column: the type that sinks store it in, provided that every value fits, and else as text."""
 
     @classmethod
-    def document(cls, name: str) -> Self:
-        return cls(name, pa.string(), Kind.DOCUMENT)
+    def document(cls, name: str, declared: pa.DataType | None = None) -> Self:
+        return cls(name, pa.string(), Kind.DOCUMENT, declared=declared)
 
     @classmethod
     def untyped(cls, name: str) -> Self:

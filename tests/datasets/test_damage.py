@@ -84,10 +84,10 @@ def test_an_edited_manifest(local, change, checksum, cause):
 
 def test_a_newer_manifest_is_neither_read_nor_replaced(local):
     local.write(1)
-    rewrite_manifest(local, lambda content: content.update(format=2))
+    rewrite_manifest(local, lambda content: content.update(format=99))
     before = local.names()
     for attempt in (lambda: compare_with(local, 1), lambda: local.write(2, replace=True)):
-        with pytest.raises(DataError, match=r"has format 2, .* Upgrade"):
+        with pytest.raises(DataError, match=r"has format 99, .* Upgrade"):
             attempt()
     assert local.names() == before
 

@@ -1,21 +1,42 @@
-"""A dataset's folder, and its one atomic step: replacing the manifest, provided that nobody else has."""
+"""A dataset's folder: its staged and published parts, and the atomic replacement of its manifest."""
 
 import fcntl
 import os
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, ClassVar
 
 from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.stores.dataset.manifest import MANIFEST, PART_NAME
 from airflow_provider_megadiff.stores.files import FilePath
 
 NEXT_MANIFEST = "_manifest.next"
-_S3_CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
-_REMOVALS_AT_ONCE = 16
+
+STAGED_NAME = re.compile(r"_staged-[0-9a-f]{24}-[0-9a-f]{16}")
+"""A part before its commit. The `_` hides it from Spark and pyarrow, and the missing extension from globs."""
+
+_REQUESTS_AT_ONCE = 16
+_REFUSED_CONDITION = (
+    HTTPStatus.NOT_FOUND,
+    HTTPStatus.CONFLICT,
+    HTTPStatus.PRECONDITION_FAILED,
+    HTTPStatus.NOT_IMPLEMENTED,
+)
+
+
+def staged_name(part_name: str) -> str:
+    """Return the name that a part has until it is published."""
+    return "_staged-" + part_name.removeprefix("part-").partition(".")[0]
+
+
+def is_part(name: str) -> bool:
+    """Tell whether a file name is that of a part, staged or published."""
+    return bool(PART_NAME.fullmatch(name) or STAGED_NAME.fullmatch(name))
 
 
 @dataclass(frozen=True)
@@ -23,7 +44,7 @@ class Version:
     """A manifest as it was found."""
 
     data: bytes
-    etag: str | None = None
+    etag: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,6 +53,8 @@ class Folder:
 
     path: FilePath
     private: bool = False
+
+    has_atomic_swap: ClassVar[bool] = False
 
     def current(self) -> Version | None:
         file = self.path / MANIFEST
@@ -44,12 +67,31 @@ class Folder:
                 raise JobError(f"{self.path} is a file, or lies inside one. A dataset needs a folder.") from None
 
     def parts(self) -> list[FilePath]:
-        """The parts of every writer, committed or not."""
-        return [file for file in self.path.list() if PART_NAME.fullmatch(file.name)]
+        """List the parts of every writer, staged or published."""
+        return [file for file in self.path.list() if is_part(file.name)]
 
     def put(self, name: str, data: bytes) -> None:
         """Write a new file, durably."""
         (self.path / name).write_bytes(data)
+
+    def publish(self, names: Iterable[str]) -> bool:
+        """Give staged parts their final names. Return False if one is gone, as after another writer's commit.
+
+        Object stores cannot rename, so they copy, and the staged parts remain for the caller to remove.
+        """
+        fs = self.path.fs
+        move = fs.cp_file if fs.async_impl else fs.mv
+
+        def publish_one(name: str) -> bool:
+            with self.path.faults("write to"):
+                try:
+                    move((self.path / staged_name(name)).path, (self.path / name).path)
+                except FileNotFoundError:
+                    return False
+            return True
+
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return all(pool.map(publish_one, names))
 
     def swap(self, expected: Version | None, data: bytes) -> bool:
         """Write the manifest, unless it is no longer the expected one."""
@@ -58,7 +100,7 @@ class Folder:
         return unchanged
 
     def remove(self, files: Iterable[FilePath]) -> None:
-        with ThreadPoolExecutor(_REMOVALS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             list(pool.map(FilePath.remove, files))
 
     def remove_if_empty(self) -> None:
@@ -71,6 +113,8 @@ class Folder:
 
 
 class _LocalFolder(Folder):
+    has_atomic_swap = True
+
     def put(self, name: str, data: bytes) -> None:
         with self.path.faults("write to"), self._open(name, os.O_EXCL) as file:
             _write(file, data)
@@ -130,28 +174,49 @@ def _is_at(file: BinaryIO, path: Path) -> bool:
 
 
 class _S3Folder(Folder):
+    has_atomic_swap = True
+
     def put(self, name: str, data: bytes) -> None:
         # One request, so that a killed writer leaves no unfinished multipart upload to pay for.
         with self.path.faults("write to"):
             self._put(name, data)
 
     def swap(self, expected: Version | None, data: bytes) -> bool:
+        if expected is None:
+            conditions = [{"IfNoneMatch": "*"}]
+        else:  # Ceph and DigitalOcean Spaces match an ETag only without its quotes
+            conditions = [{"IfMatch": etag} for etag in (expected.etag, expected.etag.strip('"')) if etag]
+        for condition in conditions:
+            status = self._put_manifest(data, condition)
+            if status == HTTPStatus.OK:
+                return True
+            if status == HTTPStatus.CONFLICT or self.current() != expected:
+                return False
+        raise JobError(
+            f"Cannot commit {self.path}: the store does not support conditional writes (If-Match and If-None-Match on "
+            "PutObject), without which two jobs could overwrite each other. Upgrade the store, or write to another."
+        )
+
+    def _put_manifest(self, data: bytes, condition: dict[str, str]) -> int:
+        """Write the manifest on a condition, and return the HTTP status. Raise faults that are not the condition's."""
         with self.path.faults("write to"):
             try:
-                self._put(MANIFEST, data, **{"IfMatch": expected.etag} if expected else {"IfNoneMatch": "*"})
+                self._put(MANIFEST, data, **condition)
             except OSError as error:
-                if getattr(error.__cause__, "response", {}).get("Error", {}).get("Code") not in _S3_CONFLICTS:
+                response = getattr(error.__cause__, "response", {})
+                status: int = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+                if status not in _REFUSED_CONDITION:
                     raise
-                return False
-        return True
+                return status
+        return HTTPStatus.OK
 
-    def _put(self, name: str, data: bytes, **conditions: str | None) -> None:
+    def _put(self, name: str, data: bytes, **conditions: str) -> None:
         bucket, key, _ = self.path.fs.split_path((self.path / name).path)
         self.path.fs.call_s3("put_object", Bucket=bucket, Key=key, Body=data, **conditions)
 
     def _fetch(self, file: FilePath) -> Version:
         # In this order, a commit in between can only make our own commit fail.
-        etag = file.fs.info(file.path, refresh=True).get("ETag")
+        etag = file.fs.info(file.path, refresh=True).get("ETag", "")
         return Version(file.fs.cat_file(file.path), etag)
 
 

@@ -18,7 +18,7 @@ from airflow_provider_megadiff.values.paths import Path, format_path, parse_path
 from airflow_provider_megadiff.values.schema import Column, Encryption, Kind, Schema
 
 MANIFEST = "_manifest.json"
-FORMAT = 1
+FORMAT = 2
 
 PART_NAME = re.compile(r"part-[0-9a-f]{24}-(?P<writer>[0-9a-f]{16})\.(?P<format>avro|parquet|jsonl)")
 """No file with another name is ever read or removed."""
@@ -125,6 +125,7 @@ def _spell_column(column: Column, layout: Layout | None) -> dict[str, object]:
             {"path": format_path(e.path), "codec": e.codec, "kind": e.plain_kind, "type": spell_type(e.plain_type)}
             for e in column.encrypted
         ],
+        "declared": None if column.declared is None else spell_type(column.declared),
         "layout": layout and {"type": spell_type(layout.type), "optional": sorted(_spell_paths(layout.optional))},
     }
     basics = {"name": column.name, "kind": column.kind, "type": spell_type(column.type), "nullable": column.nullable}
@@ -144,6 +145,7 @@ def _read_column(column: dict[str, Any]) -> Column:
             Encryption(_read_path(e["path"]), e["codec"], read_type(e["type"]), Kind(e["kind"]))
             for e in column.get("encrypted", ())
         ),
+        read_type(column["declared"]) if "declared" in column else None,
     )
 
 

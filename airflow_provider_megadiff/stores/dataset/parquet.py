@@ -1,6 +1,6 @@
-"""Parts as Parquet."""
+"""Parts as Parquet, in only those types and names that Spark and DuckDB both read with the right values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import BinaryIO
 
@@ -13,21 +13,60 @@ from airflow_provider_megadiff.stores.base import Batches
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage, common_substitute
 from airflow_provider_megadiff.stores.shapes import Shape
+from airflow_provider_megadiff.values.paths import Step, Wildcard
 from airflow_provider_megadiff.values.schema import Schema
+from airflow_provider_megadiff.values.types import map_children
+
+_MAX_DECIMAL_DIGITS = 38
+
+
+def _substitute(data_type: pa.DataType) -> pa.DataType:
+    """Use text for the types that Spark refuses, or that either reader would round."""
+    data_type = common_substitute(data_type)
+    if pa.types.is_struct(data_type):
+        return pa.struct(zip(_distinct_names(data_type.names), (field.type for field in data_type), strict=True))
+    if pa.types.is_map(data_type):
+        key = _substitute_inside(Wildcard.KEY, data_type.key_type)
+        return pa.map_(key, data_type.item_type)
+    needs_text = (
+        data_type in (pa.uuid(), pa.null())
+        or pa.types.is_time(data_type)
+        or (pa.types.is_timestamp(data_type) and data_type.unit == "ns")
+        or (pa.types.is_decimal(data_type) and data_type.precision > _MAX_DECIMAL_DIGITS)
+    )
+    return pa.string() if needs_text else data_type
+
+
+def _substitute_inside(_: Step, data_type: pa.DataType) -> pa.DataType:
+    return map_children(_substitute(data_type), _substitute_inside)
+
+
+def _distinct_names(names: Sequence[str]) -> list[str]:
+    """Number the names that differ from an earlier one only in letter case, since Spark refuses such a file."""
+    given = {name.lower() for name in names}
+    distinct: dict[str, str] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate.lower() in distinct or (number > 1 and candidate.lower() in given):
+            number += 1
+            candidate = f"{name}_{number}"
+        distinct[candidate.lower()] = candidate
+    return list(distinct.values())
 
 
 class _Encoder(Encoder):
     def __init__(self, storage: Storage) -> None:
         super().__init__(storage)
-        self._stored = storage.stored_schema(common_substitute)
+        self._stored = storage.stored_schema(_substitute)
 
     @contextmanager
     def writing(self, file: BinaryIO) -> Iterator[Write]:
-        fields = [pa.field(c.name, c.type, c.nullable or c.type == pa.null()) for c in self._stored.columns]
-        schema = pa.schema(fields or [("_", pa.null())])  # without a column, Parquet would forget the number of rows
+        named = zip(_distinct_names(self._stored.names), self._stored.columns, self.storage.schema.columns, strict=True)
+        fields = [pa.field(name, stored.type, own.nullable or own.type == pa.null()) for name, stored, own in named]
+        schema = pa.schema(fields or [("_", pa.string())])  # without a column, Parquet would forget the number of rows
 
         def write(batch: pa.RecordBatch) -> None:
-            columns = self.storage.store(batch, self._stored).columns or [pa.nulls(batch.num_rows)]
+            columns = self.storage.store(batch, self._stored).columns or [pa.nulls(batch.num_rows, pa.string())]
             writer.write_batch(pa.record_batch(columns, schema=schema))
 
         with pq.ParquetWriter(file, schema) as writer:

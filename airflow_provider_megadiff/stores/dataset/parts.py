@@ -1,4 +1,4 @@
-"""Writing parts, which any worker may do, and any number of times: only the manifest makes a part count."""
+"""Writing staged parts, which any worker may do, any number of times: only the commit publishes a part."""
 
 import io
 import secrets
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.stores.base import Split, regrouped
-from airflow_provider_megadiff.stores.dataset.folder import Folder
+from airflow_provider_megadiff.stores.dataset.folder import Folder, staged_name
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.manifest import Part
 from airflow_provider_megadiff.values import arrays
@@ -23,9 +23,14 @@ PART_BYTES = 48 * 2**20
 """A part ends with the batch that takes it past this size. It is written, checked and read in one piece."""
 
 
+def written_at(part_name: str) -> float:
+    """Return when a part was written, in seconds since 1970."""
+    return int(part_name.removeprefix("part-")[:16], 16) / 1e9
+
+
 @dataclass(frozen=True)
 class PartWriter:
-    """Picklable."""
+    """Encodes batches as staged parts. Sent to workers."""
 
     folder: Folder
     schema: Schema
@@ -53,7 +58,7 @@ class PartWriter:
         data = file.getvalue()
         # The time comes first, so that tools which sort the names read one task's rows in order.
         name = f"part-{time.time_ns():016x}{secrets.token_hex(4)}{self.suffix}"
-        self.folder.put(name, data)
+        self.folder.put(staged_name(name), data)
         return Part(name, rows, len(data), zlib.crc32(data))
 
     def check(self, batch: pa.RecordBatch) -> None:

@@ -10,7 +10,7 @@ from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.errors import DataError, JobError, MegadiffError, TransientError
 from airflow_provider_megadiff.spec.files import DatasetSource
 from airflow_provider_megadiff.stores.base import Batches, Reading
-from airflow_provider_megadiff.stores.dataset.folder import Folder, folder_at
+from airflow_provider_megadiff.stores.dataset.folder import Folder, folder_at, is_part
 from airflow_provider_megadiff.stores.dataset.formats import part_format
 from airflow_provider_megadiff.stores.dataset.manifest import MANIFEST, PART_NAME, Manifest, Part
 from airflow_provider_megadiff.stores.dataset.storage import Storage
@@ -60,7 +60,7 @@ def is_dataset(place: FilePath) -> bool:
     """Parts without a manifest count too: a job that never finished left them, so they are no plain files to read."""
     if (place / MANIFEST).exists():
         return True
-    return place.exists() and any(PART_NAME.fullmatch(file.name) for file in place.list())
+    return place.exists() and any(is_part(file.name) for file in place.list())
 
 
 def open_source(source: DatasetSource, resolve: Resolver) -> AbstractContextManager[Reading]:

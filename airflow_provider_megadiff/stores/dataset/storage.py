@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.stores.layouts import Layout, items_of
-from airflow_provider_megadiff.stores.shapes import Shape
+from airflow_provider_megadiff.stores.shapes import Shape, layout_of
 from airflow_provider_megadiff.values import arrays, canonical
 from airflow_provider_megadiff.values.render import render
 from airflow_provider_megadiff.values.scalars import parse_scalars
@@ -44,8 +44,8 @@ class Storage:
     @classmethod
     def typed(cls, schema: Schema, shapes: Mapping[str, Shape]) -> "Storage":
         """With a layout for every document column."""
-        names = [column.name for column in schema.columns if column.kind is Kind.DOCUMENT]
-        return cls(schema, {name: shapes.get(name, Shape()).layout() for name in names})
+        columns = [column for column in schema.columns if column.kind is Kind.DOCUMENT]
+        return cls(schema, {column.name: layout_of(column, shapes.get(column.name, Shape())) for column in columns})
 
     def stored_schema(self, substitute: Substitute) -> Schema:
         def stored(data_type: pa.DataType, level: int = 0) -> pa.DataType:
@@ -89,8 +89,21 @@ def _convert(values: pa.Array, to: pa.DataType) -> pa.Array:
         texts = render(values)
         return texts if pa.types.is_nested(values.type) else canonical.content(texts)
     if values.type == pa.string():
-        return from_texts(values, to)[0] if pa.types.is_nested(to) else parse_scalars(values, to)
+        return _parse(values, to)
     return _nested(values, to) if pa.types.is_nested(to) else values.cast(to)
+
+
+def _parse(texts: pa.Array, to: pa.DataType) -> pa.Array:
+    """Restore values that a part holds as text. One that cannot be read is an error, never a null."""
+    if pa.types.is_nested(to):
+        values, misfits = from_texts(texts, to)
+        failed = bool(misfits.any())
+    else:
+        values = parse_scalars(texts, to)
+        failed = values.null_count > texts.null_count
+    if failed:
+        raise DataError(f"A part holds text that is no valid {to}. Name the part by its own path to read it as text.")
+    return values
 
 
 def _nested(values: pa.Array, to: pa.DataType) -> pa.Array:

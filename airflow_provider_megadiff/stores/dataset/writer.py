@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Self
@@ -12,15 +13,17 @@ from airflow_provider_megadiff.spec.files import EXTENSIONS, DatasetSource
 from airflow_provider_megadiff.spec.monitor import Monitor
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.source import Window
-from airflow_provider_megadiff.stores.dataset.folder import NEXT_MANIFEST, folder_at
+from airflow_provider_megadiff.stores.dataset.folder import NEXT_MANIFEST, STAGED_NAME, folder_at
 from airflow_provider_megadiff.stores.dataset.formats import part_format
 from airflow_provider_megadiff.stores.dataset.manifest import MANIFEST, PART_NAME, DamagedManifestError, Manifest, Part
-from airflow_provider_megadiff.stores.dataset.parts import PartWriter
+from airflow_provider_megadiff.stores.dataset.parts import PartWriter, written_at
 from airflow_provider_megadiff.stores.files import FilePath, locate
 from airflow_provider_megadiff.stores.shapes import Shape
 from airflow_provider_megadiff.values.schema import Schema
 
 _log = logging.getLogger(__name__)
+
+_LONGEST_WRITE_SECONDS = 24 * 3600
 
 
 class DatasetWriter:
@@ -38,7 +41,7 @@ class DatasetWriter:
         self._folder = folder_at(locate(sink.path, sink.conn_id, resolve), private=sink.private)
         self._base = self._folder.current()
         self._is_new = self._base is None and not self._folder.path.exists()
-        self._suffix = f"-{secrets.token_hex(8)}.{sink.type}"
+        self._id = secrets.token_hex(8)
         self._part_writer: PartWriter | None = None
         self._parts: list[Part] = []
         self._offered: bytes | None = None
@@ -50,7 +53,7 @@ class DatasetWriter:
     def __exit__(self, *_: object) -> None:
         with suppress(MegadiffError):  # the next commit removes what this leaves
             if not self._committed and not self._may_have_committed():
-                self._folder.remove(file for file in self._folder.parts() if file.name.endswith(self._suffix))
+                self._folder.remove(file for file in self._folder.parts() if self._id in file.name)
                 if self._is_new:
                     self._folder.remove_if_empty()
 
@@ -58,7 +61,7 @@ class DatasetWriter:
         """Settle the schema. If `needs_shapes` is then true, begin again with shapes that cover every row."""
         self.check_replaceable()
         encoder = part_format(self.sink.type).encoder(self.sink, schema, shapes or {}, self._resolve)
-        self._part_writer = PartWriter(self._folder, schema, encoder, self._suffix)
+        self._part_writer = PartWriter(self._folder, schema, encoder, f"-{self._id}.{self.sink.type}")
         return self._part_writer
 
     @property
@@ -74,22 +77,30 @@ class DatasetWriter:
         return sum(part.rows for part in self._parts)
 
     def commit(self, monitor: Monitor | None = None) -> None:
+        """Publish the added parts, replace the manifest, and remove all other parts."""
+        if not self.rows:
+            self.check_may_be_empty()
         parts = tuple(self._parts) or (self._begun.write_one([]),)
-        names = {part.name for part in parts}
-        # Whoever wrote these began before our commit, and so can never commit after it.
-        listed = self._folder.parts()
+        manifest = Manifest(self.sink.type, self._begun.encoder.storage, self.window, parts)
         if monitor:
             monitor.check()
         if self._base is None and not self._is_new:
             _warn_of_plain_files(self._folder.path)
-        manifest = Manifest(self.sink.type, self._begun.encoder.storage, self.window, parts)
-        if not (names <= {file.name for file in listed} and self._swap(manifest.dump())):
-            raise TransientError(
-                f"Another job changed {self._folder.path} while this one was writing it, so nothing was committed. "
-                "Run the job again, or give each job a path of its own."
-            )
+        names = {part.name for part in parts}
+        if self._folder.current() != self._base or not self._folder.publish(names):
+            raise self._conflict()
+        # Whoever wrote these began before our commit, and so can never commit after it.
+        listed = self._folder.parts()
+        if not names <= {file.name for file in listed} or not self._swap(manifest.dump()):
+            raise self._conflict()
         self._committed = True
-        self._sweep(file for file in listed if file.name not in names)
+        self._sweep([file for file in listed if file.name not in names])
+
+    def _conflict(self) -> TransientError:
+        return TransientError(
+            f"Another job changed {self._folder.path} while this one was writing it, so nothing was committed. "
+            "Run the job again, or give each job a path of its own."
+        )
 
     @property
     def _begun(self) -> PartWriter:
@@ -97,16 +108,34 @@ class DatasetWriter:
             raise RuntimeError("the writer has not begun")
         return self._part_writer
 
-    def check_replaceable(self) -> None:
-        """`begin` does this too. Call it earlier to spare a long read."""
+    def _load_base(self) -> Manifest | None:
+        """Return the manifest that this writer replaces. None if there is none, or a damaged one that may go."""
         if self._base is None:
-            return
+            return None
         try:
-            held = Manifest.load(self._base.data, str(self._folder.path / MANIFEST)).window
+            return Manifest.load(self._base.data, str(self._folder.path / MANIFEST))
         except DamagedManifestError:
             if self.replace:
-                return
+                return None
             raise
+
+    def check_may_be_empty(self) -> None:
+        """Refuse to replace rows by none, unless the sink allows it. A damaged manifest may stand for rows."""
+        if self._base is None or self.sink.allow_empty:
+            return
+        base = self._load_base()
+        if base is None or base.rows:
+            raise DataError(
+                f"The job has no rows to write, and would empty {self._folder.path}, which was left as it is. Check "
+                "the source. If no rows is right, set 'allow_empty: true' on the sink, or pass --allow-empty."
+            )
+
+    def check_replaceable(self) -> None:
+        """`begin` does this too. Call it earlier to spare a long read."""
+        base = self._load_base()
+        if base is None:
+            return
+        held = base.window
         if held != self.window and not self.replace:
             raise JobError(
                 f"{self._folder.path} holds {_describe(held)}, but this job writes {_describe(self.window)}. "
@@ -139,11 +168,20 @@ class DatasetWriter:
         """A request that got no answer may yet take effect."""
         return self._offered is not None and (not self._folder.path.is_local or self._is_current())
 
-    def _sweep(self, files: Iterable[FilePath]) -> None:
+    def _sweep(self, files: list[FilePath]) -> None:
+        """Remove the published parts first, since other tools count their rows until they are gone."""
+        staged = {file for file in files if STAGED_NAME.fullmatch(file.name)}
         try:
-            self._folder.remove(files)
+            self._folder.remove(file for file in files if file not in staged and not self._may_be_in_use(file.name))
+            self._folder.remove(staged)
         except MegadiffError as error:
             _log.warning("The dataset is committed, but old parts remain until the next commit. %s", error)
+
+    def _may_be_in_use(self, name: str) -> bool:
+        """Without an atomic swap, a writer that is publishing now may still replace our manifest with its own."""
+        if self._folder.has_atomic_swap or (self._base is not None and name.encode() in self._base.data):
+            return False
+        return time.time() - written_at(name) < _LONGEST_WRITE_SECONDS
 
 
 def _warn_of_plain_files(folder: FilePath) -> None:

@@ -15,7 +15,7 @@ from airflow_provider_megadiff.values import canonical, times
 from airflow_provider_megadiff.values.documents import nulls_as_absent
 from airflow_provider_megadiff.values.moments import Form
 from airflow_provider_megadiff.values.scalars import number_texts, parse_scalars
-from airflow_provider_megadiff.values.schema import Column
+from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column
 
 
 class Times(Enum):
@@ -45,6 +45,7 @@ class Way(Enum):
 
 
 _FORMS = {Way.DATE: Form.DATE, Way.TIME: Form.TIME, Way.LOCAL: Form.LOCAL, Way.INSTANT: Form.INSTANT}
+_DECIMAL_ARRAYS = ("_numeric", "_money")
 TIME_CLASSES = {
     Way.DATE: "java.time.LocalDate",
     Way.TIME: "java.time.LocalTime",
@@ -70,7 +71,10 @@ class JdbcColumn:
 
     @property
     def operand(self) -> Operand:
-        column = Column.document(self.name) if self.type is None else Column(self.name, self.type)
+        declared = UNBOUNDED_DECIMAL if self.way in (Way.NUMBER, Way.DECFLOAT) else None
+        if self.declared in _DECIMAL_ARRAYS:
+            declared = pa.list_(UNBOUNDED_DECIMAL)
+        column = Column.document(self.name, declared) if self.type is None else Column(self.name, self.type)
         return Operand(column, self.sql, self.family)
 
     @property

@@ -18,7 +18,7 @@ from airflow_provider_megadiff.stores.sql.names import quoted
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.documents import Members, nulls_as_absent
 from airflow_provider_megadiff.values.render import render
-from airflow_provider_megadiff.values.schema import Column
+from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column
 from airflow_provider_megadiff.values.tables import check_names
 
 _MAX_DIMENSIONS = 6
@@ -38,7 +38,8 @@ class PostgresColumn:
     @property
     def operand(self) -> Operand:
         if self.scalar.type is None or self.nests:
-            column = Column.document(self.name)
+            number = pa.list_(UNBOUNDED_DECIMAL) if self.is_array else UNBOUNDED_DECIMAL
+            column = Column.document(self.name, number if self.scalar == ANY_NUMBER else None)
         else:
             column = Column(self.name, pa.list_(self.scalar.type) if self.is_array else self.scalar.type)
         family = None if self.is_array else self.scalar.family

@@ -94,7 +94,8 @@ def ingest(
         _refuse_own_output(spec, run.resolve)
         # The writers come first: each pins the dataset that it replaces, which may be the source too.
         writer = writers.enter_context(DatasetWriter(spec.sink, run.resolve))
-        rejects = writers.enter_context(DatasetWriter(spec.quarantine, run.resolve)) if spec.quarantine else None
+        aside = spec.quarantine and spec.quarantine.changed(allow_empty=True)
+        rejects = writers.enter_context(DatasetWriter(aside, run.resolve)) if aside else None
         opened, surroundings = open_input(run, spec)
         for each in filter(None, (writer, rejects)):
             each.window = spec.source.window or opened.reading.window

@@ -40,7 +40,8 @@ class DatasetOperator(JobOperator[J]):
             if "sink" not in settings and "job" not in settings:
                 task = context["ti"]
                 place = work_place("datasets", task.dag_id, task.run_id, task.task_id, map_index(context))
-                settings["sink"] = {"type": "parquet", "private": True, "replace": True, **place._asdict()}
+                scratch = {"private": True, "replace": True, "allow_empty": True}  # it holds only this task's last try
+                settings["sink"] = {"type": "parquet", **scratch, **place._asdict()}
             sink, summary = self._write(settings, context)
         self.log.info("%s", _COUNTS.format_map(summary))
         if summary.get("skipped"):

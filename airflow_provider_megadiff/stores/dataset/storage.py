@@ -9,8 +9,8 @@ from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.stores.layouts import Layout, items_of
 from airflow_provider_megadiff.stores.shapes import Shape, layout_of
 from airflow_provider_megadiff.values import arrays, canonical
+from airflow_provider_megadiff.values.parse import parse_scalars
 from airflow_provider_megadiff.values.render import render
-from airflow_provider_megadiff.values.scalars import parse_scalars
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 from airflow_provider_megadiff.values.typed import from_texts

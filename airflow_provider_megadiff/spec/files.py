@@ -121,7 +121,7 @@ class ParquetSource(FileSource):
 
     type: Literal["parquet"] = "parquet"
     int96_unit: Literal["us", "ns"] = "us"
-    """How to hold the INT96 times that Spark and Hive write. A value that does not fit is refused."""
+    """The unit for the INT96 times that Spark and Hive write. A field that does not fit it gets the other."""
 
 
 class AvroSource(FileSource):

@@ -1,7 +1,7 @@
 """Which rows lie in a window. Stores may narrow their reading first, but this decides."""
 
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from decimal import ROUND_FLOOR, Context, Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +12,19 @@ from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.skipped import note_skipped
 from airflow_provider_megadiff.values import arrays, canonical, documents, times
 from airflow_provider_megadiff.values.arrays import Mask
-from airflow_provider_megadiff.values.moments import Form, Moment
+from airflow_provider_megadiff.values.documents import JsonType, json_types
+from airflow_provider_megadiff.values.moments import Form, Moment, parse_moment
+from airflow_provider_megadiff.values.parse import TextReader
+from airflow_provider_megadiff.values.parse.epochs import read_epoch
 from airflow_provider_megadiff.values.paths import Wildcard
 from airflow_provider_megadiff.values.render import column_texts
-from airflow_provider_megadiff.values.scalars import number_texts, parse_scalars
 from airflow_provider_megadiff.values.schema import Schema
-from airflow_provider_megadiff.values.spellings import read_moment
+from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_number
 
 _INSTANT = pa.timestamp("us", "UTC")
 _FAR = 2**62
+_HUGE = Decimal(10**30)
 
 
 def microseconds(moment: datetime) -> int:
@@ -40,23 +43,24 @@ def rows_within(window: Window, schema: Schema, batch: pa.RecordBatch) -> tuple[
         ticks = values.view(pa.int64())
     else:
         values = documents.nulls_as_absent(documents.pick(column_texts(column, values), path))
-        ticks = _instants(canonical.content(values), window)
+        ticks = _instants(values, window, TextReader(window.timezone))
     note_skipped("null_window_field", values.null_count)
     inside = pc.and_(pc.greater_equal(ticks, microseconds(window.start)), pc.less(ticks, microseconds(window.end)))
     return arrays.mask(inside), arrays.present(values) & ~arrays.present(ticks)
 
 
-def _instants(strings: pa.Array, window: Window) -> pa.Array:
-    """Microseconds, rounded down. Bounds are whole microseconds, so that moves no value across one."""
-    ticks = parse_scalars(strings, _INSTANT, window.timezone).view(pa.int64()) if window.unit is None else None
-    ticks = _epochs(strings, window.unit) if ticks is None else ticks
+def _instants(texts: pa.Array, window: Window, reader: TextReader) -> pa.Array:
+    """Read canonical text as microseconds, rounded down. Bounds are whole microseconds, so no value crosses one."""
+    if window.unit:
+        return _epochs(texts, window.unit, reader)
+    strings = canonical.content(texts)
+    ticks = reader.read(strings, NamedType.of(_INSTANT)).view(pa.int64())
     rest = arrays.present(strings) & ~arrays.present(ticks)
-    slow = arrays.each(strings.filter(rest), lambda text: _instant(text, window.timezone), pa.int64())
-    return arrays.put(ticks, rest, slow)
+    finer = reader.time_texts(strings.filter(rest), Form.INSTANT)
+    return arrays.put(ticks, rest, arrays.each(finer, lambda text: _ticks(parse_moment(text), reader.zone), pa.int64()))
 
 
-def _instant(text: str, zone: str) -> int | None:
-    moment = read_moment(text)
+def _ticks(moment: Moment | None, zone: str) -> int | None:
     if moment is None or moment.form is Form.TIME:
         return None
     # A local time that the clocks skip must still fall in exactly one window: that of the gap's far side.
@@ -66,19 +70,23 @@ def _instant(text: str, zone: str) -> int | None:
     return max(-_FAR, min(_FAR, instant.seconds * 10**6 + int(moment.fraction[:6].ljust(6, "0"))))
 
 
-def _epochs(strings: pa.Array, unit: str | None) -> pa.Array:
-    shift = 6 - times.UNIT_DIGITS[unit or "us"]
-    whole = arrays.matching(strings, rf"-?[1-9][0-9]{{0,{min(17 - shift, 18)}}}") & (shift >= 0)
-    counts = arrays.select(strings, whole).cast(pa.int64()).to_numpy() * np.int64(10 ** max(shift, 0))
+def _epochs(texts: pa.Array, unit: str, reader: TextReader) -> pa.Array:
+    numbers = arrays.update(
+        texts, json_types(texts) != JsonType.NUMBER, lambda strings: reader.number_texts(canonical.content(strings))
+    )
+    shift = 6 - times.UNIT_DIGITS[unit]
+    whole = arrays.matching(numbers, rf"-?[1-9][0-9]{{0,{min(17 - shift, 18)}}}") & (shift >= 0)
+    counts = arrays.select(numbers, whole).cast(pa.int64()).to_numpy() * np.int64(10 ** max(shift, 0))
 
     def exactly(number: str) -> int | None:
         value = Decimal(number)
         if value.is_nan():
             return None
-        numerator, denominator = max(Decimal(-(10**30)), min(value, Decimal(10**30))).as_integer_ratio()
-        return int(max(-_FAR, min(_FAR, numerator * 10 ** (shift + 3) // (denominator * 1000))))
+        # Counts that lie beyond every window, or within a tick of 1970, need not be exact.
+        clamped = max(-_HUGE, min(value, _HUGE)).quantize(Decimal("1e-9"), ROUND_FLOOR, Context(prec=50))
+        return _ticks(read_epoch(unit, f"{clamped:f}"), "UTC")
 
-    rest = arrays.each(number_texts(strings.filter(~whole)), exactly, pa.int64())
+    rest = arrays.each(numbers.filter(~whole), exactly, pa.int64())
     return arrays.put(arrays.spread(pa.array(counts), whole), ~whole, rest)
 
 

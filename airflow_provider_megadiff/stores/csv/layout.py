@@ -21,6 +21,10 @@ STAND_IN = "\x1f"
 """For a separator outside ASCII, which Arrow cannot take."""
 TOO_WIDE = f"this row has more cells than the limit of {MAX_COLUMNS:,} columns."
 
+_INDEX_NAME = "col0"
+"""For a first column that has values but no name, as pandas and R write their index."""
+_ROWS_TO_FIND_INDEX = 100
+
 _USUAL_SEPARATORS = ",;\t|"
 _SEPARATOR_BY_EXTENSION = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
 _EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?[\r\n]', re.IGNORECASE)
@@ -82,7 +86,9 @@ def read_layout(source: CsvSource, cursor: Cursor, extension: str) -> Layout | N
         dialect = spaced
     if not by_name:
         return _by_position(source, dialect, len(cells), cursor.place(line))
-    layout = _by_name(source, dialect, [_name(source, cell) for cell in cells], cursor.place(line))
+    names = [_name(source, cell) for cell in cells]
+    has_index = not names[0] and _has_index(source, dialect, cursor, names)
+    layout = _by_name(source, dialect, names, cursor.place(line), has_index=has_index)
     return replace(layout, below_title=line if title else None)
 
 
@@ -139,9 +145,22 @@ def _name(source: CsvSource, cell: bytes) -> str:
     return name if source.skip_spaces is False else name.strip()
 
 
-def _by_name(source: CsvSource, dialect: Dialect, header: Sequence[str], place: str) -> Layout:
+def _has_index(source: CsvSource, dialect: Dialect, cursor: Cursor, names: Sequence[str]) -> bool:
+    """Tell whether an unnamed first column holds row labels. A spreadsheet's empty margin does not."""
+    if not cursor.fill():
+        return any(names)
+    labels = [_name(source, dialect.cells(row)[0]) for row in _first_records(dialect, cursor, _ROWS_TO_FIND_INDEX)]
+    if sum(map(bool, names)) > 1:
+        return any(labels)
+    # A single name may be a title in the second cell, with the real header below it.
+    return bool(labels) and labels[0][:1].isdigit()
+
+
+def _by_name(source: CsvSource, dialect: Dialect, names: Sequence[str], place: str, *, has_index: bool) -> Layout:
+    header = [_INDEX_NAME, *names[1:]] if has_index else names
     if source.columns is None:
-        if "header" not in source.model_fields_set and _DATA.search("\n".join(header)):
+        given = names[1:] if has_index else names
+        if "header" not in source.model_fields_set and names != ["", "0"] and _DATA.search("\n".join(given)):
             # The row would be lost, and its values would be shown wherever names are.
             raise DataError(f"{place}: this looks like a row of data. Set 'header: false', or true for a header.")
         check_names([name for name in header if name], place)

@@ -8,6 +8,7 @@ from airflow_provider_megadiff.operators import CompactOperator, CompareOperator
 
 DAY = {"field": "updated_at", "start": "{{ data_interval_start }}", "end": "{{ data_interval_end }}"}
 EVENTS = {"type": "postgres", "conn_id": "warehouse", "table": "shipment_events", "window": DAY}
+UNCHECKED = "s3://lake/shipments/unchecked"
 DAYS = "s3://lake/shipments/daily"
 
 with DAG(
@@ -24,13 +25,19 @@ with DAG(
             {"type": "validate", "min_rows": 1, "required": ["shipment_id", "status"]},
             {"type": "tag", "primary_key": ["shipment_id"], "delta": ["updated_at"]},
         ],
+        sink={"type": "parquet", "path": UNCHECKED + "/{{ data_interval_start | ds }}", "conn_id": "aws"},
+    )
+    reconcile = CompareOperator(task_id="reconcile", left=EVENTS, right=load.output, keys=["shipment_id", "updated_at"])
+    publish = IngestOperator(
+        task_id="publish",
+        source=load.output,
         sink={"type": "parquet", "path": DAYS + "/{{ data_interval_start | ds }}", "conn_id": "aws"},
         outlets=[Asset("shipments_daily")],
     )
-    reconcile = CompareOperator(task_id="reconcile", left=EVENTS, right=load.output, keys=["shipment_id", "updated_at"])
-    reconcile >> CompactOperator(
+    compact = CompactOperator(
         task_id="compact",
         sources={"type": "dataset", "path": DAYS + "/*", "conn_id": "aws"},
         sink={"type": "parquet", "path": "s3://lake/shipments/latest", "conn_id": "aws", "replace": True},
         max_active_tis_per_dag=1,
     )
+    reconcile >> publish >> compact

@@ -69,6 +69,19 @@ def test_daily_load_in_any_order(warehouse):
     assert sorted((row["shipment_id"], row["status"]) for row in rows_at("s3://lake/shipments/latest")) == latest
 
 
+def test_daily_load_never_merges_a_day_that_failed_its_check(warehouse, monkeypatch):
+    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    dag, failed_day = examples()["daily_load"], today - timedelta(11)
+    with monkeypatch.context() as patch:
+        lost = {"type": "postgres", "conn_id": "warehouse", "query": "select * from shipment_events limit 1"}
+        patch.setattr(dag.get_task("reconcile"), "left", lost)
+        outcome = run_dag(dag, logical_date=failed_day + timedelta(1))
+    assert (outcome.states["load"], outcome.states["reconcile"]) == ("success", "failed")
+    assert run_dag(dag, logical_date=today - timedelta(1)).state == "success"
+    assert rows_at(f"s3://lake/shipments/unchecked/{failed_day.date()}")
+    assert failed_day.date() not in {row["updated_at"].date() for row in rows_at("s3://lake/shipments/latest")}
+
+
 def test_dynamodb_vs_postgres(warehouse):
     outcome = run_dag(examples()["dynamodb_vs_postgres"])
     found = {

@@ -7,17 +7,12 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.convert.base import BadValues, Context, Converter, Tally
 from airflow_provider_megadiff.convert.fields import field_name, field_texts, single_path
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.steps import TagStep
-from airflow_provider_megadiff.values import arrays, canonical, documents, times
-from airflow_provider_megadiff.values.moments import Form
+from airflow_provider_megadiff.values import deltas, documents
 from airflow_provider_megadiff.values.paths import Path, overlap
-from airflow_provider_megadiff.values.scalars import parse_scalars
 from airflow_provider_megadiff.values.schema import Kind, Schema
 from airflow_provider_megadiff.values.types import types_at
-
-_CURE = "Cast it to timestamp or long first, or tag another field."
-_NO_DELTA = f"is neither an ISO 8601 timestamp nor an epoch long, as a delta must be. {_CURE}"
 
 
 def tag(step: TagStep, schema: Schema, context: Context) -> Iterator[Converter]:
@@ -47,10 +42,11 @@ def _is_textual_delta(path: Path, schema: Schema) -> bool:
     """Whether only the rows can tell that the field is fit to be a delta."""
     column = schema[str(path[0])]
     found = pa.string() if column.kind is Kind.DOCUMENT else types_at(column.type, path[1:])[0]
-    whole = pa.types.is_integer(found) or (pa.types.is_decimal(found) and not found.scale)
-    if found != pa.string() and not whole and times.form_of(found) in (None, Form.TIME):
-        raise JobError(f"The delta field {field_name(path)!r} is a {found}, not a timestamp or an epoch long. {_CURE}")
-    return bool(found == pa.string())
+    if not deltas.may_hold_deltas(found):
+        raise JobError(
+            f"The delta field {field_name(path)!r} is a {found}, not a timestamp or an epoch long. {deltas.CURE}"
+        )
+    return len(path) > 1 or not deltas.is_ordered_type(found)
 
 
 @dataclass(frozen=True)
@@ -65,21 +61,17 @@ class _Tag(Converter):
             tally[f"found {path}"] += len(batch) - documents.pick(batch.column(path[0]), path[1:]).null_count
         for path in self.textual:
             texts = field_texts(self.schema, batch, path)
-            strings = canonical.content(texts)
-            whole = arrays.matching(strings, "-?[0-9]+")
-            counts = arrays.present(parse_scalars(arrays.keep(strings, whole), pa.int64()))
-            moments = arrays.present(times.respell(arrays.keep(strings, ~whole), Form.INSTANT, "UTC"))
-            moments &= arrays.matching(strings, "[+-]?[0-9]{4,}-.*")  # a time of day has no order across days
-            if (wrong := arrays.present(texts) & ~counts & ~moments).any():
-                raise BadValues(wrong, path, texts.filter(wrong), lambda _: _NO_DELTA)
-            tally[f"counts {path}"] += int(counts.sum())
-            tally[f"moments {path}"] += int(moments.sum())
+            found = deltas.read_deltas(texts)
+            if found.invalid.any():
+                raise BadValues(found.invalid, path, texts.filter(found.invalid), lambda _: deltas.NOT_A_DELTA)
+            tally[f"numbers {path}"] += int(found.numbers.sum())
+            tally[f"times {path}"] += int(found.times.sum())
         return batch
 
     def check(self, tally: Tally) -> None:
         for path in self.unproven:
             if tally["rows"] and not tally[f"found {path}"]:
-                raise JobError(f"No row has the field {field_name(path)!r}. Mend its spelling and letter case.")
+                raise JobError(f"No row has the field {field_name(path)!r}. Check its spelling and letter case.")
         for path in self.textual:
-            if tally[f"counts {path}"] and tally[f"moments {path}"]:
-                raise DataError(f"The delta field {field_name(path)!r} mixes timestamps and numbers. {_CURE}")
+            numbers, times = tally[f"numbers {path}"], tally[f"times {path}"]
+            deltas.check_unmixed(field_name(path), has_numbers=numbers > 0, has_times=times > 0)

@@ -1,0 +1,61 @@
+"""What a delta is: a time or a whole number that puts the versions of a row in order.
+
+The step `tag` and compaction both read deltas here, so that what one accepts the other can order.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.values import arrays, canonical
+from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values.scalars import parse_scalars
+
+CURE = "Cast it to timestamp or long first, or tag another field."
+NOT_A_DELTA = f"is neither a time, in nanoseconds at the finest, nor a whole number of 64 bits. {CURE}"
+
+
+@dataclass(frozen=True)
+class Deltas:
+    """Deltas that were read from text. A null is in none of the masks."""
+
+    order: list[pa.Array]
+    """Two arrays of integers to sort by: a whole number and 0, or microseconds and the nanoseconds after them."""
+    numbers: Mask
+    times: Mask
+    invalid: Mask
+
+
+def is_ordered_type(data_type: pa.DataType) -> bool:
+    """Tell whether every value of the type is a delta, which sorts as the integer that stores it."""
+    return bool(pa.types.is_integer(data_type) or pa.types.is_timestamp(data_type) or pa.types.is_date(data_type))
+
+
+def may_hold_deltas(data_type: pa.DataType) -> bool:
+    """Tell whether values of the type can be deltas."""
+    is_whole_decimal = pa.types.is_decimal(data_type) and not data_type.scale
+    return bool(is_ordered_type(data_type) or is_whole_decimal or data_type == pa.string())
+
+
+def read_deltas(texts: pa.Array) -> Deltas:
+    """Read deltas from canonical text. Times without an offset are in UTC."""
+    strings = canonical.content(texts)
+    whole = arrays.matching(strings, "-?[0-9]+")
+    numbers = parse_scalars(arrays.keep(strings, whole), pa.int64())
+    micros = parse_scalars(arrays.keep(strings, ~whole), pa.timestamp("us", "UTC")).view(pa.int64())
+    ticks = pc.coalesce(numbers, micros)
+    finer = ~arrays.present(ticks) & ~whole
+    nanos = arrays.spread(parse_scalars(strings.filter(finer), pa.timestamp("ns", "UTC")).view(pa.int64()), finer)
+    valid = arrays.present(ticks) | arrays.present(nanos)
+    carried, rest = np.divmod(nanos.fill_null(0).to_numpy(), 1000)
+    order = [pa.array(ticks.fill_null(0).to_numpy() + carried), pa.array(rest.astype(np.int16))]
+    return Deltas(order, valid & whole, valid & ~whole, arrays.present(texts) & ~valid)
+
+
+def check_unmixed(field: str, *, has_numbers: bool, has_times: bool) -> None:
+    """Refuse a delta that holds both numbers and times. A number has no unit, so the two have no order."""
+    if has_numbers and has_times:
+        raise DataError(f"The delta field {field!r} mixes timestamps and numbers, which have no order. {CURE}")

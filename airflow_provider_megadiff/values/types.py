@@ -88,10 +88,14 @@ def plain_type(data_type: pa.DataType) -> pa.DataType:
 
 
 def plain(array: pa.Array, to: pa.DataType | None = None) -> pa.Array:
-    """The same values in their plain type, or in one of the same shape with wider scalars."""
+    """The same values in their plain type, or in a wider one that `union_types` gave."""
     to = plain_type(array.type) if to is None else to
     if array.type == to:
         return array
+    if array.type == pa.null():
+        return pa.nulls(len(array), to)
+    if (array.type, to) == (pa.float32(), pa.float64()):  # through text, so that 0.1 stays 0.1
+        return array.cast(pa.string()).cast(to)
     if isinstance(array, pa.RunEndEncodedArray):
         return plain(pc.run_end_decode(array), to)
     if isinstance(array, pa.DictionaryArray):
@@ -105,7 +109,8 @@ def _rebuilt(array: pa.Array, to: pa.DataType) -> pa.Array:
     """Arrow's own cast mixes up the rows of list views, and corrupts lists of nulls."""
     nulls = array.is_null()
     if pa.types.is_struct(to):
-        fields = [plain(array.field(index), field.type) for index, field in enumerate(to)]
+        given = {field.name: array.field(index) for index, field in enumerate(array.type)}
+        fields = [plain(given.get(field.name, pa.nulls(len(array))), field.type) for field in to]
         return pa.StructArray.from_arrays(fields, type=to, mask=nulls)
     if pa.types.is_map(to):
         array = pa.ListArray.from_buffers(

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from airflow_provider_megadiff.api.coverage import describe_sources
+from airflow_provider_megadiff.api.previous import remove_previous_result, remove_result_if_invalid
 from airflow_provider_megadiff.api.result import Comparison
 from airflow_provider_megadiff.api.run import Input, Run, job_of, start
 from airflow_provider_megadiff.api.scan import scan
@@ -15,7 +16,7 @@ from airflow_provider_megadiff.diff.matching.findings import Brief
 from airflow_provider_megadiff.diff.matching.output import Output, table_schemas
 from airflow_provider_megadiff.diff.matching.tally import Tally
 from airflow_provider_megadiff.diff.summarise import summarise
-from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.access import Resolver, no_connections
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.errors import JobError, MegadiffError
 from airflow_provider_megadiff.spec.monitor import Monitor
@@ -46,9 +47,13 @@ def compare(
     :param keep_rows: without `out`, whether to keep the differing rows in a temporary folder for the result's tables
     :param settings: those of a `CompareJob`, such as `keys`, `rules` and `out`. They override the job's.
     """
-    spec = job_of(CompareJob, job, variables, {"left": left, "right": right, **settings})
+    settings = {"left": left, "right": right, **settings}
+    with remove_result_if_invalid(job, variables, settings, resolve):
+        spec = job_of(CompareJob, job, variables, settings)
+    if spec.out:
+        remove_previous_result(spec.out, spec.out_conn_id, resolve or no_connections)
     with ExitStack() as temporary, start(spec, resolve, monitor) as run:
-        out = _cleared(run, spec.out, spec.out_conn_id) if spec.out else None
+        out = _locate_shared(run, spec.out, spec.out_conn_id) if spec.out else None
         folder = out or (_temporary(run, spec, temporary) if keep_rows else None)
         summary, tally = (_count if spec.count_only else _compare)(run, spec, folder)
         if out is None:
@@ -66,13 +71,9 @@ def save_report(comparison: Comparison, folder: FilePath) -> None:
     (folder / "summary.json").write_bytes(f"{comparison.summary.model_dump_json(indent=2)}\n".encode())
 
 
-def _cleared(run: Run, out: str, conn_id: str | None) -> FilePath:
-    """An earlier verdict must not pass for that of a run that fails."""
+def _locate_shared(run: Run, out: str, conn_id: str | None) -> FilePath:
     run.engine.require_shared(out)
-    folder = locate(out, conn_id, run.resolve)
-    for name in ("summary.json", "report.html"):
-        (folder / name).remove()
-    return folder
+    return locate(out, conn_id, run.resolve)
 
 
 def _temporary(run: Run, job: CompareJob, cleanup: ExitStack) -> FilePath | None:

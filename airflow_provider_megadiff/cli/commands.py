@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option, Typer
 
 from airflow_provider_megadiff.cli import options
 from airflow_provider_megadiff.cli.outcome import DIFFERS, printing, reported
+from airflow_provider_megadiff.cli.previous import CompareCommand
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.report.progress import watch
 from airflow_provider_megadiff.report.visible import visible
@@ -43,7 +44,7 @@ def _shared(
     pass
 
 
-@app.command()
+@app.command(cls=CompareCommand)
 @reported()
 def compare(
     left: Annotated[str | None, Argument(metavar="LEFT", help=options.SOURCE_HELP)] = None,
@@ -79,19 +80,24 @@ def compare(
 ) -> None:
     """Compare two sources, and say where and why they differ."""
     from airflow_provider_megadiff.api.compare import compare
+    from airflow_provider_megadiff.api.previous import remove_result_if_invalid
     from airflow_provider_megadiff.api.run import job_of
     from airflow_provider_megadiff.spec.compare import CompareJob
 
-    if job is None and right is None:
-        raise JobError("Name two sources, or a job file with --job.")
-    spec = job_of(CompareJob, job, options.variables(var), {"left": left, "right": right})
+    sources, variables = {"left": left, "right": right}, dict[str, str]()
+    with remove_result_if_invalid(job, variables, sources | {"out": out}, resolve):
+        if job is None and right is None:
+            raise JobError("Name two sources, or a job file with --job.")
+        variables.update(options.variables(var))
+        spec = job_of(CompareJob, job, variables, sources)
+        rules = [*spec.rules, *map(options.rule, rule or ())]
     with watch() as monitor:
         comparison = compare(
             job=spec,
             keys=key,
             fields=options.field_names(fields),
             ignore=[*spec.ignore, *(ignore or ())],
-            rules=[*spec.rules, *map(options.rule, rule or ())],
+            rules=rules,
             keyring=None if keyring is None else {"path": keyring},
             timezone=timezone,
             count_only=count_only or None,

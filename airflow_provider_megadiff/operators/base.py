@@ -105,8 +105,11 @@ class JobOperator(BaseOperator, Generic[J]):
         return {name: rendered(value) for name in self._kept if (value := getattr(self, name)) is not None}
 
     def _job(self, kind: type[J], arguments: dict[str, Any], load: Callable[..., J] | None = None) -> J:
-        """Relative paths start at the DAG file's folder."""
-        return build_job(kind, arguments, os.path.dirname(dag.fileloc) if (dag := self.get_dag()) else "", load)
+        return build_job(kind, arguments, self._folder(), load)
+
+    def _folder(self) -> str:
+        """Give the DAG file's folder, at which relative paths start."""
+        return os.path.dirname(dag.fileloc) if (dag := self.get_dag()) else ""
 
     def _run(self, work: Callable[[Monitor], R]) -> R:
         """Work in a second thread. Signals reach only the first, and only while it is not inside a driver or engine."""

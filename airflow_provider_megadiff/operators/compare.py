@@ -72,14 +72,18 @@ class CompareOperator(JobOperator[CompareJob]):
         self._keep(fail_on_difference=fail_on_difference)
 
     def execute(self, context: Context) -> dict[str, Any]:
+        from airflow_provider_megadiff.api.previous import remove_previous_result, remove_result_if_invalid
         from airflow_provider_megadiff.report.terminal import summary_text
 
         with without_retry():
             settings = self._arguments()
-            fails = _Gate(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
-            job, task = self._job(CompareJob, settings), context["ti"]
+            in_file, variables, task = settings.get("job"), settings.get("variables"), context["ti"]
+            with remove_result_if_invalid(in_file, variables, settings, resolve, self._folder()):
+                fails = _Gate(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
+                job = self._job(CompareJob, settings)
             if job.out:
                 claim(context, Place(job.out, job.out_conn_id))
+                remove_previous_result(job.out, job.out_conn_id, resolve)  # the work folder may be what fails
             shown = report_place(task.dag_id, task.run_id, task.task_id, map_index(context), task.id)
             self._lineage = lineage = Lineage([job.left, job.right])
             lineage.summary = summary = self._run(lambda monitor: _compare(job, shown, monitor))

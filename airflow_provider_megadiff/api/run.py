@@ -3,7 +3,7 @@
 import errno
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from os import PathLike
 from typing import TypeVar, cast
@@ -19,8 +19,10 @@ from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import SparkEngine
 from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.sets import find_sets_and_lists, settle_sets
 from airflow_provider_megadiff.stores.skipped import merge_skipped
 from airflow_provider_megadiff.stores.view import Survey, View, survey
+from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Kind
 
 J = TypeVar("J", bound=Job)
@@ -35,6 +37,8 @@ class Input:
     rows: AccountedRows
     survey: Survey | None
     """What the documents hold, if the source has any."""
+    some_sets: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
+    """By column, the paths that hold a set in some rows and a list in others."""
 
     @property
     def skipped(self) -> Skips:
@@ -61,6 +65,8 @@ class Run:
 
     def complete(self, source: Source, reading: Reading, planned: Rows) -> Input:
         """Documents are read at once, and staged, since only the data can tell their fields and types."""
+        if reading.with_marks:
+            planned = self.engine.rows(list(map(reading.with_marks, reading.splits)))
         schema, rows = reading.schema, AccountedRows(planned)
         if not schema.discovered and all(column.kind is not Kind.DOCUMENT for column in schema.columns):
             view = View.of(source, schema, reading.label)
@@ -73,7 +79,13 @@ class Run:
         if (undeclared := view.undeclared_paths).paths:
             self.monitor.begin("Looking for protected fields")
             undeclared.check(rows.run(undeclared.follow), reading.label)
-        return Input(reading, view, rows, found)
+        if not reading.with_marks:
+            return Input(reading, view, rows, found)
+        some_sets: dict[str, tuple[Path, ...]] = {}
+        if found.sets:
+            self.monitor.begin("Telling sets from lists")
+            view, some_sets = settle_sets(view, set().union(*rows.run(partial(find_sets_and_lists, view))))
+        return Input(reading, replace(view, drops_marks=True), rows, found, some_sets)
 
 
 def job_of(kind: type[J], job: object, variables: Mapping[str, str] | None, settings: Mapping[str, object]) -> J:

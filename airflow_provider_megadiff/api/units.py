@@ -1,7 +1,9 @@
 """Opening an ingest job's source, with the columns that surround its rows: unit variables and envelope values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
 
 import pyarrow as pa
 
@@ -50,7 +52,14 @@ def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> 
     columns = (*first.schema.columns, *(Column(name, pa.string()) for name in variables))
     label = first.label if len(readings) == 1 else f"{first.label} and {len(readings) - 1} more"
     skipped = merge_skipped(reading.skipped for reading in readings)
-    return Reading(label, replace(first.schema, columns=columns), splits, window=first.window, skipped=skipped)
+    with_marks = first.with_marks and partial(_with_marks, first.with_marks)
+    schema = replace(first.schema, columns=columns)
+    return Reading(label, schema, splits, window=first.window, skipped=skipped, with_marks=with_marks)
+
+
+def _with_marks(mark: Callable[[Split], Split], split: Split) -> Split:
+    unit = cast(_UnitSplit, split)
+    return replace(unit, split=mark(unit.split))
 
 
 def _columns(reading: Reading) -> dict[str, Column]:

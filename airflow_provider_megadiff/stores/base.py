@@ -61,6 +61,8 @@ class Reading:
     """What the source is known to leave out before any row is read."""
     files: frozenset[str] = frozenset()
     """For files: where each really is, whichever path or link led to it."""
+    with_marks: Callable[[Split], Split] | None = None
+    """For documents that have bytes and sets: makes a split mark them, as `values.marks` describes."""
 
 
 class Gatherer:

@@ -15,6 +15,7 @@ from airflow_provider_megadiff.stores.protection import UndeclaredPaths, protect
 from airflow_provider_megadiff.stores.window import rows_within
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.documents import JsonType, json_types
+from airflow_provider_megadiff.values.marks import unmark
 from airflow_provider_megadiff.values.paths import Path, parse_path
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema, find_name
 from airflow_provider_megadiff.values.tables import batch_of, check_names
@@ -78,6 +79,8 @@ class View:
     stored_names: tuple[str, ...]
     source: Source
     """Only the settings that all sources have."""
+    drops_marks: bool = False
+    """Whether the splits mark their bytes and sets, and the job has no use for that."""
 
     @classmethod
     def of(cls, source: Source, stored: Schema, label: str, *, empty: bool = False) -> "View":
@@ -121,6 +124,8 @@ class View:
             column.name: given[name] if name in given else pa.nulls(stored.num_rows, column.type)
             for column, name in zip(self.schema.columns, self.stored_names, strict=True)
         }
+        if self.drops_marks:
+            columns |= {own.name: unmark(columns[own.name]) for own in self.schema.columns if own.kind is Kind.DOCUMENT}
         return batch_of(columns, stored.num_rows)
 
 

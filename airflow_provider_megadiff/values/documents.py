@@ -142,7 +142,8 @@ def split(containers: pa.Array, json_type: JsonType) -> Members:
     places, marks = places.take(own), marks.take(own)
     owners = np.cumsum((marks | 32) == OPENER, dtype=np.int32) - 1
     if json_type == JsonType.LIST:
-        starts = np.flatnonzero(np.diff(places) > 1)
+        # What follows a closer is no member, but may be the mark of a set.
+        starts = np.flatnonzero((np.diff(places) > 1) & ((marks[:-1] | 32) != CLOSER))
         values = arrays.slices(data, places.take(starts) + 1, places.take(starts + 1))
         return Members(len(containers), owners.take(starts), values)
     colons = np.flatnonzero(marks == COLON)

@@ -14,7 +14,7 @@ from airflow_provider_megadiff.spec.databases import DynamoDBExportSource
 from airflow_provider_megadiff.spec.errors import DataError, JobError
 from airflow_provider_megadiff.spec.limits import MAX_RECORD_BYTES
 from airflow_provider_megadiff.stores.base import BATCH_BYTES, Batches, Reading
-from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of
+from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
 from airflow_provider_megadiff.stores.files import FilePath, locate
 
 _SUMMARY, _FILES = "manifest-summary.json", "manifest-files.json"
@@ -41,6 +41,7 @@ class _DataFile:
     file: FilePath
     items: int
     fields: Sequence[str] | None
+    marked: bool = False
 
     def read(self) -> Batches:
         found, decoder = 0, msgspec.json.Decoder(_Line)
@@ -48,7 +49,7 @@ class _DataFile:
             try:
                 while block := lines.read(BATCH_BYTES // 2) + lines.readline(MAX_RECORD_BYTES):
                     items = msgspec.json.encode([line.item for line in decoder.decode_lines(block)])
-                    batch = read_items([items], self.fields, str(self.file))
+                    batch = read_items([items], self.fields, str(self.file), self.marked)
                     found += batch.num_rows
                     yield batch
             except (gzip.BadGzipFile, zlib.error, EOFError, msgspec.DecodeError, RecursionError):
@@ -82,4 +83,4 @@ def open_source(source: DynamoDBExportSource, resolve: Resolver) -> Iterator[Rea
             f"{folder}: its files hold {rows:,} items, but the summary says {summary.item_count:,}. {_COPY_AGAIN}"
         )
     files = [_DataFile(folder / "data" / name, items, source.fields) for name, items in counts.items()]
-    yield Reading(str(folder), schema_of(source.fields), files, rows)
+    yield Reading(str(folder), schema_of(source.fields), files, rows, with_marks=with_marks)

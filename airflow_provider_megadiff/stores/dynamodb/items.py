@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +13,9 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
-from airflow_provider_megadiff.stores.base import SET_PATHS
+from airflow_provider_megadiff.stores.base import SET_PATHS, Split
 from airflow_provider_megadiff.stores.json.columns import field_columns
-from airflow_provider_megadiff.values import arrays, canonical, exact
+from airflow_provider_megadiff.values import arrays, canonical, exact, marks
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.documents import JsonType, Members, json_types, split
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path
@@ -36,8 +38,13 @@ def schema_of(fields: Collection[str] | None) -> Schema:
     return Schema(tuple(map(Column.document, dict.fromkeys(fields or ()))), discovered=fields is None)
 
 
-def read_items(lists: Sequence[bytes], fields: Collection[str] | None, label: str) -> pa.RecordBatch:
-    """Well-formed JSON lists of items, as a column for each attribute that some item has."""
+def read_items(
+    lists: Sequence[bytes], fields: Collection[str] | None, label: str, marked: bool = False
+) -> pa.RecordBatch:
+    """Well-formed JSON lists of items, as a column for each attribute that some item has.
+
+    If `marked`, bytes and sets can be told from strings and lists, as `values.marks` describes.
+    """
     try:
         items = split(_only(canonical.compact(pa.array(lists, pa.string())), JsonType.LIST), JsonType.LIST).values
         attributes, sets = _members(_only(items, JsonType.MAP), JsonType.MAP, 0)
@@ -45,6 +52,8 @@ def read_items(lists: Sequence[bytes], fields: Collection[str] | None, label: st
         raise DataError(f'{label}: an item is not in DynamoDB JSON, which reads {{"id": {{"N": "1"}}}}.') from None
     except DataError as error:
         raise DataError(f"{label}: {error}.") from None
+    if not marked:
+        attributes = attributes.with_values(marks.unmark(attributes.values))
     batch = batch_of(dict(sorted(field_columns(attributes, fields, label).items())), len(items))
     paths: dict[object, set[str]] = {}
     for (name, *inner), _ in sets:
@@ -53,6 +62,11 @@ def read_items(lists: Sequence[bytes], fields: Collection[str] | None, label: st
         if found := paths.get(field.name):
             batch = batch.set_column(index, field.with_metadata({SET_PATHS: json.dumps(sorted(found))}), batch[index])
     return batch
+
+
+def with_marks(split: Any) -> Split:
+    """Make a split of a table or an export, which has the field `marked`, mark its bytes and sets."""
+    return cast(Split, replace(split, marked=True))
 
 
 def _only(texts: pa.Array, json_type: JsonType) -> pa.Array:
@@ -102,10 +116,16 @@ def _values(attributes: pa.Array, depth: int) -> tuple[pa.Array, _Sets]:
 
 def _of_type(tag: str, texts: pa.Array, depth: int) -> tuple[pa.Array, _Sets]:
     if tag in ("L", "M"):
-        members, sets = _members(texts, _HOLDS[tag], depth + 1)
-        return members.join(), sets
+        members, inner = _members(texts, _HOLDS[tag], depth + 1)
+        return members.join(), inner
     if _HOLDS[tag] is JsonType.LIST:
-        return arrays.each(texts, _number_set if tag == "NS" else _string_set), [((), np.arange(len(texts)))]
+        sets = arrays.each(texts, _number_set if tag == "NS" else _string_set)
+        if tag == "BS":
+            elements = split(sets, JsonType.LIST)
+            sets = elements.with_values(marks.mark_bytes(elements.values)).join()
+        return marks.mark_sets(sets), [((), np.arange(len(texts)))]
+    if tag == "B":
+        return marks.mark_bytes(canonical.canonicalise(texts)), []
     if tag == "N":
         return _numbers(canonical.content(texts)), []
     return pa.repeat("null", len(texts)) if tag == "NULL" else canonical.canonicalise(texts), []

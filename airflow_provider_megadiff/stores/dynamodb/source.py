@@ -13,7 +13,7 @@ from airflow_provider_megadiff.spec.databases import DynamoDBSource
 from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.stores.aws import OWN_CREDENTIALS
 from airflow_provider_megadiff.stores.base import BATCH_BYTES, Batches, Reading
-from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of
+from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
 from airflow_provider_megadiff.stores.dynamodb.pages import LANES, Request, pages
 from airflow_provider_megadiff.stores.dynamodb.requests import key_queries, scan_request
 from airflow_provider_megadiff.stores.dynamodb.service import DeniedError, Service
@@ -30,6 +30,7 @@ class _Requests:
     operation: str
     requests: Sequence[Request] = field(repr=False)
     part: str = ""
+    marked: bool = False
 
     def read(self) -> Batches:
         held: list[bytes] = []
@@ -38,10 +39,10 @@ class _Requests:
             held += (items for items in lists if items != b"[]")
             size += sum(map(len, lists))
             if held and size >= min(BATCH_BYTES // 4, (self.rate or math.inf) * 4096):
-                yield read_items(held, self.fields, self.service.label)
+                yield read_items(held, self.fields, self.service.label, self.marked)
                 held, size = [], 0
         if held:
-            yield read_items(held, self.fields, self.service.label)
+            yield read_items(held, self.fields, self.service.label, self.marked)
 
     def place(self, row: int) -> str:
         return f"{self.service.label}, {self.part}item {row + 1}"
@@ -66,7 +67,7 @@ def open_source(source: DynamoDBSource, resolve: Resolver) -> Iterator[Reading]:
         queries = key_queries(source, _key_types(table), keys)
         return splits if queries is None else [replace(whole, operation="query", requests=queries)]
 
-    yield Reading(label, schema_of(source.fields), splits, fetch=fetch)
+    yield Reading(label, schema_of(source.fields), splits, fetch=fetch, with_marks=with_marks)
 
 
 def _description(service: Service, source: DynamoDBSource) -> dict[str, Any]:

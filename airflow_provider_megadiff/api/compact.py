@@ -7,6 +7,7 @@ from functools import partial
 
 from airflow_provider_megadiff.api.ingest import IngestResult
 from airflow_provider_megadiff.api.run import Input, Run, job_of, start
+from airflow_provider_megadiff.api.sink import open_writer
 from airflow_provider_megadiff.convert.compact import candidates, latest_rows
 from airflow_provider_megadiff.convert.compact_schema import Increment, merged_schema, merged_window, oldest_first
 from airflow_provider_megadiff.convert.compact_versions import KEY, Versions, check_forms
@@ -20,7 +21,7 @@ from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.stores.base import Split
 from airflow_provider_megadiff.stores.dataset.manifest import MANIFEST, Manifest, Part as WrittenPart
 from airflow_provider_megadiff.stores.dataset.parts import PartWriter
-from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
+from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
 from airflow_provider_megadiff.stores.files import FilePath, list_files, locate
 from airflow_provider_megadiff.stores.scratch import Part
 from airflow_provider_megadiff.stores.shapes import Shape, merge_shapes, shapes_of
@@ -45,15 +46,13 @@ def compact(
     with start(spec, resolve, monitor) as run:
         sources = [each for source in spec.sources for each in _expanded(source, run.resolve)]
         sink = _with_format(spec.sink, sources[0], run.resolve)
-        run.engine.require_shared(sink.path)
-        # The writer comes first: if the sink is also a source, it must not commit over rows that were never read.
-        with DatasetWriter(sink, run.resolve) as writer:
-            writer.replace |= any(_place(source, run.resolve) == _place(sink, run.resolve) for source in sources)
-            opened = [run.open(source) for source in sources]
-            rows_read = _write(run, writer, opened)
-            writer.commit(run.monitor)
+        writer = open_writer(run, sink)
+        in_place = any(_place(source, run.resolve) == writer.path for source in sources)
+        opened = [run.open(source) for source in sources]
+        draft, rows_read = _write(run, writer, opened, in_place=in_place)
+        writer.commit(draft, run.monitor)
     skipped = merge_skipped(each.skipped for each in opened)
-    return IngestResult(rows_read, rows_rejected=0, rows_written=writer.rows, dataset=sink.dataset, skipped=skipped)
+    return IngestResult(rows_read, rows_rejected=0, rows_written=draft.rows, dataset=sink.dataset, skipped=skipped)
 
 
 def _expanded(source: Source, resolve: Resolver) -> list[Source]:
@@ -83,7 +82,7 @@ def _with_format(sink: Sink, first: Source, resolve: Resolver) -> Sink:
     return CompactJob.parse({"sources": first, "sink": sink.settings() | {"type": next(formats, "parquet")}}).sink
 
 
-def _write(run: Run, writer: DatasetWriter, opened: list[Input]) -> int:
+def _write(run: Run, writer: DatasetWriter, opened: list[Input], *, in_place: bool) -> tuple[Draft, int]:
     increments = [
         Increment(each.reading.label, each.view.schema, each.view.source.window or each.reading.window)
         for each in opened
@@ -91,19 +90,18 @@ def _write(run: Run, writer: DatasetWriter, opened: list[Input]) -> int:
     order = oldest_first(increments)
     schema = merged_schema([increments[position] for position in order])
     inputs = [(opened[position], Versions(schema, rank)) for rank, position in enumerate(order)]
-    writer.window = merged_window(increments)
-    parts = writer.begin(schema)
-    if writer.needs_shapes:
+    writer.set_window(merged_window(increments), extends_base=in_place)
+    parts = writer.prepare(schema)
+    if parts.needs_shapes:
         run.monitor.begin("Surveying documents")
         found = [each.rows.run(partial(_shapes, each.view, versions)) for each, versions in inputs]
-        parts = writer.begin(schema, merge_shapes(shapes for by_split in found for shapes in by_split))
+        parts = writer.prepare(schema, merge_shapes(shapes for by_split in found for shapes in by_split))
     run.monitor.begin("Compacting", sum(each.reading.rows or 0 for each, _ in inputs))
     work = [(each.rows, partial(candidates, each.view, versions)) for each, versions in inputs]
     by_input, written = run.engine.shuffle(work, [KEY], partial(_write_latest, parts))
     read = [result for by_split in by_input for result in by_split]
     check_forms({form for _, forms in read for form in forms})
-    writer.add(part for own in written for part in own)
-    return sum(rows for rows, _ in read)
+    return Draft(parts, [part for own in written for part in own]), sum(rows for rows, _ in read)
 
 
 def _shapes(view: View, versions: Versions, split: Split) -> dict[str, Shape]:

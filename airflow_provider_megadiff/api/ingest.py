@@ -1,7 +1,6 @@
 """Ingest: read a source, convert its rows in one pass, check them, and commit them as a dataset."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -11,28 +10,26 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.api.checks import check_run
 from airflow_provider_megadiff.api.ingest_job import ingest_job, load_ingest_job
+from airflow_provider_megadiff.api.quarantine import add_rejected, check_rows_are_whole, open_quarantine, write_rejected
 from airflow_provider_megadiff.api.run import Run, start
-from airflow_provider_megadiff.api.sink import write_rows
+from airflow_provider_megadiff.api.sink import open_writer, write_rows
 from airflow_provider_megadiff.api.units import open_input
 from airflow_provider_megadiff.convert import plan
 from airflow_provider_megadiff.convert.base import Context, Converter, Tally
-from airflow_provider_megadiff.convert.pipeline import REJECTED, ROWS, Counts, Pipeline, Stage, only
+from airflow_provider_megadiff.convert.pipeline import ROWS, Counts, Pipeline, Stage, only
 from airflow_provider_megadiff.engines.base import Rows
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.errors import JobError, ValidationFailedError
-from airflow_provider_megadiff.spec.files import CsvSource, DatasetSource
+from airflow_provider_megadiff.spec.files import DatasetSource, FileSource
 from airflow_provider_megadiff.spec.ingest import IngestJob
-from airflow_provider_megadiff.spec.job_files import JobFile
+from airflow_provider_megadiff.spec.job_files import JobFile, fill_in
 from airflow_provider_megadiff.spec.monitor import Monitor
-from airflow_provider_megadiff.spec.overlap import reads
-from airflow_provider_megadiff.spec.sinks import AvroSink
+from airflow_provider_megadiff.spec.overlap import lies_in_sink, reads_sink
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.stores.base import Split
 from airflow_provider_megadiff.stores.dataset.parts import PartWriter
-from airflow_provider_megadiff.stores.dataset.source import is_dataset
-from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
-from airflow_provider_megadiff.stores.files import locate
+from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
 from airflow_provider_megadiff.values.schema import Schema
 
 __all__ = ["IngestResult", "ingest", "load_ingest_job"]
@@ -90,16 +87,13 @@ def ingest(
         TransientError: A passing fault.
     """
     spec, clock = ingest_job(job, variables, settings), _instant(now)
-    with start(spec, resolve, monitor) as run, ExitStack() as writers:
-        _refuse_own_output(spec, run.resolve)
-        # The writers come first: each pins the dataset that it replaces, which may be the source too.
-        writer = writers.enter_context(DatasetWriter(spec.sink, run.resolve))
-        aside = spec.quarantine and spec.quarantine.changed(allow_empty=True)
-        rejects = writers.enter_context(DatasetWriter(aside, run.resolve)) if aside else None
+    with start(spec, resolve, monitor) as run:
+        writer = open_writer(run, spec.sink)
+        rejects = open_quarantine(run, spec.quarantine) if spec.quarantine else None
+        in_place = _check_overlap(spec, writer, rejects)
         opened, surroundings = open_input(run, spec)
         for each in filter(None, (writer, rejects)):
-            each.window = spec.source.window or opened.reading.window
-            each.check_replaceable()
+            each.set_window(spec.source.window or opened.reading.window)
 
         pipeline = plan.without_steps(spec.source, opened.view, surroundings)
         total = opened.survey.rows if opened.survey else opened.reading.rows
@@ -110,22 +104,36 @@ def ingest(
         pipeline = plan.protected(_with_sink_check(pipeline, writer), quarantine=rejects is not None)
 
         run.monitor.begin("Ingesting", total)
-        counts = _write(run, pipeline, opened.rows.merged() if pipeline.gathers else opened.rows, writer, rejects)
-        writer.commit(run.monitor)
+        rows = opened.rows.merged() if pipeline.gathers else opened.rows
+        draft, counts = _write(run, pipeline, rows, writer, rejects, in_place=in_place)
+        writer.commit(draft, run.monitor)
     quarantine = spec.quarantine.dataset if spec.quarantine else None
-    return IngestResult(
-        counts.read, counts.rejected, writer.rows, spec.sink.dataset, quarantine, skipped=opened.skipped
-    )
+    return IngestResult(counts.read, counts.rejected, draft.rows, spec.sink.dataset, quarantine, skipped=opened.skipped)
 
 
-def _refuse_own_output(job: IngestJob, resolve: Resolver) -> None:
-    """A dataset may replace itself. A new one among the source's files would hide them, or be read with them."""
-    if isinstance(job.source, CsvSource):
-        return  # in a folder, it passes over a dataset's files
-    for sink in filter(None, (job.sink, job.quarantine)):
-        place = locate(sink.path, sink.conn_id, resolve)
-        if reads(job.source, f"{sink.path}/part-0.{sink.type}") and not is_dataset(place):
-            raise JobError(f"{place} lies within the source, so the next run would read it. Write to a folder outside.")
+def _check_overlap(job: IngestJob, writer: DatasetWriter, rejects: DatasetWriter | None) -> bool:
+    """Refuse an output that the next run would read with the source's other files, or that would hide them.
+
+    Returns:
+        Whether the job works in place: its source is the very dataset that it replaces, which is allowed.
+    """
+    in_place = False
+    for source in _unit_sources(job):
+        for each in filter(None, (writer, rejects)):
+            if not reads_sink(source, each.sink):
+                continue
+            if each is rejects or each.base is None or not lies_in_sink(source, each.sink):
+                raise JobError(
+                    f"{each.path} lies within the source, so the next run would read it. Write to a folder outside."
+                )
+            in_place = True
+    return in_place
+
+
+def _unit_sources(job: IngestJob) -> list[Source]:
+    if not job.units or not isinstance(job.source, FileSource):
+        return [job.source]
+    return [job.source.changed(**fill_in({"path": job.source.path}, unit)) for unit in job.each_unit()]
 
 
 def _instant(now: datetime | str | None) -> datetime:
@@ -163,32 +171,51 @@ class _SinkCheck(Converter):
 
 
 def _with_sink_check(pipeline: Pipeline, writer: DatasetWriter) -> Pipeline:
-    """A given Avro schema can refuse rows. They are rejected like any other, while their places are still known."""
-    if not isinstance(writer.sink, AvroSink) or writer.sink.avro_schema is None:
+    """Reject the rows that the sink's schema refuses like any others, while their places are still known."""
+    parts = writer.prepare(pipeline.schema)
+    if not parts.encoder.can_refuse_rows:
         return pipeline
-    check = _SinkCheck(pipeline.schema, writer.begin(pipeline.schema))
+    check = _SinkCheck(pipeline.schema, parts)
     return replace(pipeline, stages=(*pipeline.stages, Stage("the sink", check)))
 
 
-def _write(run: Run, pipeline: Pipeline, rows: Rows, writer: DatasetWriter, rejects: DatasetWriter | None) -> Counts:
-    """Write the parts, check the run, and commit the quarantine."""
+def _write(
+    run: Run, pipeline: Pipeline, rows: Rows, writer: DatasetWriter, rejects: DatasetWriter | None, *, in_place: bool
+) -> tuple[Draft, Counts]:
+    """Stage the parts, check the run, and commit the quarantine."""
     if not pipeline.has_other_channels:
-        counts = Counts.total(write_rows(run, writer, pipeline.schema, rows, pipeline.run))
+        draft, found = write_rows(run, writer, pipeline.schema, (rows, pipeline.run))
+        counts = Counts.total(found)
         if failure := check_run(run, pipeline, counts, rows):
             raise failure
-        return counts
+        return draft, counts
     # Several outputs come of one pass, so they wait, encrypted, until each is written or checked.
     staged, found = rows.stage(pipeline.run)
-    counts, note = Counts.total(found), ""
-    # A fault of the job, such as a misspelt path to encrypt, must end it before the quarantine is written.
-    failure = check_run(run, pipeline, counts, staged)
-    if rejects and pipeline.quarantine:
+    counts = Counts.total(found)
+    note = f" The rejected rows are in {rejects.path}." if rejects and counts.rejected else ""
+
+    def commit_quarantine() -> None:
+        if rejects is None or pipeline.quarantine is None:
+            return
         run.monitor.begin("Writing the quarantine")
-        write_rows(run, rejects, pipeline.quarantine, staged, partial(only, REJECTED))
-        rejects.commit(run.monitor)  # even if a validation failed, since its rows tell why
-        note = f" The rejected rows are in {rejects.sink.path}." if counts.rejected else ""
-    if failure:
+        if in_place and writer.base:
+            rejected = add_rejected(
+                run, rejects, pipeline.quarantine, staged, [part.name for part in writer.base.parts]
+            )
+        else:
+            rejected = write_rejected(run, rejects, pipeline.quarantine, staged)
+        rejects.commit(rejected, run.monitor)
+
+    # A fault of the job, such as a misspelt path to encrypt, must end it before the quarantine is written.
+    if failure := check_run(run, pipeline, counts, staged):
+        commit_quarantine()  # its rows tell why
         raise ValidationFailedError(f"{failure}{note}")
+    if in_place and counts.rejected and pipeline.quarantine:
+        check_rows_are_whole(pipeline.source, pipeline.quarantine)
     run.monitor.begin("Writing parts")
-    write_rows(run, writer, pipeline.schema, staged, partial(only, ROWS))
-    return counts
+    draft, _ = write_rows(run, writer, pipeline.schema, (staged, partial(only, ROWS)))
+    if not counts.rejected:  # a source that is empty by mistake must not empty the quarantine either
+        writer.check_not_emptied(draft)
+    commit_quarantine()
+    writer.check_not_emptied(draft, note)
+    return draft, counts

@@ -8,31 +8,38 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.api.run import Run
 from airflow_provider_megadiff.engines.base import Rows, T, Work
+from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.stores.base import Split
 from airflow_provider_megadiff.stores.dataset.manifest import Part
 from airflow_provider_megadiff.stores.dataset.parts import PartWriter
-from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
+from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
 from airflow_provider_megadiff.stores.shapes import Shape, merge_shapes, shapes_of
 from airflow_provider_megadiff.values.schema import Schema
 
 
-def write_rows(run: Run, writer: DatasetWriter, schema: Schema, rows: Rows, work: Work[T]) -> list[T]:
-    """Write the batches that `work` yields, in `schema`, and give what it returns for each split.
+def open_writer(run: Run, sink: Sink) -> DatasetWriter:
+    """Begin the transaction on a sink, before any source is opened. It is aborted if the run ends without a commit."""
+    run.engine.require_shared(sink.path)
+    return run.cleanup.enter_context(DatasetWriter(sink, run.resolve))
 
-    Nothing is committed: the caller may check the results first, and then calls `writer.commit`.
+
+def write_rows(run: Run, writer: DatasetWriter, schema: Schema, *inputs: tuple[Rows, Work[T]]) -> tuple[Draft, list[T]]:
+    """Stage as parts the batches that each input's work yields, in `schema`. Nothing is committed.
+
+    Returns:
+        The draft to commit, and what the work returned for each split.
     """
-    run.engine.require_shared(writer.sink.path)
-    parts = writer.begin(schema)
-    if not writer.needs_shapes:
-        written = rows.run(partial(_write_work, parts, work))
-        writer.add(part for own, _ in written for part in own)
-        return [result for _, result in written]
+    parts = writer.prepare(schema)
+    if not parts.needs_shapes:
+        written = [each for rows, work in inputs for each in rows.run(partial(_write_work, parts, work))]
+        return Draft(parts, [part for own, _ in written for part in own]), [result for _, result in written]
     # The layout of documents depends on the last row as much as on the first, so the rows wait for it.
-    staged, found = rows.stage(partial(_note_shapes, schema, work))
-    parts = writer.begin(schema, merge_shapes(shapes for shapes, _ in found))
+    staged = [rows.stage(partial(_note_shapes, schema, work)) for rows, work in inputs]
+    found = [each for _, by_split in staged for each in by_split]
+    parts = writer.prepare(schema, merge_shapes(shapes for shapes, _ in found))
     run.monitor.begin("Writing parts")
-    writer.add(part for own in staged.run(partial(_write_split, parts)) for part in own)
-    return [result for _, result in found]
+    by_split = [own for rows, _ in staged for own in rows.run(partial(_write_split, parts))]
+    return Draft(parts, [part for own in by_split for part in own]), [result for _, result in found]
 
 
 def _keeping_result(

@@ -201,7 +201,7 @@ def test_a_value_that_the_schema_cannot_hold_is_refused(tmp_path, avro_type, goo
         write(sink, batch, schema=DOCUMENT)
     assert "secret" not in str(raised.value)
     with pytest.raises(BadRows) as refused:
-        DatasetWriter(sink, no_connections).begin(DOCUMENT).check(pa.record_batch(batch))
+        DatasetWriter(sink, no_connections).prepare(DOCUMENT).check(pa.record_batch(batch))
     assert refused.value.rows.tolist() == [False, True, False]
     assert not list(tmp_path.iterdir())
 

@@ -31,8 +31,8 @@ class Place:
     def names(self):
         return [file.name for file in self.folder.list()]
 
-    def writer(self, window=None, **settings):
-        return DatasetWriter(self.sink(**settings), self.resolve, window)
+    def writer(self, **settings):
+        return DatasetWriter(self.sink(**settings), self.resolve)
 
     def write(self, *ids, window=None, **settings):
         """A part for each id."""

@@ -19,7 +19,7 @@ from airflow_provider_megadiff.spec.monitor import Monitor
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.catalog import open_source
 from airflow_provider_megadiff.stores.dataset import folder
-from airflow_provider_megadiff.stores.dataset.writer import remove_dataset
+from airflow_provider_megadiff.stores.dataset.writer import Draft, remove_dataset
 from airflow_provider_megadiff.values.schema import Column, Schema
 from tests.support.datasets import table_of, write_parts
 from tests.support.docs import ROOT
@@ -69,22 +69,22 @@ def test_of_two_writers_the_later_loses(place, existed, early):
         place.write(0)
     with place.writer() as loser:
         if early:
-            write_parts(loser, {"id": [1]})
+            draft = write_parts(loser, {"id": [1]})
         place.write(2)
         if not early:
-            write_parts(loser, {"id": [1]})
+            draft = write_parts(loser, {"id": [1]})
         with pytest.raises(TransientError, match="Another job changed"):
-            loser.commit()
+            loser.commit(draft)
     assert (place.ids(), len(place.names())) == ([2], 2)
 
 
 def test_of_writers_that_commit_at_the_same_moment_one_wins(local):
     def race(number):
         with local.writer() as writer:
-            write_parts(writer, {"id": [number]})
+            draft = write_parts(writer, {"id": [number]})
             together.wait()
             try:
-                writer.commit()
+                writer.commit(draft)
             except TransientError:
                 return []
         return [number]
@@ -111,9 +111,9 @@ def test_a_winner_spares_the_parts_of_the_next_writer(place, monkeypatch):
 def test_a_reader_during_a_commit(place):
     place.write(1, 2)
     with place.writer() as writer, open_source(place.sink().dataset, place.resolve) as reading:
-        write_parts(writer, {"id": [3]})
+        draft = write_parts(writer, {"id": [3]})
         assert place.ids() == table_of(reading)["id"].to_pylist() == [1, 2]
-        writer.commit()
+        writer.commit(draft)
         with pytest.raises(TransientError, match="was replaced while it was being read"):
             table_of(reading)
     assert place.ids() == [3]
@@ -191,26 +191,25 @@ def test_a_failed_task_or_check_leaves_nothing(place):
     with pytest.raises(DataError, match="bad row"), place.writer() as writer:
         write_parts(writer, {"id": [1]}, {"id": [2]}, {"id": [3]}, work=fail_at_two)
     with place.writer() as writer:
-        assert write_parts(writer, {"id": [1]}, {"id": [2]}) == ["copied", "copied"]
+        assert write_parts(writer, {"id": [1]}, {"id": [2]}).rows == 2
     assert not place.folder.exists()
 
 
 def test_a_cancelled_run_commits_nothing(local):
     local.write(1)
     with local.writer() as writer:
-        write_parts(writer, {"id": [2]}, monitor=(monitor := Monitor()))
+        draft = write_parts(writer, {"id": [2]}, monitor=(monitor := Monitor()))
         monitor.cancel()
         with pytest.raises(CancelledError):
-            writer.commit(monitor)
+            writer.commit(draft, monitor)
     assert (local.ids(), len(local.names())) == ([1], 2)
 
 
 def test_the_parts_of_a_task_that_ran_twice_count_once(local):
     with local.writer() as writer:
-        parts = writer.begin(Schema((Column("id", pa.int64()),)))
+        parts = writer.prepare(Schema((Column("id", pa.int64()),)))
         attempts = [parts.write([pa.record_batch({"id": [1]})]) for _ in range(2)]
-        writer.add(attempts[1])
-        writer.commit()
+        writer.commit(Draft(parts, attempts[1]))
     assert (local.ids(), len(local.names())) == ([1], 2)
 
 
@@ -245,9 +244,9 @@ def test_a_file_system_without_conditional_writes(local, tmp_path):
     memory.write(1)
     with memory.writer() as loser:
         memory.write(2)
-        write_parts(loser, {"id": [3]})
+        draft = write_parts(loser, {"id": [3]})
         with pytest.raises(TransientError):
-            loser.commit()
+            loser.commit(draft)
     assert (memory.ids(), len(memory.names())) == ([2], 2)
     remove_dataset(memory.sink().dataset, memory.resolve)
 

@@ -37,9 +37,9 @@ def test_staged_parts_are_hidden(place):
 
 def test_a_task_that_outlives_the_commit_adds_no_rows(local):
     with local.writer(kind=ParquetSink) as writer:
-        straggler = writer.begin(Schema((Column("id", pa.int64()),)))
-        write_parts(writer, {"id": [1]})
-        writer.commit()
+        straggler = writer.prepare(Schema((Column("id", pa.int64()),)))
+        draft = write_parts(writer, {"id": [1]})
+        writer.commit(draft)
     straggler.write([pa.record_batch({"id": [1]})])
     assert by_duckdb(f"{local.path}/**/*.parquet")["id"].to_pylist() == [1]
     local.write(2)

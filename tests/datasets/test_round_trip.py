@@ -15,7 +15,7 @@ from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.sinks import AvroSink, JsonlSink, ParquetSink
 from airflow_provider_megadiff.stores.catalog import open_source
 from airflow_provider_megadiff.stores.dataset import parts
-from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
+from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
 from airflow_provider_megadiff.values import canonical, documents
 from airflow_provider_megadiff.values.paths import Wildcard
 from airflow_provider_megadiff.values.schema import Column, Encryption, Kind, Schema
@@ -102,9 +102,8 @@ def test_large_splits_become_several_parts_in_order(kind, tmp_path, monkeypatch)
     monkeypatch.setattr(parts, "PART_BYTES", 1000)
     batch = pa.record_batch({"id": pa.array(range(210_000))})
     with DatasetWriter(kind(path=tmp_path), no_connections) as writer:
-        elsewhere = pickle.loads(pickle.dumps(writer.begin(schema_of(batch.schema, "input"))))
-        writer.add(elsewhere.write(pa.table(batch).to_batches(70_000)))
-        writer.commit()
+        elsewhere = pickle.loads(pickle.dumps(writer.prepare(schema_of(batch.schema, "input"))))
+        writer.commit(Draft(elsewhere, elsewhere.write(pa.table(batch).to_batches(70_000))))
     with open_source(writer.sink.dataset, no_connections) as reading:
         assert table_of(pickle.loads(pickle.dumps(reading))) == pa.table(batch)
     listed = json.loads((tmp_path / "_manifest.json").read_text())["parts"]

@@ -56,10 +56,10 @@ def test_a_store_that_refuses_quoted_etags(s3):
     with behind_proxy(s3, lambda headers: 412 if '"' in headers.get("If-Match", "") else None) as ceph:
         ceph.write(1)
         with ceph.writer() as loser:
-            write_parts(loser, {"id": [3]})
+            draft = write_parts(loser, {"id": [3]})
             ceph.write(2)
             with pytest.raises(TransientError, match="Another job changed"):
-                loser.commit()
+                loser.commit(draft)
     assert (s3.ids(), len(s3.names())) == ([2], 2)
 
 

@@ -34,17 +34,19 @@ def copy(split):
 
 
 def write_parts(writer, *batches, schema=None, work=copy, monitor=None):
-    """Each batch is a split. A dict of lists may stand for a batch."""
+    """Each batch is a split. A dict of lists may stand for a batch. Gives the draft."""
     batches = [pa.record_batch(batch) if isinstance(batch, dict) else batch for batch in batches]
     schema = schema or schema_of(batches[0].schema, "input")
     with start(Job(), None, monitor) as run:
-        return write_rows(run, writer, schema, run.engine.rows(list(map(Given, batches))), work)
+        draft, results = write_rows(run, writer, schema, (run.engine.rows(list(map(Given, batches))), work))
+    assert results == ["copied"] * len(batches)
+    return draft
 
 
 def write(sink, *batches, schema=None, window=None, resolve=no_connections):
-    with DatasetWriter(sink, resolve, window) as writer:
-        write_parts(writer, *batches, schema=schema)
-        writer.commit()
+    with DatasetWriter(sink, resolve) as writer:
+        writer.set_window(window)
+        writer.commit(write_parts(writer, *batches, schema=schema))
     return sink.dataset
 
 

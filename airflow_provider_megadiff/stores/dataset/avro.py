@@ -100,6 +100,8 @@ class _Inferred(_Encoder):
 
 
 class _Given(_Encoder):
+    can_refuse_rows = True
+
     def __init__(self, schema: Schema, avro_schema: Json, sink: AvroSink) -> None:
         self._schema = schema
         stored, self._positions = conformed(schema, parse_schema(avro_schema))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
-from typing import BinaryIO, Protocol, cast
+from typing import BinaryIO, ClassVar, Protocol, cast
 
 import pyarrow as pa
 
@@ -25,6 +25,9 @@ class Encoder(ABC):
 
     storage: Storage
     """What the manifest must say, for the parts to be read."""
+
+    can_refuse_rows: ClassVar[bool] = False
+    """Whether `check` does anything."""
 
     def check(self, batch: pa.RecordBatch) -> None:
         """Raise `BadRows` for rows that do not fit a schema which the sink was given."""

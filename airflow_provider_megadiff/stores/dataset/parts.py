@@ -38,6 +38,11 @@ class PartWriter:
     suffix: str
     """How the names of this writer's parts end."""
 
+    @property
+    def needs_shapes(self) -> bool:
+        """Whether it stores documents as typed values, and so must be prepared with shapes that cover every row."""
+        return bool(self.encoder.storage.layouts)
+
     def write(self, batches: Iterable[pa.RecordBatch], origin: Split | None = None) -> list[Part]:
         """Write as many parts as the rows need: none, if there is no row. `origin` is named in messages."""
         pending = regrouped(batch for batch in batches if batch.num_rows)

@@ -3,8 +3,9 @@
 import logging
 import secrets
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Self
 
 from airflow_provider_megadiff.spec.access import Resolver
@@ -26,24 +27,38 @@ _log = logging.getLogger(__name__)
 _LONGEST_WRITE_SECONDS = 24 * 3600
 
 
-class DatasetWriter:
-    """A context in which to `begin`, `add` parts and `commit`. Leaving it without a commit removes the parts.
+@dataclass(frozen=True)
+class Draft:
+    """Staged parts that are to become a dataset. A part that is in no draft, as a retried task's, is removed."""
 
-    The commit succeeds only if the dataset is still as it was when the writer was made. So a job whose output is
-    also its input must make the writer first, and may set `window` and `replace` afterwards.
+    written_by: PartWriter
+    parts: Sequence[Part]
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+
+class DatasetWriter:
+    """A transaction: `prepare` a writer of parts, and `commit` them. Leaving it without a commit removes them.
+
+    The commit succeeds only if the dataset is still as it was when the transaction began. So a job whose output may
+    also be its input must begin the transaction first.
+
+    Attributes:
+        base: The manifest that the commit replaces. None if there is none, or a damaged one that may be replaced.
     """
 
-    def __init__(self, sink: Sink, resolve: Resolver, window: Window | None = None) -> None:
+    def __init__(self, sink: Sink, resolve: Resolver) -> None:
         self.sink = sink
-        self.window = window
-        self.replace = sink.replace
+        self.path = locate(sink.path, sink.conn_id, resolve)
         self._resolve = resolve
-        self._folder = folder_at(locate(sink.path, sink.conn_id, resolve), private=sink.private)
-        self._base = self._folder.current()
-        self._is_new = self._base is None and not self._folder.path.exists()
+        self._folder = folder_at(self.path, private=sink.private)
+        self._version = self._folder.current()
+        self.base = self._load_base()
+        self._is_new = self._version is None and not self.path.exists()
         self._id = secrets.token_hex(8)
-        self._part_writer: PartWriter | None = None
-        self._parts: list[Part] = []
+        self._window: Window | None = None
         self._offered: bytes | None = None
         self._committed = False
 
@@ -57,37 +72,40 @@ class DatasetWriter:
                 if self._is_new:
                     self._folder.remove_if_empty()
 
-    def begin(self, schema: Schema, shapes: Mapping[str, Shape] | None = None) -> PartWriter:
-        """Settle the schema. If `needs_shapes` is then true, begin again with shapes that cover every row."""
-        self.check_replaceable()
+    def set_window(self, window: Window | None, *, extends_base: bool = False) -> None:
+        """Say which window the rows cover, and refuse to replace another, unless the rows include those of `base`."""
+        if self.base is not None and self.base.window != window and not (self.sink.replace or extends_base):
+            raise JobError(
+                f"{self.path} holds {_describe(self.base.window)}, but this job writes {_describe(window)}. "
+                "Put the window in the sink's path, or set 'replace: true' on the sink."
+            )
+        self._window = window
+
+    def prepare(self, schema: Schema, shapes: Mapping[str, Shape] | None = None) -> PartWriter:
+        """Make a writer of staged parts, which tasks on any machine may use."""
         encoder = part_format(self.sink.type).encoder(self.sink, schema, shapes or {}, self._resolve)
-        self._part_writer = PartWriter(self._folder, schema, encoder, f"-{self._id}.{self.sink.type}")
-        return self._part_writer
+        return PartWriter(self._folder, schema, encoder, f"-{self._id}.{self.sink.type}")
 
-    @property
-    def needs_shapes(self) -> bool:
-        return bool(self._begun.encoder.storage.layouts)
+    def check_not_emptied(self, draft: Draft, note: str = "") -> None:
+        """Refuse to replace rows by none, unless the sink allows it. A damaged manifest may stand for rows."""
+        had_rows = self._version is not None and (self.base is None or self.base.rows > 0)
+        if had_rows and not draft.rows and not self.sink.allow_empty:
+            raise DataError(
+                f"The job has no rows to write, and would empty {self.path}, which was left as it is. Check the "
+                f"source. If no rows is right, set 'allow_empty: true' on the sink, or pass --allow-empty.{note}"
+            )
 
-    def add(self, parts: Iterable[Part]) -> None:
-        """Make these parts the next of the dataset. A part that is never added, as by a retried task, is removed."""
-        self._parts.extend(parts)
-
-    @property
-    def rows(self) -> int:
-        return sum(part.rows for part in self._parts)
-
-    def commit(self, monitor: Monitor | None = None) -> None:
-        """Publish the added parts, replace the manifest, and remove all other parts."""
-        if not self.rows:
-            self.check_may_be_empty()
-        parts = tuple(self._parts) or (self._begun.write_one([]),)
-        manifest = Manifest(self.sink.type, self._begun.encoder.storage, self.window, parts)
+    def commit(self, draft: Draft, monitor: Monitor | None = None) -> None:
+        """Publish the draft's parts, replace the manifest, and remove all other parts."""
+        self.check_not_emptied(draft)
+        parts = tuple(draft.parts) or (draft.written_by.write_one([]),)
+        manifest = Manifest(self.sink.type, draft.written_by.encoder.storage, self._window, parts)
         if monitor:
             monitor.check()
-        if self._base is None and not self._is_new:
-            _warn_of_plain_files(self._folder.path)
+        if self._version is None and not self._is_new:
+            _warn_of_plain_files(self.path)
         names = {part.name for part in parts}
-        if self._folder.current() != self._base or not self._folder.publish(names):
+        if self._folder.current() != self._version or not self._folder.publish(names):
             raise self._conflict()
         # Whoever wrote these began before our commit, and so can never commit after it.
         listed = self._folder.parts()
@@ -98,55 +116,25 @@ class DatasetWriter:
 
     def _conflict(self) -> TransientError:
         return TransientError(
-            f"Another job changed {self._folder.path} while this one was writing it, so nothing was committed. "
+            f"Another job changed {self.path} while this one was writing it, so nothing was committed. "
             "Run the job again, or give each job a path of its own."
         )
 
-    @property
-    def _begun(self) -> PartWriter:
-        if self._part_writer is None:
-            raise RuntimeError("the writer has not begun")
-        return self._part_writer
-
     def _load_base(self) -> Manifest | None:
-        """Return the manifest that this writer replaces. None if there is none, or a damaged one that may go."""
-        if self._base is None:
+        if self._version is None:
             return None
         try:
-            return Manifest.load(self._base.data, str(self._folder.path / MANIFEST))
+            return Manifest.load(self._version.data, str(self.path / MANIFEST))
         except DamagedManifestError:
-            if self.replace:
+            if self.sink.replace:
                 return None
             raise
-
-    def check_may_be_empty(self) -> None:
-        """Refuse to replace rows by none, unless the sink allows it. A damaged manifest may stand for rows."""
-        if self._base is None or self.sink.allow_empty:
-            return
-        base = self._load_base()
-        if base is None or base.rows:
-            raise DataError(
-                f"The job has no rows to write, and would empty {self._folder.path}, which was left as it is. Check "
-                "the source. If no rows is right, set 'allow_empty: true' on the sink, or pass --allow-empty."
-            )
-
-    def check_replaceable(self) -> None:
-        """`begin` does this too. Call it earlier to spare a long read."""
-        base = self._load_base()
-        if base is None:
-            return
-        held = base.window
-        if held != self.window and not self.replace:
-            raise JobError(
-                f"{self._folder.path} holds {_describe(held)}, but this job writes {_describe(self.window)}. "
-                "Put the window in the sink's path, or set 'replace: true' on the sink."
-            )
 
     def _swap(self, manifest: bytes) -> bool:
         """The store may have taken the manifest although its answer was lost, and then refuses the client's retry."""
         self._offered = manifest
         try:
-            if self._folder.swap(self._base, manifest) or self._is_current():
+            if self._folder.swap(self._version, manifest) or self._is_current():
                 return True
         except TransientError:
             if self._is_current():
@@ -166,7 +154,7 @@ class DatasetWriter:
 
     def _may_have_committed(self) -> bool:
         """A request that got no answer may yet take effect."""
-        return self._offered is not None and (not self._folder.path.is_local or self._is_current())
+        return self._offered is not None and (not self.path.is_local or self._is_current())
 
     def _sweep(self, files: list[FilePath]) -> None:
         """Remove the published parts first, since other tools count their rows until they are gone."""
@@ -179,7 +167,7 @@ class DatasetWriter:
 
     def _may_be_in_use(self, name: str) -> bool:
         """Without an atomic swap, a writer that is publishing now may still replace our manifest with its own."""
-        if self._folder.has_atomic_swap or (self._base is not None and name.encode() in self._base.data):
+        if self._folder.has_atomic_swap or (self._version is not None and name.encode() in self._version.data):
             return False
         return time.time() - written_at(name) < _LONGEST_WRITE_SECONDS
 

@@ -9,6 +9,8 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # A second environment, with the oldest version of each dependency that pyproject.toml allows.
 FLOORS ?= .venv/floors
 FLOORS_PYTEST = PATH="$(abspath $(FLOORS))/bin:$$PATH" $(FLOORS)/bin/pytest -n 2 --dist loadgroup
+# What the oldest Airflow allows, but does not run with.
+FLOORS_CAPS := fastapi<0.137
 # The tests that `make test` repeats there. They use every dependency, and should take about a minute.
 FLOORS_QUICK := tests/values tests/spark/test_frame_types.py
 
@@ -47,7 +49,7 @@ servers: .venv/.dev
 pins: $(BIN)/uv
 	$(LOCK) --extra dev --output-file constraints.txt
 	$(LOCK) --resolution lowest-direct --no-deps --extra jdbc --extra s3 --extra spark --upgrade --output-file .venv/floors.txt
-	$(LOCK) --extra dev --constraints .venv/floors.txt --output-file constraints-floors.txt
+	echo '$(FLOORS_CAPS)' | $(LOCK) --extra dev --constraints - --constraints .venv/floors.txt --output-file constraints-floors.txt
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

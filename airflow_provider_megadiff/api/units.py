@@ -19,6 +19,7 @@ from airflow_provider_megadiff.stores.base import Batches, Reading, Split
 from airflow_provider_megadiff.stores.skipped import merge_skipped
 from airflow_provider_megadiff.values import exact
 from airflow_provider_megadiff.values.schema import Column
+from airflow_provider_megadiff.values.union import conform, union_schemas
 
 
 def open_input(run: Run, job: IngestJob) -> tuple[Input, list[str]]:
@@ -41,20 +42,22 @@ def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> 
     texts = {name: value for name, value in source if name in source.model_fields_set and isinstance(value, str)}
     readings = [run.plan(source.changed(**fill_in(texts, unit)))[0] for unit in units]
     first = readings[0]
-    for other in readings:
-        if _columns(other) != _columns(first):
-            raise DataError(f"{other.label} has other columns than {first.label}. All units need the same.")
-    splits = [
-        _UnitSplit(split, unit) for reading, unit in zip(readings, units, strict=True) for split in reading.splits
-    ]
+    _check_discovered_alike(readings)
+    schema = union_schemas([(reading.label, reading.schema) for reading in readings])
+    splits: list[Split] = []
+    for reading, unit in zip(readings, units, strict=True):
+        own_types = {column.name: column.type for column in reading.schema.columns}
+        wider = [column for column in schema.columns if own_types.get(column.name, column.type) != column.type]
+        splits += [_UnitSplit(split, unit, reading.label, wider) for split in reading.splits]
     # Among discovered fields they turn up like any other, and so an empty source still has no columns.
-    variables = [] if first.schema.discovered and not first.schema.columns else map(unit_column, units[0])
-    columns = (*first.schema.columns, *(Column(name, pa.string()) for name in variables))
+    variables = [] if schema.discovered and not schema.columns else map(unit_column, units[0])
+    columns = (*schema.columns, *(Column(name, pa.string()) for name in variables))
     label = first.label if len(readings) == 1 else f"{first.label} and {len(readings) - 1} more"
     skipped = merge_skipped(reading.skipped for reading in readings)
     with_marks = first.with_marks and partial(_with_marks, first.with_marks)
-    schema = replace(first.schema, columns=columns)
-    return Reading(label, schema, splits, window=first.window, skipped=skipped, with_marks=with_marks)
+    window = first.window if all(reading.window == first.window for reading in readings) else None
+    schema = replace(schema, columns=columns)
+    return Reading(label, schema, splits, window=window, skipped=skipped, with_marks=with_marks)
 
 
 def _with_marks(mark: Callable[[Split], Split], split: Split) -> Split:
@@ -62,17 +65,29 @@ def _with_marks(mark: Callable[[Split], Split], split: Split) -> Split:
     return replace(unit, split=mark(unit.split))
 
 
-def _columns(reading: Reading) -> dict[str, Column]:
-    return {column.name: column for column in reading.schema.columns}
+def _check_discovered_alike(readings: Sequence[Reading]) -> None:
+    """Refuse documents beside declared columns. Their fields are not known yet, so no union can check them."""
+    first = readings[0]
+    for other in readings:
+        if other.schema.discovered != first.schema.discovered and set(other.schema.names) != set(first.schema.names):
+            raise DataError(
+                f"Only one of {first.label} and {other.label} holds documents. Ingest these units in separate jobs."
+            )
 
 
 @dataclass(frozen=True)
 class _UnitSplit:
     split: Split
     variables: Mapping[str, str]
+    label: str
+    wider: Sequence[Column]
+    """The unit's columns whose type is wider in the union. The view adds those that the unit lacks."""
 
     def read(self) -> Batches:
         for batch in self.split.read():
+            widened = conform(batch, self.wider, self.label)
+            for field, values in zip(widened.schema, widened.columns, strict=True):
+                batch = batch.set_column(batch.schema.get_field_index(field.name), field, values)
             for name, value in self.variables.items():
                 batch = batch.append_column(unit_column(name), pa.repeat(exact.string(value), len(batch)))
             yield batch

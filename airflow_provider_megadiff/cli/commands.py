@@ -156,6 +156,7 @@ def ingest(
 def compact(
     datasets: Annotated[list[str], Argument(metavar="DATASET", help="Datasets with the same key and delta tags.")],
     out: Annotated[str, Option(metavar="DIR", help="Where to write. It may be one of the inputs.")],
+    replace: Annotated[bool, Option("--replace", help="Replace --out even if that deletes some of its keys.")] = False,
     as_json: options.AsJson = False,
     engine: options.Engine = None,
     memory_limit: options.MemoryLimit = None,
@@ -166,7 +167,7 @@ def compact(
     with watch() as monitor:
         result = compact(
             sources=datasets,
-            sink=absolute(out),
+            sink={"path": absolute(out), "replace": replace},
             engine=engine,
             memory_limit=memory_limit,
             resolve=resolve,

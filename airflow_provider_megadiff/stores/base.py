@@ -9,6 +9,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.spec.files import TextSource
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.spec.summary import Skips
+from airflow_provider_megadiff.values.row_windows import WindowRun
 from airflow_provider_megadiff.values.schema import Schema
 
 Batches = Iterator[pa.RecordBatch]
@@ -63,6 +64,8 @@ class Reading:
     """For files: where each really is, whichever path or link led to it."""
     with_marks: Callable[[Split], Split] | None = None
     """For documents that have bytes and sets: makes a split mark them, as `values.marks` describes."""
+    row_windows: Sequence[Sequence[WindowRun]] = ()
+    """For a snapshot: the windows that the rows of each split were loaded in. Without them, all have `window`."""
 
 
 class Gatherer:

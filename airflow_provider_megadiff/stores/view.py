@@ -19,6 +19,7 @@ from airflow_provider_megadiff.values.marks import unmark
 from airflow_provider_megadiff.values.paths import Path, parse_path
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema, find_name
 from airflow_provider_megadiff.values.tables import batch_of, check_names
+from airflow_provider_megadiff.values.union import column_or_nulls
 
 
 @dataclass
@@ -119,9 +120,8 @@ class View:
                 yield batch, rows
 
     def _complete(self, stored: pa.RecordBatch) -> pa.RecordBatch:
-        given = dict(zip(stored.schema.names, stored.columns, strict=True))
         columns = {
-            column.name: given[name] if name in given else pa.nulls(stored.num_rows, column.type)
+            column.name: column_or_nulls(stored, name, column.type)
             for column, name in zip(self.schema.columns, self.stored_names, strict=True)
         }
         if self.drops_marks:

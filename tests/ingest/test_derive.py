@@ -2,6 +2,7 @@ import json
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_megadiff.api.ingest import ingest
@@ -149,8 +150,18 @@ def test_units_feed_one_dataset_and_fill_variables(jobs, kind, text):
     assert rows_of(ingest(job, variables={"shop": "id", "region": "apac"}).dataset) == [apac]
 
 
-def test_units_with_other_columns_are_refused(jobs):
-    jobs.file("emea.csv", "id,a\n1,2\n")
-    jobs.file("apac.csv", "id,b\n1,2\n")
-    with pytest.raises(DataError, match=r"apac\.csv has other columns than"):
-        ingest(jobs.file("job.yaml", JOB % ("csv", "csv")), variables={"shop": "s"})
+def ingest_units(folder, emea, apac):
+    pq.write_table(pa.table(emea), folder / "emea.parquet")
+    pq.write_table(pa.table(apac), folder / "apac.parquet")
+    sink = {"type": "avro", "path": folder / "out"}
+    return ingest(source=f"{folder}/{{{{region}}}}.parquet", units={"region": ["emea", "apac"]}, sink=sink)
+
+
+def test_units_may_add_drop_and_widen_columns(tmp_path):
+    result = ingest_units(tmp_path, {"id": pa.array([1], pa.int32()), "a": [2]}, {"b": ["x"], "id": [2**40]})
+    assert rows_of(result.dataset) == [{"id": 1, "a": 2, "b": None}, {"id": 2**40, "a": None, "b": "x"}]
+
+
+def test_units_whose_types_have_no_union_are_refused(tmp_path):
+    with pytest.raises(DataError, match=r"apac\.parquet: the column 'id' is string here, but int64 in \S+emea"):
+        ingest_units(tmp_path, {"id": [1]}, {"id": ["1"]})

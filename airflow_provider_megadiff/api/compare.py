@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,6 +27,7 @@ from airflow_provider_megadiff.stores.base import Split
 from airflow_provider_megadiff.stores.files import FilePath, locate
 from airflow_provider_megadiff.stores.scratch import private_folder
 from airflow_provider_megadiff.stores.view import View
+from airflow_provider_megadiff.values.parse.decimal_marks import MixedMarksError
 
 
 def compare(
@@ -110,6 +112,14 @@ def _rows_in(view: View, split: Split) -> int:
 
 def _compare(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary, Tally]:
     sides = open_sides(run, job)
+    while True:
+        try:
+            return _compare_sides(run, job, sides, folder)
+        except MixedMarksError as error:  # only a whole scan can show this, and it is rare
+            sides = replace(sides, alignment=sides.alignment.with_mixed_marks(error.field))
+
+
+def _compare_sides(run: Run, job: CompareJob, sides: Sides, folder: FilePath | None) -> tuple[Summary, Tally]:
     labels = {side: contents.label for side, contents in sides.contents.items()}
     if not sides.alignment.plan.columns:
         _refuse_no_columns(job, sides)

@@ -14,7 +14,7 @@ from airflow_provider_megadiff.values import arrays, documents
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.paths import Wildcard
 from airflow_provider_megadiff.values.render import column_texts
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, Kind, Notation, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 
 
@@ -27,7 +27,9 @@ def batch(step: BatchStep, schema: Schema, context: Context) -> Iterator[Convert
         raise JobError("Every column is kept, so there is nothing to fold. Take some out of 'keep'.")
     inside = (step.into, Wildcard.ITEM) if step.container == "array" else (step.into,)
     moves = (*(Move((name,), (name,)) for name in kept), *(Move((c.name,), (*inside, c.name)) for c in folded))
-    after = rearranged(schema, [*kept.values(), _container(step, folded)], moves)
+    decimal_mark = next((column.notation.decimal_mark for column in folded if column.notation.decimal_mark), None)
+    container = replace(_container(step, folded), notation=Notation(decimal_mark))
+    after = rearranged(schema, [*kept.values(), container], moves)
     size = step.size if step.container == "array" else 1
     yield _Batch(replace(after, discovered=False), folded, step.container, size, moves=moves)
 

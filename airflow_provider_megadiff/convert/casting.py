@@ -21,7 +21,7 @@ from airflow_provider_megadiff.values.parse.decimal_marks import count_marks
 from airflow_provider_megadiff.values.parse.reader import TRUE_OR_FALSE, Format, TextReader
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, overlap
 from airflow_provider_megadiff.values.render import column_texts, render
-from airflow_provider_megadiff.values.schema import Column, Kind
+from airflow_provider_megadiff.values.schema import Column, Kind, Notation
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import children, is_binary
 
@@ -49,8 +49,12 @@ def cast_column(column: Column, to: NamedType) -> Column:
                 f"{field_name((column.name, *tag.path))!r} is encrypted, so its type can only be string. "
                 "Put this step before 'encrypt', or after 'decrypt'."
             )
+    if to.name == "json" and column.kind is not Kind.DOCUMENT and column.type == pa.string():
+        column = replace(column, notation=Notation(json=True))
     if to.is_open:
         return replace(column, type=pa.string(), kind=Kind.DOCUMENT, nullable=not to.required)
+    if not any(pa.types.is_string(leaf.arrow) for _, leaf in leaves(to, ())):
+        column = replace(column, notation=Notation())  # no text is left for it to describe
     return replace(column, type=to.arrow, kind=Kind.TYPED, nullable=not to.required)
 
 
@@ -69,7 +73,8 @@ class Caster:
         """The values of `cast_column`. Formats and messages go by the column's new `name`."""
         path = (name,)
         if to.name != "any":
-            values = self._column(column, values, to, path)
+            reader = replace(self.reader, decimal_mark=self.reader.decimal_mark or column.notation.decimal_mark)
+            values = replace(self, reader=reader)._column(column, values, to, path)
         if to.required and values.null_count:
             self._refuse(~arrays.present(values), pa.nulls(len(values), pa.string()), to, path)
         return values

@@ -60,7 +60,7 @@ class _Formula:
 
     def column(self, origin: Column) -> Column:
         found = cast_column(origin, self.to)
-        return Column(self.name, found.type, found.kind, nullable=not self.to.required)
+        return Column(self.name, found.type, found.kind, nullable=not self.to.required, notation=found.notation)
 
     def values(self, origin: Column, values: pa.Array, tally: Tally | None = None) -> pa.Array:
         values = replace(self.caster, tally=tally).cast(origin, values, self.to, self.name)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, model_validator
 
 from airflow_provider_megadiff.spec.base import Location, Names
-from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.spec.source import DecimalMark, Source
 
 EXTENSIONS = {
     "avro": (".avro",),
@@ -90,6 +90,8 @@ class CsvSource(FileSource):
     """An unquoted empty cell is the empty string, and not null."""
     null_values: Names = ()
     """Further cells that are null, in any letter case, quoted or not."""
+    decimal_mark: DecimalMark | None = None
+    """For every cell that is read as a number. Unset, one that could mean two numbers, such as 1,234, fits none."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -43,7 +43,7 @@ def rows_within(window: Window, schema: Schema, batch: pa.RecordBatch) -> tuple[
         ticks = values.view(pa.int64())
     else:
         values = documents.nulls_as_absent(documents.pick(column_texts(column, values), path))
-        ticks = _instants(values, window, TextReader(window.timezone))
+        ticks = _instants(values, window, TextReader(window.timezone, column.notation.decimal_mark))
     note_skipped("null_window_field", values.null_count)
     inside = pc.and_(pc.greater_equal(ticks, microseconds(window.start)), pc.less(ticks, microseconds(window.end)))
     return arrays.mask(inside), arrays.present(values) & ~arrays.present(ticks)

@@ -34,6 +34,25 @@ class Encryption:
 
 
 @dataclass(frozen=True)
+class Notation:
+    """How a column's values are written as text, where the type alone does not say.
+
+    Attributes:
+        decimal_mark: That of the numbers in this column's own text.
+        padded: The database prints the strings padded with spaces, as for char(n).
+        currency: The database prints the numbers with a currency symbol.
+        json: The documents are printed as JSON, so a string comes with its quotes.
+        array_of: The documents are SQL arrays, of any dimension, with elements of this type.
+    """
+
+    decimal_mark: str | None = None
+    padded: bool = False
+    currency: bool = False
+    json: bool = False
+    array_of: pa.DataType | None = None
+
+
+@dataclass(frozen=True)
 class Column:
     """One column. Its paths start inside its values, so the empty path is the whole value."""
 
@@ -47,14 +66,15 @@ class Column:
     encrypted: tuple[Encryption, ...] = ()
     declared: pa.DataType | None = field(default=None, compare=False)
     """For a document column: the type that sinks store it in, provided that every value fits, and else as text."""
+    notation: Notation = field(default=Notation(), compare=False)
 
     @classmethod
     def document(cls, name: str, declared: pa.DataType | None = None) -> Self:
         return cls(name, pa.string(), Kind.DOCUMENT, declared=declared)
 
     @classmethod
-    def untyped(cls, name: str) -> Self:
-        return cls(name, pa.string(), Kind.UNTYPED)
+    def untyped(cls, name: str, decimal_mark: str | None = None) -> Self:
+        return cls(name, pa.string(), Kind.UNTYPED, notation=Notation(decimal_mark))
 
 
 @dataclass(frozen=True)

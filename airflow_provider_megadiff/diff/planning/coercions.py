@@ -14,7 +14,7 @@ from airflow_provider_megadiff.values.documents import JsonType
 from airflow_provider_megadiff.values.moments import Form
 from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, format_path
-from airflow_provider_megadiff.values.schema import Column, Kind
+from airflow_provider_megadiff.values.schema import Column, Kind, Notation
 from airflow_provider_megadiff.values.times import form_of
 from airflow_provider_megadiff.values.types import children, is_binary, is_list, is_number, map_children, walk
 
@@ -50,18 +50,19 @@ class Coercions:
     def decide(self, columns: Mapping[Side, Column], seen: Mapping[Side, Collection[JsonType]]) -> None:
         """`seen` has the types that each side's documents hold."""
         types = {side: _DOCUMENT if own.kind is Kind.DOCUMENT else own.type for side, own in columns.items()}
-        self._readers = dict.fromkeys(SIDES, TextReader(self.zone))
+        self._readers = {side: self._reader(own, columns[OTHER[side]]) for side, own in columns.items()}
         for side, own in columns.items():
             other, held = columns[OTHER[side]], set(seen[OTHER[side]])
             if own.kind is Kind.UNTYPED:
                 types[side] = self._cells(side, other, held)
             elif types[side] == pa.string() and held & _CONTAINERS:
-                self._read(
-                    side, (), respell.as_json_containers, f"{side} text that is a JSON list or map is read as one"
-                )
+                note = f"{side} text that is a JSON list or map is read as one"
+                self._read(side, (), respell.as_json_containers, note)
             for clause in self.scope.clauses:
                 if clause.settings.get("as_") == "number":
                     self._number_reader(side, clause.path)
+                elif clause.settings.get("as_") and own.notation.decimal_mark:
+                    self.clauses[side].append(Clause(clause.path, {"reader": self._readers[side]}, IMPLIED))
         self._values((), *types.values(), declared=all(own.kind is Kind.TYPED for own in columns.values()))
         for column in columns.values():
             for path in column.sets:
@@ -86,6 +87,11 @@ class Coercions:
         """Beside a rule's format, no other spelling of a time is guessed at."""
         return self.scope.at(path).settings.format is not None
 
+    def _reader(self, own: Column, other: Column) -> TextReader:
+        """Give the reader of a column's text. Cells may be the other side's export, and so in its notation."""
+        printed = other.notation if own.kind is Kind.UNTYPED else Notation()
+        return TextReader(self.zone, own.notation.decimal_mark, currency=printed.currency, padded=printed.padded)
+
     def _number_reader(self, side: Side, path: Path) -> TextReader:
         """Give the reader for text that is read as fractional numbers, and have the scan count its decimal marks."""
         name, reader = f"{side} {format_path((self.name, *path))}", self._readers[side]
@@ -99,22 +105,41 @@ class Coercions:
         self.clauses[side].append(Clause(path, settings | {"reader": reader}, IMPLIED))
         return reader
 
-    def _cells(self, side: Side, other: Column, held: set[JsonType]) -> pa.DataType:
-        """Read untyped cells as their partner. Gives the type that they then have."""
-        if pa.types.is_nested(other.type) or (held and held <= _CONTAINERS):
+    def _read_cells_as_documents(self, side: Side, other: Column, held: set[JsonType]) -> bool:
+        """Read the cells as JSON or as arrays. Gives False if their partner holds neither."""
+        reader, notation = self._readers[side], other.notation
+        has_decimal_commas = reader.decimal_mark == "," and held == {JsonType.NUMBER}
+        if other.kind is Kind.DOCUMENT and notation.array_of is not None:
+            read_arrays = partial(respell.as_arrays_of, notation.array_of, reader)
+            self._read(side, (), read_arrays, f"{side} cells are read as arrays")
+        elif other.kind is Kind.DOCUMENT and notation.json and not has_decimal_commas:
+            self._read(side, (), respell.as_json, f"{side} cells are read as JSON")
+        elif pa.types.is_nested(other.type) or (held and held <= _CONTAINERS):
             read = respell.as_lists if is_list(other.type) else respell.as_containers
             self._read(side, (), read, f"{side} cells are read as JSON, or as PostgreSQL arrays")
             for path, inner in walk(other.type):
                 if path and not (pa.types.is_nested(inner) or inner == _DOCUMENT):
                     self._read_cells_as(side, path, inner)
+        else:
+            return False
+        return True
+
+    def _cells(self, side: Side, other: Column, held: set[JsonType]) -> pa.DataType:
+        """Read untyped cells as their partner. Gives the type that they then have."""
+        if self._read_cells_as_documents(side, other, held):
             return _DOCUMENT
+        reader = self._readers[side]
         to = pa.bool_() if held == {JsonType.BOOLEAN} else other.type
         if other.kind is Kind.UNTYPED or len(held) > 1:
             self._as_text(mixed=bool(held))
         elif held == {JsonType.NUMBER}:
             read_numbers = partial(respell.as_numbers, self._number_reader(side, ()))
             self._read(side, (), read_numbers, f"{side} cells are read as numbers")
-        elif to != pa.string() and self._read_cells_as(side, (), to):
+        elif to == pa.string():
+            for each in SIDES if reader.padded else ():
+                read_unpadded = partial(respell.as_cells_of, to, reader)
+                self._read(each, (), read_unpadded, "spaces that pad a char(n) value do not count")
+        elif self._read_cells_as(side, (), to):
             zone = f" (in {self.zone} where no zone is given)" if form_of(to) is Form.INSTANT else ""
             self.note((), f"{side} cells are read as {to}{zone}")
             return to
@@ -126,18 +151,24 @@ class Coercions:
             return False
         is_fractional = is_number(to) and not pa.types.is_integer(to)
         reader = self._number_reader(side, path) if is_fractional else self._readers[side]
-        self.clauses[side].append(Clause(path, {"read": partial(respell.as_cells_of, to, reader)}, IMPLIED))
+        settings = {"read": partial(respell.as_cells_of, to, reader), "reader": reader}
+        self.clauses[side].append(Clause(path, settings, IMPLIED))
         return True
 
     def _as_text(self, *, mixed: bool) -> None:
         """Neither side has one type to read the other as."""
         settings = self.scope.settings
+        # With different decimal marks, the same text is not the same number.
+        marks_differ = len({reader.decimal_mark == "," for reader in self._readers.values()}) > 1
         for side in SIDES:
             if mixed:
                 self._read(side, (), respell.as_strings, "the documents mix types, so both sides are read as text")
             if settings.tolerance is not None or settings.relative_tolerance is not None:
                 read = partial(respell.as_text_or_numbers, self._number_reader(side, ()))
                 self._read(side, (), read, "cells are read as numbers, for the tolerance")
+            elif marks_differ:
+                read = partial(respell.as_text_or_numbers, self._number_reader(side, ()))
+                self._read(side, (), read, "cells are read as numbers, since the sides have different decimal marks")
 
     def _values(self, path: Path, left: pa.DataType, right: pa.DataType, *, declared: bool) -> None:
         """The values at a path, and those inside them. Only types that are both `declared` can be said to differ."""

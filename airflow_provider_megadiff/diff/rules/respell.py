@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.rules.scope import Settings
-from airflow_provider_megadiff.values import arrays, canonical, times
+from airflow_provider_megadiff.values import arrays, canonical, documents, times
 from airflow_provider_megadiff.values.arrays import Change
 from airflow_provider_megadiff.values.documents import JsonType, json_types
 from airflow_provider_megadiff.values.moments import Form
@@ -74,6 +74,23 @@ def as_containers(texts: pa.Array) -> pa.Array:
 
 def as_lists(texts: pa.Array) -> pa.Array:
     return _contents(texts, containers.parse_lists)
+
+
+def as_arrays_of(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
+    """Read cells as arrays of any dimension, with elements of one type."""
+
+    def elements(items: pa.Array) -> pa.Array:
+        is_list = json_types(items) == JsonType.LIST
+        return arrays.update_all(items, [(is_list, lists), (~is_list, partial(as_cells_of, to, reader))])
+
+    def lists(found: pa.Array) -> pa.Array:
+        members = documents.split(found, JsonType.LIST)
+        return members.with_values(elements(members.values)).join()
+
+    if isinstance(to, pa.JsonType):
+        return _contents(texts, partial(containers.parse_lists, json_elements=True))
+    texts = as_lists(texts)
+    return arrays.update(texts, json_types(texts) == JsonType.LIST, lists)
 
 
 def as_moments(form: Form, reader: TextReader, texts: pa.Array) -> pa.Array:

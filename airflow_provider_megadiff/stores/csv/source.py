@@ -119,5 +119,5 @@ def open_source(source: CsvSource, resolve: Resolver) -> Iterator[Reading]:
     _, paths = list_files(place, (*EXTENSIONS["csv"], *EXTENSIONS["text"]))
     names = _names(source, paths)
     groups = plan_pieces(paths, source.encoding, partial(_cuts, source))
-    schema = Schema(tuple(map(Column.untyped, names)), discovered=not names)
+    schema = Schema(tuple(Column.untyped(name, source.decimal_mark) for name in names), discovered=not names)
     yield Reading(str(place), schema, [TextSplit(_Csv(source, names), pieces) for pieces in groups])

@@ -15,7 +15,7 @@ from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.stores.dataset.type_spelling import read_type, spell_type
 from airflow_provider_megadiff.stores.layouts import Layout
 from airflow_provider_megadiff.values.paths import Path, format_path, parse_path
-from airflow_provider_megadiff.values.schema import Column, Encryption, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, Encryption, Kind, Notation, Schema
 
 MANIFEST = "_manifest.json"
 FORMAT = 2
@@ -126,6 +126,7 @@ def _spell_column(column: Column, layout: Layout | None) -> dict[str, object]:
             for e in column.encrypted
         ],
         "declared": None if column.declared is None else spell_type(column.declared),
+        "notation": _spell_notation(column.notation) or None,
         "layout": layout and {"type": spell_type(layout.type), "optional": sorted(_spell_paths(layout.optional))},
     }
     basics = {"name": column.name, "kind": column.kind, "type": spell_type(column.type), "nullable": column.nullable}
@@ -146,6 +147,28 @@ def _read_column(column: dict[str, Any]) -> Column:
             for e in column.get("encrypted", ())
         ),
         read_type(column["declared"]) if "declared" in column else None,
+        notation=_read_notation(column.get("notation", {})),
+    )
+
+
+def _spell_notation(notation: Notation) -> dict[str, object]:
+    settings = {
+        "decimal_mark": notation.decimal_mark,
+        "padded": notation.padded,
+        "currency": notation.currency,
+        "json": notation.json,
+        "array_of": None if notation.array_of is None else spell_type(notation.array_of),
+    }
+    return {name: value for name, value in settings.items() if value}
+
+
+def _read_notation(settings: dict[str, Any]) -> Notation:
+    return Notation(
+        settings.get("decimal_mark"),
+        settings.get("padded", False),
+        settings.get("currency", False),
+        settings.get("json", False),
+        read_type(settings["array_of"]) if "array_of" in settings else None,
     )
 
 

@@ -14,8 +14,8 @@ from airflow_provider_megadiff.stores.sql.conditions import Family, Operand
 from airflow_provider_megadiff.values import canonical, times
 from airflow_provider_megadiff.values.documents import nulls_as_absent
 from airflow_provider_megadiff.values.moments import Form
-from airflow_provider_megadiff.values.scalars import number_texts, parse_scalars
-from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column
+from airflow_provider_megadiff.values.parse import number_texts, parse_scalars
+from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column, Notation
 
 
 class Times(Enum):
@@ -75,7 +75,8 @@ class JdbcColumn:
         if self.declared in _DECIMAL_ARRAYS:
             declared = pa.list_(UNBOUNDED_DECIMAL)
         column = Column.document(self.name, declared) if self.type is None else Column(self.name, self.type)
-        return Operand(column, self.sql, self.family)
+        notation = Notation(padded=self.way is Way.PADDED, json=self.way is Way.JSON)
+        return Operand(replace(column, notation=notation), self.sql, self.family)
 
     @property
     def has_nanoseconds(self) -> bool:

@@ -18,7 +18,7 @@ from airflow_provider_megadiff.stores.sql.names import quoted
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.documents import Members, nulls_as_absent
 from airflow_provider_megadiff.values.render import render
-from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column
+from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column, Kind
 from airflow_provider_megadiff.values.tables import check_names
 
 _MAX_DIMENSIONS = 6
@@ -42,6 +42,10 @@ class PostgresColumn:
             column = Column.document(self.name, number if self.scalar == ANY_NUMBER else None)
         else:
             column = Column(self.name, pa.list_(self.scalar.type) if self.is_array else self.scalar.type)
+        notation = self.scalar.notation
+        if self.is_array and column.kind is Kind.DOCUMENT:
+            notation = replace(notation, json=False, array_of=self.scalar.type or pa.json_())
+        column = replace(column, notation=notation)
         family = None if self.is_array else self.scalar.family
         return Operand(column, self._sql + ("::text" if family is Family.STRING else ""), family)
 

@@ -1,6 +1,6 @@
 """How each PostgreSQL type travels to Arrow. ADBC is trusted only with the types that it hands on unchanged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.stores.sql.conditions import Family
 from airflow_provider_megadiff.values import arrays, canonical, times
 from airflow_provider_megadiff.values.arrays import Change
+from airflow_provider_megadiff.values.schema import Notation
 
 _DAYS_TO_2000 = 10_957
 _OUT_OF_RANGE = "a value lies outside the range of Arrow's {}. Cast the column to text in a 'query'"
@@ -27,6 +28,7 @@ class Scalar:
     family: Family | None = None
     decode: Change | None = None
     """By default, what arrives is cast to the type."""
+    notation: Notation = field(default_factory=Notation)
 
     def decoded(self, sent: pa.Array) -> pa.Array:
         return self.decode(sent) if self.decode else sent.cast(self.type)
@@ -65,7 +67,7 @@ def _time(name: str, to: pa.DataType, family: Family | None, ticks_to_2000: int)
 
 
 _TEXT = Scalar("{0}::text", pa.string(), Family.STRING)  # the cast drops the padding of a CHAR
-_JSON = Scalar("{0}::text", None, decode=canonical.canonicalise)
+_JSON = Scalar("{0}::text", None, decode=canonical.canonicalise, notation=Notation(json=True))
 ANY_NUMBER = Scalar("{0}::numeric::text", None, Family.DECIMAL, canonical.numbers)
 AS_JSON = Scalar("to_json({0})::text", None, decode=canonical.canonicalise)
 # format() prints as psql does, and a cast to text does not always. IS NULL would also hold for a row of nulls.
@@ -80,7 +82,7 @@ _BUILT_IN = {
     "float8": Scalar("{0}::float8", pa.float64(), Family.FLOAT),
     "text": _TEXT,
     "varchar": _TEXT,
-    "bpchar": _TEXT,
+    "bpchar": replace(_TEXT, notation=Notation(padded=True)),
     "bytea": Scalar("{0}::bytea", pa.binary()),
     "uuid": Scalar("uuid_send({0})", pa.uuid(), Family.UUID, _uuids),
     "json": _JSON,
@@ -96,7 +98,7 @@ _BUILT_IN = {
 def scalar_of(name: str | None, modifier: int, money_scale: int) -> Scalar:
     """`name` is None for a type that is not built in."""
     if name == "money":
-        return Scalar(ANY_NUMBER.select, pa.decimal128(19, money_scale))
+        return Scalar(ANY_NUMBER.select, pa.decimal128(19, money_scale), notation=Notation(currency=True))
     if name == "numeric":
         precision, scale = divmod(modifier - 4, 2**16)
         fits = modifier >= 0 and scale <= precision <= 38

@@ -17,7 +17,7 @@ from airflow_provider_megadiff.values.parse.decimal_marks import with_decimal_po
 from airflow_provider_megadiff.values.parse.epochs import epochs_as_iso
 from airflow_provider_megadiff.values.parse.numbers import number_texts, parse_nearest_floats
 from airflow_provider_megadiff.values.parse.scalars import parse_booleans, parse_hex, parse_scalars
-from airflow_provider_megadiff.values.parse.time_formats import check_patterns, parse_with_patterns
+from airflow_provider_megadiff.values.parse.time_formats import EPOCHS, check_patterns, parse_with_patterns
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_binary, is_number
 
@@ -141,6 +141,8 @@ class TextReader:
         return strings
 
     def _times(self, to: NamedType, patterns: Format, strings: pa.Array) -> pa.Array:
+        if self.decimal_mark and patterns and all(pattern.lower() in EPOCHS for pattern in patterns):
+            strings = with_decimal_point(strings, self.decimal_mark)
         parse = partial(parse_with_patterns, truncate=self.truncate_times, prefix=self.prefix, this_year=self.this_year)
         if to.epoch_unit is None:
             return parse(strings, patterns, to.arrow, self.zone)

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -77,13 +78,41 @@ def register(dag):
         SerializedDagModel.write_dag(LazyDeserializedDAG(data=DagSerialization.to_dict(dag)), BUNDLE, session=session)
 
 
+@functools.cache
+def _api_server():
+    from airflow.api_fastapi.execution_api.app import InProcessExecutionAPI
+
+    return InProcessExecutionAPI()
+
+
+@contextmanager
+def _task_runner():
+    """Make up for two things that Airflow 3.2's `dag.test` lacks.
+
+    It gives callbacks no exception, as a worker does, and it takes seconds to build an API server for each task.
+    """
+    from airflow.sdk.execution_time import supervisor, task_runner
+
+    finalize = task_runner.finalize
+
+    def finalize_with_exception(ti, state, context, log, error=None):
+        context["exception"] = error
+        return finalize(ti, state, context, log, error)
+
+    with (
+        mock.patch.object(task_runner, "finalize", finalize_with_exception),
+        mock.patch.object(supervisor, "in_process_api_server", _api_server),
+    ):
+        yield
+
+
 def run_dag(dag, **options):
     """Through `dag.test`, with no logical date unless one is given."""
     if dag.dag_id not in examples():
         register(dag)
     handler = signal.getsignal(signal.SIGTERM)
     try:  # each task leaves its variables behind, and a handler with which this process could not be stopped
-        with mock.patch.dict(os.environ):
+        with mock.patch.dict(os.environ), _task_runner():
             run = dag.test(**{"logical_date": None} | options)
     finally:
         signal.signal(signal.SIGTERM, handler)

@@ -129,6 +129,7 @@ def ingest(
     out: options.Dataset = None,
     var: options.Variables = None,
     now: Annotated[str | None, Option(metavar="ISO", help="The time that derived fields take as the present.")] = None,
+    allow_empty: options.AllowEmpty = False,
     as_json: options.AsJson = False,
     engine: options.Engine = None,
     memory_limit: options.MemoryLimit = None,
@@ -138,6 +139,8 @@ def ingest(
 
     variables = options.variables(var)
     job = load_ingest_job(file, variables, options.one_input(input_), out)
+    if allow_empty:
+        job = job.changed(sink=job.sink.changed(allow_empty=True))
     with watch() as monitor:
         result = ingest(
             job=job,
@@ -157,6 +160,7 @@ def compact(
     datasets: Annotated[list[str], Argument(metavar="DATASET", help="Datasets with the same key and delta tags.")],
     out: Annotated[str, Option(metavar="DIR", help="Where to write. It may be one of the inputs.")],
     replace: Annotated[bool, Option("--replace", help="Replace --out even if that deletes some of its keys.")] = False,
+    allow_empty: options.AllowEmpty = False,
     as_json: options.AsJson = False,
     engine: options.Engine = None,
     memory_limit: options.MemoryLimit = None,
@@ -167,7 +171,7 @@ def compact(
     with watch() as monitor:
         result = compact(
             sources=datasets,
-            sink={"path": absolute(out), "replace": replace},
+            sink={"path": absolute(out), "replace": replace, "allow_empty": allow_empty},
             engine=engine,
             memory_limit=memory_limit,
             resolve=resolve,

@@ -19,6 +19,7 @@ Input = Annotated[
     list[str] | None, Option("--input", metavar="PATH", help="Read this instead of the job's own source.")
 ]
 Dataset = Annotated[str | None, Option(metavar="DIR", help="Write the dataset here instead.")]
+AllowEmpty = Annotated[bool, Option("--allow-empty", help="Let no rows replace a dataset that has rows.")]
 
 
 def rule(text: str) -> object:

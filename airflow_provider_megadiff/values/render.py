@@ -1,7 +1,6 @@
 """Typed Arrow arrays as canonical text."""
 
 import base64
-import uuid
 from functools import partial
 
 import numpy as np
@@ -12,6 +11,7 @@ from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.values import arrays, canonical, documents, exact, times
 from airflow_provider_megadiff.values.schema import Column, Kind
 from airflow_provider_megadiff.values.types import is_binary, is_list, plain
+from airflow_provider_megadiff.values.uuids import format_uuids
 
 
 def column_texts(column: Column, array: pa.Array) -> pa.Array:
@@ -49,7 +49,7 @@ def _strings(array: pa.Array) -> pa.Array:
     if times.form_of(array.type):
         return times.format_times(array)
     if isinstance(array.type, pa.UuidType):
-        return arrays.each(array.storage, lambda value: str(uuid.UUID(bytes=value)))
+        return format_uuids(array)
     if is_binary(array.type):
         return arrays.each(array, base64.b64encode)
     if pa.types.is_duration(array.type):

@@ -1,12 +1,15 @@
 """Spark reads what a sink commits, and nothing else."""
 
 import pyarrow as pa
+import pytest
 
 from airflow_provider_megadiff import ingest
 from airflow_provider_megadiff.spec.access import no_connections
+from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.sinks import ParquetSink
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
 from tests.support.datasets import write, write_parts
+from tests.support.ingest import Jobs, cast, rows_of
 from tests.support.outside_readers import EXPECTED, ROWS
 
 
@@ -28,3 +31,14 @@ def test_spark_does_not_see_the_parts_of_a_writer_that_never_committed(spark, en
     ingest(source=tmp_path / "in", sink=sink, engine=engine)
     write_parts(DatasetWriter(sink, no_connections), {"id": [3]})
     assert sorted(row.id for row in spark.read.parquet(sink.path).collect()) == [1, 2]
+
+
+def test_a_job_in_place_keeps_its_quarantine_and_its_rows(engine, tmp_path):
+    jobs = Jobs(tmp_path)
+    settings = {"sink": jobs.sink(), "quarantine": jobs.sink(), "engine": engine}
+    path = jobs.run("n\n1\nx\n", sink=settings["sink"]).path
+    jobs.run(path, cast({"n": "int"}), **settings)
+    with pytest.raises(DataError, match="would empty"):
+        jobs.run(path, cast({"n": "boolean"}), **settings)
+    assert rows_of(path) == [{"n": 1}]
+    assert [row["n"] for row in rows_of(settings["quarantine"]["path"])] == ["x", 1]

@@ -7,6 +7,7 @@ not fit, and the caller must turn that into an error or a difference.
 
 from airflow_provider_megadiff.values.parse.numbers import JSON_NUMBER, number_texts
 from airflow_provider_megadiff.values.parse.reader import TextReader
-from airflow_provider_megadiff.values.parse.scalars import UUID, parse_scalars
+from airflow_provider_megadiff.values.parse.scalars import parse_scalars
+from airflow_provider_megadiff.values.uuids import UUID
 
 __all__ = ["JSON_NUMBER", "UUID", "TextReader", "number_texts", "parse_scalars"]

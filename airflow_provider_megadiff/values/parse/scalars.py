@@ -1,7 +1,6 @@
 """Parse text that a program wrote as any scalar type. The result is null wherever the text does not fit."""
 
 import base64
-import uuid
 from functools import partial
 
 import pyarrow as pa
@@ -13,8 +12,7 @@ from airflow_provider_megadiff.values.parse.dates import read_moment
 from airflow_provider_megadiff.values.parse.intervals import parse_intervals
 from airflow_provider_megadiff.values.parse.numbers import parse_numbers
 from airflow_provider_megadiff.values.types import is_binary, is_number
-
-UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+from airflow_provider_megadiff.values.uuids import parse_uuids
 
 
 def parse_scalars(strings: pa.Array, to: pa.DataType, zone: str = "UTC") -> pa.Array:
@@ -28,8 +26,7 @@ def parse_scalars(strings: pa.Array, to: pa.DataType, zone: str = "UTC") -> pa.A
     if is_number(to):
         return parse_numbers(strings, to)
     if isinstance(to, pa.UuidType):
-        uuids = arrays.keep(strings, arrays.matching(strings, UUID))
-        return arrays.each(uuids, lambda text: uuid.UUID(text).bytes, to.storage_type).cast(to)
+        return parse_uuids(strings)
     if is_binary(to):
         return arrays.each(strings, partial(_base64, to), to)
     if pa.types.is_duration(to) or pa.types.is_interval(to):

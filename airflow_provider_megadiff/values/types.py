@@ -94,8 +94,6 @@ def plain(array: pa.Array, to: pa.DataType | None = None) -> pa.Array:
         return array
     if array.type == pa.null():
         return pa.nulls(len(array), to)
-    if (array.type, to) == (pa.float32(), pa.float64()):  # through text, so that 0.1 stays 0.1
-        return array.cast(pa.string()).cast(to)
     if isinstance(array, pa.RunEndEncodedArray):
         return plain(pc.run_end_decode(array), to)
     if isinstance(array, pa.DictionaryArray):

@@ -99,7 +99,7 @@ def conform(batch: pa.RecordBatch, columns: Iterable[Column], label: str) -> pa.
 
 def _union_columns(known: Column, known_label: str, column: Column, label: str) -> Column:
     """Merge two columns of one name. One of the type null has had no value yet, so it fits any other."""
-    if known == column:
+    if known is column:
         return known
     data_type = union_types(known.type, column.type)
     has_null_type = pa.null() in (known.type, column.type)
@@ -113,9 +113,15 @@ def _union_columns(known: Column, known_label: str, column: Column, label: str) 
             f"{label}: the column {column.name!r} is {_describe_type(column)} here, but {_describe_type(known)} in "
             f"{known_label}, and no type holds both exactly. Cast it to one type, or read them separately."
         )
+    if not has_null_type and known.notation.decimal_mark != column.notation.decimal_mark:
+        raise DataError(
+            f"{label}: the text in the column {column.name!r} has another 'decimal_mark' than in {known_label}. "
+            "Give both the same, or cast the column to a number first."
+        )
     return replace(
         column if known.type == pa.null() else known,
         type=data_type,
+        declared=column.declared if known.declared is None else known.declared,
         nullable=known.nullable or column.nullable or has_null_type,
         sets=tuple(dict.fromkeys(known.sets + column.sets)),
         protected=tuple(dict.fromkeys(known.protected + column.protected)),

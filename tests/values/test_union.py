@@ -6,9 +6,10 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from airflow_provider_megadiff import compare
 from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.values.render import render
-from airflow_provider_megadiff.values.schema import Column, Schema
+from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column, Schema
 from airflow_provider_megadiff.values.union import conform, union_schemas, union_types
 
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
@@ -29,7 +30,7 @@ def unite(*values):
         ((Decimal("999.99"), pa.decimal128(5, 2)), (Decimal("1.0001"), pa.decimal128(5, 4)), pa.decimal128(7, 4)),
         ((2**63 - 1, pa.int64()), (Decimal("5.25"), pa.decimal128(3, 2)), pa.decimal128(21, 2)),
         ((10**38 - 1, pa.decimal128(38, 0)), (Decimal("0.5"), pa.decimal128(38, 18)), pa.decimal256(56, 18)),
-        ((0.1, pa.float32()), (0.1 + 0.2, pa.float64()), pa.float64()),
+        ((0.5, pa.float32()), (0.1 + 0.2, pa.float64()), pa.float64()),
         ((float("-inf"), pa.float32()), (float("nan"), pa.float64()), pa.float64()),
         ((NOON, pa.timestamp("ms", "Asia/Tokyo")), (NOON, pa.timestamp("us", "UTC")), pa.timestamp("us", "UTC")),
         ((1, pa.timestamp("s")), (1, pa.timestamp("ns")), pa.timestamp("ns")),
@@ -49,6 +50,22 @@ def test_types_widen_and_values_stay(first, second, expected):
     for ordered in (values, values[::-1]):
         for before, after in zip(ordered, unite(*ordered), strict=True):
             assert (after.type, render(after)) == (expected, render(before))
+
+
+def test_a_widened_float_still_matches_its_source():
+    narrow = pa.array([0.1], pa.float32())
+    widened, _ = unite(narrow, pa.array([0.1]))
+    assert compare(pa.table({"v": narrow}), pa.table({"v": widened})).matches
+
+
+def test_text_with_two_decimal_marks_has_no_union():
+    with pytest.raises(DataError, match="b: the text in the column 'v' has another 'decimal_mark' than in a"):
+        union_schemas([("a", Schema((Column.untyped("v"),))), ("b", Schema((Column.untyped("v", ","),)))])
+
+
+def test_a_declared_type_outlives_inputs_that_lack_it():
+    columns = [Column.document("v"), Column.document("v", UNBOUNDED_DECIMAL), Column.document("v")]
+    assert union_schemas([("input", Schema((column,))) for column in columns])["v"].declared == UNBOUNDED_DECIMAL
 
 
 def test_the_fields_of_structs_pair_by_name():

@@ -30,7 +30,7 @@ def check_run(run: Run, pipeline: Pipeline, counts: Counts, staged: Rows) -> Val
             with named(stage.label):
                 stage.converter.check(tally)
                 if isinstance(stage.converter, UniqueKey) and not failure:
-                    _check_unique(run, stage.converter, stage.hides(stage.converter.paths), str(index), staged)
+                    _check_unique(run, stage.converter, pipeline.protects, str(index), staged)
         except ValidationFailedError as error:
             failure = failure or error
     return failure

@@ -11,6 +11,7 @@ from typing import TypeVar, cast
 from airflow_provider_megadiff.engines.accounting import AccountedRows, AccountingEngine
 from airflow_provider_megadiff.engines.base import Engine, Rows
 from airflow_provider_megadiff.engines.embedded import LocalEngine, local_workspace
+from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.spec.access import Resolver, no_connections
 from airflow_provider_megadiff.spec.errors import JobError, TransientError
 from airflow_provider_megadiff.spec.job import Job
@@ -23,7 +24,7 @@ from airflow_provider_megadiff.stores.sets import find_sets_and_lists, settle_se
 from airflow_provider_megadiff.stores.skipped import merge_skipped
 from airflow_provider_megadiff.stores.view import Survey, View, survey
 from airflow_provider_megadiff.values.paths import Path
-from airflow_provider_megadiff.values.schema import Kind
+from airflow_provider_megadiff.values.schema import Kind, Schema, find_name
 
 J = TypeVar("J", bound=Job)
 
@@ -37,13 +38,17 @@ class Input:
     rows: AccountedRows
     survey: Survey | None
     """What the documents hold, if the source has any."""
+    redactor: Redactor
     some_sets: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     """By column, the paths that hold a set in some rows and a list in others."""
 
     @property
     def skipped(self) -> Skips:
         """What the source left out. The counts of rows are complete once all the rows have been read."""
-        return merge_skipped([self.reading.skipped, self.rows.skipped])
+        return {
+            cause: found.model_copy(update={"names": list(map(self.redactor.redact_path, found.names))})
+            for cause, found in merge_skipped([self.reading.skipped, self.rows.skipped]).items()
+        }
 
 
 @dataclass(frozen=True)
@@ -55,13 +60,24 @@ class Run:
     monitor: Monitor
     cleanup: ExitStack
     """Closed when the run ends, before its engine stops."""
+    redactor: Redactor
 
     def open(self, source: Source) -> Input:
         return self.complete(source, *self.plan(source))
 
     def plan(self, source: Source) -> tuple[Reading, Rows]:
         """Open a source without reading its rows."""
-        return self.cleanup.enter_context(self.engine.open(source, self.resolve))
+        self.redactor.add_settings(source)
+        reading, rows = self.cleanup.enter_context(self.engine.open(source, self.resolve))
+        self.redactor.active |= any(column.protected or column.encrypted for column in reading.schema.columns)
+        self._doubt_names(source, reading.schema)
+        return reading, rows
+
+    def _doubt_names(self, source: Source, schema: Schema) -> None:
+        """Keep undeclared names out of messages, unless they include the protected ones and so must be real."""
+        names = [column.name for column in schema.columns if column.kind is not Kind.TYPED]
+        if not source.protect or not all(find_name(source.stored_name(name), names) for name in source.protect):
+            self.redactor.add_doubtful_names(names)
 
     def complete(self, source: Source, reading: Reading, planned: Rows) -> Input:
         """Documents are read at once, and staged, since only the data can tell their fields and types."""
@@ -71,21 +87,23 @@ class Run:
         if not schema.discovered and all(column.kind is not Kind.DOCUMENT for column in schema.columns):
             view = View.of(source, schema, reading.label)
             if not view.undeclared_paths.paths:
-                return Input(reading, view, rows, None)
+                return Input(reading, view, rows, None, self.redactor)
         self.monitor.begin(f"Reading {reading.label}", reading.rows)
         rows, surveys = rows.stage(partial(survey, schema, reading.label))
         found = Survey.merged(surveys)
-        view = View.of(source, found.complete(schema, reading.label), reading.label, empty=not found.rows)
+        schema = found.complete(schema, reading.label)
+        self._doubt_names(source, schema)
+        view = View.of(source, schema, reading.label, empty=not found.rows)
         if (undeclared := view.undeclared_paths).paths:
             self.monitor.begin("Looking for protected fields")
             undeclared.check(rows.run(undeclared.follow), reading.label)
         if not reading.with_marks:
-            return Input(reading, view, rows, found)
+            return Input(reading, view, rows, found, self.redactor)
         some_sets: dict[str, tuple[Path, ...]] = {}
         if found.sets:
             self.monitor.begin("Telling sets from lists")
             view, some_sets = settle_sets(view, set().union(*rows.run(partial(find_sets_and_lists, view))))
-        return Input(reading, replace(view, drops_marks=True), rows, found, some_sets)
+        return Input(reading, replace(view, drops_marks=True), rows, found, self.redactor, some_sets)
 
 
 def job_of(kind: type[J], job: object, variables: Mapping[str, str] | None, settings: Mapping[str, object]) -> J:
@@ -107,17 +125,24 @@ def start(job: Job, resolve: Resolver | None, monitor: Monitor | None) -> Iterat
     # One login for each connection: paths that were reached through two would never be equal.
     resolve = cast(Resolver, cache(resolve or no_connections))
     monitor = monitor or Monitor()
-    try:
-        with ExitStack() as cleanup:
-            cleanup.callback(CURRENT.reset, CURRENT.set(monitor))
-            engine: Engine
-            if isinstance(job.engine, SparkEngine):
-                from airflow_provider_megadiff.engines.spark import start_spark
+    redactor = Redactor()
+    redactor.add_settings(job)
+    with redactor.guard_logs(), redactor.guard_errors(), _explain_full_disk(), ExitStack() as cleanup:
+        cleanup.callback(CURRENT.reset, CURRENT.set(monitor))
+        engine: Engine
+        if isinstance(job.engine, SparkEngine):
+            from airflow_provider_megadiff.engines.spark import start_spark
 
-                engine = cleanup.enter_context(start_spark(job, job.engine, resolve, monitor))
-            else:
-                engine = LocalEngine(cleanup.enter_context(local_workspace(job.memory_limit, job.temp_folder, monitor)))
-            yield Run(AccountingEngine(engine), resolve, monitor, cleanup)
+            engine = cleanup.enter_context(start_spark(job, job.engine, resolve, monitor, redactor))
+        else:
+            engine = LocalEngine(cleanup.enter_context(local_workspace(job.memory_limit, job.temp_folder, monitor)))
+        yield Run(AccountingEngine(engine), resolve, monitor, cleanup, redactor)
+
+
+@contextmanager
+def _explain_full_disk() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise

@@ -7,13 +7,14 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.api.run import start
 from airflow_provider_megadiff.diff.rules.masks import BLANK
+from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.sources import parse_source
 from airflow_provider_megadiff.stores.base import Split
-from airflow_provider_megadiff.values import arrays, documents
-from airflow_provider_megadiff.values.documents import JsonType, json_types
+from airflow_provider_megadiff.values.aliases import follow, rewrite_aliases
+from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.render import column_texts
 from airflow_provider_megadiff.values.schema import Column, Schema, find_name
 from airflow_provider_megadiff.values.tables import batch_of
@@ -52,35 +53,38 @@ def stream_strings(
     with start(Job(), resolve, None) as run:
         opened = run.open(parse_source(source))
         schema = opened.view.schema
-        columns = schema.columns if fields is None else [_column(schema, name) for name in fields]
+        columns = schema.columns if fields is None else [_column(schema, name, run.redactor) for name in fields]
+        protected = [] if reveal else [(column.name, *path) for column in schema.columns for path in column.protected]
         take(batch_of({column.name: pa.array([], pa.string()) for column in columns}, 0))
 
         def read(split: Split) -> None:
             room = limit
             for batch, _ in opened.view.read(split):
                 rows = batch[:room]
-                take(batch_of({column.name: _texts(column, rows, reveal) for column in columns}, rows.num_rows))
+                take(batch_of({column.name: _texts(column, rows, protected) for column in columns}, rows.num_rows))
                 if room is not None and not (room := room - rows.num_rows):
                     return
 
         opened.rows.merged().run(read)
 
 
-def _column(schema: Schema, name: str) -> Column:
+def _column(schema: Schema, name: str, redactor: Redactor) -> Column:
     if not schema.discovered or find_name(name, schema.names):
         return schema[name]
-    warnings.warn(f"No row has the field {name!r}. {suggest(name, schema.names)}", stacklevel=4)
+    hint = redactor.redact(suggest(name, schema.names))
+    warnings.warn(f"No row has the field {name!r}. {hint}", stacklevel=4)
     return Column.document(name)
 
 
-def _texts(column: Column, rows: pa.RecordBatch, reveal: bool) -> pa.Array:
+def _texts(column: Column, rows: pa.RecordBatch, protected: Sequence[Path]) -> pa.Array:
     if column.name not in rows.schema.names:
         return pa.nulls(rows.num_rows, pa.string())
     texts = column_texts(column, rows[column.name])
-    for path in set() if reveal else set(column.protected) - {tag.path for tag in column.encrypted}:
-        texts = documents.rewrite(texts, path, _blank, _blank)
+    ciphertexts = [tag.path for tag in column.encrypted]
+
+    def blank(path: Path, values: pa.Array) -> pa.Array:
+        return values if path in ciphertexts else pa.repeat(BLANK, len(values))
+
+    for rest in (rest for path in protected for rest in follow(path, column.name)):
+        texts = rewrite_aliases(texts, rest, blank)
     return texts
-
-
-def _blank(texts: pa.Array) -> pa.Array:
-    return arrays.update(texts, json_types(texts) > JsonType.NULL, lambda found: pa.repeat(BLANK, len(found)))

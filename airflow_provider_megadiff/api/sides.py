@@ -1,5 +1,6 @@
 """Opening the two sides of a comparison, and lining them up."""
 
+import glob
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,12 +15,17 @@ from airflow_provider_megadiff.diff.planning.coercions import OTHER
 from airflow_provider_megadiff.diff.planning.flatten import flatten
 from airflow_provider_megadiff.diff.planning.side import Contents, PlainReader, Reader, opened
 from airflow_provider_megadiff.spec.compare import CompareJob
+from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.stores.base import Reading, Split
+from airflow_provider_megadiff.stores.dataset.source import is_dataset
+from airflow_provider_megadiff.stores.files import locate
 from airflow_provider_megadiff.stores.view import View
+from airflow_provider_megadiff.values.aliases import fold
 from airflow_provider_megadiff.values.documents import JsonType, json_types
-from airflow_provider_megadiff.values.schema import Kind, Schema, find_name, path_among
+from airflow_provider_megadiff.values.schema import Kind, Schema
 
 _Survey = Callable[[Collection[str]], dict[str, set[JsonType]]]
 
@@ -37,7 +43,8 @@ class Sides:
 def open_sides(run: Run, job: CompareJob) -> Sides:
     keyring = load_keyring(job.keyring, run.resolve) if job.keyring else None
     sources: dict[Side, Source] = {"left": job.left, "right": job.right}
-    planned = {side: run.plan(source) for side, source in sources.items()}
+    plans = {side: run.plan(sources[side]) for side in sorted(SIDES, key=lambda s: _rank_for_opening(run, sources[s]))}
+    planned = {side: plans[side] for side in SIDES}
     texts = {side: reading.text for side, (reading, _) in planned.items() if reading.text}
 
     def clear(contents: Contents) -> Contents:
@@ -56,13 +63,23 @@ def open_sides(run: Run, job: CompareJob) -> Sides:
             contents[side] = _decrypted(contents[side], contents[other], inputs[side].view.schema, survey)
         if sources[side].window and not texts:
             contents[side] = _windowed(contents[side], contents[other], survey)
-        if not contents[other].schema.columns:
-            contents[side] = _protected_for(sources[other], contents[side], is_text=side in texts)
+        if side in texts and sources[other].protect:  # even if that side is empty, and has no column to tag
+            contents[side] = _protect_all(contents[side])
+        if run.redactor.active and not texts:
+            _refuse_unknown_header(run, contents[side], contents[other])
     if len(texts) == 1:
         ((side, text),) = texts.items()
         other = OTHER[side]
         job, contents[other], readers[other] = flatten(job, text, contents[side], contents[other], readers[other])
     return Sides(inputs, contents, readers, Alignment(job, contents))
+
+
+def _rank_for_opening(run: Run, source: Source) -> int:
+    """Put datasets first: their tags may protect a field that the other side's messages would quote."""
+    if isinstance(source, InferredSource):
+        place = locate(source.path, source.conn_id, run.resolve)
+        return 0 if is_dataset(place) else 1 if glob.has_magic(source.path) else 2
+    return 0 if isinstance(source, DatasetSource) else 2
 
 
 def _declared(source: Source, reading: Reading) -> Contents:
@@ -79,17 +96,19 @@ def _found(source: Input) -> Contents:
     return Contents(label, view.schema, {names[name]: types for name, types in survey.types.items()}, not survey.rows)
 
 
-def _protected_for(empty: Source, contents: Contents, *, is_text: bool) -> Contents:
-    """An empty source has no column to carry its `protect`, which must hold on the other side all the same."""
-    schema = contents.schema
-    for text in empty.protect:
-        first, *inner = path_among(text, [*schema.names, *empty.rename])
-        old, path = str(first), () if is_text else tuple(inner)
-        names = {old.casefold(), empty.rename.get(find_name(old, empty.rename) or old, old).casefold()}
-        for column in schema.columns:
-            if is_text or column.name.casefold() in names:
-                schema = schema.with_column(replace(column, protected=(*column.protected, path)))
-    return replace(contents, schema=schema)
+def _protect_all(contents: Contents) -> Contents:
+    columns = tuple(replace(column, protected=((),)) for column in contents.schema.columns)
+    return replace(contents, schema=replace(contents.schema, columns=columns))
+
+
+def _refuse_unknown_header(run: Run, own: Contents, other: Contents) -> None:
+    """Refuse a CSV file whose names nothing confirms: they may be a row, and no mask would find its columns."""
+    names, others = [column.name for column in own.schema.columns if column.kind is Kind.UNTYPED], other.schema.names
+    if names and not (set(map(fold, names)) & set(map(fold, others)) or any(map(run.redactor.is_known, names))):
+        raise JobError(
+            f"{own.label} has none of the columns that the job or the other side has, so the protected fields cannot "
+            "be found in it. If it has no header, set 'header: false' and list its 'columns'. Else use 'rename'."
+        )
 
 
 def _decrypted(own: Contents, other: Contents, stored: Schema, survey: _Survey) -> Contents:

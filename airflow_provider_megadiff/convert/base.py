@@ -85,6 +85,8 @@ class Converter:
     """The schema of the batches that it gives."""
     moves: tuple[Move, ...] = field(default=(), kw_only=True)
     """Where it puts values, other than under the name that they had. Protection follows them."""
+    clear: tuple[Path, ...] | None = field(default=None, kw_only=True)
+    """For a step that encrypts: the paths that the job allows to be stored in clear."""
 
     @property
     def gathers(self) -> bool:
@@ -121,7 +123,7 @@ class Converter:
 
 
 class BadValues(BadRows):
-    """Rows that are refused for a value each. Only where the column is not protected may a message quote it."""
+    """Rows that are refused for a value each. Only in a job that protects no field may a message quote it."""
 
     def __init__(self, rows: Mask, path: Path, values: pa.Array, explain: Callable[[str], str]) -> None:
         super().__init__(rows, field_name(path), "a value does not fit.")
@@ -134,6 +136,10 @@ class BadValues(BadRows):
 
 class FailedRows(BadRows):
     """Rows that are well formed, but fail a check that the job asks for."""
+
+
+class QuotedRows(BadRows):
+    """Rows that a user's function refuses. The cause is the user's own text, and quotes a part of those rows."""
 
 
 class StepError(DataError):

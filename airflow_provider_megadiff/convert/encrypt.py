@@ -1,12 +1,11 @@
 """The steps `encrypt` and `decrypt`."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from typing import Literal
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from airflow_provider_megadiff.convert.base import Context, Converter, Tally
 from airflow_provider_megadiff.crypto.codecs import cipher_for, is_for_exchange, warn_if_weak
@@ -15,25 +14,33 @@ from airflow_provider_megadiff.crypto.keyring import Keyring, load_keyring
 from airflow_provider_megadiff.crypto.tags import encryptions_at, field_name, opened_column, sealed_column
 from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
 from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.values import arrays, canonical, documents
+from airflow_provider_megadiff.values import arrays, documents
+from airflow_provider_megadiff.values.aliases import Rest, follow, rewrite_aliases
 from airflow_provider_megadiff.values.paths import Path, format_path, overlap
 from airflow_provider_megadiff.values.render import column_texts
 from airflow_provider_megadiff.values.schema import Column, Encryption, Kind, Schema, path_among
 
 _Field = tuple[Column, Encryption]
 """A place for ciphertext, in its column as the fields before it leave that."""
+_Alias = tuple[Column, Rest, Path]
+"""A column whose rows may hold a listed field under another spelling, the way into it, and that field."""
 
 
 def encrypt(step: EncryptStep, schema: Schema, context: Context) -> Converter:
     listed = _listed(step.fields, schema, optional=step.optional)
-    _refuse_twins(listed, schema)
+    clear = tuple(
+        (name, *path) for name, path in _listed(step.clear, schema, optional=step.optional or schema.discovered)
+    )
     fields = []
     for name, path in listed:
         _refuse_key_or_delta(schema, (name, *path))
         for tag in encryptions_at(schema[name], path, step.codec):
             fields.append((schema[name], tag))
             schema = schema.with_column(sealed_column(schema[name], tag))
-    return _Encrypt(schema, tuple(fields), _keyring_for(fields, step, context), step.optional)
+    # A field that is absent under its listed name may be there under another.
+    paths = [path_among(text, schema.names) for text in step.fields] + [(name, *path) for name, path in listed]
+    aliases = _find_aliases(paths, schema, clear)
+    return _Encrypt(schema, tuple(fields), _keyring_for(fields, step, context), step.optional, aliases, clear=clear)
 
 
 def decrypt(step: DecryptStep, schema: Schema, context: Context) -> Converter:
@@ -59,20 +66,31 @@ def _lacks(schema: Schema, path: Path) -> bool:
     return isinstance(path[0], str) and path[0].casefold() not in map(str.casefold, schema.names)
 
 
-def _refuse_twins(fields: list[tuple[str, Path]], schema: Schema) -> None:
-    """A twin differs from a listed column in letter case or by the number that cleansing added, or spells a path."""
-    listed = {name for name, _ in fields}
-    spellings = listed | {format_path((name, *path)) for name, path in fields if path}
-    by_fold = {name.casefold(): name for name in spellings}
-    for twin in schema.columns:
-        names = [twin.name, re.sub("_[0-9]+$", "", twin.name)] if twin.original_name else [twin.name]
-        alike = next((by_fold[name.casefold()] for name in names if name.casefold() in by_fold), None)
-        if alike and twin.name not in listed and not twin.encrypted:
-            raise _twin(f"The column {twin.name!r}", alike)
+def _find_aliases(paths: list[Path], schema: Schema, clear: tuple[Path, ...]) -> tuple[_Alias, ...]:
+    """Refuse a column that is another spelling of a listed field, and list where the rows may hold one."""
+    found: list[_Alias] = []
+    for path, column in product(dict.fromkeys(paths), schema.columns):
+        # `cleanse` numbers the names that would collide, so the names from before it count too.
+        origin = next((own.original_name for own in schema.columns if own.name == path[0]), None)
+        spellings = {path, (origin or path[0], *path[1:])}
+        names = {column.name, column.original_name or column.name}
+        for rest in {rest for spelling, name in product(spellings, names) for rest in follow(spelling, name)}:
+            if not rest.path:
+                _refuse_alias(column, (), path, clear)
+            elif column.kind is Kind.DOCUMENT or pa.types.is_nested(column.type) or not rest.mid_name:
+                found.append((column, rest, path))
+    return tuple(found)
 
 
-def _twin(twin: str, listed: str) -> JobError:
-    return JobError(f"{twin} is another spelling of {listed!r}, and would stay in clear. List it too, or rename it.")
+def _refuse_alias(column: Column, inner: Path, listed: Path, clear: tuple[Path, ...]) -> None:
+    """Refuse a place that spells a listed field, unless it is encrypted or named as clear."""
+    path = (column.name, *inner)
+    covers = [*clear, *((column.name, *tag.path) for tag in column.encrypted)]
+    if not any(overlap(cover, path) for cover in covers):
+        raise JobError(
+            f"The {'field' if inner else 'column'} {field_name(column, inner)!r} is another spelling of "
+            f"{format_path(listed)!r}, and would stay in clear. List it too, in 'fields' or in 'clear'."
+        )
 
 
 def _refuse_key_or_delta(schema: Schema, path: Path) -> None:
@@ -113,20 +131,21 @@ class _Encrypt(Converter):
     fields: tuple[_Field, ...]
     keyring: Keyring
     optional: bool
+    aliases: tuple[_Alias, ...]
 
     def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
         for column, tag in self.fields:
             values, name = batch[column.name], field_name(column, tag.path)
-            for outcome, path in _follow(column_texts(column, values), tag.path) if tag.path else ():
-                if path == tag.path:
-                    tally[f"{outcome} {name}"] += 1
-                elif outcome == "found" and not self._covers(column.name, path):
-                    raise _twin(f"The field {field_name(column, path)!r}", name)
+            if tag.path:
+                tally[f"{_look_for(column_texts(column, values), tag.path)} {name}"] += 1
             batch = _with_values(batch, column, encrypt_field(column, tag, values, self.keyring))
+        for column, rest, listed in self.aliases:
+            rewrite_aliases(column_texts(column, batch[column.name]), rest, partial(self._check_alias, column, listed))
         return batch
 
-    def _covers(self, name: str, path: Path) -> bool:
-        return any(overlap(tag.path, path) for tag in self.schema[name].encrypted)
+    def _check_alias(self, column: Column, listed: Path, inner: Path, texts: pa.Array) -> pa.Array:
+        _refuse_alias(column, inner, listed, self.clear or ())
+        return texts
 
     def check(self, tally: Tally) -> None:
         for name in () if self.optional else (field_name(column, tag.path) for column, tag in self.fields):
@@ -137,25 +156,14 @@ class _Encrypt(Converter):
                 )
 
 
-def _follow(texts: pa.Array, path: Path, depth: int = 0) -> Iterator[tuple[Literal["found", "missed"], Path]]:
-    """The path as it is listed, and in each other letter case that the values have.
-
-    It is missed where there are only other members. Nulls and empty containers can hide nothing.
-    """
-    if depth == len(path):
-        yield "found", path
-        return
-    container = documents.container_of(step := path[depth])
-    members = documents.split(arrays.select(texts, documents.json_types(texts) == container), container)
-    spellings = {step}
-    if isinstance(step, str):
-        keys = canonical.content(pc.unique(members.keys))
-        spellings.update(keys.filter(pc.equal(pc.utf8_lower(keys), pc.utf8_lower(step))).to_pylist())
-    for spelling in spellings:
-        if len(inner := members.values.filter(members.at(spelling))):
-            yield from _follow(inner, (*path[:depth], spelling, *path[depth + 1 :]), depth + 1)
-        elif len(members.values):
-            yield "missed", path
+def _look_for(texts: pa.Array, path: Path) -> Literal["found", "missed", "empty"]:
+    """Tell whether any value has a path. It is missed where there are only other members, which may hide it."""
+    for step in path:
+        container = documents.container_of(step)
+        members = documents.split(arrays.select(texts, documents.json_types(texts) == container), container)
+        if not len(texts := members.values.filter(members.at(step))):
+            return "missed" if len(members.values) else "empty"
+    return "found"
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from airflow_provider_megadiff.stores.base import Batches, Split
 from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
-from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import batch_of
 
@@ -39,11 +38,6 @@ class Stage:
     label: str
     """What messages call it: "step 2 (cast)"."""
     converter: Converter
-    hidden: frozenset[str] = frozenset()
-    """The columns of its input and output that hold something protected."""
-
-    def hides(self, paths: Sequence[Path]) -> bool:
-        return any(path[0] in self.hidden for path in paths)
 
 
 @dataclass
@@ -79,6 +73,8 @@ class Pipeline:
     quarantine: Schema | None = None
     rehearsal: bool = False
     """Only look at the rows: those that a step rejects are passed over, and left to the real run."""
+    protects: bool = False
+    """Whether any field is protected. Then no cell is quoted, since a malformed row may hold that field anywhere."""
 
     @property
     def gathers(self) -> bool:
@@ -132,7 +128,7 @@ class _Pass:
             chunk = self._ready(index, stage.converter, chunk, last=last)
             chunk = chunk and self._convert(index, stage, chunk, rejections)
             if chunk and isinstance(stage.converter, UniqueKey) and not self._pipeline.rehearsal:
-                yield _marked(stage.converter.keys(chunk, hide=stage.hides(stage.converter.paths)), str(index))
+                yield _marked(stage.converter.keys(chunk, hide=self._pipeline.protects), str(index))
         if rejections and not self._pipeline.rehearsal:
             yield from self._reject(rejections)
         if chunk:
@@ -155,11 +151,12 @@ class _Pass:
             try:
                 converted = stage.converter.apply(chunk, tally)
             except BadRows as bad:
-                rejections.append(Rejection(stage.label, bad, chunk.origins.filter(bad.rows), stage.hidden))
+                origins = chunk.origins.filter(bad.rows)
+                rejections.append(Rejection(stage.label, bad, origins, self._pipeline.protects))
                 chunk = chunk.take(np.flatnonzero(~bad.rows))
             except StepError as error:
                 # In a rehearsal, what later steps will protect is not yet known.
-                detail = "" if stage.hidden or self._pipeline.rehearsal else error.detail
+                detail = "" if self._pipeline.protects or self._pipeline.rehearsal else error.detail
                 place = self._split.place(chunk.origins[0][0][0].as_py())
                 raise DataError(f"In the rows from {place}: {stage.label}: {error} {detail}".strip()) from None
             else:

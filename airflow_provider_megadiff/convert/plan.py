@@ -1,6 +1,5 @@
 """From a job's steps and its source's schema to a pipeline."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,10 +10,9 @@ from airflow_provider_megadiff.convert.batch import batch
 from airflow_provider_megadiff.convert.cast import cast
 from airflow_provider_megadiff.convert.cleanse import cleanse
 from airflow_provider_megadiff.convert.derive import derive
-from airflow_provider_megadiff.convert.fields import field_name
 from airflow_provider_megadiff.convert.origins import SURROUNDING, envelope_moves
 from airflow_provider_megadiff.convert.pipeline import Pipeline, Stage
-from airflow_provider_megadiff.convert.protection import clear_copies, protected_paths, with_protection
+from airflow_provider_megadiff.convert.protection import protected_paths, refuse_clear_text, with_protection
 from airflow_provider_megadiff.convert.python import python
 from airflow_provider_megadiff.convert.rejection import quarantine_schema
 from airflow_provider_megadiff.convert.tag import tag
@@ -25,10 +23,7 @@ from airflow_provider_megadiff.spec.files import JsonSource
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.steps import AnyStep, BatchStep, CastStep, DeriveStep, TagStep, ValidateStep
 from airflow_provider_megadiff.stores.view import View
-from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Column, Schema, find_name, path_among
-
-_log = logging.getLogger(__name__)
 
 
 def _ciphers(step: EncryptStep | DecryptStep, schema: Schema, context: Context) -> Iterator[Converter]:
@@ -72,19 +67,13 @@ def with_step(pipeline: Pipeline, number: int, step: AnyStep, context: Context, 
 def protected(pipeline: Pipeline, *, quarantine: bool) -> Pipeline:
     """The pipeline once it has all its steps, and so knows what it must keep out of messages and quarantine."""
     converters = [stage.converter for stage in pipeline.stages]
-    schemas = [pipeline.source, *(converter.schema for converter in converters)]
     cautious = protected_paths(pipeline.source, converters, cautious=True)
-    hidden = [_columns(paths, schema) for paths, schema in zip(cautious, schemas, strict=True)]
-    if copies := sorted(map(field_name, clear_copies(pipeline.source, converters))):
-        _log.warning(
-            "Stored in clear, though it may reveal a field that is encrypted: %s. To hide it, encrypt or drop it.",
-            ", ".join(map(repr, copies)),
-        )
+    refuse_clear_text(pipeline.source, converters)
     return replace(
         pipeline,
-        stages=tuple(replace(stage, hidden=hidden[n] | hidden[n + 1]) for n, stage in enumerate(pipeline.stages)),
+        protects=any(cautious),
         schema=with_protection(pipeline.schema, protected_paths(pipeline.source, converters, cautious=False)[-1]),
-        quarantine=quarantine_schema(pipeline.source, (str(path[0]) for path in cautious[0])) if quarantine else None,
+        quarantine=quarantine_schema(pipeline.source, cautious[0]) if quarantine else None,
     )
 
 
@@ -96,10 +85,6 @@ def named(label: str) -> Iterator[None]:
     except (JobError, DataError) as error:
         kind = next(kind for kind in (JobError, ValidationFailedError, DataError) if isinstance(error, kind))
         raise kind(f"{label}: {error}") from None
-
-
-def _columns(paths: set[Path], schema: Schema) -> frozenset[str]:
-    return frozenset(str(path[0]) for path in paths) & frozenset(schema.names)
 
 
 def _with_named_columns(schema: Schema, step: AnyStep) -> Schema:

@@ -1,14 +1,19 @@
 """Which values are protected at each point of a job. What a later step encrypts is protected from the start."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 import pyarrow as pa
 
 from airflow_provider_megadiff.convert.base import Converter
+from airflow_provider_megadiff.convert.fields import field_name
 from airflow_provider_megadiff.convert.lineage import holds
-from airflow_provider_megadiff.values.paths import Path, overlap
-from airflow_provider_megadiff.values.schema import Schema
+from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.values.aliases import may_overlap
+from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, overlap, step_matches
+from airflow_provider_megadiff.values.schema import Column, Schema
+from airflow_provider_megadiff.values.types import children, walk
 
 
 def protected_paths(source: Schema, converters: Sequence[Converter], *, cautious: bool) -> list[set[Path]]:
@@ -24,30 +29,85 @@ def protected_paths(source: Schema, converters: Sequence[Converter], *, cautious
         ahead.append({found for path in ahead[-1] for found in (converter.inputs_of(path) if traced else [path])})
     protected = [ahead.pop() | _tagged(source)]
     for converter in converters:
-        inherited = {found for path in protected[-1] for found in converter.outputs_of(path)}
+        inherited = _trace_all(converter, protected[-1])
         protected.append(inherited | ahead.pop() | _tagged(converter.schema))
     return protected
 
 
-def clear_copies(source: Schema, converters: Sequence[Converter]) -> set[Path]:
-    """The paths in the output that are not encrypted, though their values went into or came from one that is."""
-    schema = converters[-1].schema
-    ahead = [_encrypted(schema)]
+def refuse_clear_text(source: Schema, converters: Sequence[Converter]) -> None:
+    """Refuse a job that encrypts, but would store a protected value in clear without naming it in `clear`."""
+    if all(converter.clear is None for converter in converters):
+        return
+    ahead = [_encrypted(converters[-1].schema)]
     for converter in reversed(converters):
         ahead.append(ahead[-1] if converter.opaque else {found for p in ahead[-1] for found in converter.inputs_of(p)})
-    copies: set[Path] = set()
-    for before, converter in zip((source, *(each.schema for each in converters)), converters, strict=False):
-        copies = {path for path in copies | ahead.pop() if _is_clear(path, before)}
-        if not converter.opaque:
-            copies = {found for path in copies for found in converter.outputs_of(path)}
-    return {path for path in copies if _is_clear(path, schema)}
+    tagged: set[Path] = set()  # protected or decrypted fields, and their copies
+    linked: set[Path] = set()  # the fields that go into an encrypted one, and their copies
+    named: set[Path] = set()
+    schema = source
+    for converter in converters:
+        named |= set(converter.clear or ())
+        tagged = _trace_all(converter, _find_clear(tagged | _tagged(schema), schema, named))
+        linked = _trace_all(converter, _find_clear(_drop_encrypted(linked | ahead.pop(), schema), schema, named))
+        named = {found for path in named for found in _find_new_names(converter, path)}
+        schema = converter.schema
+    exposed = _find_clear(tagged | _tagged(schema) | _drop_encrypted(linked, schema), schema, named)
+    if names := sorted(map(field_name, exposed)):
+        raise JobError(
+            f"This job encrypts, but would store protected data in clear: {', '.join(map(repr, names))}. Each is "
+            "protected or decrypted, or shares data with a field that is. Add it to the 'fields' of the encrypt step, "
+            "drop it, or list it in that step's 'clear'."
+        )
 
 
-def _is_clear(path: Path, schema: Schema) -> bool:
-    column = next((column for column in schema.columns if column.name == path[0]), None)
-    if column is None or not (column.type == pa.string() or holds(column, path[1:])):
-        return False
-    return not any(overlap(tag.path, path[1:]) for tag in column.encrypted)
+def _trace_all(converter: Converter, paths: set[Path]) -> set[Path]:
+    """Find the paths in a step's output that may reveal some fields, even if it reads them by another spelling."""
+    moves = [move for move in converter.moves if len(move.source) > 1]  # a column's aliases have tags of their own
+    return {found for path in paths for found in converter.outputs_of(path)} | {
+        move.target
+        for move in moves
+        if any(may_overlap(path, move.source) and not overlap(path, move.source) for path in paths)
+    }
+
+
+def _drop_encrypted(paths: set[Path], schema: Schema) -> set[Path]:
+    """Drop each path that meets any ciphertext. A path that was traced back through `cleanse` can be too wide."""
+    encrypted = _encrypted(schema)
+    return {path for path in paths if not any(overlap(path, other) for other in encrypted)}
+
+
+def _find_new_names(converter: Converter, path: Path) -> list[Path]:
+    """List the paths of a field after a step. A copy is not the field."""
+    return [path] if path[0] in converter.schema.names else converter.outputs_of(path)
+
+
+def _find_clear(paths: set[Path], schema: Schema, allowed: set[Path]) -> set[Path]:
+    """Select the paths at which some part of the value is neither encrypted nor allowed to be clear."""
+    columns, covers = {column.name: column for column in schema.columns}, _encrypted(schema) | allowed
+    return {
+        path
+        for path in paths
+        if (column := columns.get(str(path[0])))
+        and not all(any(_covers(cover, part) for cover in covers) for part in _list_parts(column, path))
+    }
+
+
+def _list_parts(column: Column, path: Path) -> Iterator[Path]:
+    """Yield the paths of the scalars that the column's type has at or below a path."""
+    for inner, data_type in walk(column.type):
+        leaf = (column.name, *inner)
+        may_hold_more = data_type == pa.string() or holds(column, path[1:])
+        if not children(data_type) and overlap(leaf, path) and (len(path) <= len(leaf) or may_hold_more):
+            yield tuple(_narrow(step, own) for step, own in zip_longest(path, leaf))
+
+
+def _narrow(first: Step | None, second: Step | None) -> Step:
+    """Choose the more specific of two steps that overlap. One may be missing."""
+    return min((step for step in (first, second) if step is not None), key=lambda step: isinstance(step, Wildcard))
+
+
+def _covers(outer: Path, path: Path) -> bool:
+    return len(outer) <= len(path) and all(map(step_matches, outer, path))
 
 
 def with_protection(schema: Schema, paths: set[Path]) -> Schema:

@@ -1,5 +1,6 @@
 """The step `python`: a function of the user's. docs/ingesting.md states what it gets and must give."""
 
+import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,17 +9,22 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from airflow_provider_megadiff.convert.base import Chunk, Context, Converter, StepError, Tally
+from airflow_provider_megadiff.convert.base import Chunk, Context, Converter, QuotedRows, StepError, Tally
 from airflow_provider_megadiff.convert.lineage import Move, rearranged
+from airflow_provider_megadiff.redaction import mark_quotes
 from airflow_provider_megadiff.spec.errors import JobError, MegadiffError
 from airflow_provider_megadiff.spec.steps import PythonStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.paths import Path
+from airflow_provider_megadiff.values.render import column_texts
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema
 from airflow_provider_megadiff.values.tables import batch_of, plain_batch, schema_of
+
+_WORDS = re.compile(r"[^\W_]{2,}")
 
 
 def python(step: PythonStep, schema: Schema, context: Context) -> Iterator[Converter]:
@@ -54,8 +60,11 @@ class _Function:
         try:
             result = function(batch_of(self.columns(batch), len(batch)), **self.options)
         except BadRows as bad:
-            raise BadRows(self._rejected(bad.rows, len(batch)), bad.field, bad.cause) from None
-        except MegadiffError:
+            rejected = self._rejected(bad.rows, len(batch))
+            kind = QuotedRows if self._quotes(bad.cause, batch.filter(rejected)) else BadRows
+            raise kind(rejected, bad.field, bad.cause) from None
+        except MegadiffError as error:
+            mark_quotes(error, str(error))
             raise
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[:2][-1]
@@ -70,6 +79,15 @@ class _Function:
         """As the function gets them."""
         pairs = zip(self.schema.columns, batch.columns, strict=True)
         return {c.name: pa.json_().wrap_array(values) if c.kind is Kind.DOCUMENT else values for c, values in pairs}
+
+    def _quotes(self, cause: str, rows: pa.RecordBatch) -> bool:
+        """Tell whether a text holds a word or a number from these rows."""
+        words = "|".join(_WORDS.findall(cause))
+        cells = (column_texts(column, values) for column, values in zip(self.schema.columns, rows.columns, strict=True))
+        return bool(words) and any(
+            pc.match_substring_regex(texts, rf"(^|[^\pL\pN])({words})($|[^\pL\pN])", ignore_case=True).true_count
+            for texts in cells
+        )
 
     def _imported(self) -> Callable[..., object]:
         try:

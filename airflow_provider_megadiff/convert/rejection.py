@@ -1,17 +1,20 @@
 """Rejected rows, as the error that ends a job or as rows of its quarantine. No protected value reaches either."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.convert.base import BadValues, FailedRows
+from airflow_provider_megadiff.convert.base import BadValues, FailedRows, QuotedRows
+from airflow_provider_megadiff.redaction import redact_folders
 from airflow_provider_megadiff.spec.errors import DataError, ValidationFailedError
 from airflow_provider_megadiff.stores.base import Split
 from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.aliases import may_overlap
 from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Column, Schema
 
 _NOTES = ("_place", "_step", "_field", "_cause")
@@ -31,8 +34,8 @@ class Rejection:
     step: str
     error: BadRows
     origins: pa.ListArray
-    hidden: frozenset[str]
-    """The columns whose values must not be quoted."""
+    protected: bool
+    """Whether the job protects any field, so that no value and no partition folder may be quoted."""
 
     @property
     def first_row(self) -> int:
@@ -52,23 +55,28 @@ class Rejection:
 
     def causes(self, rows: arrays.Indices) -> pa.Array:
         error = self.error
+        if self.protected and isinstance(error, QuotedRows):
+            return pa.repeat("the function rejects it. Its cause is withheld, as it quotes the row.", len(rows))
         if not isinstance(error, BadValues):
             return pa.repeat(error.cause, len(rows))
 
         def cause(text: str) -> str:
-            return f"{'the protected value' if error.path[0] in self.hidden else quoted(text)} {error.explain(text)}"
+            return f"{'the protected value' if self.protected else quoted(text)} {error.explain(text)}"
 
         return arrays.each(error.values.take(rows), cause)
 
 
-def quarantine_schema(source: Schema, hidden: Iterable[str]) -> Schema:
+def quarantine_schema(source: Schema, protected: Collection[Path]) -> Schema:
     """The source's columns, and four notes.
 
     A column is left out whole if any part is protected, since a malformed row may hold that part anywhere in it.
     So is another spelling of its name, for which the row may well have been rejected.
     """
-    spellings = set(map(_letters, hidden))
-    columns = [replace(column, nullable=True) for column in source.columns if _letters(column.name) not in spellings]
+    columns = [
+        replace(column, nullable=True)
+        for column in source.columns
+        if not any(may_overlap(path[:1], (column.name,)) or may_overlap(path, (column.name,)) for path in protected)
+    ]
     prefix = ""
     while {prefix + note for note in _NOTES} & set(source.names):
         prefix += "_"
@@ -78,17 +86,14 @@ def quarantine_schema(source: Schema, hidden: Iterable[str]) -> Schema:
     )
 
 
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
-
-
 def quarantined(rejections: Sequence[Rejection], schema: Schema, split: Split) -> pa.RecordBatch:
     """The source rows behind the rejected ones, in the source's order."""
     origins = pa.concat_arrays([rejection.origins.flatten() for rejection in rejections])
     notes = pa.concat_batches(list(map(_notes, rejections)))
     order = pc.sort_indices(origins.field(0))
     rows, *columns = origins.take(order).flatten()
-    places = pa.array(map(split.place, rows.to_pylist()), pa.string())
+    found = map(split.place, rows.to_pylist())
+    places = pa.array(map(redact_folders, found) if rejections[0].protected else found, pa.string())
     return pa.record_batch([*columns, places, *notes.take(order).columns], schema=schema.arrow)
 
 

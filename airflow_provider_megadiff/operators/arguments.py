@@ -1,23 +1,20 @@
 """Operator arguments as plain data, which Airflow can render, map over and store."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import ObjectStoragePath
 from airflow.sdk.exceptions import AirflowFailException
 
+from airflow_provider_megadiff.secrets import has_password, has_secret_setting
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.databases import literal_secrets
 from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.spec.secret_names import spells_secret
 from airflow_provider_megadiff.spec.spark import holds_secret
 
 Argument = Any
 """A setting as in a job file, or a spec, a template, or another task's `.output`. It is checked when the task runs."""
-
-_PASSWORD_IN_URL = re.compile(r"(^|::)\w+://[\w.%~+-]*:[^/]*@")
 
 
 class ArgumentError(JobError, AirflowFailException):
@@ -59,7 +56,7 @@ def rendered(value: Argument) -> Argument:
 def refuse_secrets(name: str, value: Argument) -> None:
     """Airflow stores arguments in clear text, and shows them in its UI."""
     texts = [member for member in _members(plain(value)) if isinstance(member, str)]
-    if literal_secrets([value, *map(_inline, texts)]) or any(map(_PASSWORD_IN_URL.search, texts)):
+    if literal_secrets([value, *map(_inline, texts)]) or any(map(has_password, texts)):
         raise ArgumentError(
             f"{name}: this holds a password, which Airflow would store and show. "
             "Put the login in a connection, and give its 'conn_id'."
@@ -69,7 +66,7 @@ def refuse_secrets(name: str, value: Argument) -> None:
 def refuse_literal_secrets(name: str, value: Argument) -> None:
     """Also by their names, among variables and Spark's settings. There a template will do: Airflow masks its value."""
     refuse_secrets(name, value)
-    holds = {"variables": spells_secret, "engine": holds_secret}.get(name)
+    holds = {"variables": has_secret_setting, "engine": holds_secret}.get(name)
     if holds and any(isinstance(member, dict) and holds(member) for member in _members(plain(value))):
         raise ArgumentError(
             f"{name}: this holds a secret, which Airflow would store in clear text. "

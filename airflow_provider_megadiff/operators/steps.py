@@ -68,13 +68,21 @@ class EncryptOperator(StepOperator):
     :param keyring: `{"conn_id": ...}` or `{"path": ...}`.
     :param codec: "aes_gcm", unless Gobblin or DIL must read the values.
     :param optional: Whether a field that no row has is no error.
+    :param clear: The protected fields that may be stored in clear.
     """
 
     step = "encrypt"
-    template_fields: Sequence[str] = ("fields", "keyring", "codec", "optional", *StepOperator.template_fields)
+    template_fields: Sequence[str] = ("fields", "keyring", "codec", "optional", "clear", *StepOperator.template_fields)
 
     def __init__(
-        self, *, fields: Argument, keyring: Argument, codec: Argument = None, optional: Argument = None, **kwargs: Any
+        self,
+        *,
+        fields: Argument,
+        keyring: Argument,
+        codec: Argument = None,
+        optional: Argument = None,
+        clear: Argument = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._keep(fields=fields, keyring=keyring, codec=codec, optional=optional)
+        self._keep(fields=fields, keyring=keyring, codec=codec, optional=optional, clear=clear)

@@ -1,7 +1,6 @@
 """Sources that are databases."""
 
 import base64
-import re
 from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
@@ -9,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, StringConstraints, model_validator
 
+from airflow_provider_megadiff.secrets import has_secret
 from airflow_provider_megadiff.spec.base import Location, Names, Spec
 from airflow_provider_megadiff.spec.files import FileSource
 from airflow_provider_megadiff.spec.json_text import Numeral
@@ -17,9 +17,6 @@ from airflow_provider_megadiff.spec.source import Instant, Source
 Text = Annotated[str, StringConstraints(min_length=1)]
 
 _ATTRIBUTE_TYPES = {"S", "N", "B", "BOOL", "NULL", "L", "M", "SS", "NS", "BS"}
-_SECRET_IN_URL = re.compile(
-    r"://[^/;?]*:.*@|:[^:/@]+/[^/].*@|(pass|pwd|secret|token|key|credential)\w*\s*=", re.I | re.S
-)
 
 
 def _attribute(value: object) -> dict[str, Any]:
@@ -91,7 +88,7 @@ class DynamoDBExportSource(FileSource):
 
 def _hidden_if_secret(url: str | SecretStr) -> str | SecretStr:
     # All of it is hidden, since only the driver knows where a password ends.
-    return SecretStr(url) if isinstance(url, str) and _SECRET_IN_URL.search(url) else url
+    return SecretStr(url) if isinstance(url, str) and has_secret(url) else url
 
 
 def revealed(text: str | SecretStr) -> str:

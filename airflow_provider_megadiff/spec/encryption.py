@@ -22,6 +22,8 @@ class EncryptStep(Spec):
     codec: Codec = "aes_gcm"
     optional: bool = False
     """A column, or a key inside documents, that no row has is no error."""
+    clear: Names = ()
+    """The fields that may be stored in clear, though they are protected or spelled like one of `fields`."""
 
 
 class DecryptStep(Spec):

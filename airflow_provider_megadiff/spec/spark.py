@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from airflow_provider_megadiff.secrets import has_secret, has_secret_setting
 from airflow_provider_megadiff.spec.access import Access
 from airflow_provider_megadiff.spec.base import Spec
-from airflow_provider_megadiff.spec.secret_names import spells_secret
 from airflow_provider_megadiff.spec.source import Source
 
 MAX_PARTITIONS = 8_192
@@ -17,11 +17,11 @@ MAX_PARTITIONS = 8_192
 def holds_secret(engine: Mapping[str, Any]) -> bool:
     """Whether an engine's settings, as plain data, spell out a credential."""
     conf = engine.get("conf")
-    return _has_token(engine.get("master")) or (isinstance(conf, Mapping) and spells_secret(conf))
+    return _has_token(engine.get("master")) or (isinstance(conf, Mapping) and has_secret_setting(conf))
 
 
 def _has_token(master: object) -> bool:
-    return isinstance(master, str) and ";token=" in master.lower()
+    return isinstance(master, str) and ";" in master and has_secret(master.partition(";")[2])
 
 
 def _as_text(value: object) -> object:

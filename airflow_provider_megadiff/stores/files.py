@@ -15,6 +15,7 @@ from urllib.parse import unquote
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from airflow_provider_megadiff.secrets import remove_secrets
 from airflow_provider_megadiff.spec.access import FileAccess, Resolver, access
 from airflow_provider_megadiff.spec.base import is_url
 from airflow_provider_megadiff.spec.errors import JobError, MegadiffError, TransientError, missing_extra
@@ -25,7 +26,6 @@ _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _S3 = ("s3", "s3a")
 _READ_AHEAD = 4 * 2**20  # s3fs would fetch 50 MB, most of which belongs to other splits
 _WILDCARD = re.compile(r"[*?\[]")
-_URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?[^/]*=.*")
 _CLIENTS = ("aiobotocore", "aiohttp", "botocore", "fsspec")
 """Libraries whose own errors reach us through a file system."""
 _WRONG_PLACE = (errno.EEXIST, errno.EINVAL, errno.ELOOP, errno.ENAMETOOLONG, errno.EROFS, errno.ESPIPE)
@@ -174,7 +174,7 @@ def locate(path: str, conn_id: str | None, resolve: Resolver) -> FilePath:
     options = {} if conn_id is None else access(resolve, conn_id, FileAccess).storage_options
     if not is_url(path):
         return FilePath(LocalFileSystem(), LocalFileSystem._strip_protocol(path), path)
-    label, scheme = _URL_SECRETS.sub("", path), path.partition("://")[0]
+    label, scheme = remove_secrets(path), path.partition("://")[0]
     if scheme in _S3 and options.keys() & {"host", "port"}:  # s3fs would take them, and fail at its first call
         raise JobError(f"{label}: the connection {conn_id!r} is not for S3. Name one of the type 'aws' in 'conn_id'.")
     try:

@@ -9,6 +9,7 @@ from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.stores.base import Split
 from airflow_provider_megadiff.values import arrays, canonical, documents
+from airflow_provider_megadiff.values.aliases import add_renamed, follow
 from airflow_provider_megadiff.values.paths import Path, format_path
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema, find_name, path_among
 from airflow_provider_megadiff.values.types import types_at
@@ -28,10 +29,17 @@ def _targets(schema: Schema, source: Source) -> Iterator[tuple[Column, Path]]:
 
 
 def protected(schema: Schema, source: Source) -> Schema:
-    for target, path in list(_targets(schema, source)):
-        column = schema[target.name]
-        schema = schema.with_column(replace(column, protected=(*column.protected, path)))
-    return schema
+    """Tag the fields that the source protects, and the columns that are other spellings of them."""
+    paths = [(column.name, *path) for column, path in _targets(schema, source)]
+    paths += [(column.name, *path) for column in schema.columns for path in column.protected]
+    paths = add_renamed(paths, source.rename.items())
+
+    def tag(column: Column) -> Column:
+        rests = (rest for path in paths for rest in follow(path, column.name))
+        found = (rest.path for rest in rests if not rest.mid_name or pa.types.is_struct(column.type))
+        return replace(column, protected=tuple(dict.fromkeys([*column.protected, *found])))
+
+    return replace(schema, columns=tuple(map(tag, schema.columns))) if paths else schema
 
 
 Steps = dict[tuple[int, int], bool]

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pyarrow as pa
 
+from airflow_provider_megadiff.redaction import mark_quotes
 from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.limits import MAX_COLUMNS
 from airflow_provider_megadiff.values.documents import nulls_as_absent
@@ -16,7 +17,8 @@ def check_names(names: list[str], label: str) -> None:
     if len(names) > MAX_COLUMNS:
         raise DataError(f"{label} has more than the limit of {MAX_COLUMNS:,} columns. List the ones that you need.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError(f"{label} has two columns named {repeated[0]!r}. Give each a name of its own.")
+        error = DataError(f"{label} has two columns named {repeated[0]!r}. Give each a name of its own.")
+        raise mark_quotes(error, repr(repeated[0]))  # in a file without a header, the names are data
 
 
 def schema_of(arrow: pa.Schema, label: str) -> Schema:

@@ -348,15 +348,17 @@ def test_a_key_of_a_declared_map_that_no_row_has_is_not_taken_on_trust(run):
         run([{"l": [{"m": {"pin_code": "1"}}]}], schema=schema, ms__encryption__fields=["l.m.pin"])
 
 
-@pytest.mark.parametrize(("listed", "original"), [("a", secret("1")), ("a copy", "1")])
-def test_a_derived_field_keeps_its_own_name_on_the_way_to_encryption(run, listed, original):
+@pytest.mark.parametrize("listed", [["a"], ["a", "a copy"]])
+def test_a_derived_field_keeps_its_own_name_on_the_way_to_encryption(run, listed):
     fields = [
         {"name": "a copy", "formula": {"type": "string", "source": "a"}},
         {"name": "again", "formula": {"type": "string", "source": "a copy"}},
     ]
-    assert run([{"a": "1"}], ms__derived__fields=fields, ms__encryption__fields=[listed]) == [
-        {"a": original, "a copy": secret("1"), "again": secret("1")}
+    assert run([{"a": "1"}], ms__derived__fields=fields, ms__encryption__fields=listed) == [
+        {"a": secret("1"), "a copy": secret("1"), "again": secret("1")}
     ]
+    with pytest.raises(JobError, match="would store protected data in clear: 'a'"):
+        run([{"a": "1"}], ms__derived__fields=fields, ms__encryption__fields=["a copy"])
 
 
 def test_json_in_properties_is_as_lenient_as_gson_and_keeps_a_constants_digits(run):

@@ -41,8 +41,9 @@ def test_an_exception_is_quoted_unless_it_may_hold_a_protected_value(jobs):
     with pytest.raises(DataError, match=r"line 2: step 1 .* raised ValueError \(.*own_steps.py, line \d+\).*ann@"):
         jobs.run("email\nann@example.com\n", step)
     for field in ("email", "number"):
+        encrypt = {"type": "encrypt", "fields": field, "keyring": jobs.keyring, "clear": "number"}
         with pytest.raises(DataError, match="raised ValueError") as error:
-            jobs.run("email\nann@example.com\n", step, {"type": "encrypt", "fields": field, "keyring": jobs.keyring})
+            jobs.run("email\nann@example.com\n", step, encrypt)
         assert "ann@" not in str(error.value)
 
 

@@ -1,7 +1,9 @@
 """Rejected rows, and the protected values that must stay out of them."""
 
 import json
+import re
 import traceback
+from contextlib import nullcontext
 
 import pytest
 
@@ -114,9 +116,9 @@ def test_protection_follows_a_rename(jobs, caplog):
 @pytest.mark.parametrize(
     ("between", "encrypted"),
     [
-        ([], "user.e mail"),
-        ([cleanse(nested=True)], "user.e_mail"),
-        ([cast({"USER": "json"}), batch(into="items")], "items[*].USER.e mail"),
+        ([], ["user.e mail", "x"]),
+        ([cleanse(nested=True)], ["user.e_mail", "x"]),
+        ([cast({"USER": "json"}), batch(into="items")], ["items[*].USER.e mail", "items[*].x"]),
         ([derive({"name": "mail", "source": "user.e mail"}), cast({"mail": "any"}, others="drop")], "mail"),
     ],
 )
@@ -156,7 +158,7 @@ def test_the_tag_is_stored_on_whatever_was_made_from_the_field_and_on_nothing_el
         ),
         cleanse(),
         batch(keep=["id", "e_mail"], into="rest"),
-        {"type": "encrypt", "fields": "e_mail", "keyring": jobs.keyring},
+        {"type": "encrypt", "fields": "e_mail", "keyring": jobs.keyring, "clear": "rest"},
     ]
     schema = jobs.schema(jobs.source([ROW]) | {"protect": "user.list"}, *steps)
     protected = {column.name: [path[1:] for path in column.protected] for column in schema.columns}
@@ -212,7 +214,7 @@ def test_a_copy_of_ciphertext_takes_no_clear_value_from_the_envelope(jobs):
         ([cast({"copy": "string"}, others="drop")], ["copy"], None),
     ],
 )
-def test_a_clear_copy_of_an_encrypted_field_is_named(jobs, caplog, between, encrypted, in_clear):
+def test_a_clear_copy_of_an_encrypted_field_is_refused(jobs, between, encrypted, in_clear):
     copy = derive({"name": "copy", "source": "c.email"})
-    jobs.run([{"id": 1, "c": {"email": SECRET}}], copy, *between, encrypt(jobs, *encrypted))
-    assert [message.split(": ")[1].partition(". To")[0] for message in caplog.messages] == [in_clear] * bool(in_clear)
+    with pytest.raises(JobError, match=re.escape(f"in clear: {in_clear}.")) if in_clear else nullcontext():
+        jobs.run([{"id": 1, "c": {"email": SECRET}}], copy, *between, encrypt(jobs, *encrypted))

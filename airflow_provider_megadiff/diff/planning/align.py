@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+import pyarrow as pa
+
 from airflow_provider_megadiff.diff.planning.coercions import OTHER, Coercions, widened
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan, ColumnSide, native_type
 from airflow_provider_megadiff.diff.planning.keys import Key, keys_of
@@ -26,7 +28,8 @@ class Alignment:
     def __init__(self, job: CompareJob, sides: Mapping[Side, Contents], mixed_marks: Collection[str] = ()) -> None:
         self._job, self._sides, self._zone, self._mixed_marks = job, sides, job.timezone, mixed_marks
         self._names = Names(sides["left"], sides["right"])
-        self._rules = Rules.of(job, self._names.locate)
+        columns = [column for contents in sides.values() for column in contents.schema.columns]
+        self._rules = Rules.of(job, self._names.locate).with_masks((job.left, job.right), columns)
         self._used_rules: set[int] = set()
         self.keys = keys_of(job, sides, self._names)
         self.one_sided: dict[Side, list[str]] = {side: [] for side in SIDES}
@@ -122,6 +125,8 @@ class Alignment:
         stored = self._names.pairs.get(name, {})
         stand_in = next(iter(stored.values()), Column.document(name))
         columns = {side: stored.get(side, stand_in) for side in SIDES}
+        if not any(self._may_hold_maps(side, column) for side, column in columns.items()):
+            scope = Scope(tuple(clause for clause in scope.clauses if not clause.mid_name))
         coercions = Coercions(name, scope, self._zone, self._mixed_marks)
         for side, contents in self._sides.items():
             if side in stored:
@@ -139,6 +144,9 @@ class Alignment:
             )
             for side, column in columns.items()
         }
+
+    def _may_hold_maps(self, side: Side, column: Column) -> bool:
+        return bool(pa.types.is_nested(column.type)) or JsonType.MAP in self._sides[side].types_in(column)
 
     def _note_drift(self, name: str, seen: Mapping[Side, Collection[JsonType]]) -> None:
         types = {side: sorted(kind.name.lower() for kind in kinds) for side, kinds in seen.items()}

@@ -1,16 +1,18 @@
 """A job's rules as clauses, and the refusal of those that cannot apply."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.diff.rules.scope import TOLERANCES, Clause, Scope
+from airflow_provider_megadiff.diff.rules.scope import FIXED, TOLERANCES, Clause, Scope
 from airflow_provider_megadiff.spec.compare import CompareJob, Rule
 from airflow_provider_megadiff.spec.errors import JobError, suggest
+from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.values.aliases import add_renamed
 from airflow_provider_megadiff.values.parse.time_formats import check_patterns
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap, parse_path
-from airflow_provider_megadiff.values.schema import Column, Kind
+from airflow_provider_megadiff.values.schema import Column, Kind, path_among
 from airflow_provider_megadiff.values.times import form_of
 from airflow_provider_megadiff.values.types import is_list, is_number, types_at, walk
 
@@ -38,6 +40,8 @@ class Rules:
 
     texts: tuple[str, ...]
     clauses: tuple[Clause, ...]
+    masks: tuple[Clause, ...] = ()
+    """Masks that no rule spells out: the protected paths, and the masked ones under their names before a rename."""
 
     @classmethod
     def of(cls, job: CompareJob, locate: Callable[[str], Path]) -> "Rules":
@@ -48,7 +52,21 @@ class Rules:
     def scope(self, name: str, *, is_key: bool = False) -> Scope:
         """`*` is every column but the keys."""
         clauses = (clause for clause in self.clauses if not (is_key and clause.path[0] is Wildcard.KEY))
-        return Scope(tuple(clauses)).enter(name)
+        return Scope(tuple(clauses)).adding(self.masks).enter(name)
+
+    def with_masks(self, sources: Iterable[Source], columns: Collection[Column]) -> "Rules":
+        """Add masks for what either side protects, under every name that it has on either side."""
+        names = [column.name for column in columns]
+        renames = [(column.original_name, column.name) for column in columns if column.original_name]
+        protected: list[Path] = [(column.name, *path) for column in columns for path in column.protected]
+        for source in sources:  # a side without rows has no column to carry its `protect`
+            renames += source.rename.items()
+            protected += [path_among(text, [*names, *source.rename, text]) for text in source.protect]
+        masks = [Clause(path, {"mask": True}, FIXED) for path in add_renamed(protected, renames)]
+        for clause in self.clauses:
+            if clause.settings.get("mask"):
+                masks += [Clause(path, {"mask": True}, clause.rank) for path in add_renamed([clause.path], renames)[1:]]
+        return replace(self, masks=tuple(masks))
 
     def refuse(self, clause: Clause, cause: str) -> JobError:
         return JobError(f"The rule for {self.texts[clause.rank]!r} {cause}")

@@ -95,7 +95,7 @@ class Normaliser:
         if not (self._enters(scope) or scope.settings.struct):
             return maps
         members = documents.split(maps, JsonType.MAP)
-        branches = scope.branches(Wildcard.KEY, members.at)
+        branches = scope.branches(Wildcard.KEY, members.at, scope.find_aliases(members))
         values = arrays.update_all(members.values, [(at, partial(member, inner)) for at, inner in branches])
         return maps if values is members.values else members.with_values(values).join()
 
@@ -124,7 +124,7 @@ def _to_mask(texts: pa.Array, scope: Scope) -> Mask:
     types = json_types(texts)
     hidden: Mask = np.full(len(texts), scope.settings.mask)
     for clause in scope.inside:
-        if clause.settings.get("mask"):
+        if clause.settings.get("mask") and not clause.mid_name:
             hidden |= types != container_of(clause.path[0])
     hidden &= types > JsonType.NULL
     return hidden

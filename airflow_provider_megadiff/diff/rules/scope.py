@@ -8,7 +8,9 @@ from itertools import accumulate
 from typing import Any
 
 from airflow_provider_megadiff.spec.source import EpochUnit
+from airflow_provider_megadiff.values.aliases import Rest, follow, list_keys
 from airflow_provider_megadiff.values.arrays import Change, Mask
+from airflow_provider_megadiff.values.documents import Members
 from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, step_matches
 
@@ -62,6 +64,16 @@ class Clause:
     path: Path
     settings: Mapping[str, Any]
     rank: int
+    mid_name: bool = False
+    """It masks the rest of a name, as `id` is of `user_id`, and so says nothing of a value that is not a map."""
+
+    def follow_aliases(self, step: Step) -> list["Clause"]:
+        """List the masks for a member whose name is another spelling of the start of this clause's path."""
+        if not (self.path and self.settings.get("mask")):
+            return []
+        exact = Rest(self.path[1:]) if step_matches(self.path[0], step) else None
+        rests = (rest for rest in follow(self.path, step) if rest != exact)
+        return [Clause(rest.path, {"mask": True}, self.rank, rest.mid_name) for rest in rests]
 
 
 @dataclass(frozen=True)
@@ -111,11 +123,19 @@ class Scope:
         """The scope of a member. A wildcard stands for the members that no clause names."""
         clauses = []
         for clause in self.clauses:
+            clauses += clause.follow_aliases(step)
             if clause.path and step_matches(clause.path[0], step):
-                clauses.append(replace(clause, path=clause.path[1:]))
+                clauses.append(replace(clause, path=clause.path[1:], mid_name=False))
             elif not clause.path and (inherited := clause.settings.keys() & _INHERITED):
                 clauses.append(replace(clause, settings={name: clause.settings[name] for name in inherited}))
         return Scope(tuple(clauses))
+
+    def find_aliases(self, members: Members) -> list[str]:
+        """List the keys of some maps that are other spellings of a masked name."""
+        masks = [clause for clause in self.inside if clause.settings.get("mask")]
+        if not any(isinstance(step, str) for clause in masks for step in clause.path):
+            return []
+        return [key for key in list_keys(members) if any(clause.follow_aliases(key) for clause in masks)]
 
     def at(self, path: Path) -> "Scope":
         return reduce(Scope.enter, path, self)
@@ -124,10 +144,15 @@ class Scope:
         """This scope, and that after each step."""
         return list(accumulate(path, Scope.enter, initial=self))
 
-    def branches(self, others: Wildcard, members_at: Callable[[Step], Mask]) -> Iterator[tuple[Mask, "Scope"]]:
-        """Divide the members of maps (`KEY`) or of lists (`ITEM`) into groups that share a scope."""
+    def branches(
+        self, others: Wildcard, members_at: Callable[[Step], Mask], also: Iterable[str] = ()
+    ) -> Iterator[tuple[Mask, "Scope"]]:
+        """Divide the members of maps (`KEY`) or of lists (`ITEM`) into groups that share a scope.
+
+        Each key in `also` gets a group too, though no clause names it.
+        """
         rest = members_at(others)
-        for step in dict.fromkeys(clause.path[0] for clause in self.inside):
+        for step in dict.fromkeys([*(clause.path[0] for clause in self.inside), *also]):
             if step is not others and step_matches(others, step):
                 named = members_at(step)
                 rest = rest & ~named

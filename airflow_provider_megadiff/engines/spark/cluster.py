@@ -17,6 +17,7 @@ from airflow_provider_megadiff.engines.spark.failures import explained
 from airflow_provider_megadiff.engines.spark.records import DDL, SCHEMA, Content, Outcome, Record, as_batches, unpack
 from airflow_provider_megadiff.engines.spark.session import is_classic, is_local
 from airflow_provider_megadiff.engines.spark.tasks import Body, Given, Terms, look_for, unseen, versions
+from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.spec.errors import CancelledError, JobError
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.monitor import Monitor
@@ -27,13 +28,16 @@ TASK_MEMORY = 1_000_000_000
 
 
 class Cluster:
-    def __init__(self, session: SparkSession, job: Job, monitor: Monitor, cleanup: ExitStack) -> None:
+    def __init__(
+        self, session: SparkSession, job: Job, monitor: Monitor, cleanup: ExitStack, redactor: Redactor
+    ) -> None:
         self.session = session
         self.monitor = monitor
         self.terms = Terms(Seal(), job.memory_limit or TASK_MEMORY, job.temp_folder, versions())
         self.sees_values = False
         """Whether Spark itself produces some of the rows."""
         self._cleanup = cleanup
+        self._redactor = redactor
 
     @cached_property
     def cores(self) -> int:
@@ -52,10 +56,11 @@ class Cluster:
         return self.session.createDataFrame(pa.Table.from_batches(as_batches(records), SCHEMA), DDL)
 
     def map(self, frame: DataFrame, body: Body) -> DataFrame:
-        terms = self.terms
+        terms, redactor = self.terms, self._redactor.copy_for_worker()
 
         def megadiff(given: Given) -> Batches:  # plans show this name, and nothing of what the function holds
-            return terms.perform(body, given)
+            with redactor.guard_logs():
+                yield from terms.perform(body, given)
 
         return frame.mapInArrow(megadiff, DDL)
 

@@ -14,6 +14,7 @@ from airflow_provider_megadiff.engines.embedded import drain, local_workspace
 from airflow_provider_megadiff.engines.spark.failures import sealed_failure
 from airflow_provider_megadiff.engines.spark.records import Content, Outcome, Record, as_batches, pack
 from airflow_provider_megadiff.engines.spark.splits import Arrival, Reader
+from airflow_provider_megadiff.redaction import collect_quotes, mark_quotes
 from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.monitor import Monitor
 from airflow_provider_megadiff.stores.base import Batches, Split
@@ -52,7 +53,7 @@ class Terms:
                 yield from as_batches(body(workspace, given))
             return
         except Exception as error:
-            failure = sealed_failure(self.seal, error)
+            failure = sealed_failure(self.seal, mark_quotes(error, *collect_quotes(error)))
         raise failure  # outside the handler, or Spark would log the error itself as the context
 
     def _check(self) -> None:

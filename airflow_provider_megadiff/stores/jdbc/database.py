@@ -1,6 +1,5 @@
 """Read-only connections to one database, and the statements on them."""
 
-import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from airflow_provider_megadiff.secrets import find_secrets
 from airflow_provider_megadiff.spec.access import JdbcAccess
 from airflow_provider_megadiff.spec.errors import DataError, MegadiffError
 from airflow_provider_megadiff.spec.monitor import current_monitor
@@ -20,8 +20,6 @@ from airflow_provider_megadiff.stores.jdbc.quirks import Quirks, quirks_of
 from airflow_provider_megadiff.stores.jdbc.rows import cell, in_python, read_texts
 from airflow_provider_megadiff.stores.sql.conditions import Parameter
 from airflow_provider_megadiff.stores.sql.faults import CONNECTION_LOST, LOGIN_REFUSED, Stage, explained
-
-_SECRETS_IN_URL = re.compile(r"(?:pass|pwd|secret|token|key)\w*\s*=\s*(\{[^}]*|[^;&]+)|[:/]([^:/]+)@", re.IGNORECASE)
 
 
 class Markers:
@@ -106,9 +104,8 @@ class Database:
             state = LOGIN_REFUSED
         elif any(isinstance(error, java(f"java.sql.{kind}")) for kind in passing) or _has_io_cause(error):
             state = CONNECTION_LOST
-        in_url = [secret for found in _SECRETS_IN_URL.findall(self.access.url) for secret in found]
         message = str(error.getMessage()).replace(self.access.url, "the URL")
-        secrets = [*in_url, self.access.properties.get("password", "")]
+        secrets = [*find_secrets(self.access.url), self.access.properties.get("password", "")]
         return explained(self.label, state or "unknown", message, secrets, stage)
 
 

@@ -1,0 +1,183 @@
+"""Keep data out of the messages of a job that has a protected field.
+
+In malformed input a protected value can be anywhere: in another column, in the place of the header, or in a folder's
+name. So such a job quotes none of these. Every error and log record of a run passes through its `Redactor`.
+"""
+
+import difflib
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from airflow_provider_megadiff.spec.base import Spec
+from airflow_provider_megadiff.spec.errors import DataError, MegadiffError
+
+WITHHELD = "<withheld>"
+
+_FOLDER_NAME = r"(?P<name>[^/\s='\"]+)="
+_FOLDER = re.compile(rf"{_FOLDER_NAME}[^/\n]*(?=/)")
+_LAST_FOLDER = re.compile(rf"(?<=/){_FOLDER_NAME}(?!{WITHHELD})[^/\n]*?(?=[.:] |\.?$| (?:is|has|holds|lacks|and) )")
+"""At the end of a path, a value may hold spaces, and so runs on to the next words of the message."""
+_QUOTED = re.compile(r"'(?=([^'\n]*)')")
+_SEVERAL_WITHHELD = re.compile(rf"{WITHHELD}(?:, {WITHHELD})+")
+_SIMILARITY_OF_A_TYPO = 0.8
+_QUOTES = "quotes"
+
+E = TypeVar("E", bound=Exception)
+
+
+def mark_quotes(error: E, *quotes: str) -> E:
+    """Mark the parts of an error's message that are data, for a redactor to withhold."""
+    vars(error)[_QUOTES] = quotes
+    return error
+
+
+def collect_quotes(error: BaseException | None) -> tuple[str, ...]:
+    """Collect the marked quotes of an error, and of the earlier errors whose messages it may repeat."""
+    return () if error is None else (*vars(error).get(_QUOTES, ()), *collect_quotes(error.__context__))
+
+
+def redact_folders(path: str) -> str:
+    """Withhold the value of each partition folder in the path of a file."""
+    return _FOLDER.sub(rf"\g<name>={WITHHELD}", path)
+
+
+@dataclass
+class Redactor:
+    """Removes data from messages, once it is active. Picklable.
+
+    Attributes:
+        active: Whether any field is protected. A dataset's tags can turn it on in mid-run.
+    """
+
+    active: bool = False
+    _job_words: set[str] = field(default_factory=set, repr=False)
+    _doubtful_names: set[str] = field(default_factory=set, repr=False)
+
+    def add_settings(self, settings: Spec) -> None:
+        """Turn on if a job or source protects a field. Messages may repeat its texts, since the user wrote them."""
+        for setting in _walk(settings):
+            self.active |= _protects(setting)
+            if isinstance(setting, str):
+                self._job_words.update([setting, *re.split(r"[./\[\]]", setting), *setting.split("/")])
+
+    def add_doubtful_names(self, names: Iterable[str]) -> None:
+        """Note column names that may be data, such as the first row of a CSV file that has no header."""
+        self._doubtful_names.update(names)
+
+    def redact(self, text: str, quotes: Iterable[str] = ()) -> str:
+        """Withhold partition values, doubtful names and these quotes from a message."""
+        if not self.active:
+            return text
+        names = [repr(name) for name in self._find_doubtful_names(text) if not self.is_known(name)]
+        for quote in sorted(filter(None, [*quotes, *names]), key=len, reverse=True):
+            text = text.replace(quote, WITHHELD)
+        text = _LAST_FOLDER.sub(self._redact_folder, _FOLDER.sub(self._redact_folder, text))
+        return _SEVERAL_WITHHELD.sub(WITHHELD, text)
+
+    def redact_path(self, path: str) -> str:
+        """Withhold the partition values from the path of a file or a folder."""
+        return redact_folders(f"{path}/")[:-1] if self.active else path
+
+    def copy_for_worker(self) -> "Redactor":
+        """Make a redactor for a worker's log. Errors are redacted where they arrive."""
+        return Redactor(self.active)
+
+    @contextmanager
+    def guard_logs(self) -> Iterator[None]:
+        """Redact the package's log records during a block."""
+        logger, handler = logging.getLogger(__package__), _LogRedactor(self)
+        logger.handlers.insert(0, handler)  # it must see each record before any handler that writes it
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+
+    @contextmanager
+    def guard_errors(self) -> Iterator[None]:
+        """Redact the error that ends a block."""
+        try:
+            yield
+        except Exception as error:
+            if not self.active:
+                raise
+            redacted = self._redact_error(error)
+            try:
+                if redacted is error:
+                    raise
+                raise redacted.with_traceback(error.__traceback__) from None
+            finally:  # `from None` only hides the original error, and log collectors still find it
+                redacted.__cause__ = redacted.__context__ = None
+
+    def _redact_error(self, error: Exception) -> Exception:
+        """Rewrite the error's message, or make a new error if its class builds the message from other data."""
+        if isinstance(error, MegadiffError):
+            message = self.redact(str(error), collect_quotes(error))
+        elif os.environ.get("MEGADIFF_DEBUG"):
+            return error
+        else:
+            message = f"This {type(error).__name__} may quote protected data. To see its text, set MEGADIFF_DEBUG=1."
+        error.args = (message,)
+        for attribute in ("__notes__", _QUOTES):
+            vars(error).pop(attribute, None)
+        if str(error) in (message, repr(message)):
+            return error
+        return DataError(message) if isinstance(error, MegadiffError) else RuntimeError(message)
+
+    def _find_doubtful_names(self, text: str) -> set[str]:
+        """Find the doubtful names that a message quotes, also as `cleanse` respells and numbers them."""
+        stems = set(map(_stem, self._doubtful_names)) - {""}
+        respelled = {name for name in _QUOTED.findall(text) if _stem(name) in stems}
+        return respelled | {name for name in self._doubtful_names if repr(name) in text}
+
+    def is_known(self, name: str) -> bool:
+        """Tell whether the job has this name, give or take a typo."""
+        words = [word.casefold() for word in self._job_words]
+        return bool(difflib.get_close_matches(name.casefold(), words, n=1, cutoff=_SIMILARITY_OF_A_TYPO))
+
+    def _redact_folder(self, folder: re.Match[str]) -> str:
+        """Keep a folder that the job itself names, such as its sink's, unless the job also has a field of its name."""
+        is_own = folder[0] in self._job_words and folder["name"] not in self._job_words
+        return folder[0] if is_own else f"{folder['name']}={WITHHELD}"
+
+
+def _stem(name: str) -> str:
+    """Reduce a name to its letters and digits, without the numbers at its end."""
+    return re.sub(r"(?:[\W_]+[0-9]+)+$|[\W_]", "", name, flags=re.ASCII)
+
+
+def _walk(settings: object) -> Iterator[object]:
+    """Yield a spec and every value inside it."""
+    yield settings
+    if isinstance(settings, Spec):
+        settings = [value for _, value in settings]
+    elif isinstance(settings, dict):
+        settings = list(settings.items())
+    for member in settings if isinstance(settings, list | tuple) else ():
+        yield from _walk(member)
+
+
+def _protects(setting: object) -> bool:
+    """Tell whether a part of a job protects, masks, encrypts or decrypts a field."""
+    return isinstance(setting, Spec) and any(getattr(setting, name, None) for name in ("protect", "mask", "keyring"))
+
+
+class _LogRedactor(logging.Handler):
+    """Rewrites records on their way up. A filter would not do: it misses the records of the loggers below its own."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        super().__init__()
+        self._redactor = redactor
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._redactor.active:
+            record.msg, record.args = self._redactor.redact(record.getMessage()), None
+        # Where logging is not set up, Python prints warnings itself, but only if it finds no handler at all.
+        handlers = [*logging.getLogger(__package__).handlers, *logging.root.handlers]
+        prints = handlers[-1:] == [self] and all(isinstance(handler, _LogRedactor) for handler in handlers)
+        if prints and logging.lastResort and record.levelno >= logging.lastResort.level:
+            logging.lastResort.handle(record)

@@ -17,6 +17,7 @@ from airflow_provider_megadiff.spec.files import JsonSource
 from airflow_provider_megadiff.spec.job_files import VARIABLE, fill_in
 from airflow_provider_megadiff.spec.steps import AnyStep, DeriveStep
 from airflow_provider_megadiff.values import arrays, canonical, documents
+from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.moments import zone_named
 from airflow_provider_megadiff.values.paths import Path, Step, overlap, parse_path
 from airflow_provider_megadiff.values.render import column_texts
@@ -158,7 +159,12 @@ class Lookup:
             values, inner = values.flatten()[values.type.get_field_index(inner[0])], inner[1:]
         if not inner:
             return values
-        return from_texts(documents.pick(column_texts(Column("", values.type), values), inner), self.column.type)[0]
+        texts = documents.pick(column_texts(Column("", values.type), values), inner)
+        picked, misfits = from_texts(texts, self.column.type)
+        if misfits.any():
+            cause = f"the value cannot be read as {self.column.type}. Cast the column that holds it to json first."
+            raise BadRows(misfits, self.column.name, cause)
+        return picked
 
 
 def _readings(step: Step) -> list[Step]:

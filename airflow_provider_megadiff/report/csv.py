@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.values import arrays, canonical
+from airflow_provider_megadiff.values.parse import JSON_NUMBER
 from airflow_provider_megadiff.values.render import render
-from airflow_provider_megadiff.values.scalars import JSON_NUMBER
 
 # A leading apostrophe is escaped too, so that taking one off always gives the value back.
 _FORMULA = r"^(?:['\t\r\n]|[\s\p{Z}]*[-=+@\x{FF0D}\x{FF1D}\x{FF0B}\x{FF20}])"

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.values import arrays, canonical
 from airflow_provider_megadiff.values.arrays import Mask
-from airflow_provider_megadiff.values.scalars import parse_scalars
+from airflow_provider_megadiff.values.parse import parse_scalars
 
 CURE = "Cast it to timestamp or long first, or tag another field."
 NOT_A_DELTA = f"is neither a time, in nanoseconds at the finest, nor a whole number of 64 bits. {CURE}"

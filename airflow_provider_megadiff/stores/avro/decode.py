@@ -17,7 +17,7 @@ from airflow_provider_megadiff.stores.avro.walk import Longs, Walker, long_at
 from airflow_provider_megadiff.stores.base import BATCH_BYTES, BATCH_ROWS, Batches
 from airflow_provider_megadiff.stores.layouts import Layout
 from airflow_provider_megadiff.values import arrays, canonical, exact, times
-from airflow_provider_megadiff.values.scalars import UUID
+from airflow_provider_megadiff.values.parse import UUID
 from airflow_provider_megadiff.values.tables import batch_of
 
 _MAX_DECIMAL_BYTES = 1024  # Arrow's widest has 32, and the rest can only be padding

@@ -18,8 +18,8 @@ from airflow_provider_megadiff.stores.json.columns import field_columns
 from airflow_provider_megadiff.values import arrays, canonical, exact, marks
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.documents import JsonType, Members, json_types, split
+from airflow_provider_megadiff.values.parse import JSON_NUMBER
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path
-from airflow_provider_megadiff.values.scalars import JSON_NUMBER
 from airflow_provider_megadiff.values.schema import Column, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 

@@ -14,8 +14,8 @@ from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.stores.dynamodb.pages import Request
 from airflow_provider_megadiff.stores.window import epoch_bounds
 from airflow_provider_megadiff.values import canonical
+from airflow_provider_megadiff.values.parse import number_texts, parse_scalars
 from airflow_provider_megadiff.values.paths import is_plain_name
-from airflow_provider_megadiff.values.scalars import number_texts, parse_scalars
 
 _MOST_PROJECTED = 300
 """An expression may have 4 KB. More fields than this are picked out here."""

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from airflow_provider_megadiff import compact, compare, ingest
 from tests.support.ingest import tag
-from tests.support.jdbc import database, execute_jdbc
+from tests.support.jdbc import database, execute_jdbc, through_driver
 from tests.support.postgres import execute
 from tests.support.reading import WITH_SERVERS
 
@@ -39,6 +39,19 @@ def test_numbers_that_do_not_fit_are_exact_text(postgres, tmp_path):
     query = "SELECT 1 AS id, 1e25 + 0.5 AS large, 'NaN'::numeric AS nan, 0.1234567890123456789 AS long"
     table = stored({"type": "postgres", "url": postgres, "query": query}, tmp_path)
     assert table.to_pylist() == [{"id": 1, "large": f"{10**25}.5", "nan": "NaN", "long": "0.1234567890123456789"}]
+
+
+def test_postgresql_over_jdbc(postgres, tmp_path):
+    query = "SELECT 1 AS id, 5::numeric AS n, '{5}'::numeric[] AS ns, '{5}'::float8[] AS fs, '{}'::int[] AS none"
+    _, number, *lists = stored(through_driver(postgres) | {"query": query}, tmp_path).schema.types
+    assert (number, [each.value_type for each in lists]) == (DECIMAL, [DECIMAL, pa.float64(), pa.int64()])
+
+
+def test_a_snapshot_takes_the_declared_type_from_any_input(postgres, tmp_path):
+    for name, value in {"json": "'1'::jsonb", "numeric": "5::numeric"}.items():
+        stored({"type": "postgres", "url": postgres, "query": f"SELECT '{name}' AS id, {value} AS n"}, tmp_path / name)
+    snapshot = compact(sources=[tmp_path / "json", tmp_path / "numeric"], sink=tmp_path / "snapshot")
+    assert pq.read_table(snapshot.path)["n"].type == DECIMAL
 
 
 def test_a_decimal_float_over_jdbc(tmp_path):

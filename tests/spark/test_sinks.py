@@ -39,6 +39,6 @@ def test_a_job_in_place_keeps_its_quarantine_and_its_rows(engine, tmp_path):
     path = jobs.run("n\n1\nx\n", sink=settings["sink"]).path
     jobs.run(path, cast({"n": "int"}), **settings)
     with pytest.raises(DataError, match="would empty"):
-        jobs.run(path, cast({"n": "boolean"}), **settings)
+        jobs.run(path, cast({"n": "uuid"}), **settings)
     assert rows_of(path) == [{"n": 1}]
     assert [row["n"] for row in rows_of(settings["quarantine"]["path"])] == ["x", 1]

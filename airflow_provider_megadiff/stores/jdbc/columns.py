@@ -45,7 +45,13 @@ class Way(Enum):
 
 
 _FORMS = {Way.DATE: Form.DATE, Way.TIME: Form.TIME, Way.LOCAL: Form.LOCAL, Way.INSTANT: Form.INSTANT}
-_DECIMAL_ARRAYS = ("_numeric", "_money")
+_ARRAY_ELEMENTS = {
+    **dict.fromkeys(("_numeric", "_money"), UNBOUNDED_DECIMAL),
+    **dict.fromkeys(("_float4", "_float8"), pa.float64()),
+    **dict.fromkeys(("_int2", "_int4", "_int8"), pa.int64()),
+    "_bool": pa.bool_(),
+}
+"""The types in which sinks store the elements of PostgreSQL's arrays, which the values of one run cannot tell."""
 TIME_CLASSES = {
     Way.DATE: "java.time.LocalDate",
     Way.TIME: "java.time.LocalTime",
@@ -72,8 +78,8 @@ class JdbcColumn:
     @property
     def operand(self) -> Operand:
         declared = UNBOUNDED_DECIMAL if self.way in (Way.NUMBER, Way.DECFLOAT) else None
-        if self.declared in _DECIMAL_ARRAYS:
-            declared = pa.list_(UNBOUNDED_DECIMAL)
+        if self.declared in _ARRAY_ELEMENTS:
+            declared = pa.list_(_ARRAY_ELEMENTS[self.declared])
         column = Column.document(self.name, declared) if self.type is None else Column(self.name, self.type)
         notation = Notation(padded=self.way is Way.PADDED, json=self.way is Way.JSON)
         return Operand(replace(column, notation=notation), self.sql, self.family)

@@ -57,7 +57,8 @@ def test_standard_logical_types(tmp_path):
         "uuid": (uuid.UUID(int=2**127 + 10), pa.uuid()),
         "decimal": (2**64 - 1, pa.uint64()),
     }
-    header, rows = written(tmp_path, {name: pa.array([value, None], to) for name, (value, to) in cases.items()})
+    columns = {name: pa.array([getattr(value, "bytes", value), None], to) for name, (value, to) in cases.items()}
+    header, rows = written(tmp_path, columns)
     assert [field["type"][1]["logicalType"] for field in header["fields"]] == list(cases)
     assert [list(row.values()) for row in rows] == [[value for value, _ in cases.values()], [None] * len(cases)]
 

@@ -8,7 +8,8 @@ from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.spec.files import EXTENSIONS
 from airflow_provider_megadiff.spec.job_files import VARIABLE
-from airflow_provider_megadiff.stores.files import list_files, locate
+from airflow_provider_megadiff.stores.files import locate
+from airflow_provider_megadiff.stores.listing import find_files
 
 Format = Literal["json", "csv", "avro"]
 
@@ -66,7 +67,7 @@ def input_format(properties: Properties, path: str, converters: list[str]) -> Fo
 
 
 def _format_of_files(path: str) -> Format:
-    files = list_files(locate(VARIABLE.sub("*", path), None, no_connections), None)[1]
+    files = find_files(locate(VARIABLE.sub("*", path), None, no_connections), None).files
     formats = [f for f in _EXTRACTORS.values() if any(file.extension in EXTENSIONS[f] for file in files)]
     if len(formats) != 1:
         raise JobError(

@@ -6,6 +6,7 @@ from airflow.sdk import BaseHook
 from airflow.sdk.log import mask_secret
 
 from airflow_provider_megadiff.hooks.aws import AwsLogin
+from airflow_provider_megadiff.hooks.cloud_storage import AZURE_TYPES, azure_options, gcs_options
 from airflow_provider_megadiff.hooks.connections import find_connection
 from airflow_provider_megadiff.spec.access import FileAccess
 from airflow_provider_megadiff.spec.errors import missing_extra
@@ -15,7 +16,10 @@ if TYPE_CHECKING:
 
 
 class FileHook(BaseHook):
-    """An `aws` connection gives S3. The extra of any other connection holds fsspec's storage options."""
+    """An `aws` connection gives S3, and those of Google and Azure give their stores.
+
+    The extra of any other connection holds fsspec's storage options.
+    """
 
     def __init__(self, conn_id: str) -> None:
         super().__init__()
@@ -25,6 +29,10 @@ class FileHook(BaseHook):
         connection = find_connection(self.conn_id)
         if connection.conn_type == "aws":
             return FileAccess(self._s3_options())
+        if connection.conn_type == "google_cloud_platform":
+            return FileAccess(gcs_options(connection))
+        if connection.conn_type in AZURE_TYPES:
+            return FileAccess(azure_options(connection))
         login = {
             "host": connection.host,
             "port": connection.port,

@@ -42,9 +42,21 @@ class FileSource(Source):
 
     path: Location
     conn_id: str | None = None
+    exclude: Names = ()
+    """Globs for the files and folders to leave out. Each is matched against the end of a path."""
+    hive_partitioning: bool = True
+    """Whether folders such as `day=2024-05-01/` give columns."""
 
 
-class JsonSource(FileSource):
+class EncodedSource(FileSource):
+    """Files of text."""
+
+    encoding: Encoding = "utf-8"
+    compression: Literal["gzip", "bz2", "zstd"] | None = None
+    """For files whose names do not end in `.gz`, `.bz2` or `.zst`."""
+
+
+class JsonSource(EncodedSource):
     """A JSON array, one object, or JSON Lines. Without `fields`, every first-level field in the data is read."""
 
     type: Literal["json"] = "json"
@@ -53,7 +65,6 @@ class JsonSource(FileSource):
     """The path to the rows inside each document."""
     envelope: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
     """Columns to add to each row, each with a path into the document around `data_field`."""
-    encoding: Encoding = "utf-8"
 
     @model_validator(mode="after")
     def _has_envelope(self) -> Self:
@@ -62,7 +73,7 @@ class JsonSource(FileSource):
         return self
 
 
-class CsvSource(FileSource):
+class CsvSource(EncodedSource):
     """Delimited text. Its cells are untyped. An unquoted empty cell is null."""
 
     type: Literal["csv"] = "csv"
@@ -73,7 +84,6 @@ class CsvSource(FileSource):
     """The columns to read from the header. With no header, or with `positions`, the names to give."""
     positions: tuple[NonNegativeInt | None, ...] | None = None
     """For each of `columns`, its cell's position from 0, or null for a column of nulls."""
-    encoding: Encoding = "utf-8"
     quote: Character | None = '"'
     escape: Character | None = None
     """Makes a following quote, or itself, literal."""
@@ -109,13 +119,12 @@ class CsvSource(FileSource):
         return self
 
 
-class TextSource(FileSource):
+class TextSource(EncodedSource):
     """Lines of text. `delimiter` and `null_text` say how the other side of a comparison is flattened."""
 
     type: Literal["text"] = "text"
     delimiter: str = ","
     null_text: str = "null"
-    encoding: Encoding = "utf-8"
 
 
 class ParquetSource(FileSource):

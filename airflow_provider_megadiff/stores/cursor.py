@@ -11,6 +11,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_RECORD_BYTES
 from airflow_provider_megadiff.stores.files import FilePath
+from airflow_provider_megadiff.stores.signatures import refuse_other_format
 from airflow_provider_megadiff.values.arrays import Indices, Mask
 
 BLOCK_BYTES = 2**20
@@ -36,10 +37,9 @@ def decoding(path: FilePath, form: str) -> Iterator[None]:
 def read_text(path: FilePath, encoding: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
     """Blocks of a file, decompressed and in UTF-8. Only a file that is plain UTF-8 can be read in part."""
     with path.open() as file:
-        if start or end:
-            path.check_size(file)
+        if start:
             file.seek(start)
-        blocks = _decompressed(path, file) if path.codec else _until(file, end)
+        blocks = _decompressed(path, file) if path.codec else _read_plain(path, file, end)
         if encoding == "utf-8":
             yield from blocks
             return
@@ -49,8 +49,12 @@ def read_text(path: FilePath, encoding: str, start: int = 0, end: int | None = N
             raise DataError(f"{path} is not {encoding} text. {_SET_ENCODING}") from None
 
 
-def _until(file: BinaryIO, end: int | None) -> Iterator[bytes]:
+def _read_plain(path: FilePath, file: BinaryIO, end: int | None) -> Iterator[bytes]:
     while block := file.read(BLOCK_BYTES if end is None else min(BLOCK_BYTES, end - file.tell())):
+        if path.is_local:  # before the block is parsed, since a mix of two versions would look malformed
+            path.check_version(file)
+        if file.tell() == len(block):
+            refuse_other_format(path, block)
         yield block
 
 

@@ -1,16 +1,14 @@
-"""Paths on any fsspec file system, and the files that a source names."""
+"""Paths on any fsspec file system."""
 
 import errno
-import logging
 import os
 import posixpath
-import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from itertools import filterfalse
-from typing import Any, BinaryIO, Literal
-from urllib.parse import unquote
+from functools import cached_property
+from typing import Any, BinaryIO, Literal, NamedTuple, cast
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -18,14 +16,13 @@ from fsspec.implementations.local import LocalFileSystem
 from airflow_provider_megadiff.secrets import remove_secrets
 from airflow_provider_megadiff.spec.access import FileAccess, Resolver, access
 from airflow_provider_megadiff.spec.base import is_url
-from airflow_provider_megadiff.spec.errors import JobError, MegadiffError, TransientError, missing_extra
-
-_log = logging.getLogger(__name__)
+from airflow_provider_megadiff.spec.errors import DataError, JobError, MegadiffError, TransientError, missing_extra
+from airflow_provider_megadiff.stores.file_versions import Version, is_same_version, local_version, remote_version
+from airflow_provider_megadiff.stores.s3_listing import list_prefix
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _S3 = ("s3", "s3a")
 _READ_AHEAD = 4 * 2**20  # s3fs would fetch 50 MB, most of which belongs to other splits
-_WILDCARD = re.compile(r"[*?\[]")
 _CLIENTS = ("aiobotocore", "aiohttp", "botocore", "fsspec")
 """Libraries whose own errors reach us through a file system."""
 _WRONG_PLACE = (errno.EEXIST, errno.EINVAL, errno.ELOOP, errno.ENAMETOOLONG, errno.EROFS, errno.ESPIPE)
@@ -42,6 +39,10 @@ class FilePath:
     """As the user knows it, without secrets."""
     size: int | None = field(default=None, compare=False)
     """The bytes that it held when it was listed."""
+    version: Version | None = field(default=None, compare=False)
+    """The one version that may be read, if the file was listed for a source."""
+    compression: str | None = field(default=None, compare=False)
+    """The codec that a job names, for a file whose name tells none."""
 
     def __str__(self) -> str:
         return self.label
@@ -58,8 +59,8 @@ class FilePath:
 
     @property
     def codec(self) -> str | None:
-        """The compression that the name tells of."""
-        return _CODECS.get(posixpath.splitext(self.name)[1].lower())
+        """The compression that the name tells of, or else the job."""
+        return _CODECS.get(posixpath.splitext(self.name)[1].lower(), self.compression)
 
     @property
     def extension(self) -> str:
@@ -71,30 +72,73 @@ class FilePath:
     def is_local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
 
+    @property
+    def _is_on_s3(self) -> bool:
+        return "s3" in self.fs.protocol
+
+    @cached_property
+    def real_path(self) -> str:
+        """The same for every path or link that leads here."""
+        return os.path.realpath(self.path) if self.is_local else f"{self.fs._fs_token}:{self.path.rstrip('/')}"
+
     @contextmanager
     def faults(self, action: str) -> Iterator[None]:
         """Turn the file system's errors into ours. `action` is a verb, such as "read"."""
         try:
             yield
         except Exception as error:
+            if self.version and action == "read" and _is_gone(error):
+                raise self._changed() from None
             if isinstance(error, OSError) or type(error).__module__.startswith(_CLIENTS):
                 raise _explained(error, f"Cannot {action} {self}") from None
             raise
 
     @contextmanager
     def open(self, mode: Literal["rb", "wb"] = "rb") -> Iterator[BinaryIO]:
-        """Writing makes the folders above the file."""
+        """Open the file. Writing makes the folders above it, and reading holds it to its pinned version."""
         with self.faults("read" if mode == "rb" else "write"):
             if mode == "wb" and not self.fs.async_impl:  # object stores have no folders, and s3fs would make a bucket
                 self.fs.makedirs(posixpath.dirname(self.path), exist_ok=True)
             options = {"block_size": _READ_AHEAD} if mode == "rb" and self.fs.async_impl else {}
-            with open(self.path, mode) if self.is_local else self.fs.open(self.path, mode, **options) as file:
+            with (
+                open(self.path, mode) if self.is_local else self.fs.open(self.path, mode, **options) as file,
+                self.unchanged(file) if mode == "rb" else nullcontext(),
+            ):
                 yield file
 
-    def check_size(self, file: BinaryIO) -> None:
-        """For a file that is read in parts, which must all come from the one that was listed. Moves its position."""
-        if self.size not in (None, file.seek(0, os.SEEK_END)):
-            raise TransientError(f"{self} changed while it was being read. Run the job again once it is complete.")
+    def pin(self) -> "FilePath":
+        """Return the file with the version that it has now. Reading any other is then a transient error."""
+        if not self.is_local:
+            return self  # its listing told the version
+        with self.faults("reach"):
+            status = os.stat(self.path)
+        if not stat.S_ISREG(status.st_mode):
+            raise JobError(f"{self} is a pipe or device, which can be read only once. Save it as a file first.")
+        return replace(self, size=status.st_size, version=local_version(status))
+
+    @contextmanager
+    def unchanged(self, file: BinaryIO) -> Iterator[None]:
+        """Check that an open file has the pinned version, before and after it is read."""
+        self.check_version(file)
+        try:
+            yield
+        except DataError:  # a file that is being rewritten looks damaged
+            self.check_version(file)
+            raise
+        self.check_version(file)
+
+    def check_version(self, file: BinaryIO) -> None:
+        if self.version is None:
+            return
+        if self.is_local:
+            found = local_version(os.stat(self.path))
+        else:  # s3fs asks for each range on the condition that the ETag is still the one in `details`
+            found = remote_version(cast(Any, file).details if self._is_on_s3 else self.fs.info(self.path))
+        if not is_same_version(self.version, found):
+            raise self._changed()
+
+    def _changed(self) -> TransientError:
+        return TransientError(f"{self} changed while it was being read. Run the job again once it is complete.")
 
     def read_bytes(self, start: int | None = None, end: int | None = None) -> bytes:
         with self.faults("read"):
@@ -106,6 +150,41 @@ class FilePath:
 
     def exists(self) -> bool:
         return self._info() is not None
+
+    def is_folder(self) -> bool:
+        if self.is_local:
+            return os.path.isdir(self.path)
+        return (info := self._info()) is not None and info["type"] == "directory"
+
+    def find_entry(self) -> "Entry | None":
+        """Say whether this is a file or a folder, or return None if it does not exist."""
+        if (info := self._info()) is None:
+            return None
+        if self.is_local:
+            return Entry(self, self.is_folder())
+        # Hadoop and Azure mark a folder with an empty object of its name.
+        if info["type"] == "directory" or (info.get("size") == 0 and self.list_entries()):
+            return Entry(self, is_folder=True)
+        return Entry(replace(self, size=info.get("size"), version=remote_version(info)), is_folder=False)
+
+    def list_entries(self) -> Sequence["Entry"]:
+        """List all that is directly inside, with links followed and without the empty objects that mark folders."""
+        entries = [self._entry(info) for info in (self._list_s3() if self._is_on_s3 else self._entries())]
+        folders = {entry.path.path for entry in entries if entry.is_folder}
+        return [entry for entry in entries if entry.is_folder or entry.path.size or entry.path.path not in folders]
+
+    def _entry(self, info: dict[str, Any]) -> "Entry":
+        inner = self._inner(info)
+        if not self.is_local:
+            is_folder = info["type"] == "directory"
+            return Entry(inner if is_folder else replace(inner, version=remote_version(info)), is_folder)
+        if info.get("islink"):  # a listing describes the link, and not what it leads to
+            return Entry(replace(inner, size=None), inner.is_folder(), is_link=True)
+        return Entry(inner, info["type"] == "directory")
+
+    def _list_s3(self) -> Sequence[dict[str, Any]]:
+        with self.faults("list"):
+            return list_prefix(self.fs, self.path)
 
     def list(self) -> Sequence["FilePath"]:
         """The files and folders directly inside, by name. A folder that does not exist is empty."""
@@ -150,6 +229,19 @@ class FilePath:
         return FilePath(self.fs, path, label, info.get("size"))
 
 
+class Entry(NamedTuple):
+    """A file or folder that exists."""
+
+    path: FilePath
+    is_folder: bool
+    is_link: bool = False
+
+
+def _is_gone(error: Exception) -> bool:
+    """Tell whether a file was removed, or replaced so that s3fs finds another ETag."""
+    return isinstance(error, FileNotFoundError) or type(error).__name__ == "FileExpired"
+
+
 def _explained(error: Exception, what: str) -> MegadiffError:
     """The error's own text is left out unless the system wrote it, since it can hold a signed URL."""
     code = getattr(error, "errno", None)
@@ -191,86 +283,9 @@ def locate(path: str, conn_id: str | None, resolve: Resolver) -> FilePath:
     return FilePath(fs, inner, label)
 
 
-def list_files(place: FilePath, extensions: Collection[str] | None) -> tuple[FilePath, list[FilePath]]:
-    """The path that all lie under, and a file, or those in a folder or glob, by name. There is at least one.
+def list_files(place: FilePath, extensions: None) -> tuple[FilePath, list[FilePath]]:
+    """List the root and the files of a glob."""
+    from airflow_provider_megadiff.stores import listing
 
-    A folder gives, at any depth, the files that have one of the extensions (such as ".csv") or none at all.
-    """
-    if (info := place._info()) is None:
-        return _matches(place, extensions)
-    if place.is_local and not os.path.isfile(place.path) and not os.path.isdir(place.path):
-        raise JobError(f"{place} is a pipe or device, which can be read only once. Save it as a file first.")
-    if info["type"] != "directory":
-        return place, [replace(place, size=os.path.getsize(place.path) if place.is_local else info.get("size"))]
-    if files := list(_walk(place, extensions)):
-        return place, files
-    wanted = " or ".join(extensions or ["data"])
-    raise JobError(f"The folder {place} holds no {wanted} file. Check the path, or name the files with a glob.")
-
-
-def partition_of(file: FilePath, root: FilePath) -> dict[str, str | None]:
-    """The values in the names of the folders between the two, as Hive and Spark write them: day=2024-05-01."""
-    pairs = (folder.split("=", 1) for folder in file.path.removeprefix(root.path).split("/")[:-1] if "=" in folder)
-    return {unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, value in pairs}
-
-
-def _hidden(name: str) -> bool:
-    """Markers and work in progress, such as _SUCCESS, _temporary and .part.crc, but no partition such as _day=1."""
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
-
-
-def _followed(folder: FilePath, info: dict[str, Any]) -> tuple[FilePath, bool]:
-    """An entry of a listing, and whether it is a folder. A listing describes a link, and not what it leads to."""
-    inner = folder._inner(info)
-    if info.get("islink") and inner.is_local:
-        with inner.faults("reach"):
-            return replace(inner, size=os.path.getsize(inner.path)), os.path.isdir(inner.path)
-    return inner, info["type"] == "directory"
-
-
-def _walk(folder: FilePath, extensions: Collection[str] | None) -> Iterator[FilePath]:
-    others = []
-    for info in folder._entries():
-        if (name := folder._inner(info).name) == "_delta_log":
-            raise JobError(
-                f"{folder} is a Delta table, whose files also hold rows that were deleted or replaced. "
-                "Read it with a 'spark_sql' source, or name the files with a glob."
-            )
-        if _hidden(name):
-            continue
-        inner, is_folder = _followed(folder, info)
-        if is_folder:
-            yield from _walk(inner, extensions)
-        elif extensions is None or not inner.extension or inner.extension in extensions:
-            yield inner
-        else:
-            others.append(inner)
-    if others:
-        more = f" and {len(others) - 1:,} more beside it" * (len(others) > 1)
-        _log.warning("Not read, for its extension: %s%s. To read such files, name them with a glob.", others[0], more)
-
-
-def _matches(pattern: FilePath, extensions: Collection[str] | None) -> tuple[FilePath, list[FilePath]]:
-    typed = (pattern.label if pattern.is_local else pattern.path).rstrip("/")  # the working folder's name is no pattern
-
-    def names_a_folder(wildcard: re.Match[str]) -> bool:
-        """As the brackets of `Data [2024]/*.csv` do."""
-        _, slash, below = typed[wildcard.start() :].partition("/")
-        return bool(slash) and replace(pattern, path=pattern.path.removesuffix(below)).exists()
-
-    wildcard = next(filterfalse(names_a_folder, _WILDCARD.finditer(typed)), None)
-    if wildcard is None:
-        raise JobError(f"There is no file or folder {pattern}. Check the path.")
-    steps = typed[typed.rfind("/", 0, wildcard.start()) + 1 :]
-    root = FilePath(pattern.fs, pattern.path.removesuffix(steps), pattern.label.partition(steps)[0])
-    with pattern.faults("list"):
-        found = pattern.fs.glob(_WILDCARD.sub(r"[\g<0>]", root.path) + steps, detail=True)
-    hides = not any(map(_hidden, steps.split("/")))
-    files: dict[FilePath, None] = {}  # `**` matches a folder as well as its files
-    for path, info in sorted(found.items()):
-        if not (hides and any(map(_hidden, path.removeprefix(root.path).split("/")))):
-            match, is_folder = _followed(root, info)
-            files |= dict.fromkeys(_walk(match, extensions) if is_folder else [match])
-    if not files:
-        raise JobError(f"No file matches {pattern}. Check the pattern.")
-    return root, list(files)
+    found = listing.list_files(place, extensions)
+    return found.root, found.files

@@ -18,7 +18,8 @@ from airflow_provider_megadiff.spec.files import (
 from airflow_provider_megadiff.stores import catalog
 from airflow_provider_megadiff.stores.base import Reading
 from airflow_provider_megadiff.stores.dataset.source import is_dataset
-from airflow_provider_megadiff.stores.files import list_files, locate
+from airflow_provider_megadiff.stores.files import locate
+from airflow_provider_megadiff.stores.listing import find_files, list_files
 
 _SOURCES: dict[str, type[FileSource]] = {
     "avro": AvroSource,
@@ -35,7 +36,8 @@ def infer(source: InferredSource, resolve: Resolver) -> FileSource:
     place = locate(source.path, source.conn_id, resolve)
     if is_dataset(place):
         return DatasetSource(**settings)
-    found = {file.extension for file in list_files(place, None)[1]}
+    listing = find_files(place, None, source.exclude)
+    found = {file.extension for file in listing.files or list_files(place, None, source.exclude).files}
     types = [name for name, extensions in EXTENSIONS.items() if found.intersection(extensions)]
     if len(types) != 1:
         cause = f"holds both {types[0]} and {types[1]} files" if types else "has no extension that tells its format"

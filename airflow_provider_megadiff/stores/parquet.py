@@ -26,7 +26,8 @@ from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_RECORD_BYTES
 from airflow_provider_megadiff.stores.base import BATCH_ROWS, Batches, Reading, bytes_per_batch, regrouped
 from airflow_provider_megadiff.stores.cursor import decoding
 from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
-from airflow_provider_megadiff.stores.files import FilePath, locate, partition_of
+from airflow_provider_megadiff.stores.files import FilePath, locate
+from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.stores.pieces import grouped
 from airflow_provider_megadiff.stores.typed_files import TypedFile, each_file, merged_schema
 from airflow_provider_megadiff.values.nested import empty_batch
@@ -85,7 +86,7 @@ class _Split:
         return regrouped(
             # Most batches are right as they are, and with many small files it pays to notice.
             pa.record_batch(batch.columns, arrow)
-            if typed and (batch.schema.names, batch.schema.types) == (arrow.names, arrow.types)
+            if typed and not file.partition and (batch.schema.names, batch.schema.types) == (arrow.names, arrow.types)
             else file.in_schema(batch, self.schema)
             for file, batch in batches
         )
@@ -101,8 +102,12 @@ class _Split:
 @contextmanager
 def _opened(path: FilePath, int96_unit: str) -> Iterator[pq.ParquetFile]:
     # Arrow reads a file of its own without the interpreter's lock.
-    with path.faults("read"), pa.OSFile(path.path) if path.is_local else path.open() as file, decoding(path, "Parquet"):
-        path.check_size(file)
+    with (
+        path.faults("read"),
+        pa.OSFile(path.path) if path.is_local else path.open() as file,
+        path.unchanged(file) if path.is_local else nullcontext(),
+        decoding(path, "Parquet"),
+    ):
         try:
             parquet = pq.ParquetFile(
                 file,
@@ -177,7 +182,7 @@ def _read_footer(path: FilePath) -> _Footer:
     return _Footer(path, decoder, arrow, in_nanoseconds, int96, sizes)
 
 
-def _plan_files(root: FilePath, footers: Sequence[_Footer], int96_unit: str) -> Iterator[_File]:
+def _plan_files(folders: Partitioning, footers: Sequence[_Footer], int96_unit: str) -> Iterator[_File]:
     needs = merge_needs(footer.int96 for footer in footers)
     schemas: dict[object, Schema] = {}  # most files are alike, and each kind is worked out once
     for footer in footers:
@@ -185,7 +190,7 @@ def _plan_files(root: FilePath, footers: Sequence[_Footer], int96_unit: str) -> 
         kind = footer.arrow.serialize().to_pybytes(), repr(footer.decoder), *int96
         if kind not in schemas:
             schemas[kind] = _schema(footer, int96, int96_unit)
-        yield _File(footer.path, schemas[kind], partition_of(footer.path, root), footer.decoder, int96, int96_unit)
+        yield _File(footer.path, schemas[kind], folders.read(footer.path), footer.decoder, int96, int96_unit)
 
 
 def _schema(footer: _Footer, int96: dict[FieldNames, Int96Needs], int96_unit: str) -> Schema:
@@ -208,12 +213,12 @@ def _row_groups(file: _File, footer: _Footer) -> Iterator[_RowGroup]:
 
 def open_source(source: ParquetSource, resolve: Resolver) -> AbstractContextManager[Reading]:
     place = locate(source.path, source.conn_id, resolve)
-    if isinstance(found := datasets_or_files(place, EXTENSIONS["parquet"]), Reading):
+    if isinstance(found := datasets_or_files(place, EXTENSIONS["parquet"], source), Reading):
         return nullcontext(found)
-    root, paths = found
-    footers = each_file(_read_footer, paths)
-    files = list(_plan_files(root, footers, source.int96_unit))
+    folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
+    footers = each_file(_read_footer, found.files)
+    files = list(_plan_files(folders, footers, source.int96_unit))
     schema = merged_schema(files)
     groups = [group for file, footer in zip(files, footers, strict=True) for group in _row_groups(file, footer)]
     splits = [_Split(schema, some) for some in grouped(groups, lambda group: group.size)]
-    return nullcontext(Reading(str(place), schema, splits, sum(group.rows for group in groups)))
+    return nullcontext(found.annotate(Reading(str(place), schema, splits, sum(group.rows for group in groups))))

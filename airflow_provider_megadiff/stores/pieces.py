@@ -13,6 +13,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.spec.files import EncodedSource
 from airflow_provider_megadiff.stores.base import BATCH_BYTES, Batches, regrouped
 from airflow_provider_megadiff.stores.cursor import Cursor, read_text
 from airflow_provider_megadiff.stores.files import FilePath
@@ -149,11 +150,13 @@ def grouped(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
         yield group
 
 
-def plan_pieces(
-    paths: Iterable[FilePath], encoding: str, cuts: Callable[[TextFile], Iterable[int]]
-) -> Iterator[list[Piece]]:
+def as_text_files(paths: Iterable[FilePath], source: EncodedSource) -> list[TextFile]:
+    """Pair files with the source's word on how their text is stored."""
+    return [TextFile(replace(path, compression=source.compression), source.encoding) for path in paths]
+
+
+def plan_pieces(whole: Iterable[TextFile], cuts: Callable[[TextFile], Iterable[int]]) -> Iterator[list[Piece]]:
     """The pieces of each split. `cuts` finds offsets in a large file, about `SPLIT_BYTES` apart, between its rows."""
-    whole = (TextFile(path, encoding) for path in paths)
     files = (replace(file, cuts=tuple(cuts(file))) if file.worth_cutting else file for file in whole)
     pieces = (Piece(file, index) for file in files for index in range(len(file.cuts) + 1))
     return grouped(pieces, lambda piece: piece.size)

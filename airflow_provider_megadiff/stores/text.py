@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,18 +14,23 @@ from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import TextSource
 from airflow_provider_megadiff.stores.base import Batches, Reading
 from airflow_provider_megadiff.stores.cursor import line_ends
-from airflow_provider_megadiff.stores.files import list_files, locate
-from airflow_provider_megadiff.stores.pieces import Piece, TextSplit, cuts_at, plan_pieces
+from airflow_provider_megadiff.stores.files import locate
+from airflow_provider_megadiff.stores.listing import list_files
+from airflow_provider_megadiff.stores.partitions import Partitioning
+from airflow_provider_megadiff.stores.pieces import Piece, TextSplit, as_text_files, cuts_at, plan_pieces
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.schema import Column, Schema
 
-_SCHEMA = Schema((Column("values", pa.string(), nullable=False),))
+_LINE = Column("values", pa.string(), nullable=False)
 
 
+@dataclass(frozen=True)
 class _Lines:
+    folders: Partitioning
+
     def batches(self, piece: Piece) -> Batches:
-        cursor = piece.cursor()
+        cursor, partition = piece.cursor(), self.folders.read(piece.file.path)
         if not piece.index:
             cursor.skip_byte_order_mark()
         while cursor.fill():
@@ -34,7 +40,8 @@ class _Lines:
             text = cursor.take(size)
             offsets = np.concatenate([[0], np.flatnonzero(line_ends(text)[:-1]) + 1, [size]])
             lines = arrays.from_bytes(np.frombuffer(text, np.uint8), offsets)
-            yield pa.record_batch([pc.ascii_rtrim(lines, "\r\n")], _SCHEMA.arrow)
+            columns = {_LINE.name: pc.ascii_rtrim(lines, "\r\n")}
+            yield pa.record_batch(self.folders.add_columns(columns, partition, piece.file.path))
 
     def lines(self, piece: Piece) -> Iterator[Indices]:
         first = 0
@@ -45,5 +52,9 @@ class _Lines:
 @contextmanager
 def open_source(source: TextSource, resolve: Resolver) -> Iterator[Reading]:
     place = locate(source.path, source.conn_id, resolve)
-    groups = plan_pieces(list_files(place, None)[1], source.encoding, partial(cuts_at, re.compile(rb"\n")))
-    yield Reading(str(place), _SCHEMA, [TextSplit(_Lines(), pieces) for pieces in groups], text=source)
+    listing = list_files(place, None, source.exclude)
+    folders = Partitioning.find(listing.root, listing.files, enabled=source.hive_partitioning)
+    schema = Schema((_LINE, *(Column.untyped(name) for name in folders.names if name != _LINE.name)))
+    groups = plan_pieces(as_text_files(listing.files, source), partial(cuts_at, re.compile(rb"\n")))
+    splits = [TextSplit(_Lines(folders), pieces) for pieces in groups]
+    yield listing.annotate(Reading(str(place), schema, splits, text=source))

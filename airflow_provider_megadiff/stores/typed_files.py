@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.stores.files import FilePath
+from airflow_provider_megadiff.stores.partitions import Partition, check_agreement, fill_column, repeat_text
 from airflow_provider_megadiff.values.schema import Column, Schema
 from airflow_provider_megadiff.values.tables import plain_batch
 from airflow_provider_megadiff.values.union import conform, union_schemas
@@ -22,7 +23,7 @@ _REMOTE_REQUESTS = 16
 class TypedFile:
     path: FilePath
     schema: Schema
-    partition: dict[str, str | None]
+    partition: Partition
     """The values in the names of its folders."""
 
     def in_schema(self, batch: pa.RecordBatch, schema: Schema) -> pa.RecordBatch:
@@ -35,9 +36,11 @@ class TypedFile:
 
     def widen(self, batch: pa.RecordBatch, schema: Schema) -> pa.RecordBatch:
         """Bring a batch of plain values into the schema of all the files, with the values that folder names give."""
-        for name, value in self.partition.items():
-            if name not in batch.schema.names:
-                batch = batch.append_column(name, pa.repeat(pa.scalar(value).cast(schema[name].type), batch.num_rows))
+        for name, text in self.partition.items():
+            if name in batch.schema.names:
+                check_agreement(self.schema[name], batch[name], repeat_text(text, batch.num_rows), lambda _: self.path)
+            else:
+                batch = batch.append_column(name, fill_column(schema[name], text, batch.num_rows, self.path))
         return conform(batch, schema.columns, str(self.path))
 
 

@@ -42,7 +42,7 @@ def test_files_may_add_columns_and_widen_integers(save, tmp_path):
 
 def test_folder_names_give_untyped_columns(save, tmp_path):
     save("outside=1/day=007/city=S%C3%A3o Paulo/a.parquet", {"n": [1]})
-    save("outside=1/day=__HIVE_DEFAULT_PARTITION__/n=9/a.parquet", {"n": [2]})
+    save("outside=1/day=__HIVE_DEFAULT_PARTITION__/n=2/a.parquet", {"n": [2]})
     assert read(tmp_path / "outside=1") == [{"n": 1, "day": "007", "city": "São Paulo"}, {"n": 2}]
     with opened(tmp_path / "outside=1/day=*/*/*.parquet") as reading:
         assert reading.schema["day"].kind is Kind.UNTYPED

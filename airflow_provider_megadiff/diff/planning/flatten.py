@@ -20,7 +20,7 @@ from airflow_provider_megadiff.values import arrays, canonical
 from airflow_provider_megadiff.values.parse.time_formats import wall_clock
 from airflow_provider_megadiff.values.paths import Wildcard
 from airflow_provider_megadiff.values.render import render
-from airflow_provider_megadiff.values.schema import Column, Schema
+from airflow_provider_megadiff.values.schema import Column, Schema, find_name
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,16 @@ class LineReader:
     delimiter: str
     null_text: str
     zone: str
+    kept: tuple[str, ...] = ()
+    """Columns that stay beside the line, since the text's folders give them too."""
 
     def read(self, split: Split, names: Collection[str]) -> Iterator[tuple[pa.RecordBatch, int]]:
-        for batch, _ in self.rows.read(split, {column.name for column in self.columns}):
+        for batch, _ in self.rows.read(split, {*self.kept, *(column.name for column in self.columns)}):
             cells = [_cells(batch[column.name], self.zone).fill_null(self.null_text) for column in self.columns]
             lines = pc.binary_join_element_wise(*cells, self.delimiter) if cells else pa.repeat("", batch.num_rows)
             ambiguous = pc.greater_equal(pc.count_substring(lines, self.delimiter), max(len(cells), 1)).true_count
-            yield pa.record_batch({self.name: lines}), ambiguous if self.delimiter else 0
+            columns = {self.name: lines} | {name: batch[name] for name in self.kept}
+            yield pa.record_batch(columns), ambiguous if self.delimiter else 0
 
 
 def flatten(
@@ -50,13 +53,17 @@ def flatten(
     `fields` and `ignore` choose the cells. If any field is masked or protected, so is the whole line, since the
     file may hold a field that the job leaves out.
     """
-    (line,) = lines.schema.names
+    line, *folders = lines.schema.names
+    kept = tuple(table.schema[name] for folder in folders if (name := find_name(folder, table.schema.names)))
+    beside = {*folders, *(column.name for column in kept)}
     names = Names(table, lines)
     rules = Rules.of(job, names.locate)
-    cells = _chosen(job, table, rules)
-    on_cells = {clause.rank for clause in rules.clauses if _is_for_cells(clause, table)}
+    cells = tuple(column for column in _chosen(job, table, rules) if column.name not in beside)
+    on_cells = {
+        clause.rank for clause in rules.clauses if _is_for_cells(clause, table) and clause.path[0] not in beside
+    }
     for clause in rules.clauses:
-        if not (clause.path[0] in (names.find(line), Wildcard.KEY) or _only_chooses(clause)):
+        if not (clause.path[0] in (names.find(line), Wildcard.KEY, *beside) or _only_chooses(clause)):
             raise rules.refuse(
                 clause, f"cannot apply to a text file's lines. Give it the path {line!r}, or read the file as CSV."
             )
@@ -68,13 +75,15 @@ def flatten(
         rules=[rule for rank, rule in enumerate(job.rules) if rank not in on_cells],
         ignore=[path for rank, path in enumerate(job.ignore, len(job.rules)) if rank not in on_cells],
     )
-    schema = Schema((Column(line, pa.string(), protected=((),) * hidden),), discovered=table.schema.discovered)
+    schema = Schema((Column(line, pa.string(), protected=((),) * hidden), *kept), discovered=table.schema.discovered)
     return (
         on_lines,
         replace(
             table, schema=schema, made_from=f"its cells joined by {text.delimiter!r}, with {text.null_text!r} for null"
         ),
-        LineReader(rows, cells, line, text.delimiter, text.null_text, job.timezone),
+        LineReader(
+            rows, cells, line, text.delimiter, text.null_text, job.timezone, tuple(column.name for column in kept)
+        ),
     )
 
 

@@ -19,7 +19,8 @@ from airflow_provider_megadiff.stores.avro.marks import marked_paths
 from airflow_provider_megadiff.stores.avro.nodes import Node, columns_of
 from airflow_provider_megadiff.stores.base import Batches, Reading, regrouped
 from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
-from airflow_provider_megadiff.stores.files import FilePath, locate, partition_of
+from airflow_provider_megadiff.stores.files import FilePath, locate
+from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.stores.pieces import SPLIT_BYTES, grouped
 from airflow_provider_megadiff.stores.typed_files import TypedFile, each_file, merged_schema
 from airflow_provider_megadiff.values.schema import Schema
@@ -33,7 +34,7 @@ class _File(TypedFile):
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         with self.path.open() as file:
-            # Another file has another marker, so it would seem to have no blocks.
+            # For a store that tells no version: another file has another marker, so it would seem to have no blocks.
             if container.read_header(file) != self.header:
                 raise TransientError(f"{self.path} was replaced while it was being read. Run the job again.")
             yield file
@@ -100,11 +101,11 @@ def _record_and_columns(avro_schema: bytes) -> tuple[Node, Schema]:
     )
 
 
-def _file(root: FilePath, parse: Callable[[bytes], tuple[Node, Schema]], path: FilePath) -> _File:
+def _file(folders: Partitioning, parse: Callable[[bytes], tuple[Node, Schema]], path: FilePath) -> _File:
     with path.open() as file, container.naming(path):
         header = container.read_header(file)
         record, schema = parse(header.schema)
-    return _File(path, schema, partition_of(path, root), header, record)
+    return _File(path, schema, folders.read(path), header, record)
 
 
 def _ranges(file: _File) -> list[_Range]:
@@ -118,13 +119,13 @@ def _size(own: _Range) -> int:
 
 def open_source(source: AvroSource, resolve: Resolver) -> AbstractContextManager[Reading]:
     place = locate(source.path, source.conn_id, resolve)
-    if isinstance(found := datasets_or_files(place, EXTENSIONS["avro"]), Reading):
+    if isinstance(found := datasets_or_files(place, EXTENSIONS["avro"], source), Reading):
         return nullcontext(found)
-    root, paths = found
-    files = each_file(partial(_file, root, cache(_record_and_columns)), paths)
+    folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
+    files = each_file(partial(_file, folders, cache(_record_and_columns)), found.files)
     schema = merged_schema(files)
     if len(tags := {(file.schema.primary_key, file.schema.delta) for file in files}) == 1:
         primary_key, delta = tags.pop()
         schema = replace(schema, primary_key=primary_key, delta=delta)
     splits = [_Split(schema, ranges) for ranges in grouped(chain.from_iterable(map(_ranges, files)), _size)]
-    return nullcontext(Reading(str(place), schema, splits))
+    return nullcontext(found.annotate(Reading(str(place), schema, splits)))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -50,8 +50,11 @@ class Layout:
     """The header's line, if the job does not say that anything lies above it."""
 
 
-def read_layout(source: CsvSource, cursor: Cursor, extension: str) -> Layout | None:
-    """Take all that comes before the first row of data. None for a file with no header or row."""
+def read_layout(source: CsvSource, cursor: Cursor, extension: str, optional: Collection[str] = ()) -> Layout | None:
+    """Take all that comes before the first row of data. None for a file with no header or row.
+
+    The header may lack those of the source's `columns` that are `optional`.
+    """
     cursor.skip_byte_order_mark()
     separator = source.separator if (source.separator or "").isascii() else STAND_IN
     if hint := _EXCEL_HINT.match(cursor.text):
@@ -88,7 +91,7 @@ def read_layout(source: CsvSource, cursor: Cursor, extension: str) -> Layout | N
         return _by_position(source, dialect, len(cells), cursor.place(line))
     names = [_name(source, cell) for cell in cells]
     has_index = not names[0] and _has_index(source, dialect, cursor, names)
-    layout = _by_name(source, dialect, names, cursor.place(line), has_index=has_index)
+    layout = _by_name(source, dialect, names, cursor.place(line), optional, has_index=has_index)
     return replace(layout, below_title=line if title else None)
 
 
@@ -156,7 +159,9 @@ def _has_index(source: CsvSource, dialect: Dialect, cursor: Cursor, names: Seque
     return bool(labels) and labels[0][:1].isdigit()
 
 
-def _by_name(source: CsvSource, dialect: Dialect, names: Sequence[str], place: str, *, has_index: bool) -> Layout:
+def _by_name(
+    source: CsvSource, dialect: Dialect, names: Sequence[str], place: str, optional: Collection[str], *, has_index: bool
+) -> Layout:
     header = [_INDEX_NAME, *names[1:]] if has_index else names
     if source.columns is None:
         given = names[1:] if has_index else names
@@ -169,6 +174,8 @@ def _by_name(source: CsvSource, dialect: Dialect, names: Sequence[str], place: s
     positions: dict[str, int | None] = {}
     for name in source.columns:
         if (found := find_name(name, header)) is None:
+            if name in optional and not set(optional) >= set(source.columns):  # rows need one column of their own
+                continue
             # The header's cells are not listed: in a file that has no header, they are data.
             raise JobError(f"{place}: the header has no column {name!r}. Check 'columns', 'header' and 'skip_rows'.")
         check_names([other for other in header if other == found], place)

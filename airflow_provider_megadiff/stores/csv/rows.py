@@ -16,6 +16,7 @@ from airflow_provider_megadiff.spec.limits import MAX_COLUMNS
 from airflow_provider_megadiff.stores.csv.layout import STAND_IN, TOO_WIDE, Layout
 from airflow_provider_megadiff.stores.csv.padding import pad_records
 from airflow_provider_megadiff.stores.cursor import line_ends, lines_at
+from airflow_provider_megadiff.stores.skipped import note_skipped
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 
@@ -33,6 +34,8 @@ class Records:
     place: Callable[[int], str]
     skips_empty_rows: Callable[[], bool]
     """Asked at a row of bare separators, if the job does not say what that is."""
+    counts_skipped: bool = False
+    """Whether this is the reading that gives the job its rows, and not a look ahead or back."""
 
     def columns(self) -> dict[str, pa.Array]:
         cells = self._quickly() or self._parse(b"".join(record + b"\n" for _, record in self._regular()))
@@ -127,6 +130,8 @@ class Records:
                     line = self.first_line + int(lines_at(self.text, np.array([record.start()]))[0])
                     raise DataError(f"{self.place(line)}: {fault}")
                 yield record.start(), dialect.separators.encode().join(cells[:width] + [b""] * (width - len(cells)))
+            elif self.counts_skipped:
+                note_skipped("only_separators", 1)
 
     def _skips_empty_row(self) -> bool:
         return self._empty_rows == "skip" if self._empty_rows else self.skips_empty_rows()

@@ -3,19 +3,21 @@
 import zlib
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from posixpath import dirname
 
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.errors import DataError, JobError, MegadiffError, TransientError
-from airflow_provider_megadiff.spec.files import DatasetSource
+from airflow_provider_megadiff.spec.files import DatasetSource, FileSource
 from airflow_provider_megadiff.stores.base import Batches, Reading
 from airflow_provider_megadiff.stores.dataset.folder import Folder, folder_at, is_part
 from airflow_provider_megadiff.stores.dataset.formats import part_format
 from airflow_provider_megadiff.stores.dataset.manifest import MANIFEST, PART_NAME, Manifest, Part
 from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.stores.dataset.union import union
-from airflow_provider_megadiff.stores.files import FilePath, list_files, locate
+from airflow_provider_megadiff.stores.files import FilePath, locate
+from airflow_provider_megadiff.stores.listing import Listing, list_files, list_strays
+from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.stores.typed_files import each_file
 
 _CURE = "Restore the dataset, or write it again."
@@ -64,24 +66,35 @@ def is_dataset(place: FilePath) -> bool:
 
 
 def open_source(source: DatasetSource, resolve: Resolver) -> AbstractContextManager[Reading]:
-    return nullcontext(_pinned(locate(source.path, source.conn_id, resolve)))
+    return nullcontext(_open_folder(locate(source.path, source.conn_id, resolve)))
 
 
-def datasets_or_files(place: FilePath, extensions: Collection[str]) -> Reading | tuple[FilePath, list[FilePath]]:
+def datasets_or_files(place: FilePath, extensions: Collection[str], source: FileSource) -> Reading | Listing:
     """As `list_files`, but a part stands for its dataset, since only the manifest knows what is committed and secret.
 
     A part that is named by its own path is a plain file.
     """
     if is_dataset(place):
-        return _pinned(place)
-    root, files = list_files(place, extensions)
+        return _open_folder(place)
+    listing = list_files(place, extensions, source.exclude)
+    files = listing.files
     plain = [file for file in files if not PART_NAME.fullmatch(file.name)]
     if len(plain) == len(files) or files == [place]:
-        return root, files
+        return listing
     if plain:
         raise JobError(f"{place} holds both datasets and other files, such as {plain[0]}. Name one kind with a glob.")
     folders = list(dict.fromkeys(FilePath(file.fs, dirname(file.path), dirname(file.label) or ".") for file in files))
-    return union(str(place), root, dict(zip(folders, each_file(_pinned, folders), strict=True)))
+    readings = dict(zip(folders, each_file(_pinned, folders), strict=True))
+    # A dataset that has lost all its parts must fail when it is read, like one that has lost some.
+    bare = (folder for folder in listing.manifest_folders if folder not in readings and not folder_at(folder).parts())
+    readings |= {folder: reading for folder in bare if (reading := _pinned(folder)).splits}
+    partitioning = Partitioning.find(listing.root, files, enabled=source.hive_partitioning)
+    return listing.annotate(union(str(place), partitioning, readings))
+
+
+def _open_folder(place: FilePath) -> Reading:
+    """Open one dataset, and list what else its folder holds."""
+    return replace(_pinned(place), skipped=list_strays(place, is_part), files=frozenset([place.real_path]))
 
 
 def _pinned(place: FilePath) -> Reading:

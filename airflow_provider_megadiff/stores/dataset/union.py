@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from airflow_provider_megadiff.stores.base import Batches, Reading, Split
-from airflow_provider_megadiff.stores.files import FilePath, partition_of
+from airflow_provider_megadiff.stores.files import FilePath
+from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.stores.typed_files import TypedFile, merged_schema
 from airflow_provider_megadiff.values.schema import Schema
 
@@ -22,12 +23,12 @@ class _Widened:
         return self.split.place(row)
 
 
-def union(label: str, root: FilePath, readings: Mapping[FilePath, Reading]) -> Reading:
+def union(label: str, folders: Partitioning, readings: Mapping[FilePath, Reading]) -> Reading:
     """`readings` go by folder. The window holds only where all agree.
 
     Several datasets have no key or delta. A key may recur in them, and compaction must not take them for one input.
     """
-    datasets = [TypedFile(folder, own.schema, partition_of(folder / "", root)) for folder, own in readings.items()]
+    datasets = [TypedFile(folder, own.schema, folders.read(folder / "")) for folder, own in readings.items()]
     schema = merged_schema(datasets)
     if len(datasets) > 1:
         schema = replace(schema, primary_key=(), delta=())

@@ -1,9 +1,9 @@
 """JSON files as a table of canonical text, with a column for each first-level field."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -20,11 +20,20 @@ from airflow_provider_megadiff.stores.files import locate
 from airflow_provider_megadiff.stores.json import syntax
 from airflow_provider_megadiff.stores.json.columns import field_columns
 from airflow_provider_megadiff.stores.json.rows import Envelope, Rows, scan, within_limits
-from airflow_provider_megadiff.stores.pieces import Piece, TextFile, TextSplit, cuts_among, cuts_at, plan_pieces
-from airflow_provider_megadiff.values import canonical, documents
+from airflow_provider_megadiff.stores.partitions import Partitioning, check_agreement, folder_values, repeat_text
+from airflow_provider_megadiff.stores.pieces import (
+    Piece,
+    TextFile,
+    TextSplit,
+    as_text_files,
+    cuts_among,
+    cuts_at,
+    plan_pieces,
+)
+from airflow_provider_megadiff.values import arrays, canonical, documents
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.paths import Path, Wildcard, parse_path
-from airflow_provider_megadiff.values.schema import Column, Schema
+from airflow_provider_megadiff.values.schema import Column, Kind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 
 _BATCH_ROWS = 8192  # however short a row is, it takes room in every column
@@ -33,15 +42,16 @@ _BETWEEN_DOCUMENTS = re.compile(rb"\}\r?\n(?=\{)")
 
 @dataclass(frozen=True)
 class _Json:
-    """Gives each row's text, and then its value for each path into the envelope."""
+    """Gives each row's text, its value for each path into the envelope, and the text of each of its folders."""
 
     data_path: Path
     envelope_paths: tuple[Path, ...]
+    folders: Partitioning
 
     def batches(self, piece: Piece) -> Batches:
         # An envelope's values may come after its rows, so a second reader runs ahead for them.
         ahead = (found.text for found in self._scan(piece) if isinstance(found, Envelope))
-        streamed = None
+        streamed, partition = None, self.folders.read(piece.file.path)
         for found in self._scan(piece):
             if isinstance(found, Envelope):
                 streamed = None
@@ -53,6 +63,7 @@ class _Json:
                     streamed = next(ahead) if streamed is None else streamed
                     envelopes, parents = streamed, np.zeros(len(found.texts), np.int32)
                 columns += [documents.pick(envelopes, path).take(parents) for path in self.envelope_paths]
+            columns += [repeat_text(partition.get(name), len(found.texts)) for name in self.folders.names]
             yield pa.record_batch(columns, names=[""] * len(columns))
 
     def lines(self, piece: Piece) -> Iterator[Indices]:
@@ -102,6 +113,7 @@ class _Split:
     source: JsonSource
     label: str
     rows: TextSplit
+    folder_columns: tuple[Column, ...] = ()
 
     def read(self) -> Batches:
         first = 0
@@ -114,12 +126,31 @@ class _Split:
         return self.rows.place(row)
 
     def _columns(self, batch: pa.RecordBatch, first: int) -> pa.RecordBatch:
-        texts, *around = batch.columns
+        texts, *around = batch.columns[: 1 + len(self.source.envelope)]
         members = within_limits(canonical.fields, texts, lambda row: self.place(first + row))
         columns = field_columns(members, self.source.fields, self.label)
         for name, values in zip(self.source.envelope, map(documents.nulls_as_absent, around), strict=True):
             columns[name] = pc.coalesce(columns[name], values) if name in columns else values
+        for column, folders in zip(self.folder_columns, batch.columns[1 + len(around) :], strict=False):
+            own = columns.get(column.name, pa.nulls(batch.num_rows, pa.string()))
+            columns[column.name] = _merge_folder(column, own, folders, lambda row: self.place(first + row))
         return batch_of(columns, batch.num_rows)
+
+
+def _merge_folder(column: Column, own: pa.Array, folders: pa.Array, place: Callable[[int], str]) -> pa.Array:
+    """Give each row its own value of a field, which must agree with its folder's, or else the folder's."""
+    check_agreement(Column.document(column.name), own, arrays.keep(folders, arrays.present(own)), place)
+    values = folder_values(folders)
+    if column.kind is Kind.DOCUMENT:
+        return pc.coalesce(own, canonical.quote(values))
+    return pc.coalesce(values, canonical.content(own))
+
+
+def _plan_folder_columns(folders: Partitioning, splits: Sequence[_Split]) -> tuple[Column, ...]:
+    """A folder's column is untyped, unless the first rows hold it too: then it keeps its JSON type."""
+    first = next((batch for split in splits for batch in split.read()), None) if folders.names else None
+    held = first.schema.names if first else ()
+    return tuple(Column.document(name) if name in held else Column.untyped(name) for name in folders.names)
 
 
 def _single(text: str, setting: str) -> Path:
@@ -130,17 +161,20 @@ def _single(text: str, setting: str) -> Path:
 
 
 def open_source(source: JsonSource, resolve: Resolver) -> AbstractContextManager[Reading]:
-    reader = _Json(
-        _single(source.data_field, "data_field") if source.data_field else (),
-        tuple(_single(text, "envelope") for text in source.envelope.values()),
-    )
+    data_path = _single(source.data_field, "data_field") if source.data_field else ()
+    envelope_paths = tuple(_single(text, "envelope") for text in source.envelope.values())
     place = locate(source.path, source.conn_id, resolve)
-    if isinstance(found := datasets_or_files(place, EXTENSIONS["json"]), Reading):
+    if isinstance(found := datasets_or_files(place, EXTENSIONS["json"], source), Reading):
         if source.fields or source.data_field:
             raise JobError(f"{place} is a dataset, whose manifest lists its columns. Drop 'fields' and 'data_field'.")
         return nullcontext(found)
-    groups = plan_pieces(found[1], source.encoding, reader.cuts)
+    folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning, only=source.fields)
+    reader = _Json(data_path, envelope_paths, folders)
+    groups = plan_pieces(as_text_files(found.files, source), reader.cuts)
     names = () if source.fields is None else dict.fromkeys([*source.fields, *source.envelope])
-    schema = Schema(tuple(map(Column.document, names)), discovered=source.fields is None)
     splits = [_Split(source, str(place), TextSplit(reader, pieces, BLOCK_BYTES)) for pieces in groups]
-    return nullcontext(Reading(str(place), schema, splits))
+    folder_columns = _plan_folder_columns(folders, splits)
+    columns = {name: Column.document(name) for name in names} | {column.name: column for column in folder_columns}
+    schema = Schema(tuple(columns.values()), discovered=source.fields is None)
+    splits = [replace(split, folder_columns=folder_columns) for split in splits]
+    return nullcontext(found.annotate(Reading(str(place), schema, splits)))

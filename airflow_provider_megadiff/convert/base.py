@@ -98,6 +98,10 @@ class Converter:
         """Whether `inputs_of` is a cautious guess."""
         return False
 
+    def with_fixed_columns(self, names: frozenset[str]) -> "Converter":
+        """Make an opaque step fail if it changes the values of these columns."""
+        return self
+
     def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
         """The same rows, converted. After `BadRows` it is called again without those rows, and with a new tally."""
         return batch

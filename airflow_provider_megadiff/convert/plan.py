@@ -68,9 +68,10 @@ def protected(pipeline: Pipeline, *, quarantine: bool) -> Pipeline:
     """The pipeline once it has all its steps, and so knows what it must keep out of messages and quarantine."""
     converters = [stage.converter for stage in pipeline.stages]
     cautious = protected_paths(pipeline.source, converters, cautious=True)
-    refuse_clear_text(pipeline.source, converters)
+    guarded = zip(pipeline.stages, refuse_clear_text(pipeline.source, converters), strict=True)
     return replace(
         pipeline,
+        stages=tuple(replace(stage, converter=converter) for stage, converter in guarded),
         protects=any(cautious),
         schema=with_protection(pipeline.schema, protected_paths(pipeline.source, converters, cautious=False)[-1]),
         quarantine=quarantine_schema(pipeline.source, cautious[0]) if quarantine else None,

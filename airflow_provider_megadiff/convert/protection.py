@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import product, zip_longest
 
 import pyarrow as pa
 
@@ -10,7 +10,7 @@ from airflow_provider_megadiff.convert.base import Converter
 from airflow_provider_megadiff.convert.fields import field_name
 from airflow_provider_megadiff.convert.lineage import holds
 from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.values.aliases import may_overlap
+from airflow_provider_megadiff.values.aliases import Rest, follow, may_overlap
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, overlap, step_matches
 from airflow_provider_megadiff.values.schema import Column, Schema
 from airflow_provider_megadiff.values.types import children, walk
@@ -34,10 +34,29 @@ def protected_paths(source: Schema, converters: Sequence[Converter], *, cautious
     return protected
 
 
-def refuse_clear_text(source: Schema, converters: Sequence[Converter]) -> None:
-    """Refuse a job that encrypts, but would store a protected value in clear without naming it in `clear`."""
+def refuse_clear_text(source: Schema, converters: Sequence[Converter]) -> list[Converter]:
+    """Refuse a job that encrypts, but would store a protected value in clear without naming it in `clear`.
+
+    Returns:
+        The converters. A user's step that sees a protected value may no longer change a column that ends up in clear.
+    """
     if all(converter.clear is None for converter in converters):
-        return
+        return list(converters)
+    *before, exposed = _trace_clear_text(source, converters)
+    if names := sorted(map(field_name, exposed)):
+        raise JobError(
+            f"This job encrypts, but would store protected data in clear: {', '.join(map(repr, names))}. Each is "
+            "protected or decrypted, or shares data with a field that is. Add it to the 'fields' of the encrypt step, "
+            "drop it, or list it in that step's 'clear'."
+        )
+    return [
+        converter.with_fixed_columns(_find_unguarded(converters[index:])) if converter.opaque and seen else converter
+        for index, (converter, seen) in enumerate(zip(converters, before, strict=True))
+    ]
+
+
+def _trace_clear_text(source: Schema, converters: Sequence[Converter]) -> Iterator[set[Path]]:
+    """Yield the paths that hold protected data in clear: in each converter's input, and then in the job's output."""
     ahead = [_encrypted(converters[-1].schema)]
     for converter in reversed(converters):
         ahead.append(ahead[-1] if converter.opaque else {found for p in ahead[-1] for found in converter.inputs_of(p)})
@@ -47,33 +66,41 @@ def refuse_clear_text(source: Schema, converters: Sequence[Converter]) -> None:
     schema = source
     for converter in converters:
         named |= set(converter.clear or ())
-        tagged = _trace_all(converter, _find_clear(tagged | _tagged(schema), schema, named))
-        linked = _trace_all(converter, _find_clear(_drop_encrypted(linked | ahead.pop(), schema), schema, named))
+        tagged = _find_clear(tagged | _tagged(schema), schema, named)
+        linked = _find_clear(_drop_guesses(linked | ahead.pop(), schema), schema, named)
+        yield tagged | linked
+        tagged, linked = _trace_all(converter, tagged), _trace_all(converter, linked)
         named = {found for path in named for found in _find_new_names(converter, path)}
         schema = converter.schema
-    exposed = _find_clear(tagged | _tagged(schema) | _drop_encrypted(linked, schema), schema, named)
-    if names := sorted(map(field_name, exposed)):
-        raise JobError(
-            f"This job encrypts, but would store protected data in clear: {', '.join(map(repr, names))}. Each is "
-            "protected or decrypted, or shares data with a field that is. Add it to the 'fields' of the encrypt step, "
-            "drop it, or list it in that step's 'clear'."
-        )
+    yield _find_clear(tagged | _tagged(schema) | _drop_guesses(linked, schema), schema, named)
+
+
+def _find_unguarded(converters: Sequence[Converter]) -> frozenset[str]:
+    """Find the first converter's columns that the later ones store in clear without naming them in `clear`."""
+
+    def ends_in_clear(name: str) -> bool:
+        paths: set[Path] = {(name,)}
+        for converter in converters[1:]:
+            paths = _find_clear(_trace_all(converter, paths), converter.schema, set(converter.clear or ()))
+        return bool(paths)
+
+    return frozenset(filter(ends_in_clear, converters[0].schema.names))
 
 
 def _trace_all(converter: Converter, paths: set[Path]) -> set[Path]:
     """Find the paths in a step's output that may reveal some fields, even if it reads them by another spelling."""
-    moves = [move for move in converter.moves if len(move.source) > 1]  # a column's aliases have tags of their own
-    return {found for path in paths for found in converter.outputs_of(path)} | {
-        move.target
-        for move in moves
-        if any(may_overlap(path, move.source) and not overlap(path, move.source) for path in paths)
-    }
+    found = {output for path in paths for output in converter.outputs_of(path)}
+    for path, move in product(paths, converter.moves):
+        reads_it = may_overlap(path, move.source) if move.source[1:] else Rest(()) in follow(path, move.source[0])
+        if reads_it and not overlap(path, move.source):
+            found.add(move.target)
+    return found
 
 
-def _drop_encrypted(paths: set[Path], schema: Schema) -> set[Path]:
-    """Drop each path that meets any ciphertext. A path that was traced back through `cleanse` can be too wide."""
+def _drop_guesses(paths: set[Path], schema: Schema) -> set[Path]:
+    """Drop each path with a `*` that meets any ciphertext. Tracing back through `cleanse` puts `*` for one key."""
     encrypted = _encrypted(schema)
-    return {path for path in paths if not any(overlap(path, other) for other in encrypted)}
+    return {path for path in paths if Wildcard.KEY not in path or not any(overlap(path, own) for own in encrypted)}
 
 
 def _find_new_names(converter: Converter, path: Path) -> list[Path]:

@@ -127,10 +127,14 @@ class _Function:
 class _Python(Converter):
     function: _Function
     given: Schema
+    fixed: frozenset[str] = frozenset()
 
     @property
     def opaque(self) -> bool:
         return True
+
+    def with_fixed_columns(self, names: frozenset[str]) -> Converter:
+        return replace(self, fixed=names - set(self._new()))
 
     def apply(self, chunk: Chunk, tally: Tally) -> Chunk:
         output, rows = self.function(chunk.batch)
@@ -145,7 +149,18 @@ class _Python(Converter):
             columns = {column.name: _plain(column, output, before) for column in self.given.columns}
         except MegadiffError as error:
             raise JobError(f"In the result of {self.function.name}, {error}.") from None
-        return replace(chunk if rows is None else chunk.take(rows), batch=batch_of(columns, len(output)))
+        chunk = chunk if rows is None else chunk.take(rows)
+        for name in sorted(self.fixed):
+            self._refuse_change(self.schema[name], chunk.batch[name], columns[name])
+        return replace(chunk, batch=batch_of(columns, len(output)))
+
+    def _refuse_change(self, column: Column, before: pa.Array, after: pa.Array) -> None:
+        # Canonical text has the last word, since NaN does not equal itself.
+        if not (before.equals(after) or column_texts(column, before).equals(column_texts(column, after))):
+            raise JobError(
+                f"{self.function.name} sees protected data and changes the column {column.name!r}, which the job "
+                "would store in clear. Add the column to the 'fields' of the encrypt step, or to that step's 'clear'."
+            )
 
     def outputs_of(self, path: Path) -> list[Path]:
         """What the function puts into a new column may come from anywhere."""

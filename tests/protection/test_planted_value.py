@@ -16,8 +16,11 @@ from tests.support.leaks import (
     MALFORMED,
     NAME,
     PLANTED,
+    copies_into_id,
     describe,
+    keeps_its_columns,
     lines,
+    python,
     run_compare,
     run_ingest,
     write,
@@ -143,6 +146,15 @@ def test_a_job_that_encrypts_stores_protected_data_in_clear_only_by_name(jobs, k
     assert not list(jobs.folder.glob(f"{sink['path'].rpartition('/')[2]}/*.parquet"))
     assert str(jobs.rows(source, *steps, encrypt(jobs, *fields, clear=[exposed]))).count("md1:") == 1
     assert str(jobs.rows(source, *steps, encrypt(jobs, *fields, exposed))).count("md1:") == 2
+
+
+def test_a_users_step_changes_a_clear_column_only_by_name(jobs):
+    with pytest.raises(JobError, match="changes the column 'id', which the job would store in clear"):
+        jobs.run(GOOD, python(copies_into_id), encrypt(jobs, "name"))
+    assert jobs.rows(GOOD, python(copies_into_id), encrypt(jobs, "name", clear=["id"]))[0]["id"] == "Bo"
+    assert jobs.rows(GOOD, encrypt(jobs, "name"), python(copies_into_id))[0]["id"].startswith("md1:")
+    table = pa.table({"id": [float("nan")], "name": [NAME]})
+    assert jobs.run(table, python(keeps_its_columns), encrypt(jobs, "name")).rows_written == 1
 
 
 def test_naming_a_field_as_clear_does_not_cover_the_copy_of_another(jobs):

@@ -29,6 +29,14 @@ def raises_another_error(batch):
     return batch.append_column("number", batch["name"].cast(pa.int64()))
 
 
+def copies_into_id(batch):
+    return batch.set_column(0, "id", batch["name"])
+
+
+def keeps_its_columns(batch):
+    return batch
+
+
 def lines(*rows):
     return "".join(f"{json.dumps(row)}\n" for row in rows)
 

@@ -8,13 +8,16 @@ import difflib
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from airflow_provider_megadiff.spec.base import Spec
+from airflow_provider_megadiff.spec.compare import Rule
+from airflow_provider_megadiff.spec.encryption import EncryptStep
 from airflow_provider_megadiff.spec.errors import DataError, MegadiffError
+from airflow_provider_megadiff.spec.source import Source
 
 WITHHELD = "<withheld>"
 
@@ -56,18 +59,24 @@ class Redactor:
 
     active: bool = False
     _job_words: set[str] = field(default_factory=set, repr=False)
+    _protected_names: set[str] = field(default_factory=set, repr=False)
     _doubtful_names: set[str] = field(default_factory=set, repr=False)
 
     def add_settings(self, settings: Spec) -> None:
         """Turn on if a job or source protects a field. Messages may repeat its texts, since the user wrote them."""
         for setting in _walk(settings):
             self.active |= _protects(setting)
+            self._protected_names.update(re.split(r"[.\[]", path)[0].casefold() for path in _list_protected(setting))
             if isinstance(setting, str):
                 self._job_words.update([setting, *re.split(r"[./\[\]]", setting), *setting.split("/")])
 
-    def add_doubtful_names(self, names: Iterable[str]) -> None:
-        """Note column names that may be data, such as the first row of a CSV file that has no header."""
-        self._doubtful_names.update(names)
+    def add_doubtful_names(self, names: Collection[str]) -> None:
+        """Note column names that may be data, as the first row of a CSV file is if it has no header.
+
+        Names among which all the protected ones are found must be real.
+        """
+        if not self._protected_names or not self._protected_names <= set(map(str.casefold, names)):
+            self._doubtful_names.update(names)
 
     def redact(self, text: str, quotes: Iterable[str] = ()) -> str:
         """Withhold partition values, doubtful names and these quotes from a message."""
@@ -164,6 +173,18 @@ def _walk(settings: object) -> Iterator[object]:
 def _protects(setting: object) -> bool:
     """Tell whether a part of a job protects, masks, encrypts or decrypts a field."""
     return isinstance(setting, Spec) and any(getattr(setting, name, None) for name in ("protect", "mask", "keyring"))
+
+
+def _list_protected(setting: object) -> Iterable[str]:
+    """List the paths that a part of a job protects, encrypts or masks."""
+    match setting:
+        case Source():
+            return setting.protect
+        case EncryptStep():
+            return setting.fields
+        case Rule(mask=True):
+            return [setting.path]
+    return ()
 
 
 class _LogRedactor(logging.Handler):

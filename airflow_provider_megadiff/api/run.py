@@ -24,7 +24,7 @@ from airflow_provider_megadiff.stores.sets import find_sets_and_lists, settle_se
 from airflow_provider_megadiff.stores.skipped import merge_skipped
 from airflow_provider_megadiff.stores.view import Survey, View, survey
 from airflow_provider_megadiff.values.paths import Path
-from airflow_provider_megadiff.values.schema import Kind, Schema, find_name
+from airflow_provider_megadiff.values.schema import Kind, Schema
 
 J = TypeVar("J", bound=Job)
 
@@ -74,10 +74,9 @@ class Run:
         return reading, rows
 
     def _doubt_names(self, source: Source, schema: Schema) -> None:
-        """Keep undeclared names out of messages, unless they include the protected ones and so must be real."""
-        names = [column.name for column in schema.columns if column.kind is not Kind.TYPED]
-        if not source.protect or not all(find_name(source.stored_name(name), names) for name in source.protect):
-            self.redactor.add_doubtful_names(names)
+        """Keep the names that no schema declares out of messages."""
+        names = (column.name for column in schema.columns if column.kind is not Kind.TYPED)
+        self.redactor.add_doubtful_names([source.rename.get(name, name) for name in names])
 
     def complete(self, source: Source, reading: Reading, planned: Rows) -> Input:
         """Documents are read at once, and staged, since only the data can tell their fields and types."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.source import Source
@@ -16,7 +17,9 @@ def stream(source: Source, resolve: Resolver) -> Iterator["pa.RecordBatch"]:
     from airflow_provider_megadiff.stores.catalog import open_source
     from airflow_provider_megadiff.stores.view import View
 
-    with open_source(source, resolve) as reading:
+    redactor = Redactor()
+    redactor.add_settings(source)
+    with redactor.guard_errors(), open_source(source, resolve) as reading:
         if reading.schema.discovered and (source.window or source.rename or source.protect):
             raise JobError(f"{reading.label}: to stream it with 'window', 'rename' or 'protect', list its 'fields'.")
         view = View.of(source, reading.schema, reading.label)

@@ -35,6 +35,11 @@ def fold(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold())) or name
 
 
+def split_words(name: str) -> list[str]:
+    """Split a name into its words, each folded."""
+    return [fold(word) for word in _WORD_BREAKS.split(name) if word]
+
+
 @lru_cache(maxsize=2**14)
 def follow(path: Path, member: Step) -> tuple[Rest, ...]:
     """Find each way in which a column, key or list position spells the start of a path."""
@@ -73,9 +78,9 @@ def _consume(steps: Path, parts: tuple[str, ...], *, at_break: bool = True) -> I
     elif part.startswith(fold(step)):
         yield from after(len(fold(step)), steps[1:])
     else:
-        words = list(filter(None, _WORD_BREAKS.split(step)))
+        words = split_words(step)
         for count in range(1, len(words)):
-            if fold("".join(words[:count])) == part:
+            if "".join(words[:count]) == part:
                 rest = ("_".join(words[count:]), *steps[1:])
                 yield from _consume(rest, parts[1:]) if parts[1:] else [Rest(rest, mid_name=True)]
 

@@ -88,10 +88,21 @@ def test_a_comparison_masks_both_names_of_a_renamed_column(tmp_path, how, rename
     assert PLANTED not in found
 
 
+@pytest.mark.parametrize("path", ["c", "c.*"])
+def test_a_comparison_masks_the_flattened_members_of_a_protected_map(tmp_path, path):
+    left = documents(tmp_path, "left", NESTED) | {"protect": [path]}
+    right = write(tmp_path / "right", {"a.csv": f"id,c_email,city\n1,{NAME},shown\n"})
+    found = run_compare(tmp_path, left, right, keys=["id"])
+    assert "shown" in found
+    assert PLANTED not in found
+
+
 def test_a_name_that_only_starts_alike_is_not_masked(tmp_path):
     row = {"id": 1, "id_card": NAME, "email": NAME, "email_sent": "shown", "e": "also"}
     left = documents(tmp_path, "left", row) | {"protect": ["id_card", "email"]}
-    (saved,) = compare(left, documents(tmp_path, "right", {"id": 2}), keys=["id"]).left_only.to_arrow().to_pylist()
+    (saved,) = (
+        compare(left, documents(tmp_path, "right", row | {"id": 2}), keys=["id"]).left_only.to_arrow().to_pylist()
+    )
     assert [name for name, value in saved.items() if "masked" in str(value)] == ["id_card", "email"]
 
 

@@ -1,5 +1,6 @@
 """A job's rules as clauses, and the refusal of those that cannot apply."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,7 @@ from airflow_provider_megadiff.diff.rules.scope import FIXED, TOLERANCES, Clause
 from airflow_provider_megadiff.spec.compare import CompareJob, Rule
 from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.values.aliases import add_renamed
+from airflow_provider_megadiff.values.aliases import add_renamed, fold, split_words
 from airflow_provider_megadiff.values.parse.time_formats import check_patterns
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap, parse_path
 from airflow_provider_megadiff.values.schema import Column, Kind, path_among
@@ -62,10 +63,14 @@ class Rules:
         for source in sources:  # a side without rows has no column to carry its `protect`
             renames += source.rename.items()
             protected += [path_among(text, [*names, *source.rename, text]) for text in source.protect]
-        masks = [Clause(path, {"mask": True}, FIXED) for path in add_renamed(protected, renames)]
-        for clause in self.clauses:
-            if clause.settings.get("mask"):
-                masks += [Clause(path, {"mask": True}, clause.rank) for path in add_renamed([clause.path], renames)[1:]]
+        ranked = [(FIXED, path) for path in protected]
+        ranked += [(clause.rank, clause.path) for clause in self.clauses if clause.settings.get("mask")]
+        masks = [
+            Clause(path, {"mask": True}, rank)
+            for rank, listed in ranked
+            for path in add_renamed([listed, *_list_flattened(listed, columns)], renames)
+            if rank == FIXED or path != listed
+        ]
         return replace(self, masks=tuple(masks))
 
     def refuse(self, clause: Clause, cause: str) -> JobError:
@@ -142,6 +147,18 @@ class Rules:
     def _naming(self, name: str) -> Iterator[tuple[Clause, Path]]:
         """The rules that name a column, each with its path inside it. Those for `*` just pass over what they miss."""
         return ((clause, clause.path[1:]) for clause in self.clauses if clause.path[0] == name)
+
+
+def _list_flattened(path: Path, columns: Collection[Column]) -> Iterator[Path]:
+    """Yield the columns that flatten a masked map which only one side has, as `address_city` does for `address`."""
+    counts = Counter(fold(column.name) for column in columns)
+    holders = [column for column in columns if column.name == path[0] and counts[fold(column.name)] == 1]
+    if not any(column.kind is Kind.DOCUMENT or pa.types.is_nested(column.type) for column in holders):
+        return
+    start = [word for step in path if isinstance(step, str) for word in split_words(step)]
+    for column in columns:
+        if counts[fold(column.name)] == 1 and split_words(column.name)[: len(start)] == start and column not in holders:
+            yield (column.name,)
 
 
 def _meets_nulls(types: Sequence[pa.DataType], path: Path) -> bool:

@@ -64,7 +64,8 @@ class Rechecker:
             for index, key in enumerate(self._keys)
             if key.is_as_stored(side)
         }
-        rows, surveys = run.engine.rows(reading.fetch(pa.table(lookups))).stage(
-            partial(survey, reading.schema, reading.label)
-        )
+        splits = reading.fetch(pa.table(lookups))
+        if reading.with_marks:
+            splits = list(map(reading.with_marks, splits))
+        rows, surveys = run.engine.rows(splits).stage(partial(survey, reading.schema, reading.label))
         return rows if Survey.merged(surveys).types.keys() <= set(source.view.stored_names) else None

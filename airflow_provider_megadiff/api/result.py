@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.api.tables import ResultTable, stacked, unused_name
+from airflow_provider_megadiff.api.tables import ResultTable, holds_documents, stacked, unused_name
 from airflow_provider_megadiff.diff.evidence import Evidence
 from airflow_provider_megadiff.report.terminal import summary_text
 from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.summary import SIDES, Summary
 from airflow_provider_megadiff.stores.files import FilePath
+from airflow_provider_megadiff.values import canonical
 from airflow_provider_megadiff.values.paths import format_path
+from airflow_provider_megadiff.values.render import render
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
@@ -80,12 +82,12 @@ class Comparison:
 
     @property
     def left_only(self) -> ResultTable:
-        """The rows that the right side lacks, once for each repeat."""
+        """The rows that the right side lacks, once for each repeat, as the left source holds them."""
         return self._table("left_only")
 
     @property
     def right_only(self) -> ResultTable:
-        """The rows that the left side lacks, once for each repeat."""
+        """The rows that the left side lacks, once for each repeat, as the right source holds them."""
         return self._table("right_only")
 
     @property
@@ -97,17 +99,21 @@ class Comparison:
     def side_by_side(self) -> ResultTable:
         """Every differing row: `difference`, the key columns, and then `left.name` and `right.name` for each other."""
         pairs, left_only, right_only = self._table("pairs"), self.left_only, self.right_only
-        columns = left_only.schema
-        keys = [name for key in self.summary.keys for name in columns.names if key in (name, format_path((name,)))]
-        others = [(side, name) for name in columns.names if name not in keys for side in SIDES]
-        fields = [columns.field(name) for name in keys]
-        fields += [columns.field(name).with_name(unused_name(f"{side}.{name}", keys)) for side, name in others]
-        schema = pa.schema([(unused_name("difference", keys), pa.string()), *fields])
+        own = {"left": left_only.schema, "right": right_only.schema}
+        names = left_only.schema.names
+        keys = [name for key in self.summary.keys for name in names if key in (name, format_path((name,)))]
+        others = [(side, name) for name in names if name not in keys for side in SIDES]
+        key_fields = [_shared_field(own["left"].field(name), own["right"].field(name)) for name in keys]
+        fields = [own[side].field(name).with_name(unused_name(f"{side}.{name}", keys)) for side, name in others]
+        schema = pa.schema([(unused_name("difference", keys), pa.string()), *key_fields, *fields])
 
         def joined(difference: str, **sides: pa.StructArray) -> pa.RecordBatch:
-            rows = next(iter(sides.values()))
-            absent = pa.nulls(len(rows), rows.type)
-            cells = [*map(rows.field, keys), *(sides.get(side, absent).field(name) for side, name in others)]
+            first, rows = next(iter(sides.items()))
+            cells = [_convert_key(rows.field(key.name), own[first].field(key.name), key) for key in key_fields]
+            for side, name in others:
+                cells.append(
+                    sides[side].field(name) if side in sides else pa.nulls(len(rows), own[side].field(name).type)
+                )
             return pa.record_batch([pa.repeat(difference, len(rows)), *cells], schema)
 
         return stacked(
@@ -160,6 +166,21 @@ class Comparison:
     def _check_open(self) -> None:
         if self._cleanup and not self._cleanup.alive:
             raise JobError("This comparison is closed. Read its tables first, or keep them with 'out'.")
+
+
+def _shared_field(left: pa.Field, right: pa.Field) -> pa.Field:
+    """Choose the one column that holds a key of both sides: of their type, else canonical text, else plain text."""
+    if left.equals(right, check_metadata=True):
+        return left
+    if pa.types.is_signed_integer(left.type) and pa.types.is_signed_integer(right.type):
+        return max(left, right, key=lambda field: field.type.bit_width)
+    return next(filter(holds_documents, (left, right)), pa.field(left.name, pa.string()))
+
+
+def _convert_key(values: pa.Array, own: pa.Field, shared: pa.Field) -> pa.Array:
+    if own.equals(shared, check_metadata=True) or shared.type != pa.string():
+        return values.cast(shared.type)
+    return render(values) if holds_documents(shared) else canonical.content(render(values))
 
 
 def _read(part: FilePath) -> Iterator[pa.RecordBatch]:

@@ -1,5 +1,6 @@
 """One pass over both sides of a comparison: read, normalise, shuffle and match."""
 
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -17,7 +18,8 @@ from airflow_provider_megadiff.spec.summary import Side
 def scan(
     run: Run, brief: Brief, sides: dict[Side, tuple[Rows, Reader]], only_keys: pa.Array | None = None
 ) -> tuple[Tally, dict[Side, Scanned]]:
-    inputs = [(rows, partial(brief.plan.scan, side, reader, only_keys)) for side, (rows, reader) in sides.items()]
+    plan = replace(brief.plan, keeps_rows=brief.output is not None)
+    inputs = [(rows, partial(plan.scan, side, reader, only_keys)) for side, (rows, reader) in sides.items()]
     by_split, tallies = run.engine.shuffle(inputs, brief.plan.identity_fields, partial(match_part, brief), Tally.merged)
     tally, scanned = Tally.merged(tallies), dict(zip(sides, map(Scanned.merged, by_split), strict=True))
     for side, found in scanned.items():

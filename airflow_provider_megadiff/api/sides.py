@@ -58,6 +58,9 @@ def open_sides(run: Run, job: CompareJob) -> Sides:
     contents = {side: clear(_found(inputs[side])) for side in SIDES}
     readers: dict[Side, Reader] = {side: PlainReader(inputs[side].view, keyring) for side in SIDES}
     for side, other in OTHER.items():
+        if inputs[side].view.drops_marks and not texts:  # lines of text have no use for marks
+            readers[side] = PlainReader(replace(inputs[side].view, drops_marks=False), keyring)
+            contents[side] = replace(contents[side], marked=True, some_sets=inputs[side].some_sets)
         survey = partial(_types_as_read, inputs[side], readers[side])
         if keyring:
             contents[side] = _decrypted(contents[side], contents[other], inputs[side].view.schema, survey)

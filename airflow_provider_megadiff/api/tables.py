@@ -134,6 +134,11 @@ def unused_name(name: str, taken: list[str]) -> str:
     return unused_name(f"{name}_", taken) if name in taken else name
 
 
+def holds_documents(field: pa.Field) -> bool:
+    """Tell whether a column of a result holds canonical text."""
+    return (field.metadata or {}).get(b"megadiff.kind") == b"document"
+
+
 def _row_texts(batch: pa.RecordBatch) -> pa.Array:
     return pc.binary_join_element_wise(*(render(array).fill_null("null") for array in batch.columns), ",").cast(
         pa.large_string()
@@ -141,7 +146,7 @@ def _row_texts(batch: pa.RecordBatch) -> pa.Array:
 
 
 def _sortable(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
-    if (field.metadata or {}).get(b"megadiff.kind") == b"document":
+    if holds_documents(field):
         return _document_ranks(column)
     if pa.types.is_nested(field.type) or pa.types.is_interval(field.type) or isinstance(field.type, pa.UuidType):
         return pa.chunked_array(map(render, column.chunks), pa.string())

@@ -23,7 +23,7 @@ class Rule(Spec):
 
     path: str
     ignore: bool | None = None
-    as_: Literal["number", "boolean", "timestamp", "string", "json"] | None = Field(default=None, alias="as")
+    as_: Literal["number", "boolean", "timestamp", "string", "json", "bytes"] | None = Field(default=None, alias="as")
     format: str | None = None
     unit: EpochUnit | None = None
     trim: bool | None = None
@@ -75,6 +75,16 @@ class CompareJob(Job):
     recheck: Recheck | None = None
     out: Location | None = None
     out_conn_id: str | None = None
+
+    @model_validator(mode="after")
+    def _refuse_empty_fields(self) -> Self:
+        """A template that finds no names gives an empty list, and the job would then match on its keys alone."""
+        if self.fields == ():
+            raise ValueError(
+                "'fields' is empty, so no value would be compared. Leave it out to compare every column, "
+                """or set ignore: "*" to compare the keys alone."""
+            )
+        return self
 
     @model_validator(mode="after")
     def _out_is_apart(self) -> Self:

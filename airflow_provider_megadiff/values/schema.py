@@ -67,6 +67,8 @@ class Column:
     declared: pa.DataType | None = field(default=None, compare=False)
     """For a document column: the type that sinks store it in, provided that every value fits, and else as text."""
     notation: Notation = field(default=Notation(), compare=False)
+    outline: pa.DataType | None = field(default=None, compare=False)
+    """For documents: the Arrow type that they were read from, which holds JSON or a union. It is never stored."""
 
     @classmethod
     def document(cls, name: str, declared: pa.DataType | None = None) -> Self:

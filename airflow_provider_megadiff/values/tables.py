@@ -1,6 +1,7 @@
 """Foreign Arrow data, brought into the form that every store gives."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -34,7 +35,7 @@ def schema_of(arrow: pa.Schema, label: str) -> Schema:
 def _column(field: pa.Field) -> Column:
     data_type = plain_type(field.type)
     if any(isinstance(inner, pa.JsonType | pa.UnionType) for _, inner in walk(data_type)):
-        return Column.document(field.name)
+        return replace(Column.document(field.name), outline=data_type)
     return Column(field.name, data_type, nullable=field.nullable)
 
 

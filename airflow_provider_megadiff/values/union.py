@@ -122,6 +122,7 @@ def _union_columns(known: Column, known_label: str, column: Column, label: str) 
         column if known.type == pa.null() else known,
         type=data_type,
         declared=column.declared if known.declared is None else known.declared,
+        outline=known.outline if known.outline == column.outline else None,
         nullable=known.nullable or column.nullable or has_null_type,
         sets=tuple(dict.fromkeys(known.sets + column.sets)),
         protected=tuple(dict.fromkeys(known.protected + column.protected)),

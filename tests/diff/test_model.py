@@ -50,8 +50,13 @@ def test_documents_compare_as_the_model_says(tmp_path_factory, way, sides, keyed
         for patch in WAYS[way]:
             patches.enter_context(mock.patch.object(*patch))
         found = compare(*files, keys=["id"] * keyed, rules=[{"path": "*", **rule}] * bool(rule))
-    assert model.actual(found) == model.expected(*sides, keyed, rule)
     summary = found.summary
+    counts, changes = model.expected(*sides, keyed, rule)
+    if "tolerance" in rule and any(summary.duplicate_keys.values()):  # several pairings may be equally good
+        assert summary.equal == model.most_equal_pairs(*sides, rule)
+        assert (summary.left_only, summary.right_only) == (counts["left_only"], counts["right_only"])
+    else:
+        assert model.actual(found) == (counts, changes)
     assert summary.left_rows == len(sides[0]) == summary.equal + summary.changed + summary.left_only
     assert summary.right_rows == len(sides[1]) == summary.equal + summary.changed + summary.right_only
     assert found.left_only.to_arrow().num_rows == summary.left_only

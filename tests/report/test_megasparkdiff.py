@@ -30,4 +30,4 @@ def test_cell_text_against_documents(case, tmp_path):
         expected = "5"
     (tmp_path / "other.json").write_text(json.dumps({"id": 2, "v": {"a": 1}}))
     with compare(source_of(case, tmp_path), tmp_path / "other.json") as result:
-        assert result.left_only.to_arrow()["v"].to_pylist() == [expected]
+        assert [dict(row)["v"] for row in result.evidence.only["left"].items] == [expected]

@@ -16,6 +16,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from airflow_provider_megadiff.diff.rules.respell import as_json_containers
 from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.values.render import render
 from tests.support.conformance import conformance_cases
@@ -189,6 +190,9 @@ def _found_rows(case, expected, result, side):
         field = by_name.get(f"{side}.{name.lower()}") or by_name[name.lower()]
         array = table[field.name].combine_chunks()
         is_document = (field.metadata or {}).get(b"megadiff.kind") == b"document"
-        columns.append((array if is_document else render(array)).to_pylist())
+        texts = array if is_document else render(array)
+        if not is_document and _kinds(case) & {"json", "dynamodb"}:  # the cases give JSON text as it is compared
+            texts = as_json_containers(texts)
+        columns.append(texts.to_pylist())
     kept = ("changed", f"{side}_only")
     return Counter(tuple(row) for kind, *row in zip(table[0].to_pylist(), *columns, strict=True) if kind in kept)

@@ -100,6 +100,24 @@ def expected(left, right, keyed, rule=None):
     return dict(counts), changes
 
 
+def most_equal_pairs(left, right, rule):
+    """Try every way to pair the rows that share a key."""
+
+    def best(these, those):
+        if not these:
+            return 0
+        this, *rest = these
+        fitting = (
+            index
+            for index, that in enumerate(those)
+            if exact.dump([this.get("id")]) == exact.dump([that.get("id")])
+            and not any(any(_differences(this.get(name), that.get(name), name, rule)) for name in "ab")
+        )
+        return max([best(rest, those), *(1 + best(rest, those[:index] + those[index + 1 :]) for index in fitting)])
+
+    return best(*([exact.parse(text) for text in _texts(rows, {**rule, "keyed": True})] for rows in (left, right)))
+
+
 def actual(comparison):
     counts = {
         name: getattr(comparison.summary, name) for name in ("equal", "changed", "left_only", "right_only", "tolerated")

@@ -16,6 +16,8 @@ from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, 
 
 _MAX_HINTS = 4
 _CHANCE_SHARE = 0.3
+_BYTES = Symptom("One side holds bytes, and the other their base64 as a string.", (("as", "bytes"),))
+"""The only way for two values to differ that are shown alike."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def _cover(changes: list[Change]) -> dict[Symptom, int]:
     """The few symptoms that explain the most changes, each with the number that it explains."""
     whole = [(left, right) for _, _, left, right in changes if not (is_cut(left) or is_cut(right))]
     rest = Counter(values for values in whole if not any(BLANK in (text or "") for text in values))
-    fitting = {values: symptoms(*values) for values in rest}
+    fitting = {(left, right): [_BYTES] if left == right else symptoms(left, right) for left, right in rest}
     found: dict[Symptom, int] = {}
     while rest and len(found) < _MAX_HINTS:
         counts: Counter[Symptom] = Counter()

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.diff.rules.normalise import match_labels
+from airflow_provider_megadiff.diff.rules.normalise import match_labels, sort_lists
 from airflow_provider_megadiff.diff.rules.scope import Scope
 from airflow_provider_megadiff.diff.rules.tolerance import tolerated
-from airflow_provider_megadiff.values import arrays, documents, exact
+from airflow_provider_megadiff.values import arrays, documents, exact, marks
 from airflow_provider_megadiff.values.arrays import Change, Indices, Mask
 from airflow_provider_megadiff.values.documents import JsonType, Members, json_types
 from airflow_provider_megadiff.values.paths import Step, Wildcard, format_path, format_step, is_plain_name
@@ -59,7 +59,8 @@ class Differences:
         """For each, its place in `REASONS`."""
         left, right = json_types(self.left), json_types(self.right)
         null = (left == JsonType.NULL) | (right == JsonType.NULL)
-        return np.select([left == JsonType.ABSENT, right == JsonType.ABSENT, null, left != right], range(4), 4)
+        unlike = (left != right) | (marks.is_bytes(self.left) != marks.is_bytes(self.right))
+        return np.select([left == JsonType.ABSENT, right == JsonType.ABSENT, null, unlike], range(4), 4)
 
 
 def _absent_as_null(texts: pa.Array) -> pa.Array:
@@ -77,7 +78,12 @@ def explain(found: Differences, scope: Scope, zone: str) -> Iterator[Differences
         & (right_types == JsonType.LIST)
         & bool(settings.match_by or not settings.unordered)
     )
-    leaves = found.select(~(maps | lists))
+    opened = maps | lists
+    if settings.some_sets and (sets := lists & (marks.is_set(found.left) | marks.is_set(found.right))).any():
+        unordered = found.select(sets).with_values(sort_lists)
+        lists &= ~sets
+        opened[sets] = arrays.same(unordered.left, unordered.right)
+    leaves = found.select(~opened)
     leaves = leaves.select(~tolerated(leaves.left, leaves.right, settings, zone))
     if len(leaves.rows):
         yield leaves

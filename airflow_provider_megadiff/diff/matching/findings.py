@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from airflow_provider_megadiff.diff.matching.explain import REASONS, Differences, explain
+from airflow_provider_megadiff.diff.matching.explain import REASONS, Differences
 from airflow_provider_megadiff.diff.matching.output import CHANGES, Output, Writer
+from airflow_provider_megadiff.diff.matching.pairs import find_differences, find_differing_rows
 from airflow_provider_megadiff.diff.matching.tally import Tally
-from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
 from airflow_provider_megadiff.diff.planning.plan import Plan
+from airflow_provider_megadiff.diff.rules import masks
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.stores.base import Gatherer
-from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values import arrays, marks
 from airflow_provider_megadiff.values.arrays import Mask
 
 _REASONS = pa.array(REASONS)
@@ -65,63 +66,66 @@ class Findings:
                 self._explain(enough)
 
     def finish(self) -> None:
+        for pairs in self._unequal.rest():
+            self._explain(pairs)
         for side, gatherer in self._only.items():
             for rows in gatherer.rest():
                 self._save_only(side, rows)
-        for pairs in self._unequal.rest():
-            self._explain(pairs)
         self.tally.parts = self._writer.parts if self._writer else []
 
     def _save_only(self, side: Side, rows: pa.RecordBatch) -> None:
-        shown = self._plan.shown(rows)
-        self.tally.evidence.add_only(side, shown, self._plan.documents)
-        self._write(f"{side}_only", shown)
+        self.tally.evidence.add_only(side, self._plan.shown(rows), self._plan.documents)
+        if self._writer:
+            self._writer.write(f"{side}_only", self._plan.saved_rows(side, rows))
         self._keep_keys(rows)
 
     def _explain(self, pairs: pa.RecordBatch) -> None:
         left, right = map(pa.RecordBatch.from_struct_array, pairs.columns)
+        if not self._plan.keys:
+            self._split_unequal(left, right)
+            return
         changed, found = np.zeros(len(pairs), np.bool_), []
         for column in self._plan.values:
-            if pieces := self._differences(column, left, right):
+            if pieces := find_differences(column, left, right, self._plan.zone):
                 in_column = np.zeros(len(pairs), np.bool_)
                 in_column[np.concatenate([piece.rows for piece in pieces])] = True
                 self.tally.columns[column.name] += int(in_column.sum())
                 changed |= in_column
-                found += pieces
-        count = int(changed.sum())
+                found += [piece.with_values(masks.blanked) for piece in pieces] if column.is_masked else pieces
+        count, tolerated = int(changed.sum()), ~changed
+        if any(column.has_some_sets for column in self._plan.values):  # a set equals a list without any tolerance
+            tolerated &= find_differing_rows(self._plan.values, left, right, self._plan.zone, tolerate=False)
         self.tally.changed += count
         self.tally.equal += len(pairs) - count
-        self.tally.tolerated += len(pairs) - count
+        self.tally.tolerated += int(tolerated.sum())
         if count:
             left, right = arrays.select(left, changed), arrays.select(right, changed)
             self._add_changed(left, right, Differences.joined(found), changed)
 
-    def _differences(self, column: ColumnPlan, left: pa.RecordBatch, right: pa.RecordBatch) -> list[Differences]:
-        if not (differ := ~column.same(left, right)).any():
-            return []
-        texts = (column.texts(arrays.select(side.select(column.fields), differ)) for side in (left, right))
-        whole = Differences.in_column(column.name, np.flatnonzero(differ), *texts)
-        return [piece.with_values(column.blanked) for piece in explain(whole, column.scope, self._plan.zone)]
+    def _split_unequal(self, left: pa.RecordBatch, right: pa.RecordBatch) -> None:
+        """Without a key no row is changed. These pairs differ at most in order, which counts unless one is a set."""
+        differ = find_differing_rows(self._plan.values, left, right, self._plan.zone)
+        self.tally.equal += int(np.count_nonzero(~differ))
+        self.add_only("left", left.filter(differ))
+        self.add_only("right", right.filter(differ))
 
     def _add_changed(self, left: pa.RecordBatch, right: pa.RecordBatch, found: Differences, changed: Mask) -> None:
         keys, reasons = self._plan.key_texts(left), found.reasons()
+        found = found.with_values(marks.unmark)
         self.tally.count_paths(found, reasons)
         owners = keys.take((np.cumsum(changed) - 1).take(found.rows))
         changes = pa.record_batch(
             [owners, found.paths, found.left, found.right, _REASONS.take(reasons), found.patterns], CHANGES
         )
         self.tally.evidence.add_changes(changes)
-        self._write("changes", changes)
-        shown_left, shown_right = self._plan.shown(left), self._plan.shown(right)
-        self.tally.evidence.add_pairs(keys, shown_left, shown_right, self._plan.documents)
-        sides = {"left": shown_left.to_struct_array(), "right": shown_right.to_struct_array()}
-        self._write("pairs", pa.record_batch({"key": keys, **sides}))
+        self.tally.evidence.add_pairs(keys, self._plan.shown(left), self._plan.shown(right), self._plan.documents)
+        if self._writer:
+            self._writer.write("changes", changes)
+            saved_left = self._plan.saved_rows("left", left).to_struct_array()
+            saved_right = self._plan.saved_rows("right", right).to_struct_array()
+            self._writer.write("pairs", pa.record_batch({"key": keys, "left": saved_left, "right": saved_right}))
         self._keep_keys(left)
 
     def _keep_keys(self, rows: pa.RecordBatch) -> None:
         if room := self._max_keys - len(self.tally.keys):
             self.tally.keys += self._plan.key_texts(rows[:room]).to_pylist()
-
-    def _write(self, table: str, batch: pa.RecordBatch) -> None:
-        if self._writer:
-            self._writer.write(table, batch)

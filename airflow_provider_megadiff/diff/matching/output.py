@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from airflow_provider_megadiff.diff.planning.plan import Plan
-from airflow_provider_megadiff.spec.summary import TABLES
+from airflow_provider_megadiff.spec.summary import SIDES, TABLES
 from airflow_provider_megadiff.stores.files import FilePath
 
 CHANGES = pa.schema([(name, pa.string()) for name in ("key", "path", "left", "right", "reason", "pattern")])
+FORMAT = {"megadiff.format": "2"}
+"""In the footer of each part. Format 1 had no such key, and held rows as they were compared."""
 _PART = re.compile(r"part-[0-9a-f]{12}-[0-9a-f]{12}\.parquet")
 
 
@@ -21,9 +23,9 @@ def _unique() -> str:
 
 
 def table_schemas(plan: Plan) -> dict[str, pa.Schema]:
-    rows = plan.shown_schema
-    sides = [("left", pa.struct(rows)), ("right", pa.struct(rows))] if plan.columns else []
-    return dict(zip(TABLES, (rows, rows, pa.schema([("key", pa.string()), *sides]), CHANGES), strict=True))
+    left, right = map(plan.saved_schema, SIDES)
+    sides = [("left", pa.struct(left)), ("right", pa.struct(right))] if plan.columns else []
+    return dict(zip(TABLES, (left, right, pa.schema([("key", pa.string()), *sides]), CHANGES), strict=True))
 
 
 @dataclass(frozen=True)
@@ -80,5 +82,6 @@ class Writer:
             writer = ParquetWriter(
                 file, batch.schema, use_dictionary=["path", "reason", "pattern"], write_statistics=False
             )
+            writer.add_key_value_metadata(FORMAT)
             self._open[table] = self._files.enter_context(writer)
         self._open[table].write_batch(batch)

@@ -66,8 +66,8 @@ def _match(plan: Plan, findings: Findings, left: pa.RecordBatch, right: pa.Recor
     if paired.any():
         # Rows without a partner borrow one, which is cheaper than leaving them out.
         partners = pc.take(right, np.where(paired, proposed, proposed[paired.argmax()]), boundscheck=False)
-        for column in plan.identity:
-            paired &= column.same(left, partners)
+        for name in plan.identity_fields:
+            paired &= arrays.same(left[name], partners[name])
         findings.add_pairs(left, partners, paired)
     # No other row has its hash, so a partner that is disproved has none either.
     right_marks[proposed[(proposed >= 0) & ~paired]] = _ALONE

@@ -1,19 +1,21 @@
 """Matching rows that may repeat, in DuckDB, which spills what does not fit in memory.
 
-Equal rows cancel first. What is left of each key pairs one to one, in the order of the rows' canonical text.
+Equal rows cancel first. What is left of each key pairs one to one, in the order of the rows' canonical text. Where
+rows can be equal without being identical, `assignment` pairs them before that.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_provider_megadiff.diff.matching.assignment import MAX_GROUP_ROWS, UNPAIRED, assign_partners
 from airflow_provider_megadiff.diff.matching.findings import Brief, Findings
 from airflow_provider_megadiff.diff.matching.tally import Tally
 from airflow_provider_megadiff.diff.planning.plan import Plan
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _PASSES = (1, 4, 16, 64)
+_ASSIGNED_ROWS = 8192
 
 
 def match_repeats(brief: Brief, inputs: Sequence[Callable[[], Batches]], workspace: Workspace) -> Tally:
@@ -65,20 +68,24 @@ class _Repeats:
         self._schema = sample.schema
         self._batch_rows = max(1, min(BATCH_ROWS, BATCH_BYTES * sample.num_rows // sample.nbytes))
         self._fields, self._keys = ", ".join(self._schema.names), ", ".join(plan.identity_fields)
+        self._sources = [name for name in self._schema.names if name in plan.source_fields]
+        self._compared = [name for name in self._schema.names if name not in self._sources]
 
     def match(self, findings: Findings) -> None:
         self._count()
-        findings.tally.equal += self._numbers("SELECT sum(least(lefts, rights)) FROM counted")[0]
-        if not self._plan.keys:
-            for index, rows in self._surplus():
+        self._define_surplus()
+        if self._plan.keys:
+            extra = self._numbers(
+                "SELECT sum(greatest(lefts - 1, 0)), sum(greatest(rights - 1, 0)) "
+                f"FROM (SELECT sum(lefts) AS lefts, sum(rights) AS rights FROM counted GROUP BY {self._keys})"
+            )
+            findings.tally.duplicates.update(dict(zip(SIDES, extra, strict=True)))
+        unequal = chain(self._assign(findings), self._cancel(findings))
+        if self._plan.keys or self._plan.loose_columns:
+            self._pair(findings, unequal)
+        else:
+            for index, rows in unequal:
                 findings.add_only(SIDES[index], rows)
-            return
-        extra = self._numbers(
-            "SELECT sum(greatest(lefts - 1, 0)), sum(greatest(rights - 1, 0)) "
-            f"FROM (SELECT sum(lefts) AS lefts, sum(rights) AS rights FROM counted GROUP BY {self._keys})"
-        )
-        findings.tally.duplicates.update(dict(zip(SIDES, extra, strict=True)))
-        self._pair(findings)
 
     def _numbers(self, query: str) -> list[int]:
         return [number or 0 for number in self._sql.execute(query).fetchall()[0]]
@@ -133,25 +140,69 @@ class _Repeats:
             [batch.column(first + index).cast(field.type) for index, field in enumerate(self._schema)], self._schema
         )
 
-    def _surplus(self) -> Iterator[tuple[int, pa.RecordBatch]]:
-        """The rows that did not cancel, once for each repeat, with the number of their side."""
-        for batch in self._results(
-            f"SELECT {self._fields}, lefts - rights AS surplus FROM counted WHERE lefts <> rights"
-        ):
-            rows, surplus = self._rows(batch), batch["surplus"].to_numpy()
-            for index, repeats in enumerate((surplus, -surplus)):
-                ends = np.cumsum(repeats.clip(0))
-                for start in range(0, ends[-1], self._batch_rows):
-                    yield (
-                        index,
-                        rows.take(
-                            ends.searchsorted(np.arange(start, min(start + self._batch_rows, ends[-1])), "right")
-                        ),
-                    )
+    def _define_surplus(self) -> None:
+        """Make the view `surplus`: each distinct row that does not cancel, with how often it is left on each side."""
+        rows = (
+            f"SELECT {self._fields}, greatest(lefts - rights, 0) AS lefts, greatest(rights - lefts, 0) AS rights "
+            "FROM counted WHERE counted.lefts <> counted.rights"
+        )
+        if self._sources:  # rows that only their sources spell differently cancel too
+            left, right = (
+                f"least({own}, greatest(sum({own}) OVER so_far - sum({other}) OVER alike, 0))::BIGINT AS {own}"
+                for own, other in (("lefts", "rights"), ("rights", "lefts"))
+            )
+            rows = (
+                f"SELECT {self._fields}, {left}, {right} FROM ({rows}) "
+                f"WINDOW alike AS (PARTITION BY {', '.join(self._compared)}), "
+                f"so_far AS (PARTITION BY {', '.join(self._compared)} ORDER BY {', '.join(self._sources)})"
+            )
+        self._sql.execute(f"CREATE TEMP VIEW surplus AS {rows}")
 
-    def _pair(self, findings: Findings) -> None:
+    def _cancel(self, findings: Findings) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Count the rows that cancel. Yields the others, once for each repeat, with the number of their side."""
+        findings.tally.equal += self._numbers("SELECT sum(lefts) FROM counted")[0]
+        for batch in self._results("FROM surplus"):
+            rows = self._rows(batch)
+            findings.tally.equal -= int(batch["lefts"].to_numpy().sum())
+            for index, side in enumerate(("lefts", "rights")):
+                ends = np.cumsum(batch[side].to_numpy())
+                for start in range(0, ends[-1], self._batch_rows):
+                    places = np.arange(start, min(start + self._batch_rows, ends[-1]))
+                    yield index, rows.take(ends.searchsorted(places, "right"))
+
+    def _assign(self, findings: Findings) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Take out of `counted` the groups of rows that can pair in several ways, and pair the equal ones.
+
+        Yields the rows that are left, with the number of their side.
+        """
+        if not self._plan.loose_columns:
+            return
+        loose = {name for column in self._plan.loose_columns for name in column.fields}
+        shared = [name for name in self._compared if name not in loose or name in self._plan.identity_fields]
+        names = ", ".join(shared)
+        self._sql.execute(
+            f"CREATE TEMP TABLE contested AS SELECT {names}, row_number() OVER () AS number FROM ("
+            f"SELECT {names} FROM surplus GROUP BY ALL HAVING sum(lefts) > 0 AND sum(rights) > 0 INTERSECT "
+            f"SELECT {names} FROM counted GROUP BY ALL HAVING sum(lefts + rights) <= {MAX_GROUP_ROWS})"
+        )
+        joined = " AND ".join(f"counted.{name} IS NOT DISTINCT FROM contested.{name}" for name in shared)
+        query = f"SELECT counted.*, number FROM counted JOIN contested ON {joined} ORDER BY number"
+        for batch in _whole_groups(self._results(query)):
+            self._workspace.monitor.check()
+            places = np.repeat(np.tile(np.arange(len(batch)), 2), np.concatenate([batch["lefts"], batch["rights"]]))
+            is_right = np.arange(len(places)) >= batch["lefts"].to_numpy().sum()
+            rows, numbers = self._rows(batch).take(places), batch["number"].to_numpy()
+            partners = assign_partners(self._plan, rows, numbers[places] - numbers[0], is_right, self._batch_rows)
+            paired = np.flatnonzero(~is_right & (partners != UNPAIRED))
+            findings.add_pairs(rows.take(paired), rows.take(partners[paired]), np.ones(len(paired), np.bool_))
+            for index, on_side in enumerate((~is_right, is_right)):
+                if (unpaired := on_side & (partners == UNPAIRED)).any():
+                    yield index, rows.filter(unpaired)
+        self._sql.execute(f"DELETE FROM counted USING contested WHERE {joined}")
+
+    def _pair(self, findings: Findings, unequal: Iterator[tuple[int, pa.RecordBatch]]) -> None:
         spool = Spool(self._workspace)
-        for index, rows in self._surplus():
+        for index, rows in unequal:
             spool.add(_sided(rows, index).append_column("text", self._order(rows)))
         if not spool.bytes:
             return
@@ -183,6 +234,20 @@ class _Repeats:
         )
         masked = {column.name: texts[column.name] for column in self._plan.columns if column.is_masked}
         return arrays.concat(shown, documents.objects(masked, len(rows)))
+
+
+def _whole_groups(batches: Batches) -> Batches:
+    """Cut counted rows, which are sorted by `number`, into small batches that split no group."""
+    held: list[pa.RecordBatch] = []
+    for batch in batches:
+        rows = pa.concat_batches([*held, batch])
+        starts = np.flatnonzero(np.diff(rows["number"].to_numpy(), prepend=0))
+        sizes = rows["lefts"].to_numpy() + rows["rights"].to_numpy()
+        shares = (np.cumsum(sizes) - sizes)[starts] // _ASSIGNED_ROWS
+        cuts = starts[np.diff(shares, prepend=-1) != 0].tolist()
+        yield from (rows[start:end] for start, end in pairwise(cuts))
+        held = [rows[cuts[-1] :]]
+    yield from held
 
 
 def _sided(rows: pa.RecordBatch, index: int) -> pa.RecordBatch:

@@ -133,7 +133,12 @@ class Alignment:
                 refuse_ciphertext(contents.label, stored[side], scope, inner)
             if origin := _origin(side, contents, name, stored.get(side)):
                 coercions.note((), origin)
-        coercions.decide(columns, {side: self._sides[side].types_in(columns[side]) for side in SIDES})
+        marked = {side: self._sides[side] for side in stored if self._sides[side].marked}
+        coercions.decide(
+            columns,
+            {side: self._sides[side].types_in(columns[side]) for side in SIDES},
+            {side: contents.some_sets.get(stored[side].name, ()) for side, contents in marked.items()},
+        )
         self.coercions |= dict.fromkeys(coercions.notes)
         self.type_differences |= dict.fromkeys(coercions.type_differences)
         return {
@@ -141,6 +146,8 @@ class Alignment:
                 replace(column, type=widened(column.type, columns[OTHER[side]].type)),
                 side in stored,
                 scope.adding(coercions.clauses[side]),
+                column,
+                tuple(coercions.mark_changes[side]),
             )
             for side, column in columns.items()
         }

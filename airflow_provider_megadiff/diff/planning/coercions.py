@@ -9,6 +9,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.diff.rules import respell
 from airflow_provider_megadiff.diff.rules.scope import FIXED, IMPLIED, Clause, Scope
 from airflow_provider_megadiff.spec.summary import SIDES, Coercion, Side, TypeDifference
+from airflow_provider_megadiff.values import marks
 from airflow_provider_megadiff.values.arrays import Change
 from airflow_provider_megadiff.values.documents import JsonType
 from airflow_provider_megadiff.values.moments import Form
@@ -16,7 +17,15 @@ from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, format_path
 from airflow_provider_megadiff.values.schema import Column, Kind, Notation
 from airflow_provider_megadiff.values.times import form_of
-from airflow_provider_megadiff.values.types import children, is_binary, is_list, is_number, map_children, walk
+from airflow_provider_megadiff.values.types import (
+    children,
+    is_binary,
+    is_list,
+    is_number,
+    map_children,
+    plain_type,
+    walk,
+)
 
 OTHER: dict[Side, Side] = {"left": "right", "right": "left"}
 
@@ -45,17 +54,34 @@ class Coercions:
     clauses: dict[Side, list[Clause]] = field(default_factory=lambda: {side: [] for side in SIDES})
     notes: list[Coercion] = field(default_factory=list)
     type_differences: list[TypeDifference] = field(default_factory=list)
+    mark_changes: dict[Side, list[tuple[Path, Change]]] = field(default_factory=lambda: {side: [] for side in SIDES})
     _readers: dict[Side, TextReader] = field(init=False)
+    _marked: Collection[Side] = field(init=False)
 
-    def decide(self, columns: Mapping[Side, Column], seen: Mapping[Side, Collection[JsonType]]) -> None:
-        """`seen` has the types that each side's documents hold."""
-        types = {side: _DOCUMENT if own.kind is Kind.DOCUMENT else own.type for side, own in columns.items()}
+    def decide(
+        self,
+        columns: Mapping[Side, Column],
+        seen: Mapping[Side, Collection[JsonType]],
+        marked: Mapping[Side, Collection[Path]],
+    ) -> None:
+        """Work out the clauses, notes and marks of both sides.
+
+        Args:
+            columns: Each side's column.
+            seen: The types that each side's documents hold.
+            marked: The sides whose documents mark their bytes and sets, each with the paths that hold a set in some
+                rows and a list in others.
+        """
+        types = {side: _value_type(own) for side, own in columns.items()}
+        self._marked = marked.keys()
         self._readers = {side: self._reader(own, columns[OTHER[side]]) for side, own in columns.items()}
         for side, own in columns.items():
             other, held = columns[OTHER[side]], set(seen[OTHER[side]])
             if own.kind is Kind.UNTYPED:
                 types[side] = self._cells(side, other, held)
-            elif types[side] == pa.string() and held & _CONTAINERS:
+                self._change_marks(OTHER[side], (), marks.unmark_bytes)
+            elif own.kind is Kind.TYPED and own.type == pa.string() and held & _CONTAINERS:
+                self._change_marks(OTHER[side], (), marks.unmark_inner_bytes)
                 note = f"{side} text that is a JSON list or map is read as one"
                 self._read(side, (), respell.as_json_containers, note)
             for clause in self.scope.clauses:
@@ -64,10 +90,8 @@ class Coercions:
                 elif clause.settings.get("as_") and own.notation.decimal_mark:
                     self.clauses[side].append(Clause(clause.path, {"reader": self._readers[side]}, IMPLIED))
         self._values((), *types.values(), declared=all(own.kind is Kind.TYPED for own in columns.values()))
+        self._sets(columns, marked)
         for column in columns.values():
-            for path in column.sets:
-                self._both(path, IMPLIED, unordered=True)
-                self.note(path, "a set on one side, so order does not count")
             for path in column.protected:
                 self._both(path, FIXED, mask=True)
 
@@ -78,6 +102,36 @@ class Coercions:
     def _both(self, path: Path, rank: int, **settings: bool) -> None:
         for clauses in self.clauses.values():
             clauses.append(Clause(path, settings, rank))
+
+    def _change_marks(self, side: Side, path: Path, change: Change) -> None:
+        if side in self._marked:
+            self.mark_changes[side].append((path, change))
+
+    def _sets(self, columns: Mapping[Side, Column], some_sets: Mapping[Side, Collection[Path]]) -> None:
+        """Order counts only in a pair of rows where neither holds a set. Marks stay where that varies by row."""
+        always = [path for column in columns.values() for path in column.sets]
+        for path in always:
+            self._both(path, IMPLIED, unordered=True)
+            self.note(path, "a set on one side, so order does not count")
+        by_row = [
+            path
+            for path in dict.fromkeys(path for paths in some_sets.values() for path in paths)
+            if path not in always
+            and not any(clause.settings.keys() & {"unordered", "match_by"} for clause in self.scope.at(path).here)
+        ]
+        for path in by_row:
+            self._both(path, IMPLIED, some_sets=True)
+            self.note(path, "a set in some rows, so order does not count in those")
+        for side, paths in some_sets.items():
+            settled = [(path, marks.unmark_outer_sets) for path in (*columns[side].sets, *paths) if path not in by_row]
+            self.mark_changes[side] += settled if by_row else [((), marks.unmark_sets)]
+
+    def _bytes(self, side: Side, path: Path, own: pa.DataType, other: pa.DataType) -> None:
+        """Bytes differ from their base64 string, unless the other side has no other way to hold them."""
+        if other == _DOCUMENT and OTHER[side] not in self._marked:
+            self._change_marks(side, path, marks.unmark_bytes)
+        elif is_binary(own) and not is_binary(other):
+            self.mark_changes[side].append((path, marks.mark_bytes))
 
     def _read(self, side: Side, path: Path, read: Change, note: str) -> None:
         self.clauses[side].append(Clause(path, {"read": read}, IMPLIED))
@@ -200,6 +254,7 @@ class Coercions:
             self.type_differences.append(TypeDifference(path=format_path((self.name, *path)), left=left, right=right))
 
     def _scalars(self, side: Side, path: Path, own: pa.DataType, other: pa.DataType) -> None:
+        self._bytes(side, path, own, other)
         own_form, form = form_of(own), form_of(other)
         # These types are only spelt as strings. In base64, another case is another value.
         if (is_binary(own) or own_form) and self.scope.at(path).settings.ignore_case:
@@ -220,6 +275,22 @@ def _spelt_name(data_type: pa.DataType) -> str | None:
     if isinstance(data_type, pa.UuidType):
         return "a UUID"
     return "an interval" if pa.types.is_interval(data_type) or pa.types.is_duration(data_type) else None
+
+
+def _value_type(column: Column) -> pa.DataType:
+    """Give a column's type. Documents may be anything, except in the parts that their store declares."""
+    if column.kind is not Kind.DOCUMENT:
+        return column.type
+    return _DOCUMENT if column.outline is None else _without_unions(column.outline)
+
+
+def _without_unions(data_type: pa.DataType) -> pa.DataType:
+    """Let a union stand as its one branch that is not a number or boolean, which need no coercion, or else as JSON."""
+    if not pa.types.is_union(data_type):
+        return map_children(data_type, lambda _, child: _without_unions(child))
+    branches = [plain_type(branch.type) for branch in data_type]
+    others = [branch for branch in branches if not (is_number(branch) or branch in (pa.bool_(), pa.null()))]
+    return _without_unions(others[0]) if len(others) == 1 else _DOCUMENT
 
 
 def _outer(data_type: pa.DataType) -> object:

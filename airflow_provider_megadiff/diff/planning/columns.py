@@ -1,6 +1,7 @@
 """How one pair of columns enters the engine, and how it comes out again."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -8,10 +9,10 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.rules import masks
 from airflow_provider_megadiff.diff.rules.normalise import Normaliser
-from airflow_provider_megadiff.diff.rules.scope import Scope
+from airflow_provider_megadiff.diff.rules.scope import TOLERANCES, Scope
 from airflow_provider_megadiff.spec.summary import Side
-from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values import arrays, documents, marks
+from airflow_provider_megadiff.values.arrays import Change, Mask
 from airflow_provider_megadiff.values.documents import nulls_as_absent
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.render import column_texts, render
@@ -19,7 +20,7 @@ from airflow_provider_megadiff.values.schema import Column, Kind
 from airflow_provider_megadiff.values.times import form_of, storage_of
 from airflow_provider_megadiff.values.types import is_binary, is_number, plain, walk
 
-_DOCUMENT = {"megadiff.kind": "document"}
+DOCUMENT_METADATA = {"megadiff.kind": "document"}
 _MAX_DIGITS = 38
 
 
@@ -31,6 +32,10 @@ class ColumnSide:
     stored: bool
     """If not, the side's documents never have this field, and it is null."""
     scope: Scope
+    source: Column
+    """The column before its floats were widened."""
+    mark_changes: tuple[tuple[Path, Change], ...]
+    """The marks of bytes and sets to add and remove, before any rule applies."""
 
 
 @dataclass(frozen=True)
@@ -51,28 +56,64 @@ class ColumnPlan:
         return self.sides["left"].scope
 
     @property
-    def _parses_cells(self) -> bool:
+    def parses_cells(self) -> bool:
+        """Whether untyped cells are compared in the other side's scalar type."""
         untyped = any(side.column.kind is Kind.UNTYPED for side in self.sides.values())
         return untyped and self.native not in (None, pa.string())
+
+    @cached_property
+    def has_some_sets(self) -> bool:
+        """Whether some path holds sets and lists, so that only a pair of rows can tell whether order counts there."""
+        return any("some_sets" in clause.settings for clause in self.scope.at(self.inner).clauses)
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether two values can be equal without being identical."""
+        tolerates = any(clause.settings.keys() & TOLERANCES for clause in self.scope.clauses)
+        is_exact_type = self.native is not None and not (is_number(self.native) or form_of(self.native))
+        return self.has_some_sets or (tolerates and (not is_exact_type or self.native == pa.string()))
+
+    @property
+    def sorted_field(self) -> str:
+        """With `has_some_sets`, the field in which all the lists at those paths are sorted."""
+        return f"{self.field}_sorted"
 
     @property
     def fields(self) -> list[str]:
         """Parsed cells have a second field, for the text of those that do not fit."""
-        return [self.field, f"{self.field}_misfit"] if self._parses_cells else [self.field]
+        if self.has_some_sets:
+            return [self.field, self.sorted_field]
+        return [self.field, f"{self.field}_misfit"] if self.parses_cells else [self.field]
+
+    @property
+    def identity_fields(self) -> list[str]:
+        """The fields in which equal values are identical, tolerances aside."""
+        return [self.sorted_field] if self.has_some_sets else self.fields
 
     def encode(self, side: Side, array: pa.Array, normaliser: Normaliser) -> list[pa.Array]:
         """The arrays of `fields`. In those of a key inside a column, absent and null are still apart."""
         own = self.sides[side]
         if self.native is None:
-            texts = column_texts(own.column, plain(array, own.column.type))
-            texts = normaliser.column(texts, own.scope, self.inner)
-            return [texts if self.inner or not own.scope.clauses else nulls_as_absent(texts)]
-        if not self._parses_cells:
+            return self._encode_texts(own, column_texts(own.column, plain(array, own.column.type)), normaliser)
+        if not self.parses_cells:
             return [_stored(array.cast(self.native))]
         if own.column.kind is not Kind.UNTYPED:
             return [_stored(array.cast(self.native)), pa.nulls(len(array), pa.string())]
         values, misfits = normaliser.cells(array, self.native, own.scope.settings)
         return [_stored(values), misfits]
+
+    def _encode_texts(self, own: ColumnSide, texts: pa.Array, normaliser: Normaliser) -> list[pa.Array]:
+        for path, change in own.mark_changes:
+            texts = documents.rewrite(texts, path, change) if path else change(texts)
+        compared = normaliser.column(texts, own.scope, self.inner)
+        encoded = [compared if self.inner or not own.scope.clauses else nulls_as_absent(compared)]
+        if self.has_some_sets:
+            encoded.append(nulls_as_absent(normaliser.column(texts, own.scope.with_sorted_lists(), self.inner)))
+        return encoded
+
+    def restore(self, stored: pa.Array) -> pa.Array:
+        """Give the values of `field` their native type again."""
+        return _restored(stored, self.native)
 
     def same(self, left: pa.RecordBatch, right: pa.RecordBatch) -> Mask:
         return np.logical_and.reduce([arrays.same(left[field], right[field]) for field in self.fields])  # type: ignore[no-any-return]
@@ -84,7 +125,8 @@ class ColumnPlan:
         return pc.coalesce(render(_restored(rows[self.field], self.native)), *map(rows.column, self.fields[1:]))
 
     def blanked(self, texts: pa.Array) -> pa.Array:
-        return masks.blanked(texts) if self.is_masked else texts
+        """Make canonical text fit to be shown, with no token and no mark."""
+        return marks.unmark(masks.blanked(texts) if self.is_masked else texts)
 
     @property
     def is_masked(self) -> bool:
@@ -103,12 +145,12 @@ class ColumnPlan:
 
     @property
     def shown_as_text(self) -> bool:
-        return self.native is None or self._parses_cells
+        return self.native is None or self.parses_cells
 
     @property
     def shown_field(self) -> pa.Field:
         return (
-            pa.field(self.name, pa.string(), metadata=_DOCUMENT)
+            pa.field(self.name, pa.string(), metadata=DOCUMENT_METADATA)
             if self.shown_as_text
             else pa.field(self.name, self.native)
         )

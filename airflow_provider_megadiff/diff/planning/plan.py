@@ -5,15 +5,17 @@ from collections import Counter
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
+from airflow_provider_megadiff.diff.planning.saved import SavedColumn
 from airflow_provider_megadiff.diff.planning.side import Reader
 from airflow_provider_megadiff.diff.rules.normalise import Normaliser
 from airflow_provider_megadiff.spec.errors import DataError
-from airflow_provider_megadiff.spec.summary import Side
+from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.stores.base import Batches, Split, regrouped
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.documents import nulls_as_absent
@@ -52,9 +54,12 @@ class Plan:
     """Each is one of `columns`, or lies inside a column."""
     zone: str
     secret: bytes = field(default_factory=lambda: os.urandom(32), repr=False)
+    keeps_rows: bool = False
+    """Whether rows carry what it takes to save them as their sources hold them."""
 
     @cached_property
     def encoded(self) -> list[ColumnPlan]:
+        """The columns, and then the keys that lie inside them."""
         return list({column.field: column for column in (*self.columns, *self.keys)}.values())
 
     @property
@@ -64,13 +69,28 @@ class Plan:
 
     @property
     def identity_fields(self) -> list[str]:
-        return [name for column in self.identity for name in column.fields]
+        return [name for column in self.identity for name in column.identity_fields]
 
     @cached_property
     def values(self) -> list[ColumnPlan]:
         """The columns in which partners can differ."""
-        fixed = {column.field for column in self.identity}
+        fixed = {column.field for column in self.identity if not column.has_some_sets}
         return [column for column in self.columns if column.field not in fixed]
+
+    @cached_property
+    def loose_columns(self) -> list[ColumnPlan]:
+        """The columns in which partners can be equal without being identical."""
+        return [column for column in self.values if column.is_loose]
+
+    @cached_property
+    def saved(self) -> dict[Side, list[SavedColumn]]:
+        """Each side's columns, as the result holds them."""
+        return {side: [SavedColumn(column, side) for column in self.columns] for side in SIDES}
+
+    @cached_property
+    def source_fields(self) -> frozenset[str]:
+        """The fields that rows carry with `keeps_rows`. They are saved, but never compared."""
+        return frozenset(saved.source_field for own in self.saved.values() for saved in own if saved.is_lossy)
 
     @cached_property
     def shown_schema(self) -> pa.Schema:
@@ -103,11 +123,14 @@ class Plan:
 
     def _encode(self, side: Side, batch: pa.RecordBatch, normaliser: Normaliser, found: Scanned) -> pa.RecordBatch:
         fields: dict[str, pa.Array] = {}
-        for column in self.encoded:
+        carried = self.source_fields if self.keeps_rows else frozenset()
+        for column, saved in zip_longest(self.encoded, self.saved[side]):
             own = column.sides[side]
             array = batch[own.column.name] if own.stored else pa.nulls(batch.num_rows, own.column.type)
             try:
                 fields.update(zip(column.fields, column.encode(side, array, normaliser), strict=True))
+                if saved and saved.source_field in carried:
+                    fields[saved.source_field] = saved.encode(array, fields[column.field], self.zone)
             except (DataError, RecursionError) as error:  # JSON text, which no store has held to the limits
                 cause = error if isinstance(error, DataError) else "a value is nested too deep once it is read as JSON"
                 raise DataError(f"The {side} column {column.name!r}: {cause}. Mend it, or 'ignore' it.") from None
@@ -119,6 +142,14 @@ class Plan:
 
     def shown(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         return pa.record_batch([column.shown(rows) for column in self.columns], self.shown_schema)
+
+    def saved_schema(self, side: Side) -> pa.Schema:
+        """Give the schema of a side's rows in the result."""
+        return pa.schema([column.field for column in self.saved[side]])
+
+    def saved_rows(self, side: Side, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """Recover rows as their source holds them, but for what is masked or ignored."""
+        return pa.record_batch([column.decode(rows) for column in self.saved[side]], self.saved_schema(side))
 
     def key_texts(self, rows: pa.RecordBatch) -> pa.Array:
         """Each row's key as a JSON list, as a user may see it."""

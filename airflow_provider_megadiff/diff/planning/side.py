@@ -31,6 +31,10 @@ class Contents:
     """Known to have no rows."""
     made_from: str | None = None
     """How its rows came about, if they are not those of the source."""
+    marked: bool = False
+    """Whether its documents come with their bytes and sets marked."""
+    some_sets: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
+    """By column, the paths that hold a set in some rows and a list in others."""
 
     @property
     def is_open(self) -> bool:

@@ -19,6 +19,12 @@ def tokens(texts: pa.Array, secret: bytes) -> pa.Array:
     return arrays.concat(f'"{_MARK}', digests, '"')
 
 
+def count_tokens(texts: pa.Array) -> arrays.Indices:
+    """Count the masked values in each text."""
+    counts: arrays.Indices = pc.count_substring(texts, _MARK).fill_null(0).to_numpy()
+    return counts
+
+
 def blanked(texts: pa.Array) -> pa.Array:
     """Canonical text with a blank for each token, at any depth."""
     return pc.replace_substring_regex(texts, f'"{_MARK}[^"]*"', BLANK)

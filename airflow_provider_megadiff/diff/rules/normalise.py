@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.rules import masks, respell
 from airflow_provider_megadiff.diff.rules.scope import Scope, Settings
-from airflow_provider_megadiff.values import arrays, canonical, documents
+from airflow_provider_megadiff.values import arrays, canonical, documents, marks
 from airflow_provider_megadiff.values.arrays import Mask
 from airflow_provider_megadiff.values.documents import JsonType, Members, container_of, json_types
 from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.parse.decimal_marks import count_marks
 from airflow_provider_megadiff.values.paths import Path, Wildcard, parse_path
 
-_EMPTY = pa.array(['""', "[]", "{}"])
+_EMPTY = pa.array(['""', f'"{marks.BYTES}"', "[]", "{}"])
 
 
 @dataclass
@@ -50,10 +50,13 @@ class Normaliser:
         settings = scope.settings
         texts = self._read(texts, settings)
         types = json_types(texts)
+        strings = types == JsonType.STRING
+        if settings.trim or settings.ignore_case:  # in base64, another letter case is another value
+            strings &= ~marks.is_bytes(texts) & (settings.as_ != "bytes")
         texts = arrays.update_all(
             texts,
             [
-                (types == JsonType.STRING, partial(_strings, settings=settings)),
+                (strings, partial(_strings, settings=settings)),
                 (types == JsonType.LIST, partial(self._lists, scope=scope)),
                 (types == JsonType.MAP, partial(self._maps, scope=scope)),
             ],
@@ -77,12 +80,16 @@ class Normaliser:
         if settings.marks_field:
             strings = canonical.content(texts.filter(json_types(texts) == JsonType.STRING))
             count_marks(strings, settings.marks_field, self.marks)
+        if settings.as_ in ("bytes", "json", "string"):
+            texts = marks.unmark(texts) if settings.as_ == "string" else marks.unmark_bytes(texts)
         if settings.read:
-            texts = settings.read(respell.trimmed(texts) if settings.trim else texts)
+            texts = settings.read(_trimmed(texts) if settings.trim else texts)
+        if settings.as_ == "bytes":
+            return _trimmed(texts) if settings.trim else texts
         return respell.as_ruled(texts, settings, self._reader(settings)) if settings.as_ else texts
 
     def _masked(self, texts: pa.Array, where: Mask) -> pa.Array:
-        return arrays.update(texts, where, partial(masks.tokens, secret=self.secret))
+        return arrays.update(texts, where, lambda found: masks.tokens(marks.unmark_sets(found), self.secret))
 
     def _enters(self, scope: Scope) -> bool:
         return scope.rewrites_members or any(clause.rank not in self.used for clause in scope.inside)
@@ -107,8 +114,16 @@ class Normaliser:
         branches = scope.branches(Wildcard.ITEM, members.at)
         values = arrays.update_all(members.values, [(at, partial(self._values, scope=inner)) for at, inner in branches])
         if settings.sorts:
+            values = values if settings.match_by else marks.unmark_sets(values)  # the list differs as a whole
             return _sorted(members.with_values(values), settings.match_by).join()
-        return lists if values is members.values else members.with_values(_in_place(members, values)).join()
+        if values is members.values:
+            return lists
+        joined = members.with_values(_in_place(members, values)).join()
+        return arrays.update(joined, marks.is_set(lists), marks.mark_sets) if settings.some_sets else joined
+
+
+def _trimmed(texts: pa.Array) -> pa.Array:
+    return arrays.update(texts, ~marks.is_bytes(texts), respell.trimmed)
 
 
 def _strings(texts: pa.Array, settings: Settings) -> pa.Array:
@@ -143,6 +158,11 @@ def _in_place(members: Members, values: pa.Array) -> pa.Array:
 def match_labels(elements: pa.Array, match_by: str) -> pa.Array:
     """What pairs the elements of a list."""
     return documents.pick(elements, parse_path(match_by)).fill_null("null")
+
+
+def sort_lists(lists: pa.Array) -> pa.Array:
+    """Put the elements of lists and sets in the order in which unordered lists are compared."""
+    return _sorted(documents.split(lists, JsonType.LIST), None).join()
 
 
 def _sorted(members: Members, match_by: str | None) -> Members:

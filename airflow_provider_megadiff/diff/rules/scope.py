@@ -51,6 +51,8 @@ class Settings:
     """The name under which decimal marks are counted, for text that is read as numbers without a `decimal_mark`."""
     struct: bool = False
     """One side cannot tell a null member of this map from a missing one."""
+    some_sets: bool = False
+    """Some rows hold a set here and others a list. Order counts in a pair of rows where neither holds a set."""
 
     @property
     def sorts(self) -> bool:
@@ -84,6 +86,16 @@ class Scope:
 
     def adding(self, clauses: Iterable[Clause]) -> "Scope":
         return Scope(tuple(sorted([*self.clauses, *clauses], key=lambda clause: clause.rank)))
+
+    def without_tolerances(self) -> "Scope":
+        """Drop every tolerance, and keep the other settings."""
+        kept = ({name: value for name, value in own.settings.items() if name not in TOLERANCES} for own in self.clauses)
+        return Scope(tuple(replace(own, settings=settings) for own, settings in zip(self.clauses, kept, strict=True)))
+
+    def with_sorted_lists(self) -> "Scope":
+        """Make order count in no row at the paths that hold a set in some."""
+        some_sets = (clause for clause in self.clauses if "some_sets" in clause.settings)
+        return self.adding(replace(clause, settings={"unordered": True}) for clause in some_sets)
 
     @cached_property
     def settings(self) -> Settings:

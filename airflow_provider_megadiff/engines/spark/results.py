@@ -1,4 +1,4 @@
-"""A result's tables as DataFrames. Their columns are scalars, since nested values are shown as canonical text."""
+"""A result's tables as DataFrames."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -9,6 +9,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.values import canonical
 from airflow_provider_megadiff.values.render import render
+from airflow_provider_megadiff.values.types import children
 
 _WIDER = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.uint64(): pa.decimal128(20)}
 
@@ -39,6 +40,13 @@ def _spark_type(data_type: pa.DataType) -> pa.DataType:
         return pa.timestamp("us", data_type.tz and "UTC")
     if pa.types.is_timestamp(data_type) or pa.types.is_time(data_type) or isinstance(data_type, pa.UuidType):
         return pa.string()
+    if pa.types.is_nested(data_type):
+        inner = [*children(data_type).values(), *([data_type.key_type] if pa.types.is_map(data_type) else [])]
+        return data_type if all(_spark_type(child) == child for child in inner) else pa.string()
+    if pa.types.is_duration(data_type) or pa.types.is_decimal256(data_type) or pa.types.is_null(data_type):
+        return pa.string()
+    if pa.types.is_fixed_size_binary(data_type):
+        return pa.binary()
     return _WIDER.get(data_type, data_type)
 
 

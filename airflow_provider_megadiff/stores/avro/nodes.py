@@ -15,6 +15,8 @@ from airflow_provider_megadiff.values.tables import schema_of
 
 ORIGINAL_NAME = "megadiff.name"
 """On a field whose real name Avro forbids."""
+_MAX_BRANCHES = 127
+"""The most that an Arrow union can have."""
 _MAX_NODES = 100_000
 """Counting a named type at each use, since a few lines can otherwise spell billions of fields."""
 
@@ -94,7 +96,21 @@ def columns_of(record: Node) -> Schema:
     if len(record.names) > MAX_COLUMNS:
         raise SchemaError(f"it has more than the limit of {MAX_COLUMNS:,} columns")
     fields = zip(record.names, record.children, strict=True)
-    return schema_of(pa.schema([pa.field(name, node.type, node.nullable) for name, node in fields]), "The schema")
+    arrow = pa.schema([pa.field(name, _outline(node), node.nullable) for name, node in fields])
+    return schema_of(arrow, "The schema")
+
+
+def _outline(node: Node) -> pa.DataType:
+    """Give a node's type with its unions spelt out. They are decoded as JSON, but a comparison needs their branches."""
+    if node.optional:
+        return _outline(node.optional)
+    if node.kind == "union" and 0 < len(node.children) <= _MAX_BRANCHES:
+        return pa.dense_union([pa.field(str(index), _outline(branch)) for index, branch in enumerate(node.children)])
+    if node.kind == "record" and pa.types.is_struct(node.type):
+        return pa.struct(zip(node.names, map(_outline, node.children), strict=True))
+    if node.kind == "array":
+        return pa.list_(_outline(node.children[0]))
+    return pa.map_(pa.string(), _outline(node.children[0].children[1])) if node.kind == "map" else node.type
 
 
 def record_of(fields: dict[str, Node], spec: dict[str, Any] | None = None) -> Node:

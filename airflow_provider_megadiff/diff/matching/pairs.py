@@ -1,0 +1,33 @@
+"""Comparing rows that lie side by side."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from airflow_provider_megadiff.diff.matching.explain import Differences, explain
+from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.arrays import Mask
+
+
+def find_differences(
+    column: ColumnPlan, left: pa.RecordBatch, right: pa.RecordBatch, zone: str, *, tolerate: bool = True
+) -> list[Differences]:
+    """Find the innermost values of a column that differ. They still hold their tokens and marks."""
+    if not (differ := ~column.same(left, right)).any():
+        return []
+    texts = (column.texts(arrays.select(side.select(column.fields), differ)) for side in (left, right))
+    whole = Differences.in_column(column.name, np.flatnonzero(differ), *texts)
+    return list(explain(whole, column.scope if tolerate else column.scope.without_tolerances(), zone))
+
+
+def find_differing_rows(
+    columns: Iterable[ColumnPlan], left: pa.RecordBatch, right: pa.RecordBatch, zone: str, *, tolerate: bool = True
+) -> Mask:
+    """Find the pairs of rows that differ in any of these columns."""
+    differ = np.zeros(left.num_rows, np.bool_)
+    for column in columns:
+        for found in find_differences(column, left, right, zone, tolerate=tolerate):
+            differ[found.rows] = True
+    return differ

@@ -1,0 +1,155 @@
+"""The rows of a result: each side's own values and types, whatever was made of them to compare them.
+
+Most values can be recovered from their compared form. Only the others travel through the engine a second time, in a
+field that is null wherever the compared form will do, and only if the run keeps its rows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.diff.planning.columns import DOCUMENT_METADATA, ColumnPlan
+from airflow_provider_megadiff.diff.rules import masks
+from airflow_provider_megadiff.diff.rules.normalise import Normaliser
+from airflow_provider_megadiff.diff.rules.scope import TOLERANCES, Clause, Scope
+from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.spec.summary import Side
+from airflow_provider_megadiff.values import arrays, canonical, marks
+from airflow_provider_megadiff.values.documents import nulls_as_absent
+from airflow_provider_megadiff.values.render import column_texts
+from airflow_provider_megadiff.values.schema import Column, Kind
+from airflow_provider_megadiff.values.typed import from_texts
+from airflow_provider_megadiff.values.types import children, map_children, walk
+
+_HIDING = frozenset({"ignore", "mask"})
+_READING = frozenset({"read", "as_"})
+
+
+@dataclass(frozen=True)
+class SavedColumn:
+    """One side's column as it is saved."""
+
+    compared: ColumnPlan
+    side: Side
+
+    @property
+    def source_field(self) -> str:
+        """The engine's name for the values that the compared form has lost."""
+        return f"{self.compared.field}_source"
+
+    @cached_property
+    def is_lossy(self) -> bool:
+        """Whether the compared form may have lost something that is to be saved."""
+        if self.compared.native is not None:
+            return self.compared.parses_cells and self._column.kind is Kind.UNTYPED
+        harmless = TOLERANCES | _HIDING | {"some_sets"} | ({"struct"} if self._type else set())
+        scope = self.compared.sides[self.side].scope
+        return not scope.settings.mask and any(clause.settings.keys() - harmless for clause in scope.clauses)
+
+    @cached_property
+    def field(self) -> pa.Field:
+        """The saved column. It holds canonical text where it has no type of its own that Parquet can store."""
+        if self._type is None:
+            return pa.field(self.compared.name, pa.string(), metadata=DOCUMENT_METADATA)
+        return pa.field(self.compared.name, self._type)
+
+    def encode(self, array: pa.Array, compared: pa.Array, zone: str) -> pa.Array:
+        """Keep the source's values where the `compared` ones would not give them back."""
+        if not self.is_lossy:
+            return pa.nulls(len(array), pa.string())
+        if self._type == pa.string():
+            spelt = self._spell(compared)
+            return array if spelt is None else _unless_same(array, spelt)
+        texts = marks.unmark(column_texts(self._column, array))
+        if self._hiding.clauses or self.compared.inner:
+            texts = nulls_as_absent(Normaliser(zone, b"").column(texts, self._hiding, self.compared.inner))
+        if self.compared.is_masked:  # a rule may have exposed a field to a mask; its value must not come back
+            texts = masks.blanked(arrays.keep(texts, masks.count_tokens(texts) >= masks.count_tokens(compared)))
+        return _unless_same(texts, compared)
+
+    def decode(self, rows: pa.RecordBatch) -> pa.Array:
+        """Recover the source's values from rows in the engine's form."""
+        compared = self.compared
+        if self.is_lossy and self._type == pa.string():
+            spelt = self._spell(rows[compared.field])
+            return rows[self.source_field] if spelt is None else pc.coalesce(rows[self.source_field], spelt)
+        if compared.native is not None:
+            return compared.restore(rows[compared.field]).cast(self._type)
+        texts = compared.blanked(compared.texts(rows))
+        if self.is_lossy:
+            texts = pc.coalesce(rows[self.source_field], texts)
+        if self._type is None:
+            return texts
+        values, misfits = from_texts(texts, self._type)
+        if misfits.any():
+            raise DataError(
+                f"The {self.side} column {compared.name!r} has a value that Parquet cannot store as {self._type}. "
+                "Leave the column out with 'ignore', or compare without 'out' and with keep_rows=False."
+            )
+        return values
+
+    @property
+    def _column(self) -> Column:
+        return self.compared.sides[self.side].source
+
+    def _spell(self, compared: pa.Array) -> pa.Array | None:
+        """Guess the source's strings from their compared form. Gives None where that is slow or seldom right."""
+        native = self.compared.native
+        if native is None:
+            return canonical.content(marks.unmark(compared))
+        is_simple = pa.types.is_integer(native) or pa.types.is_decimal(native) or native in (pa.bool_(), pa.date32())
+        return self.compared.restore(compared).cast(pa.string()) if is_simple else None
+
+    @cached_property
+    def _hiding(self) -> Scope:
+        """The rules that ignore or mask, and those that read JSON text on the way to such a path or to a key."""
+        clauses = self.compared.sides[self.side].scope.clauses
+        depth = max([len(self.compared.inner), *(len(each.path) for each in clauses if "ignore" in each.settings)])
+
+        def reduced(clause: Clause) -> Clause:
+            opens = self.compared.is_masked or len(clause.path) < depth
+            opens &= clause.settings.get("as_") in (None, "json")
+            opens &= "read" not in clause.settings or (not clause.path and self._column.type == pa.string())
+            names = clause.settings.keys() & (_HIDING | _READING if opens else _HIDING)
+            return replace(clause, settings={name: clause.settings[name] for name in names})
+
+        return Scope(tuple(clause for clause in map(reduced, clauses) if clause.settings))
+
+    @cached_property
+    def _type(self) -> pa.DataType | None:
+        column, compared = self._column, self.compared
+        if compared.native is not None:
+            return column.type
+        reads_json = any(clause.settings.keys() & _READING for clause in self._hiding.clauses)
+        if column.kind is Kind.DOCUMENT or compared.inner or compared.is_masked or reads_json:
+            return None
+        saved = _saved_type(column.type, self._hiding)
+        return saved if all(_parquet_stores(inner) for _, inner in walk(saved)) else None
+
+
+def _unless_same(source: pa.Array, compared: pa.Array) -> pa.Array:
+    return arrays.keep(source, ~arrays.same(source, compared))
+
+
+def _saved_type(data_type: pa.DataType, scope: Scope) -> pa.DataType:
+    """Leave out the ignored fields of structs. Parquet has no times in seconds, so those become milliseconds."""
+    if pa.types.is_struct(data_type):
+        data_type = pa.struct([field for field in data_type if not scope.enter(field.name).ignored])
+    if pa.types.is_timestamp(data_type) and data_type.unit == "s":
+        return pa.timestamp("ms", data_type.tz)
+    if data_type == pa.time32("s"):
+        return pa.time32("ms")
+    return map_children(data_type, lambda step, child: _saved_type(child, scope.enter(step)))
+
+
+def _parquet_stores(data_type: pa.DataType) -> bool:
+    if pa.types.is_decimal(data_type):
+        return bool(0 <= data_type.scale <= data_type.precision)
+    if pa.types.is_map(data_type):
+        key = data_type.key_type
+        return not pa.types.is_nested(key) and key == _saved_type(key, Scope()) and _parquet_stores(key)
+    if pa.types.is_struct(data_type):
+        return bool(children(data_type))
+    return data_type not in (pa.month_day_nano_interval(), pa.binary(0))

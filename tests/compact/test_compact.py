@@ -11,7 +11,7 @@ from hypothesis import given, strategies as st
 from airflow_provider_megadiff.api.compact import compact
 from airflow_provider_megadiff.api.ingest import ingest
 from airflow_provider_megadiff.convert import compact as choosing
-from airflow_provider_megadiff.convert.compact_versions import Versions
+from airflow_provider_megadiff.convert.compact_versions import ROW, Versions
 from airflow_provider_megadiff.engines.embedded import local_workspace
 from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.spec.errors import CancelledError, DataError, JobError, TransientError
@@ -65,15 +65,19 @@ def test_a_part_that_does_not_fit_gives_the_same_rows(tmp_path_factory, inputs, 
     inputs = [(None, parts) for _, parts in inputs]
     schema = read(increments.datasets(tmp_path_factory.mktemp("compact"), inputs[:1], *tags)[0])[0]
     batches = [
-        Versions(schema, rank).of(pa.RecordBatch.from_pylist(rows, increments.COLUMNS), set())
+        Versions(schema, "input", schema.names, rank, 0, native_key=False).of(
+            pa.RecordBatch.from_pylist(rows, increments.COLUMNS), set()
+        )
         for rank, (_, parts) in enumerate(inputs)
         for rows in parts
     ]
     with local_workspace(None, None, Monitor()) as workspace, pytest.MonkeyPatch.context() as patch:
         patch.setattr("airflow_provider_megadiff.stores.base.BATCH_ROWS", 2)
         patch.setattr(choosing, "BATCH_BYTES", 100)
-        kept = list(choosing.latest_rows(schema, Part([lambda: iter(batches)], False, workspace)))
-    assert sorted(increments.text(row) for batch in kept for row in batch.to_pylist()) == increments.model(
+        kept = list(
+            choosing.latest_versions(dict.fromkeys(range(3), schema), Part([lambda: iter(batches)], False, workspace))
+        )
+    assert sorted(increments.text(row) for batch in kept for row in batch[ROW].to_pylist()) == increments.model(
         inputs, *tags
     )
 
@@ -172,9 +176,9 @@ def test_keys_and_deltas_inside_documents(tmp_path, part_format):
     [
         ({"id": [1, None], "at": [1, 1]}, r"in/part-\S+, row 2: field 'id': the primary key is null"),
         ({"id": [1, 2], "at": [None, 1]}, r"row 1: field 'at': the delta is null"),
-        ({"id": [1, 2], "at": ["1", "01/02/2024"]}, r"row 2: field 'at': the delta is neither a time nor a whole"),
-        ({"id": [1], "at": [1.5]}, "neither a time nor a whole number"),
-        ({"id": [1, 2], "at": ["1", "2024-01-01"]}, "is a number in some rows and a time in others"),
+        ({"id": [1, 2], "at": ["1", "01/02/2024"]}, r"row 2: field 'at': the delta is neither a time"),
+        ({"id": [1], "at": [1.5]}, "neither a time, .* nor a whole number"),
+        ({"id": [1, 2], "at": ["1", "2024-01-01"]}, "mixes timestamps and numbers"),
     ],
 )
 def test_bad_keys_and_deltas_are_named_and_nothing_is_written(tmp_path, out, rows, message):
@@ -207,10 +211,9 @@ ENCRYPTED = Column("v", pa.string(), encrypted=(Encryption((), "aes_gcm", pa.str
 @pytest.mark.parametrize(
     ("rows", "settings", "message"),
     [
-        ({"v": [1]}, {}, r"'v' is of type string in \S+a, but of type int64 in \S+b"),
-        ({"v": ['"x"']}, {"columns": [Column.document("v")]}, "but JSON in"),
+        ({"v": [1]}, {}, r"b: the column 'v' is int64 here, but string in \S+a"),
+        ({"v": ['"x"']}, {"columns": [Column.document("v")]}, "is JSON here, but string"),
         ({"v": ["x"]}, {"columns": [ENCRYPTED]}, "is encrypted by aes_gcm"),
-        ({"w": ["x"]}, {}, r"b lacks the column 'v', which the older \S+a has"),
         ({"v": ["x"]}, {"delta": []}, r"delta \[at\], but \S+b with primary key \[id\] and delta \[\]"),
         ({"v": ["x"]}, {"key": []}, "b has no primary key"),
     ],

@@ -3,8 +3,9 @@
 import json
 import re
 import zlib
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.stores.dataset.type_spelling import read_type, spell_type
 from airflow_provider_megadiff.stores.layouts import Layout
 from airflow_provider_megadiff.values.paths import Path, format_path, parse_path
+from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order
 from airflow_provider_megadiff.values.schema import Column, Encryption, Kind, Notation, Schema
 
 MANIFEST = "_manifest.json"
@@ -36,6 +38,8 @@ class Part:
     rows: int
     bytes: int
     crc32: int
+    windows: tuple[WindowRun, ...] = ()
+    """In a snapshot: the windows that the rows were loaded in. Without them, all have the dataset's window."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ class Manifest:
 
     def dump(self) -> bytes:
         schema, layouts = self.storage.schema, self.storage.layouts
+        periods = sorted({run.period for part in self.parts for run in part.windows}, key=age_order)
+        numbers = {period: number for number, period in enumerate(periods)}
         content = {
             "format": FORMAT,
             "part_format": self.part_format,
@@ -60,8 +66,10 @@ class Manifest:
             "delta": _spell_paths(schema.delta),
             "discovered": schema.discovered,
             "columns": [_spell_column(column, layouts.get(column.name)) for column in schema.columns],
-            "parts": [asdict(part) for part in self.parts],
+            "parts": [_spell_part(part, numbers) for part in self.parts],
         }
+        if numbers:
+            content["row_windows"] = list(map(_spell_period, numbers))
         return f"{json.dumps(content | {'crc32': _checksum(content)}, indent=1)}\n".encode()
 
     @classmethod
@@ -84,7 +92,8 @@ class Manifest:
 
     @classmethod
     def _of(cls, content: dict[str, Any]) -> "Manifest":
-        parts = msgspec.convert(content["parts"], tuple[Part, ...])
+        periods = list(map(_read_period, content.get("row_windows", ())))
+        parts = tuple(_read_part(part, periods) for part in content["parts"])
         named = [PART_NAME.fullmatch(part.name) for part in parts]
         if {name and name["format"] for name in named} != {content["part_format"]} or not all(named):
             raise ValueError("not the names of parts")
@@ -102,6 +111,28 @@ class Manifest:
 
 def _checksum(content: object) -> int:
     return zlib.crc32(json.dumps(content, separators=(",", ":")).encode())
+
+
+def _spell_part(part: Part, numbers: Mapping[Period | None, int]) -> dict[str, object]:
+    basics: dict[str, object] = {"name": part.name, "rows": part.rows, "bytes": part.bytes, "crc32": part.crc32}
+    counts = {str(numbers[run.period]): run.rows for run in part.windows}
+    return basics | {"rows_by_window": counts} if counts else basics
+
+
+def _read_part(content: dict[str, Any], periods: Sequence[Period | None]) -> Part:
+    part = msgspec.convert(content, Part)
+    counts = msgspec.convert(content.get("rows_by_window", {}), dict[str, int])
+    if periods and sum(counts.values()) != part.rows:
+        raise ValueError("not the windows of the part's rows")
+    return replace(part, windows=tuple(WindowRun(periods[int(number)], rows) for number, rows in counts.items()))
+
+
+def _spell_period(period: Period | None) -> dict[str, str] | None:
+    return {"start": period.start.isoformat(), "end": period.end.isoformat()} if period else None
+
+
+def _read_period(bounds: dict[str, str] | None) -> Period | None:
+    return Period(datetime.fromisoformat(bounds["end"]), datetime.fromisoformat(bounds["start"])) if bounds else None
 
 
 def _spell_paths(paths: Iterable[Path]) -> list[str]:

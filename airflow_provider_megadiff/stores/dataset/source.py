@@ -107,4 +107,5 @@ def _pinned(place: FilePath) -> Reading:
         )
     manifest = Manifest.load(current.data, str(place / MANIFEST))
     splits = [_PartSplit(folder, manifest.part_format, manifest.storage, part) for part in manifest.parts]
-    return Reading(str(place), manifest.storage.schema, splits, manifest.rows, manifest.window)
+    row_windows = [part.windows for part in manifest.parts]
+    return Reading(str(place), manifest.storage.schema, splits, manifest.rows, manifest.window, row_windows=row_windows)

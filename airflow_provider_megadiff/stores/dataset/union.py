@@ -35,4 +35,5 @@ def union(label: str, folders: Partitioning, readings: Mapping[FilePath, Reading
     splits = [_Widened(split, own, schema) for own in datasets for split in readings[own.path].splits]
     windows = {own.window for own in readings.values()}
     rows = sum(own.rows or 0 for own in readings.values())
-    return Reading(label, schema, splits, rows, windows.pop() if len(windows) == 1 else None)
+    row_windows = readings[datasets[0].path].row_windows if len(datasets) == 1 else ()
+    return Reading(label, schema, splits, rows, windows.pop() if len(windows) == 1 else None, row_windows=row_windows)

@@ -37,10 +37,7 @@ class Listing:
     """Files that are not read, though their names say that they hold the source's kind of data."""
     manifest_folders: list[FilePath]
     """The folders that hold a dataset's manifest."""
-
-    @property
-    def real_paths(self) -> frozenset[str]:
-        return frozenset(file.real_path for file in self.files)
+    real_paths: frozenset[str]
 
     def annotate(self, reading: Reading) -> Reading:
         """Add to a reading of these files which they are, and what was left out."""
@@ -75,13 +72,13 @@ def find_files(place: FilePath, extensions: Collection[str] | None, exclude: Seq
     root, steps = (place, []) if entry else _split_glob(place)
     walk = _Walk(root, extensions, exclude)
     if entry is None:
-        walk.match(_Visit(root, table=find_table_around(root)), steps)
+        walk.match(_Visit(root, root.real_path, table=find_table_around(root)), steps)
     elif table := find_table_around(place):
         raise table.refusal()
     elif entry.is_folder:
-        walk.take_folder(_Visit(root))
+        walk.take_folder(_Visit(root, root.real_path))
     else:
-        walk.take_file(_Visit(entry.path, name=place.name))
+        walk.take_file(_Visit(entry.path, place.real_path, name=place.name))
     listing = walk.finish()
     if listing.files or listing.undecided:
         return listing
@@ -107,6 +104,10 @@ def _hide_partition_values(name: str) -> str:
     return _PARTITION_VALUE.sub("=*", name)
 
 
+def _below(folder: FilePath, inner: FilePath) -> str:
+    return inner.path.removeprefix(folder.path.rstrip("/"))
+
+
 def _split_glob(pattern: FilePath) -> tuple[FilePath, list[str]]:
     """Split a glob into the folder before its first wildcard, and the names from there on."""
     typed = (pattern.label if pattern.is_local else pattern.path).rstrip("/")  # the working folder's name is no pattern
@@ -120,6 +121,8 @@ def _split_glob(pattern: FilePath) -> tuple[FilePath, list[str]]:
     if wildcard is None:
         raise JobError(f"There is no file or folder {pattern}. Check the path.")
     steps = typed[typed.rfind("/", 0, wildcard.start()) + 1 :]
+    if any("**" in step != "**" for step in steps.split("/")):
+        raise JobError(f"{pattern}: '**' stands for whole folders, so it needs slashes around it, as in '**/*.csv'.")
     root = FilePath(pattern.fs, pattern.path.removesuffix(steps), pattern.label.partition(steps)[0])
     return root, [step for step in steps.split("/") if step not in ("", ".")]
 
@@ -129,6 +132,7 @@ class _Visit:
     """A file or folder, and the way by which the walk came to it."""
 
     path: FilePath
+    real_path: str
     name: str = ""
     """Its path below the root."""
     hidden: bool = False
@@ -184,22 +188,22 @@ class _Walk:
         """Keep each real file once, under its own name where it has one here."""
         real: dict[str, _Visit] = {}
         for file in sorted(self._taken.values(), key=lambda file: (file.linked, file.name)):
-            if real.setdefault(file.path.real_path, file) is not file:
+            if real.setdefault(file.real_path, file) is not file:
                 self._skipped["duplicate_link"].add(file.name)
             elif file.path.size == 0:
                 self._skipped["empty_file"].add(file.name)
         skipped = (list_skipped(cause, map(_hide_partition_values, names)) for cause, names in self._skipped.items())
         files = [file.path for file in sorted(real.values(), key=lambda file: file.name.split("/"))]
         undecided = sorted(map(_hide_partition_values, self._undecided))
-        return Listing(self.root, files, merge_skipped(skipped), undecided, self._manifest_folders)
+        return Listing(self.root, files, merge_skipped(skipped), undecided, self._manifest_folders, frozenset(real))
 
     def _enter(self, folder: _Visit, step: str) -> list[tuple[_Visit, bool]]:
         """Return what matches one step of a glob in a folder, each with whether it is a folder."""
-        if (real := folder.path.real_path) in folder.parents:
+        if folder.real_path in folder.parents:
             self._skipped["duplicate_link"].add(f"{folder.name}/")
             return []
         table = folder.table or self._find_table(folder)
-        found = []
+        found, parents = [], (*folder.parents, folder.real_path)
         for entry in self._list(folder):
             own_name = entry.path.name
             if own_name != step and (not fnmatchcase(own_name, step) or is_marker(own_name, is_folder=entry.is_folder)):
@@ -212,8 +216,12 @@ class _Walk:
                 self._skipped["hidden_folder"].add(f"{name}/")
             else:
                 around = table or (find_table_around(entry.path) if entry.is_link else None)
+                # Resolving every path would cost a system call for each of its folders.
+                real_path = (
+                    entry.path.real_path if entry.is_link else folder.real_path + _below(folder.path, entry.path)
+                )
                 linked = folder.linked or entry.is_link
-                inner = _Visit(entry.path, name, folder.hidden or hidden, linked, around, (*folder.parents, real))
+                inner = _Visit(entry.path, real_path, name, folder.hidden or hidden, linked, around, parents)
                 found.append((inner, entry.is_folder))
         return found
 

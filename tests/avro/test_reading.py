@@ -140,7 +140,7 @@ def test_a_file_that_is_replaced_after_planning_is_not_taken_for_empty(tmp_path)
     path = avro_file(tmp_path / "a.avro", fields(id="long"), [{"id": 1}])
     with open_source(AvroSource(path=path), no_connections) as reading:
         avro_file(path, fields(id="long"), [{"id": 1}])
-        with pytest.raises(TransientError, match="was replaced"):
+        with pytest.raises(TransientError, match="changed while it was being read"):
             table_of(reading)
 
 

@@ -12,6 +12,7 @@ import pytest
 
 import airflow_provider_megadiff as md
 from airflow_provider_megadiff.spec.errors import DataError, JobError, TransientError
+from tests.support.dynamodb import write_export
 from tests.support.files import opened, read
 
 FORMATS = ["csv", "jsonl", "parquet", "avro"]
@@ -210,6 +211,20 @@ def test_a_foreign_file_in_a_dataset_is_listed(tmp_path):
     result = md.compare(dataset, pa.table({"id": [1]}))
     assert result.summary.skipped["left"]["not_in_manifest"].names == ["extra.parquet"]
     assert "extra.parquet" in result.to_html()
+
+
+def test_a_foreign_file_in_an_export_is_listed(tmp_path, write):
+    source = write_export(tmp_path, [[{"id": {"N": "1"}}]])
+    assert skipped(**source) == {}
+    write("data/other.json.gz", gzip.compress(b"{}"))
+    assert skipped(**source) == {"not_in_manifest": ["other.json.gz"]}
+
+
+def test_two_stars_inside_a_name_are_refused(tmp_path, write):
+    write("a.csv", "n\n1\n")
+    write("deeper/b.csv", "n\n2\n")
+    with pytest.raises(JobError, match="stands for whole folders"):
+        read(tmp_path / "**.csv")
 
 
 def test_a_dataset_under_a_glob_cannot_lose_all_its_parts_unnoticed(tmp_path):

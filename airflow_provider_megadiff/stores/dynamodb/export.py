@@ -5,7 +5,7 @@ import posixpath
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -16,6 +16,7 @@ from airflow_provider_megadiff.spec.limits import MAX_RECORD_BYTES
 from airflow_provider_megadiff.stores.base import BATCH_BYTES, Batches, Reading
 from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
 from airflow_provider_megadiff.stores.files import FilePath, locate
+from airflow_provider_megadiff.stores.listing import list_strays
 
 _SUMMARY, _FILES = "manifest-summary.json", "manifest-files.json"
 _COPY_AGAIN = "Copy the export again, or make a new one."
@@ -83,4 +84,6 @@ def open_source(source: DynamoDBExportSource, resolve: Resolver) -> Iterator[Rea
             f"{folder}: its files hold {rows:,} items, but the summary says {summary.item_count:,}. {_COPY_AGAIN}"
         )
     files = [_DataFile(folder / "data" / name, items, source.fields) for name, items in counts.items()]
-    yield Reading(str(folder), schema_of(source.fields), files, rows, with_marks=with_marks)
+    reading = Reading(str(folder), schema_of(source.fields), files, rows, with_marks=with_marks)
+    skipped = list_strays(folder / "data", counts.__contains__)
+    yield replace(reading, skipped=skipped, files=frozenset([folder.real_path]))

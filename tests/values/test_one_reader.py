@@ -175,3 +175,20 @@ def test_the_largest_intervals_read_back(jobs, part_format):
 def test_a_malformed_array_is_not_read():
     malformed = ["{1,}", "{,1}", "{1 2}", '{"a""b"}', "{1}}", "{{1}", '{"a}', "{1},{2}"]
     assert parse_lists(pa.array(malformed)).null_count == len(malformed)
+
+
+def test_documents_that_hold_only_whole_numbers_count_as_a_whole_number_column(jobs):
+    def documents(*values):
+        return jobs.source([{"id": row, "v": value} for row, value in enumerate(values)])
+
+    assert compare(cells(jobs, ["1.000", "2"]), documents(1, 2), keys="id").summary.changed == 1
+    assert compare(cells(jobs, ["1.000", "2"], decimal_mark="."), documents(1, 2)).matches
+    assert compare(cells(jobs, ["1.000", "2.500"]), documents(1, 2.5)).matches
+
+
+@pytest.mark.parametrize(
+    ("text", "to"), [("\\x00ff", "bytes"), (" AP8= ", "bytes"), ("1 day", "interval"), ("2024/05/21", "date")]
+)
+def test_a_json_string_equals_its_cast_to_a_type_that_json_lacks(jobs, text, to):
+    source = jobs.source([{"v": text}])
+    assert compare(source, jobs.run(source, cast({"v": to})).dataset).matches

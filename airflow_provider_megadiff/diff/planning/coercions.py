@@ -152,7 +152,7 @@ class Coercions:
         settings: dict[str, object] = {}
         if name in self.mixed_marks:
             reader = replace(reader, mixed_marks=True)
-            cause = f"{side} numbers like 1.250 are ambiguous beside others like 12,5, and match no number"
+            cause = f"the point in {side} numbers like 1.000 may be a thousands separator, so they match no number"
             self.note(path, f"{cause}: set 'decimal_mark' on the CSV source")
         elif reader.decimal_mark is None:
             settings["marks_field"] = name
@@ -189,6 +189,8 @@ class Coercions:
         elif held == {JsonType.NUMBER}:
             read_numbers = partial(respell.as_numbers, self._number_reader(side, ()))
             self._read(side, (), read_numbers, f"{side} cells are read as numbers")
+            may_be_whole = other.declared is None and self.scope.settings.as_ is None
+            self.clauses[side].append(Clause((), {"may_be_whole": may_be_whole}, IMPLIED))
         elif to == pa.string():
             for each in SIDES if reader.padded else ():
                 read_unpadded = partial(respell.as_cells_of, to, reader)
@@ -266,6 +268,9 @@ class Coercions:
         elif own == _DOCUMENT and (spelt := _spelt_name(other)):
             read = partial(respell.as_spelt, other, self._readers[side])
             self._read(side, path, read, f"{side} strings that spell {spelt} are read as one")
+        elif own == _DOCUMENT and is_binary(other) and side not in self._marked:
+            read = partial(respell.as_base64, self._readers[side])
+            self._read(side, path, read, f"{side} strings in base64 or hex are read as bytes")
         elif pa.types.is_floating(own) and (other == _DOCUMENT or is_number(other)) and not pa.types.is_floating(other):
             self.note(path, f"each {side} {own} counts as its shortest decimal")
 

@@ -14,7 +14,7 @@ from airflow_provider_megadiff.values import arrays, canonical, documents, marks
 from airflow_provider_megadiff.values.arrays import Mask
 from airflow_provider_megadiff.values.documents import JsonType, Members, container_of, json_types
 from airflow_provider_megadiff.values.parse import TextReader
-from airflow_provider_megadiff.values.parse.decimal_marks import count_marks
+from airflow_provider_megadiff.values.parse.decimal_marks import count_fractions, count_marks
 from airflow_provider_megadiff.values.paths import Path, Wildcard, parse_path
 
 _EMPTY = pa.array(['""', f'"{marks.BYTES}"', "[]", "{}"])
@@ -80,6 +80,8 @@ class Normaliser:
         if settings.marks_field:
             strings = canonical.content(texts.filter(json_types(texts) == JsonType.STRING))
             count_marks(strings, settings.marks_field, self.marks)
+            if settings.may_be_whole:
+                count_fractions(strings, settings.marks_field, self.marks)
         if settings.as_ in ("bytes", "json", "string"):
             texts = marks.unmark(texts) if settings.as_ == "string" else marks.unmark_bytes(texts)
         if settings.read:

@@ -102,6 +102,12 @@ def as_spelt(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
     return _contents(texts, lambda found: render(reader.read(found, NamedType.of(to))))
 
 
+def as_base64(reader: TextReader, texts: pa.Array) -> pa.Array:
+    """Read strings as bytes. Only those in hex or with white space can change, so no others are decoded."""
+    others = arrays.mask(pc.match_substring_regex(texts, r"[^A-Za-z0-9+/=\"]"))
+    return arrays.update(texts, others, partial(as_spelt, pa.binary(), reader))
+
+
 def as_cells_of(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
     """Read untyped cells, or the scalars inside them, as their partner's scalar type."""
     values = render(reader.read_json(texts, NamedType.of(to)))

@@ -49,6 +49,8 @@ class Settings:
     """How this side's text is read, where the job's time zone alone does not say."""
     marks_field: str | None = None
     """The name under which decimal marks are counted, for text that is read as numbers without a `decimal_mark`."""
+    may_be_whole: bool = False
+    """The other side's numbers have no declared type, so only the values tell whether they are whole."""
     struct: bool = False
     """One side cannot tell a null member of this map from a missing one."""
     some_sets: bool = False

@@ -19,11 +19,11 @@ _SIGN = "[-+\N{MINUS SIGN}]?"
 POINT_OR_THOUSANDS = _SIGN + r"[1-9][0-9]{0,2}\.[0-9]{3}"
 
 _SHOWS_DECIMAL_COMMA = r"[^,]*,[0-9]+|.*(?:\.[0-9]{3}){2}"
-_COMMA, _POINT = "comma ", "point "
+_COMMA, _POINT, _UNTYPED, _FRACTION = "comma ", "point ", "untyped ", "fraction "
 
 
 class MixedMarksError(DataError):
-    """A field has numbers like 1.250 beside numbers that show a decimal comma."""
+    """A field has numbers like 1.250 beside numbers that show a decimal comma, or among whole numbers."""
 
     def __init__(self, field: str) -> None:
         super().__init__(field)
@@ -74,8 +74,16 @@ def count_marks(numbers: pa.Array, field: str, counts: Counter[str]) -> None:
         counts[_POINT + field] += int(arrays.matching(numbers.filter(points), POINT_OR_THOUSANDS).sum())
 
 
+def count_fractions(numbers: pa.Array, field: str, counts: Counter[str]) -> None:
+    """Count the fractions in a field of no declared type. Without any, it holds whole numbers."""
+    counts[_UNTYPED + field] = 1
+    if not counts[_FRACTION + field] and (arrays.text_bytes(numbers)[0] == ord(".")).any():
+        counts[_FRACTION + field] += pc.match_substring_regex(numbers, r"\.[0-9]*[1-9]").true_count
+
+
 def check_marks(counts: Counter[str]) -> None:
-    """Raise `MixedMarksError` for the first field in which both kinds were counted."""
-    for field in sorted(key.removeprefix(_COMMA) for key in counts if key.startswith(_COMMA)):
-        if counts[_COMMA + field] and counts[_POINT + field]:
+    """Raise `MixedMarksError` for the first field whose counts put a number like 1.250 in doubt."""
+    for field in sorted(key.removeprefix(_POINT) for key in counts if key.startswith(_POINT)):
+        is_whole = counts[_UNTYPED + field] and not counts[_FRACTION + field]
+        if counts[_POINT + field] and (counts[_COMMA + field] or is_whole):
             raise MixedMarksError(field)

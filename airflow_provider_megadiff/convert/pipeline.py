@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import batch_of
+from airflow_provider_megadiff.values.union import column_or_nulls
 
 ROWS, REJECTED = "rows", "rejected"
 """Channels. Besides these, each unique key has one, which is named by the number of its stage."""
@@ -94,11 +96,8 @@ class Pipeline:
         return state.counts
 
     def _chunk(self, batch: pa.RecordBatch, rows: Indices) -> Chunk:
-        given = dict(zip(batch.schema.names, batch.columns, strict=True))
-
-        def column(name: str) -> pa.Array:
-            return given[name] if name in given else pa.nulls(len(rows), pa.string())
-
+        given = set(batch.schema.names)
+        column = partial(column_or_nulls, batch, null_type=pa.string())
         kept = [name for name in self.quarantine.names if name in given] if self.quarantine else []
         origins = [pa.array(rows), *map(column, kept)]
         return Chunk(

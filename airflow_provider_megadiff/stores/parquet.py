@@ -29,7 +29,7 @@ from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
 from airflow_provider_megadiff.stores.files import FilePath, locate
 from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.stores.pieces import grouped
-from airflow_provider_megadiff.stores.typed_files import TypedFile, each_file, merged_schema
+from airflow_provider_megadiff.stores.typed_files import TypedFile, each_file, unite_files
 from airflow_provider_megadiff.values.nested import empty_batch
 from airflow_provider_megadiff.values.schema import Kind, Schema
 from airflow_provider_megadiff.values.tables import schema_of
@@ -218,7 +218,7 @@ def open_source(source: ParquetSource, resolve: Resolver) -> AbstractContextMana
     folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
     footers = each_file(_read_footer, found.files)
     files = list(_plan_files(folders, footers, source.int96_unit))
-    schema = merged_schema(files)
+    schema = unite_files(files)
     groups = [group for file, footer in zip(files, footers, strict=True) for group in _row_groups(file, footer)]
     splits = [_Split(schema, some) for some in grouped(groups, lambda group: group.size)]
     return nullcontext(found.annotate(Reading(str(place), schema, splits, sum(group.rows for group in groups))))

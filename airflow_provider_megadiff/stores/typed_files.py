@@ -52,8 +52,8 @@ def each_file(read: Callable[[FilePath], T], paths: Sequence[FilePath]) -> list[
         return list(pool.map(read, paths))
 
 
-def merged_schema(files: Sequence[TypedFile]) -> Schema:
-    """Every column of any file, and then the columns that only folder names hold."""
+def unite_files(files: Sequence[TypedFile]) -> Schema:
+    """Return the union of the files' schemas, followed by the columns that only folder names hold."""
     distinct = {id(file.schema): file for file in files}.values()
     schema = union_schemas([(str(file.path), file.schema) for file in distinct])
     known = set(schema.names)

@@ -22,7 +22,7 @@ from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
 from airflow_provider_megadiff.stores.files import FilePath, locate
 from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.stores.pieces import SPLIT_BYTES, grouped
-from airflow_provider_megadiff.stores.typed_files import TypedFile, each_file, merged_schema
+from airflow_provider_megadiff.stores.typed_files import TypedFile, each_file, unite_files
 from airflow_provider_megadiff.values.schema import Schema
 
 
@@ -123,9 +123,6 @@ def open_source(source: AvroSource, resolve: Resolver) -> AbstractContextManager
         return nullcontext(found)
     folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
     files = each_file(partial(_file, folders, cache(_record_and_columns)), found.files)
-    schema = merged_schema(files)
-    if len(tags := {(file.schema.primary_key, file.schema.delta) for file in files}) == 1:
-        primary_key, delta = tags.pop()
-        schema = replace(schema, primary_key=primary_key, delta=delta)
+    schema = unite_files(files)
     splits = [_Split(schema, ranges) for ranges in grouped(chain.from_iterable(map(_ranges, files)), _size)]
     return nullcontext(found.annotate(Reading(str(place), schema, splits)))

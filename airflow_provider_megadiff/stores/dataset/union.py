@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from airflow_provider_megadiff.stores.base import Batches, Reading, Split
 from airflow_provider_megadiff.stores.files import FilePath
 from airflow_provider_megadiff.stores.partitions import Partitioning
-from airflow_provider_megadiff.stores.typed_files import TypedFile, merged_schema
+from airflow_provider_megadiff.stores.typed_files import TypedFile, unite_files
 from airflow_provider_megadiff.values.schema import Schema
 
 
@@ -29,7 +29,7 @@ def union(label: str, folders: Partitioning, readings: Mapping[FilePath, Reading
     Several datasets have no key or delta. A key may recur in them, and compaction must not take them for one input.
     """
     datasets = [TypedFile(folder, own.schema, folders.read(folder / "")) for folder, own in readings.items()]
-    schema = merged_schema(datasets)
+    schema = unite_files(datasets)
     if len(datasets) > 1:
         schema = replace(schema, primary_key=(), delta=())
     splits = [_Widened(split, own, schema) for own in datasets for split in readings[own.path].splits]

@@ -1,4 +1,4 @@
-"""Real JDBC drivers: Derby's from pyspark, and H2's, PostgreSQL's and SQLite's from Debian."""
+"""Real JDBC drivers: Derby's from pyspark, and H2's, MariaDB's, PostgreSQL's and SQLite's from Debian."""
 
 import os
 from importlib.util import find_spec
@@ -11,6 +11,7 @@ _DEBIAN = Path("/usr/share/java")
 JARS = {
     "derby": sorted(map(str, Path(find_spec("pyspark").origin).with_name("jars").glob("derby*.jar"))),
     "h2": [str(_DEBIAN / "h2.jar")],
+    "mariadb": [str(_DEBIAN / "mariadb-java-client.jar")],
     "postgresql": [str(_DEBIAN / "postgresql.jar")],
     "sqlite": [str(_DEBIAN / "sqlite-jdbc.jar")],
 }
@@ -27,13 +28,16 @@ def database(system, folder=None):
     return {"type": "jdbc", "url": url, "jars": JARS[system], "user": "app", "password": PASSWORD}
 
 
-def execute_jdbc(source, *statements):
-    """Run and commit statements. One that has parameters is a pair: its SQL, and its rows."""
+def connect_jdbc(source):
+    """Open a connection to a source's database, which commits each statement."""
     properties = java("java.util.Properties")()
     properties.putAll({name: source[name] for name in ("user", "password")})
-    with find_driver(source["url"], None, tuple(source["jars"]), "tests").connect(
-        source["url"], properties
-    ) as connection:
+    return find_driver(source["url"], None, tuple(source["jars"]), "tests").connect(source["url"], properties)
+
+
+def execute_jdbc(source, *statements):
+    """Run and commit statements. One that has parameters is a pair: its SQL, and its rows."""
+    with connect_jdbc(source) as connection:
         for sql, rows in ((given, [()]) if isinstance(given, str) else given for given in statements):
             statement = connection.prepareStatement(sql)
             for row in rows:

@@ -12,6 +12,7 @@ from pathlib import Path
 import psycopg
 
 from tests.support.conformance import conformance_file
+from tests.support.servers import SERVER_USER
 
 PASSWORD = "s3cret-of-postgres"
 SERVERS = Path(__file__).parents[2] / ".venv" / "servers"
@@ -36,7 +37,7 @@ def _programs():
 def postgres_server(files=None, **settings):
     """Start an empty server with these settings and private files, and give its superuser's URL, with the password."""
     programs, port = _programs(), free_port()
-    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+    user = SERVER_USER
     with tempfile.TemporaryDirectory(prefix="megadiff-postgres-") as folder:
         if user:
             shutil.chown(folder, user)

@@ -6,10 +6,11 @@ from functools import partial
 from aiobotocore.credentials import AioRefreshableCredentials
 from aiobotocore.session import AioSession
 from airflow.sdk.log import mask_secret
-from botocore.exceptions import BotoCoreError, ClientError, ConnectionError, HTTPClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
 from airflow_provider_megadiff.hooks.aws import AwsLogin
 from airflow_provider_megadiff.spec.errors import JobError, TransientError
+from airflow_provider_megadiff.stores.aws_errors import classify_aws_error
 
 _Lease = dict[str, str]
 """Temporary credentials and their expiry, under botocore's names."""
@@ -44,12 +45,9 @@ def _assume(login: AwsLogin) -> _Lease:
         credentials = login.session().get_credentials()
         key, secret, token = credentials.get_frozen_credentials()[:3]
     except (ClientError, BotoCoreError) as error:  # their texts can quote the signed request
-        reply = getattr(error, "response", None) or {}
-        status = reply.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)
-        passing = isinstance(error, ConnectionError | HTTPClientError) or status >= 500
-        cause = reply.get("Error", {}).get("Code") or type(error).__name__
-        raise (TransientError if passing else JobError)(
-            f"The connection {login.settings.conn_id!r} gives no credentials ({cause}). Check its key and its role."
+        found = classify_aws_error(error)
+        raise (TransientError if found.is_transient else JobError)(
+            f"The connection {login.settings.conn_id!r} gives no credentials ({found.code}). Check its key and role."
         ) from None
     mask_secret(secret)
     mask_secret(token)

@@ -244,19 +244,26 @@ def _is_gone(error: Exception) -> bool:
 
 def _explained(error: Exception, what: str) -> MegadiffError:
     """The error's own text is left out unless the system wrote it, since it can hold a signed URL."""
-    code = getattr(error, "errno", None)
+    from airflow_provider_megadiff.stores.aws_errors import AwsErrorKind, find_aws_error  # botocore is slow to import
+
+    code, aws = getattr(error, "errno", None), find_aws_error(error)
+    if aws and aws.is_transient:
+        return TransientError(f"{what}: a request to AWS failed ({aws.code}). Run the job again.")
     if isinstance(error, FileNotFoundError):
         return JobError(f"{what}: there is no such file, folder or bucket. Check the path.")
-    if getattr(error.__cause__, "response", {}).get("Error", {}).get("Code") in ("ExpiredToken", "RequestTimeout"):
-        return TransientError(f"{what}: the request or its credentials expired. Run the job again.")
     if isinstance(error, PermissionError):
         return JobError(f"{what}: permission is denied. Check the access rights, and the credentials in 'conn_id'.")
-    if "Credential" in type(error).__name__:
-        return JobError(f"{what}: there are no credentials. Name a connection in 'conn_id'.")
+    if aws and aws.kind is AwsErrorKind.NO_CREDENTIALS:
+        return JobError(f"{what}: there are no credentials ({aws.code}). Name a connection in 'conn_id'.")
+    if aws:
+        return JobError(
+            f"{what}: the request is refused ({aws.code}). Check the path, the region, and that the credentials in "
+            "'conn_id' have not expired."
+        )
     if code in (errno.ENOSPC, errno.EDQUOT):
         return TransientError(f"{what}: the disk is full. Free some space, and run the job again.")
     cause = os.strerror(code).lower() if isinstance(code, int) else type(error).__name__
-    if isinstance(error, IsADirectoryError | NotADirectoryError) or code in _WRONG_PLACE or "Param" in cause:
+    if isinstance(error, IsADirectoryError | NotADirectoryError) or code in _WRONG_PLACE:
         return JobError(f"{what}: {cause}. Check the path.")
     return TransientError(f"{what}: {cause}. Check that the store can be reached, and run the job again.")
 

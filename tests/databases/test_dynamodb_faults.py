@@ -13,6 +13,10 @@ WRONG_PAGE = json.dumps({"Items": [{"id": {"N": "99"}}]}).encode()
 PASSING_FAULTS = {
     "throttled": refusal("ProvisionedThroughputExceededException"),
     "over the account's limit": refusal("RequestLimitExceeded"),
+    "408": refusal("RequestTimeoutException", 408),
+    "a proxy's 408": (408, b"<html>slow</html>", {}),
+    "an earlier request": refusal("PriorRequestNotComplete"),
+    "another name for throttling": refusal("LimitExceededException"),
     "500": refusal("InternalServerError", 500),
     "a proxy's 503": (503, b"<html>busy</html>", {}),
     "dropped in mid-reply": (200, WRONG_PAGE[:20], {"Content-Length": len(WRONG_PAGE)}),
@@ -96,12 +100,18 @@ def test_the_right_to_scan_is_enough():
         assert ids(read_texts(server.source)) == [0, 1, 2]
 
 
-def test_a_large_table_is_scanned_in_segments():
-    with scripted_dynamodb(table_of(20), {"Table": {"TableSizeBytes": 100 * 2**20}}) as server:
-        with opened(server.source) as reading:
-            assert len(reading.splits) == 2
-        assert ids(read_texts(server.source)) == list(range(20))
-    assert {(request["Segment"], request["TotalSegments"]) for request in server.requests} == {(n, 7) for n in range(7)}
+@pytest.mark.parametrize(
+    ("mebibytes", "settings", "segments", "splits"),
+    [(300, {}, 19, 5), (0, {}, 16, 4), (0, {"read_capacity": 1000}, 3, 1)],
+)
+def test_a_table_is_scanned_in_segments_even_if_its_size_is_stale(mebibytes, settings, segments, splits):
+    with scripted_dynamodb(table_of(20), {"Table": {"TableSizeBytes": mebibytes * 2**20}}) as server:
+        source = server.source | {"segments": None} | settings
+        with opened(source) as reading:
+            assert len(reading.splits) == splits
+        assert ids(read_texts(source)) == list(range(20))
+    sent = {(request["Segment"], request["TotalSegments"]) for request in server.requests}
+    assert sent == {(number, segments) for number in range(segments)}
 
 
 @pytest.mark.parametrize("limit", [{"read_capacity": 1000}, {"read_capacity_share": 0.25}])

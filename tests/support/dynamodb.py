@@ -40,7 +40,9 @@ def create_table(endpoint, name, items, key=None, **settings):
     }
     client(endpoint).create_table(**definition | settings)
     put_items(endpoint, name, items)
-    return {"type": "dynamodb", "table": name, "region": "us-east-1", "endpoint_url": endpoint}
+    source = {"type": "dynamodb", "table": name, "region": "us-east-1", "endpoint_url": endpoint}
+    is_binary = next(iter(key.values())) == "B"  # moto fails on a segmented scan of such a table
+    return source | {"segments": 1} if is_binary else source
 
 
 def write_export(folder, files):

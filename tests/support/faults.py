@@ -81,7 +81,7 @@ def scripted_dynamodb(answer, description=None):
     """Answers each read with `answer(request)`: a page, or a status, a body and headers. Has `source`, `requests`."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Script)
     endpoint = f"http://127.0.0.1:{server.server_port}"
-    source = {"type": "dynamodb", "table": "orders", "region": "us-east-1", "endpoint_url": endpoint}
+    source = {"type": "dynamodb", "table": "orders", "region": "us-east-1", "endpoint_url": endpoint, "segments": 1}
     vars(server).update(answer=answer, description=description or {"Table": {}}, source=source, requests=[], tokens=[])
     with _serving(server):
         yield server

@@ -12,14 +12,12 @@ from botocore.config import Config
 from airflow_provider_megadiff.spec.access import AwsAccess
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
 from airflow_provider_megadiff.spec.errors import JobError, MegadiffError
+from airflow_provider_megadiff.stores.aws_errors import AwsErrorKind, classify_aws_error
 from airflow_provider_megadiff.stores.retries import RetryableError, ThrottledError, retried
 
 Reply = dict[str, Any]
 """What boto3 returns, but with `Items` as the bytes of a JSON list."""
 
-_THROTTLED = ("ProvisionedThroughputExceededException", "RequestLimitExceeded", "ThrottlingException", "Throttling")
-_EXPIRED = ("ExpiredToken", "ExpiredTokenException", "RequestExpired")
-_NOT_REACHED = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
 _PAGE = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
@@ -46,14 +44,12 @@ class Service:
     def _attempt(self, operation: str, request: dict[str, Any]) -> Reply:
         try:
             reply: Reply = getattr(self._connected(), operation)(**request)
-        except exceptions.ClientError as error:
-            raise self._refusal(error.response) from None
-        except (*_NOT_REACHED, msgspec.DecodeError) as error:
-            raise RetryableError(f"{self.label}: no whole reply came ({type(error).__name__}).") from None
+        except msgspec.DecodeError:
+            raise RetryableError(f"{self.label}: the reply is cut off or damaged.") from None
         except exceptions.ParamValidationError:  # its text would quote the filter's values
             raise JobError(f"{self.label}: boto3 refuses the request. Check 'table', 'index' and 'filter'.") from None
-        except exceptions.BotoCoreError as error:
-            raise JobError(f"{self.label}: {str(error).rstrip('.')}. Check 'conn_id' and 'region'.") from None
+        except (exceptions.ClientError, exceptions.BotoCoreError) as error:
+            raise self._explain(error) from None
         return reply
 
     def _connected(self) -> Any:
@@ -69,16 +65,25 @@ class Service:
                     self._client.meta.events.register(f"before-parse.dynamodb.{operation}", _set_items_aside)
             return self._client
 
-    def _refusal(self, reply: Reply) -> MegadiffError:
-        code, status = reply.get("Error", {}).get("Code", ""), reply["ResponseMetadata"].get("HTTPStatusCode", 400)
-        if code in _THROTTLED or status == 429:
-            return ThrottledError(f"{self.label}: the reads are throttled. A lower 'read_capacity' may help.")
-        if code in _EXPIRED:
-            with self._lock:
-                self._client = None  # a new one finds new credentials, or assumes its role again
-            return RetryableError(f"{self.label}: the AWS credentials have expired.")
-        if status >= 500:
-            return RetryableError(f"{self.label}: the service failed with status {status}.")
+    def _explain(self, error: exceptions.ClientError | exceptions.BotoCoreError) -> MegadiffError:
+        found = classify_aws_error(error)
+        match found.kind:
+            case AwsErrorKind.THROTTLED:
+                return ThrottledError(f"{self.label}: the reads are throttled. A lower 'read_capacity' may help.")
+            case AwsErrorKind.EXPIRED:
+                with self._lock:
+                    self._client = None  # a new one finds new credentials, or assumes its role again
+                return RetryableError(f"{self.label}: the AWS credentials have expired.")
+            case AwsErrorKind.UNAVAILABLE:
+                return RetryableError(f"{self.label}: a request to AWS failed ({found.code}).")
+            case AwsErrorKind.NO_CREDENTIALS:
+                return JobError(f"{self.label}: there are no AWS credentials ({found.code}). Check 'conn_id'.")
+            case AwsErrorKind.INVALID:
+                return JobError(f"{self.label}: {str(error).rstrip('.')}. Check 'conn_id' and 'region'.")
+            case AwsErrorKind.REFUSED:
+                return self._explain_refusal(found.code, error.response)
+
+    def _explain_refusal(self, code: str, reply: Reply) -> MegadiffError:
         if code == "ResourceNotFoundException":
             return JobError(f"{self.label}: there is no such table. Check 'table', the region and the account.")
         if code == "ValidationException":

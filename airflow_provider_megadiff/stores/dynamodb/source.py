@@ -14,11 +14,12 @@ from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.stores.aws import OWN_CREDENTIALS
 from airflow_provider_megadiff.stores.base import BATCH_BYTES, Batches, Reading
 from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
-from airflow_provider_megadiff.stores.dynamodb.pages import LANES, Request, pages
+from airflow_provider_megadiff.stores.dynamodb.pages import LANES, Pace, Request, pages
 from airflow_provider_megadiff.stores.dynamodb.requests import key_queries, scan_request
 from airflow_provider_megadiff.stores.dynamodb.service import DeniedError, Service
 
 SEGMENT_BYTES = 16 * 2**20
+_FEWEST_SEGMENTS = 16
 _MOST_SEGMENTS = 1024
 
 
@@ -53,10 +54,11 @@ def open_source(source: DynamoDBSource, resolve: Resolver) -> Iterator[Reading]:
     label = f"DynamoDB table {source.table}" + (f", index {source.index}" if source.index else "")
     service = Service(access(resolve, source.conn_id, AwsAccess) if source.conn_id else OWN_CREDENTIALS, source, label)
     table = _description(service, source)
-    count = source.segments or min(max(1, math.ceil(table.get("TableSizeBytes", 0) / SEGMENT_BYTES)), _MOST_SEGMENTS)
+    rate = _rate(source, table, label)
+    count = source.segments or _count_segments(table, rate)
     scan = scan_request(source)
     segments = [scan | {"Segment": index, "TotalSegments": count} for index in range(count)] if count > 1 else [scan]
-    whole = _Requests(service, source.fields, _rate(source, table, label), "scan", segments)
+    whole = _Requests(service, source.fields, rate, "scan", segments)
     # Splits may run on many machines, so a limit can be kept only by a single one.
     splits = [whole]
     if count > LANES and not whole.rate:
@@ -68,6 +70,16 @@ def open_source(source: DynamoDBSource, resolve: Resolver) -> Iterator[Reading]:
         return splits if queries is None else [replace(whole, operation="query", requests=queries)]
 
     yield Reading(label, schema_of(source.fields), splits, fetch=fetch, with_marks=with_marks)
+
+
+def _count_segments(table: dict[str, Any], rate: float | None) -> int:
+    """Choose how many segments to scan.
+
+    DynamoDB updates a table's size only about every six hours, so a table that looks empty may have just been loaded.
+    An empty segment costs one request. Under a capacity limit, more segments than the limit can feed gain nothing.
+    """
+    by_size: int = math.ceil(table.get("TableSizeBytes", 0) / SEGMENT_BYTES)
+    return min(max(by_size, Pace(rate).lanes if rate else _FEWEST_SEGMENTS), _MOST_SEGMENTS)
 
 
 def _description(service: Service, source: DynamoDBSource) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from airflow_provider_megadiff.spec.access import AwsAccess, PostgresAccess
 from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.stores.aws import OWN_CREDENTIALS
+from airflow_provider_megadiff.stores.retries import RetryableError
 
 _JDBC_PREFIX = "jdbc:postgresql:"
 _DEFAULTS = {"fallback_application_name": "megadiff", "connect_timeout": "30", "keepalives_idle": "60"}
@@ -51,13 +52,17 @@ class RdsToken:
     def __call__(self) -> str:
         from botocore.exceptions import BotoCoreError, ClientError
 
+        from airflow_provider_megadiff.stores.aws_errors import find_aws_error
+
         try:
             client = self.aws.client("rds", region_name=self.region)
             return str(client.generate_db_auth_token(self.host, self.port, self.user))
         except (BotoCoreError, ClientError, AttributeError) as error:  # the last is botocore's "no credentials" here
-            raise JobError(
-                f"No IAM token for {self.host} ({type(error).__name__}). Check the AWS credentials and region."
-            ) from None
+            found = find_aws_error(error)
+            cause = f"No IAM token for {self.host} ({found.code if found else 'no credentials'})."
+            if found and found.is_transient:
+                raise RetryableError(cause) from None
+            raise JobError(f"{cause} Check the AWS credentials and region.") from None
 
 
 def url_access(url: str, login: dict[str, str], iam_region: str | None = None) -> PostgresAccess:
@@ -100,9 +105,9 @@ def _jdbc_parameters(url: str) -> dict[str, str]:
     return parameters
 
 
-def connection_string(access: PostgresAccess) -> str:
+def connection_string(access: PostgresAccess, client_encoding: str = "UTF8") -> str:
     token = {"password": access.token()} if access.token else {}
-    parameters = _DEFAULTS | access.parameters | token | {"client_encoding": "UTF8"}
+    parameters = _DEFAULTS | access.parameters | token | {"client_encoding": client_encoding}
     if unknown := parameters.keys() - {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}:
         raise JobError(
             f"PostgreSQL has no connection parameter {min(unknown)!r}. Take it out of the connection's extra."

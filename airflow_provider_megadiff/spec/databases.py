@@ -66,7 +66,7 @@ class DynamoDBSource(Source):
     filter: Annotated[DynamoDBFilter, BeforeValidator(_bare_expression)] | None = None
     consistent: bool = True
     segments: Annotated[int, Field(ge=1, le=10_000)] | None = None
-    """How many parts the scan has. The default follows the table's size."""
+    """How many parts the scan has. The default follows the table's size, and is at least 16."""
     read_capacity: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     """The most read capacity units to use in a second."""
     read_capacity_share: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -115,6 +115,8 @@ class SqlSource(Source):
     lower_bound: Bound | None = None
     upper_bound: Bound | None = None
     """The bounds only place the ranges: every row is read. The defaults are the least and the greatest value."""
+    accept_row_security: bool = False
+    """Read only the rows that PostgreSQL's row security shows to this login. By default such a table is refused."""
 
     @model_validator(mode="after")
     def _says_what_to_read(self) -> Self:

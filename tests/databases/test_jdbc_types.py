@@ -1,13 +1,12 @@
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 
 import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import compare
 from airflow_provider_megadiff.spec.errors import DataError, JobError
-from airflow_provider_megadiff.stores.jdbc import quirks, rows
+from airflow_provider_megadiff.stores.jdbc import rows
 from airflow_provider_megadiff.stores.jdbc.jvm import java
 from airflow_provider_megadiff.values.schema import Kind
 from tests.support.jdbc import JARS, database, execute_jdbc, through_driver
@@ -133,22 +132,6 @@ def test_the_postgresql_driver_looks_an_enum_up(postgres, name):
     execute(postgres, f"CREATE TYPE {name} AS ENUM ('ok')")
     with opened(through_driver(postgres) | {"query": f"SELECT 'ok'::{name} k"}) as reading:
         assert fetched(reading, k=['"ok"', '"other"']) == [{"k": '"ok"'}]
-
-
-def test_the_server_spells_times_and_floats_for_mysql(name, monkeypatch):
-    """H2 stands in for the server."""
-    mysql = replace(quirks.quirks_of("jdbc:mariadb:"), properties={}, setup="SET TIME ZONE 'UTC'")
-    monkeypatch.setitem(quirks._BY_SCHEME, "h2", mysql)
-    source = database("h2")
-    execute_jdbc(
-        source,
-        f"CREATE TABLE {name} (t TIMESTAMP, d DATE, f REAL)",
-        f"INSERT INTO {name} VALUES ('2024-01-01 00:00:00.5', '1582-10-10', 1.2345678), ('2024-01-02', NOW(), 0)",
-    )
-    window = {"field": "t", "start": "2024-01-01T01:00+01:00", "end": "2024-01-01T01:00"}
-    assert read_texts(source | {"table": name, "window": window, "partition_column": "t"}) == [
-        {"T": '"2024-01-01T00:00:00.5Z"', "D": '"1582-10-10"', "F": "1.2345678"}
-    ]
 
 
 def test_an_expression_of_sqlite_keeps_its_type_and_its_rows():

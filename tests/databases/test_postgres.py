@@ -54,7 +54,7 @@ def test_splits_share_one_snapshot(large, settings):
             "TABLE {0} (id int) PARTITION BY LIST (id); CREATE TABLE {0}a PARTITION OF {0} DEFAULT",
             2,
         ),
-        ("TABLE {0} (id int); CREATE TABLE {0}a () INHERITS ({0})", 1),
+        ("TABLE {0} (id int); CREATE TABLE {0}a () INHERITS ({0})", 2),
         ("TABLE {0}a (id int); CREATE VIEW {0} AS SELECT * FROM {0}a", 1),
     ],
 )

@@ -1,5 +1,6 @@
 """How each JDBC type is fetched as text, and that text read exactly. Nothing passes through a float or a local zone."""
 
+import re
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
@@ -7,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.stores.jdbc.jvm import java
 from airflow_provider_megadiff.stores.jdbc.rows import Getter, cell, method
 from airflow_provider_megadiff.stores.sql.conditions import Family, Operand
 from airflow_provider_megadiff.values import canonical, times
+from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.documents import nulls_as_absent
 from airflow_provider_megadiff.values.moments import Form
 from airflow_provider_megadiff.values.parse import number_texts, parse_scalars
@@ -52,6 +53,7 @@ _ARRAY_ELEMENTS = {
     "_bool": pa.bool_(),
 }
 """The types in which sinks store the elements of PostgreSQL's arrays, which the values of one run cannot tell."""
+_ZERO_DATE = re.compile(r"\d{4}-(00-\d\d|\d\d-00)")
 TIME_CLASSES = {
     Way.DATE: "java.time.LocalDate",
     Way.TIME: "java.time.LocalTime",
@@ -108,8 +110,21 @@ class JdbcColumn:
     def decoded(self, texts: pa.Array) -> pa.Array:
         values = self._values(texts)
         if values.null_count > texts.null_count:
-            raise DataError(f"a value does not fit {self.type or 'its declared type'}. Cast the column in a 'query'")
+            refused = pc.and_(texts.is_valid(), values.is_null())
+            cause = self._explain_misfit(texts.filter(refused)[0].as_py())
+            raise BadRows(refused.to_numpy(zero_copy_only=False), self.name, cause)
         return nulls_as_absent(values) if self.type is None else values
+
+    def _explain_misfit(self, text: str) -> str:
+        """Give the cause and the cure, without quoting the value."""
+        if self.way in _FORMS and _ZERO_DATE.match(text):
+            return (
+                "a value is a zero date, such as 0000-00-00, or has a zero month or day. Fix the row, or read the "
+                "column in a 'query', through NULLIF(column, 0) or CAST(column AS CHAR)."
+            )
+        if self.way is Way.TIME:
+            return "a value is not a time of day: it may be negative, or over 24 hours. Cast the column in a 'query'."
+        return f"a value does not fit {self.type or 'its declared type'}. Cast the column in a 'query'."
 
     def _values(self, texts: pa.Array) -> pa.Array:
         if self.way in _FORMS:

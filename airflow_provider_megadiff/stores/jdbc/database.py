@@ -19,7 +19,14 @@ from airflow_provider_megadiff.stores.jdbc.jvm import JavaError, find_driver, ja
 from airflow_provider_megadiff.stores.jdbc.quirks import Quirks, quirks_of
 from airflow_provider_megadiff.stores.jdbc.rows import cell, in_python, read_texts
 from airflow_provider_megadiff.stores.sql.conditions import Parameter
-from airflow_provider_megadiff.stores.sql.faults import CONNECTION_LOST, LOGIN_REFUSED, Stage, explained
+from airflow_provider_megadiff.stores.sql.faults import (
+    CONNECTION_LOST,
+    LOCK_NOT_AVAILABLE,
+    LOGIN_REFUSED,
+    NOT_SUPPORTED,
+    Stage,
+    explained,
+)
 
 
 class Markers:
@@ -40,10 +47,11 @@ class Markers:
 class Database:
     access: JdbcAccess
     label: str
+    accept_row_security: bool
 
     @property
     def quirks(self) -> Quirks:
-        return quirks_of(self.access.url)
+        return quirks_of(self.access.url, accept_row_security=self.accept_row_security)
 
     @contextmanager
     def connect(self, stage: Stage) -> Iterator[Any]:
@@ -59,8 +67,8 @@ class Database:
                 connection.setReadOnly(True)
             with suppress(JavaError):
                 connection.setAutoCommit(False)
-            if self.quirks.setup:
-                connection.createStatement().execute(self.quirks.setup)
+            for statement in self.quirks.setup:
+                connection.createStatement().execute(statement)
             yield connection
         except JavaError as error:
             raise self._explained(error, stage) from None
@@ -97,16 +105,25 @@ class Database:
     def _explained(self, error: Any, stage: Stage) -> MegadiffError:
         if isinstance(error, java("java.nio.charset.CharacterCodingException")):
             return DataError(f"{self.label}: a string is not valid Unicode. Leave its column out in a 'query'.")
-        state = str(error.getSQLState() or "") if isinstance(error, java("java.sql.SQLException")) else ""
-        # MariaDB's driver calls most errors transient, so that counts only where there is no SQLSTATE.
-        passing = ["SQLRecoverableException"] if state else ["SQLRecoverableException", "SQLTransientException"]
-        if state.startswith(("28", "08004")):  # a server that rejects a connection has been reached
-            state = LOGIN_REFUSED
-        elif any(isinstance(error, java(f"java.sql.{kind}")) for kind in passing) or _has_io_cause(error):
-            state = CONNECTION_LOST
         message = str(error.getMessage()).replace(self.access.url, "the URL")
         secrets = [*find_secrets(self.access.url), self.access.properties.get("password", "")]
-        return explained(self.label, state or "unknown", message, secrets, stage)
+        return explained(self.label, self.find_state(error), message, secrets, stage)
+
+    def find_state(self, error: Any) -> str:
+        """Return an error's SQLSTATE, or a standard one that says better what happened."""
+        is_sql = isinstance(error, java("java.sql.SQLException"))
+        state = str(error.getSQLState() or "") if is_sql else ""
+        if is_sql and error.getErrorCode() in self.quirks.transient_codes:
+            return LOCK_NOT_AVAILABLE
+        if state.startswith(("28", "08004")):  # a server that rejects a connection has been reached
+            return LOGIN_REFUSED
+        if isinstance(error, java("java.sql.SQLFeatureNotSupportedException")):
+            return NOT_SUPPORTED
+        # MariaDB's driver calls most errors transient, so that counts only where there is no SQLSTATE.
+        transient = ["SQLRecoverableException"] if state else ["SQLRecoverableException", "SQLTransientException"]
+        if any(isinstance(error, java(f"java.sql.{kind}")) for kind in transient) or _has_io_cause(error):
+            return CONNECTION_LOST
+        return state or "unknown"
 
 
 def _has_io_cause(error: Any) -> bool:

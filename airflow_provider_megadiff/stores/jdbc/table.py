@@ -19,10 +19,11 @@ from airflow_provider_megadiff.stores.jdbc.jvm import JavaError
 from airflow_provider_megadiff.stores.jdbc.types import describe
 from airflow_provider_megadiff.stores.retries import resumed, retried
 from airflow_provider_megadiff.stores.sql.conditions import Among, Condition, Operand, where
-from airflow_provider_megadiff.stores.sql.faults import Stage
-from airflow_provider_megadiff.stores.sql.keys import key_conditions
+from airflow_provider_megadiff.stores.sql.faults import PERMISSION_DENIED, Stage, is_transient
+from airflow_provider_megadiff.stores.sql.keys import key_conditions, match_as_utf8
 from airflow_provider_megadiff.stores.sql.names import label_of, quoted, subquery, table_spellings
 from airflow_provider_megadiff.stores.sql.ranges import partition_ranges, position_of, schema_of, window_ranges
+from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.render import column_texts
 from airflow_provider_megadiff.values.tables import batch_of, check_names
 
@@ -40,7 +41,13 @@ class _Share:
     part: str = ""
 
     def read(self) -> Batches:
-        return self._select(self.columns)
+        rows = 0
+        try:
+            for batch in self._select(self.columns):
+                rows += batch.num_rows
+                yield batch
+        except BadRows as bad:
+            raise DataError(f"{self.place(rows + int(bad.rows.argmax()))}, column {bad.field!r}: {bad.cause}") from None
 
     def place(self, row: int) -> str:
         return f"{self.database.label}, {self.part}row {row + 1}"
@@ -48,20 +55,17 @@ class _Share:
     def extremes(self, operand: Operand) -> list[str | None]:
         """The least and the greatest value of a column, as canonical text."""
         column = next(column for column in self.columns if column.sql == operand.sql)
-        [batch] = self._select([replace(column, name=end, sql=f"{end}({column.sql})") for end in ("MIN", "MAX")])
+        try:
+            [batch] = self._select([replace(column, name=end, sql=f"{end}({column.sql})") for end in ("MIN", "MAX")])
+        except BadRows as bad:
+            raise DataError(f"{self.database.label}, column {column.name!r}: {bad.cause}") from None
         return [column_texts(column.operand.column, values)[0].as_py() for values in batch.columns]
 
     def _select(self, columns: Sequence[JdbcColumn]) -> Batches:
         markers, expressions = Markers(), ", ".join(column.select.format(column.sql) for column in columns)
         sql = f"SELECT {expressions} FROM {self.relation} s{where(self.conditions, markers)}"
         for texts in resumed(partial(self.database.stream, sql, markers.values, columns), self.database.label):
-            yield batch_of({column.name: self._decoded(column, texts[column.name]) for column in columns}, len(texts))
-
-    def _decoded(self, column: JdbcColumn, texts: pa.Array) -> pa.Array:
-        try:
-            return column.decoded(texts)
-        except DataError as error:
-            raise DataError(f"{self.database.label}, column {column.name!r}: {error}.") from None
+            yield batch_of({column.name: column.decoded(texts[column.name]) for column in columns}, len(texts))
 
     def with_keys(self, keys: pa.Table) -> Sequence["_Share | _Exactly"]:
         """The key column with the most values is looked up in as many statements as that takes."""
@@ -76,7 +80,11 @@ class _Share:
             Among(longest.operand, longest.values[start : start + _MOST_PARAMETERS], longest.nulls and not start)
             for start in range(0, max(len(longest.values), 1), _MOST_PARAMETERS)
         ]
-        return [_Exactly(replace(self, conditions=[*others, chunk]), chunk) for chunk in chunks]
+        return [_Exactly(self._look_up([*others, chunk]), chunk) for chunk in chunks]
+
+    def _look_up(self, conditions: Sequence[Condition]) -> "_Share":
+        utf8_hex = self.database.quirks.utf8_hex
+        return replace(self, conditions=[match_as_utf8(condition, utf8_hex) for condition in conditions])
 
 
 @dataclass(frozen=True)
@@ -101,7 +109,7 @@ def open_jdbc(source: SqlSource, way_in: JdbcAccess) -> Iterator[Reading]:
         raise JobError("'iam_region' works only with PostgreSQL, read without its Java driver.")
     if source.partitions not in (None, 1) and not source.partition_column:
         raise JobError("A JDBC source needs a 'partition_column' to be read in several 'partitions'.")
-    database = Database(way_in, label_of(source, "JDBC"))
+    database = Database(way_in, label_of(source, "JDBC"), source.accept_row_security)
     relation, columns = retried(partial(_describe, source, database))
     window = window_ranges(source, [column.operand for column in columns], database.label)
     whole = _Share(database, relation, columns, window)
@@ -135,6 +143,9 @@ def _find_table(connection: Any, table: str, mark: str, database: Database) -> s
             with database.result(connection, f"SELECT * FROM {spelling} s WHERE 1 = 0"):
                 return spelling
         except JavaError as error:
+            state = database.find_state(error)
+            if is_transient(state) or state == PERMISSION_DENIED:
+                raise  # the table may well exist, and another spelling could name a different one
             failures.append(error)
             with suppress(JavaError):
                 connection.rollback()

@@ -11,10 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.spec.errors import TransientError
+from airflow_provider_megadiff.stores.postgres.encoding import Encoding
 from airflow_provider_megadiff.stores.postgres.scalars import ANY_NUMBER, AS_JSON, Scalar, scalar_of
 from airflow_provider_megadiff.stores.postgres.server import Planner
 from airflow_provider_megadiff.stores.sql.conditions import Family, Operand
 from airflow_provider_megadiff.stores.sql.names import quoted
+from airflow_provider_megadiff.stores.sql.postgres_session import find_print_settings, print_with_settings
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.documents import Members, nulls_as_absent
 from airflow_provider_megadiff.values.render import render
@@ -25,13 +27,27 @@ _MAX_DIMENSIONS = 6
 _TYPE = """SELECT CASE typnamespace WHEN 'pg_catalog'::regnamespace THEN typname::text END, typbasetype, typtypmod,
     CASE typoutput WHEN 'array_out'::regproc THEN typelem END, scale(0::money::numeric)
     FROM pg_catalog.pg_type WHERE oid = $1::oid"""
+_INNER_TYPES = """WITH RECURSIVE inside (oid) AS (
+        SELECT $1::oid UNION SELECT part FROM inside JOIN pg_catalog.pg_type whole USING (oid), LATERAL (
+            SELECT typbasetype UNION SELECT typelem
+            UNION SELECT atttypid FROM pg_catalog.pg_attribute WHERE attrelid = typrelid AND attnum > 0
+            UNION SELECT rngsubtype FROM pg_catalog.pg_range ranges
+                WHERE whole.oid IN (rngtypid, (to_json(ranges) ->> 'rngmultitypid')::oid)) parts (part))
+    SELECT typname::text FROM pg_catalog.pg_type JOIN inside USING (oid)
+    WHERE typnamespace = 'pg_catalog'::regnamespace"""
+"""The built-in types in a type, at any depth. Multiranges are found through JSON, since older servers lack them."""
 
 
 @dataclass(frozen=True)
 class PostgresColumn:
     name: str
+    alias: str
+    """Its name in statements."""
+    encoding: Encoding
     scalar: Scalar
-    is_array: bool = False
+    is_array: bool
+    print_settings: frozenset[str]
+    """The settings on which its text would depend."""
     nests: bool = False
     """Some array in the column has several dimensions, so that no one list type fits them all."""
 
@@ -51,14 +67,20 @@ class PostgresColumn:
 
     @property
     def _sql(self) -> str:
-        return f"source.{quoted(self.name)}"
+        return f"source.{quoted(self.alias)}"
+
+    @property
+    def _select(self) -> str:
+        if not self.scalar.is_text:
+            return self.scalar.select
+        return self.encoding.convert(print_with_settings(self.scalar.select, self.print_settings))
 
     def selected(self) -> list[str]:
         """An array is sent as its elements in a row, and its dimensions."""
         if not self.is_array:
-            return [self.scalar.select.format(self._sql)]
+            return [self._select.format(self._sql)]
         return [
-            f"ARRAY(SELECT {self.scalar.select.format('element')} FROM (SELECT unnest({self._sql}) element) elements)",
+            f"ARRAY(SELECT {self._select.format('element')} FROM (SELECT unnest({self._sql}) element) elements)",
             f"CASE WHEN {self._sql} IS NOT NULL THEN coalesce(array_dims({self._sql}), '') END",
         ]
 
@@ -122,11 +144,23 @@ def describe(planner: Planner, relation: str, label: str) -> list[PostgresColumn
     """The columns as they are declared."""
     result = planner.execute(f"SELECT * FROM {relation} source LIMIT 0").pgresult
     assert result is not None
-    names = [(result.fname(index) or b"").decode() for index in range(result.nfields)]
+    names = [planner.decode_name(result.fname(index) or b"") for index in range(result.nfields)]
     check_names(names, label)
     types = [(result.ftype(index), result.fmod(index)) for index in range(result.nfields)]
     ways = {declared: _way(planner, *declared) for declared in set(types)}
-    return [PostgresColumn(name, *ways[declared]) for name, declared in zip(names, types, strict=True)]
+    settings = {kind: _find_settings(planner, kind[0], scalar) for kind, (scalar, _) in ways.items()}
+    # Statements are sent in UTF-8, so they cannot spell a name that is stored in another encoding.
+    aliases = [f"column_{index}" for index in range(len(names))] if planner.encoding.stored_as else names
+    return [
+        PostgresColumn(name, alias, planner.encoding, *ways[declared], settings[declared])
+        for name, alias, declared in zip(names, aliases, types, strict=True)
+    ]
+
+
+def _find_settings(planner: Planner, oid: int, scalar: Scalar) -> frozenset[str]:
+    if not scalar.is_text or scalar.family is Family.STRING:
+        return frozenset()
+    return find_print_settings(name for (name,) in planner.execute(_INNER_TYPES, str(oid)))
 
 
 def _way(planner: Planner, oid: int, modifier: int) -> tuple[Scalar, bool]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.stores.sql.conditions import Family
+from airflow_provider_megadiff.stores.sql.postgres_session import PRINTED_TEXT
 from airflow_provider_megadiff.values import arrays, canonical, times
 from airflow_provider_megadiff.values.arrays import Change
 from airflow_provider_megadiff.values.schema import Notation
@@ -29,6 +30,11 @@ class Scalar:
     decode: Change | None = None
     """By default, what arrives is cast to the type."""
     notation: Notation = field(default_factory=Notation)
+
+    @property
+    def is_text(self) -> bool:
+        """Tell whether a value is sent as the server's own text, other than that of a number."""
+        return self.type == pa.string() or (self.type is None and self.family is None)
 
     def decoded(self, sent: pa.Array) -> pa.Array:
         return self.decode(sent) if self.decode else sent.cast(self.type)
@@ -70,8 +76,7 @@ _TEXT = Scalar("{0}::text", pa.string(), Family.STRING)  # the cast drops the pa
 _JSON = Scalar("{0}::text", None, decode=canonical.canonicalise, notation=Notation(json=True))
 ANY_NUMBER = Scalar("{0}::numeric::text", None, Family.DECIMAL, canonical.numbers)
 AS_JSON = Scalar("to_json({0})::text", None, decode=canonical.canonicalise)
-# format() prints as psql does, and a cast to text does not always. IS NULL would also hold for a row of nulls.
-_PRINTED = Scalar("CASE num_nulls({0}) WHEN 0 THEN format('%s', {0}) END", pa.string())
+_PRINTED = Scalar(PRINTED_TEXT, pa.string())
 
 _BUILT_IN = {
     "bool": Scalar("{0}::bool", pa.bool_()),

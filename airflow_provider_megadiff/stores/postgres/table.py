@@ -14,10 +14,11 @@ from airflow_provider_megadiff.spec.databases import SqlSource
 from airflow_provider_megadiff.spec.errors import JobError, MegadiffError, suggest
 from airflow_provider_megadiff.stores.base import Batches, Reading
 from airflow_provider_megadiff.stores.postgres.columns import PostgresColumn, describe
+from airflow_provider_megadiff.stores.postgres.encoding import Encoding
 from airflow_provider_megadiff.stores.postgres.server import Planner, Server, Settings
 from airflow_provider_megadiff.stores.retries import resumed, retried
 from airflow_provider_megadiff.stores.sql.conditions import TIMES, Condition, Family, Operand, where
-from airflow_provider_megadiff.stores.sql.keys import key_conditions
+from airflow_provider_megadiff.stores.sql.keys import key_conditions, match_as_utf8
 from airflow_provider_megadiff.stores.sql.names import label_of, subquery, table_spellings
 from airflow_provider_megadiff.stores.sql.ranges import partition_ranges, schema_of, window_ranges
 from airflow_provider_megadiff.values.tables import batch_of
@@ -29,10 +30,12 @@ _SCANS_PAGE_RANGES = 140_000
 
 _TABLES = """SELECT oid::regclass::text FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f')
     AND relnamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema') ORDER BY 1 LIMIT 10000"""
-_SIZE = """SELECT sum(pg_relation_size(oid))::int8, max(pg_relation_size(oid)) / current_setting('block_size')::int8
-    FROM pg_catalog.pg_class
-    WHERE (oid = $1::regclass OR oid IN (SELECT relid FROM pg_partition_tree($1::regclass)))
+_SIZE = """WITH RECURSIVE tree (oid) AS (
+        SELECT $1::regclass::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN tree ON inhparent = tree.oid)
+    SELECT sum(pg_relation_size(oid))::int8, max(pg_relation_size(oid)) / current_setting('block_size')::int8
+    FROM pg_catalog.pg_class JOIN tree USING (oid)
     HAVING bool_and(relkind IN ('r', 'p', 'm')) AND has_table_privilege($1::regclass, 'SELECT')"""
+"""The size of a table with its partitions and children. No row if one, such as a foreign table, has no pages."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,9 @@ class _Share:
     """The rows that meet some conditions, and lie in a range of the table's pages."""
 
     server: Server
-    relation: str
+    from_item: str
+    """The table or query, under the name `source`."""
+    encoding: Encoding
     columns: Sequence[PostgresColumn]
     conditions: Sequence[Condition]
     pages: tuple[int | None, int | None] = (None, None)
@@ -55,8 +60,9 @@ class _Share:
             if page is not None
         ]
         selected = ", ".join(sql for column in self.columns for sql in column.selected()) or "true"
-        statement = f"SELECT {selected} FROM {self.relation} source{where(self.conditions, settings, *pages)}"
-        for sent in resumed(partial(self.server.stream, statement, settings, self.snapshot), self.server.label):
+        statement = f"SELECT {selected} FROM {self.from_item}{where(self.conditions, settings, *pages)}"
+        stream = partial(self.server.stream, statement, settings, self.snapshot, self.encoding)
+        for sent in resumed(stream, self.server.label):
             arrays = iter(sent.columns)
             yield batch_of({column.name: self._decoded(column, arrays) for column in self.columns}, sent.num_rows)
 
@@ -71,18 +77,21 @@ class _Share:
 
     def with_keys(self, keys: pa.Table) -> list["_Share"]:
         found = key_conditions([column.operand for column in self.columns], keys)
-        return [replace(self, conditions=[*self.conditions, *found])]
+        lookups = [match_as_utf8(condition, self.encoding.utf8_hex) for condition in found]
+        return [replace(self, conditions=[*self.conditions, *lookups])]
 
 
 @contextmanager
 def open_postgres(source: SqlSource, way_in: PostgresAccess) -> Iterator[Reading]:
-    server = Server(way_in, label_of(source, "PostgreSQL"))
+    server = Server(way_in, label_of(source, "PostgreSQL"), source.accept_row_security)
     with ExitStack() as held:
 
         def attempt() -> Reading:
             with ExitStack() as transaction:
-                reading = _plan(source, server, transaction.enter_context(server.planner()))
+                planner = transaction.enter_context(server.planner())
+                reading = _plan(source, server, planner)
                 if len(reading.splits) > 1:  # a lone split has a snapshot of its own
+                    transaction.enter_context(planner.keep_alive())
                     held.enter_context(transaction.pop_all())
                 return reading
 
@@ -90,19 +99,27 @@ def open_postgres(source: SqlSource, way_in: PostgresAccess) -> Iterator[Reading
 
 
 def _plan(source: SqlSource, server: Server, planner: Planner) -> Reading:
+    stored_as = planner.encoding.stored_as
+    if stored_as and not (source.table or source.query or "").isascii():
+        raise JobError(
+            f"{server.label}: a SQL_ASCII database that holds {stored_as} cannot be sent a 'table' or 'query' with "
+            "non-ASCII characters. Read it through a view with an ASCII name."
+        )
     relation = _find_table(planner, source.table, server.label) if source.table else subquery(source.query or "")
     columns = describe(planner, relation, server.label)
+    aliases = f" ({', '.join(column.alias for column in columns)})" if stored_as and columns else ""
+    from_item = f"{relation} source{aliases}"
     window = window_ranges(source, [column.operand for column in columns], server.label)
 
     def aggregate(expressions: Sequence[str]) -> Sequence[str | None]:
         settings = Settings()
-        return planner.row(f"SELECT {', '.join(expressions)} FROM {relation} source{where(window, settings)}", settings)
+        return planner.row(f"SELECT {', '.join(expressions)} FROM {from_item}{where(window, settings)}", settings)
 
     if doubts := [test for column in columns for test in column.doubts() if test]:
         found = dict(zip(doubts, aggregate([f"bool_or({test})" for test in doubts]), strict=True))
         columns = [column.widened(*(bool(found.get(test)) for test in column.doubts())) for column in columns]
     operands = [column.operand for column in columns]
-    whole = _Share(server, relation, columns, window)
+    whole = _Share(server, from_item, planner.encoding, columns, window)
     if source.partition_column:
         ranges = partition_ranges(source, operands, server.label, lambda operand: aggregate(_extremes(operand)))
         shares = [replace(whole, conditions=[*window, *conditions]) for conditions in ranges]

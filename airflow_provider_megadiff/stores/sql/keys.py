@@ -1,6 +1,7 @@
 """Conditions that find the rows with given keys again. They may find more rows, and never fewer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 
 import pyarrow as pa
@@ -21,6 +22,25 @@ def key_conditions(operands: Sequence[Operand], keys: pa.Table) -> list[Conditio
         if operand.column.name in keys.column_names
         for condition in _conditions(operand, nulls_as_absent(keys[operand.column.name].combine_chunks()))
     ]
+
+
+def match_as_utf8(condition: Condition, utf8_hex: str | None) -> Condition:
+    """Rewrite a lookup of non-ASCII strings to compare their UTF-8 bytes.
+
+    A database refuses a string that its encoding cannot hold, where the right answer is that no row has it.
+    ASCII keys are left alone, so that they can use an index.
+
+    Args:
+        condition: Any condition.
+        utf8_hex: The SQL for a string's UTF-8 bytes in lower-case hex, with `{0}` for the string. None changes nothing.
+    """
+    if utf8_hex is None or not isinstance(condition, Among) or condition.operand.family is not Family.STRING:
+        return condition
+    strings = [str(value) for value in condition.values]
+    if all(string.isascii() and "\0" not in string for string in strings):
+        return condition
+    operand = replace(condition.operand, sql=utf8_hex.format(condition.operand.sql))
+    return Among(operand, [string.encode().hex() for string in strings], condition.nulls)
 
 
 def _conditions(operand: Operand, texts: pa.Array) -> Sequence[Condition]:

@@ -31,6 +31,8 @@ pytestmark = pytest.mark.xdist_group("airflow-live")
 
 PATIENCE = 1500
 """Seconds for all these tests, on a machine that is busy with much else. Then Airflow stops, and every wait fails."""
+EDITOR = "https://cdn.jsdelivr.net/npm/monaco-editor@"
+"""Airflow 3.2's own trigger form asks for this. The browser refuses it, as it does every host but this machine."""
 
 
 @dataclass
@@ -133,7 +135,7 @@ def airflow(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(airflow):
-    """Logged in. At the end, nothing may have been asked of any other host."""
+    """Logged in. At the end, nothing but Airflow's editor may have been asked of any other host."""
     requests = []
     with chromium() as browser:
         page = browser.new_page(base_url=airflow.url, viewport={"width": 1600, "height": 1050})
@@ -146,7 +148,7 @@ def page(airflow):
         page.get_by_role("link", name="quickstart").first.wait_for()
         page.goto("about:blank")  # an open page keeps asking the API server for news
         yield page
-    assert not [url for url in requests if url.startswith("http") and not url.startswith(airflow.url)]
+    assert not [url for url in requests if url.startswith("http") and not url.startswith((airflow.url, EDITOR))]
 
 
 def test_a_week_is_backfilled_three_days_at_a_time_and_one_day_is_corrected(airflow):

@@ -1,5 +1,6 @@
 """A value is planted in a protected field, and no output of any job may hold it."""
 
+import json
 import logging
 import subprocess
 import sys
@@ -230,6 +231,7 @@ def test_an_unexpected_error_loses_its_text(jobs, error):
 
 def test_warnings_are_redacted_and_still_printed_where_logging_is_not_set_up():
     program = f"""
+import json
 import logging
 from airflow_provider_megadiff.redaction import Redactor
 with Redactor(active=True).guard_logs():
@@ -237,3 +239,13 @@ with Redactor(active=True).guard_logs():
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert done.stderr == "in/name=<withheld>/a.csv is odd.\n"
+
+
+def test_the_command_line_leaks_nothing(tmp_path):
+    left = documents(tmp_path, "left", NESTED) | {"protect": ["c.email"]}
+    right = write(tmp_path / "right", {"a.jsonl": lines({"id": 1, "c.email": NAME}), f"c={NAME}/notes.md": "x"})
+    command = [sys.executable, "-c", "from airflow_provider_megadiff.cli.main import main; main()", "compare"]
+    done = subprocess.run([*command, json.dumps(left), right], capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert "c=<withheld>/notes.md" in done.stdout
+    assert PLANTED not in done.stdout + done.stderr

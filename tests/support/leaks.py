@@ -112,6 +112,10 @@ MALFORMED = {
         {f"{FOLDER}/_delta_log/0.json": "{}", f"{FOLDER}/a.parquet": PARQUET},
         CAST,
     ),
+    "a CSV folder against its file": ("csv", {f"{FOLDER}/a.csv": GOOD}, CAST),
+    "a JSON folder against its file": ("json", {f"{FOLDER}/a.jsonl": lines({"id": 1, "name": "Bo"})}, CAST),
+    "an escaped folder": ("csv", {f"name=O'Hara%2F{PLANTED}. x/a.csv": "id\nx\n"}, CAST),
+    "a folder of another table format": ("parquet", {f"name=O'Hara, Dr. {PLANTED}/.hoodie/a": "x"}, CAST),
     "a stray file in a folder": ("csv", {"a.csv": GOOD, f"{FOLDER}/notes.md": "x"}, CAST),
     "a backup in a folder": ("csv", {"a.csv": GOOD, f"{FOLDER}/a.csv.1": GOOD}, CAST),
     "an empty file in a folder": ("json", {"name=Bo/a.jsonl": lines({"id": 1}), f"{FOLDER}/a.jsonl": ""}, CAST),
@@ -138,7 +142,7 @@ def run_ingest(folder, case, *, quarantine=False, **settings):
     }
     try:
         outcome = repr(ingest(**job, temp_folder=str(out / "temp"), **settings))
-    except (MegadiffError, pa.ArrowInvalid) as error:
+    except MegadiffError as error:
         outcome = describe(error)
     return outcome + read_all(out)
 

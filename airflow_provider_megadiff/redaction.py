@@ -8,6 +8,7 @@ import difflib
 import logging
 import os
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,13 +23,14 @@ from airflow_provider_megadiff.spec.source import Source
 WITHHELD = "<withheld>"
 
 _FOLDER_NAME = r"(?P<name>[^/\s='\"]+)="
-_FOLDER = re.compile(rf"{_FOLDER_NAME}[^/\n]*(?=/)")
+_FOLDER = re.compile(rf"{_FOLDER_NAME}[^/]*(?=/)")
 _LAST_FOLDER = re.compile(rf"(?<=/){_FOLDER_NAME}(?!{WITHHELD})[^/\n]*?(?=[.:] |\.?$| (?:is|has|holds|lacks|and) )")
-"""At the end of a path, a value may hold spaces, and so runs on to the next words of the message."""
+"""For a path that no `note_path` told of, as on a worker. A value may hold spaces, so its end is a guess."""
 _QUOTED = re.compile(r"'(?=([^'\n]*)')")
 _SEVERAL_WITHHELD = re.compile(rf"{WITHHELD}(?:, {WITHHELD})+")
 _SIMILARITY_OF_A_TYPO = 0.8
 _QUOTES = "quotes"
+_NOTED_FOLDERS: deque[str] = deque(maxlen=1000)
 
 E = TypeVar("E", bound=Exception)
 
@@ -42,6 +44,12 @@ def mark_quotes(error: E, *quotes: str) -> E:
 def collect_quotes(error: BaseException | None) -> tuple[str, ...]:
     """Collect the marked quotes of an error, and of the earlier errors whose messages it may repeat."""
     return () if error is None else (*vars(error).get(_QUOTES, ()), *collect_quotes(error.__context__))
+
+
+def note_path(path: str) -> None:
+    """Note a path that is about to go into a message, where nothing else would show the end of its last folder."""
+    if "=" in (last := path.rpartition("/")[2]) and last not in _NOTED_FOLDERS.copy():
+        _NOTED_FOLDERS.append(last)
 
 
 def redact_folders(path: str) -> str:
@@ -85,7 +93,10 @@ class Redactor:
         names = [repr(name) for name in self._find_doubtful_names(text) if not self.is_known(name)]
         for quote in sorted(filter(None, [*quotes, *names]), key=len, reverse=True):
             text = text.replace(quote, WITHHELD)
-        text = _LAST_FOLDER.sub(self._redact_folder, _FOLDER.sub(self._redact_folder, text))
+        text = _FOLDER.sub(self._redact_folder, text)
+        for folder in sorted(_NOTED_FOLDERS.copy(), key=len, reverse=True):
+            text = re.sub(rf"(?<=/){re.escape(folder)}(?=[.:,]?(?:\s|$))", self._redact_folder, text)
+        text = _LAST_FOLDER.sub(self._redact_folder, text)
         return _SEVERAL_WITHHELD.sub(WITHHELD, text)
 
     def redact_path(self, path: str) -> str:
@@ -150,8 +161,8 @@ class Redactor:
 
     def _redact_folder(self, folder: re.Match[str]) -> str:
         """Keep a folder that the job itself names, such as its sink's, unless the job also has a field of its name."""
-        is_own = folder[0] in self._job_words and folder["name"] not in self._job_words
-        return folder[0] if is_own else f"{folder['name']}={WITHHELD}"
+        name = folder[0].partition("=")[0]
+        return folder[0] if folder[0] in self._job_words and name not in self._job_words else f"{name}={WITHHELD}"
 
 
 def _stem(name: str) -> str:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Literal, NamedTuple, cast
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from airflow_provider_megadiff.redaction import note_path
 from airflow_provider_megadiff.secrets import remove_secrets
 from airflow_provider_megadiff.spec.access import FileAccess, Resolver, access
 from airflow_provider_megadiff.spec.base import is_url
@@ -45,6 +46,7 @@ class FilePath:
     """The codec that a job names, for a file whose name tells none."""
 
     def __str__(self) -> str:
+        note_path(self.label)
         return self.label
 
     def __repr__(self) -> str:

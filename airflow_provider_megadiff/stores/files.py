@@ -290,11 +290,3 @@ def locate(path: str, conn_id: str | None, resolve: Resolver) -> FilePath:
     except OSError as error:
         raise _explained(error, f"Cannot reach {label}") from None
     return FilePath(fs, inner, label)
-
-
-def list_files(place: FilePath, extensions: None) -> tuple[FilePath, list[FilePath]]:
-    """List the root and the files of a glob."""
-    from airflow_provider_megadiff.stores import listing
-
-    found = listing.list_files(place, extensions)
-    return found.root, found.files

@@ -141,13 +141,13 @@ def test_columns_may_widen_come_and_go(part_format):
     compact(sources=["snap", "daily/2"], sink="snap")
     assert read("snap")[0].columns == read("daily")[0].columns
     assert (
-        row_texts_of("snap")
-        == row_texts_of("rebuilt")
+        widened_rows("snap")
+        == widened_rows("rebuilt")
         == [(1, "1.500", "x"), (2, "100.125", None), (2**40, "100.125", None)]
     )
 
 
-def row_texts_of(source):
+def widened_rows(source):
     return sorted((row["id"], str(row["v"]), row["gone"]) for row in read(source)[1].to_pylist())
 
 
@@ -194,7 +194,7 @@ def test_all_the_days_rebuild_a_snapshot_without_merging_it_in():
     assert values_of("snap") == {1: "earlier", 2: "new"}
 
 
-@pytest.mark.parametrize("pattern", ["daily/*", "daily/?/", "da*/[0-9]"])
+@pytest.mark.parametrize("pattern", ["daily/*", "daily/?/", "daily/**", "da*/[0-9]"])
 def test_a_day_without_a_manifest_is_skipped_and_named(pattern):
     load(1, {1: "a"})
     load(2, {2: "b"})

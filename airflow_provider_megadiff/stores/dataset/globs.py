@@ -2,6 +2,7 @@
 
 import glob
 import posixpath
+from pathlib import PurePosixPath
 
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource
@@ -34,9 +35,10 @@ def expand_datasets(source: Source, resolve: Resolver) -> tuple[list[Source], Sk
 
 
 def _find_unfinished(root: FilePath, pattern: str, datasets: set[str]) -> list[str]:
-    """Name the folders that match the pattern below the root, and are no dataset."""
+    """Name the folders that match the pattern below the root, other than datasets and their parents."""
     prefix = root.path.rstrip("/") + "/"
     with root.faults("list"):
         matches = root.fs.glob(glob.escape(prefix) + pattern.strip("/"), detail=True)
-    names = (path.removeprefix(prefix) for path, info in matches.items() if info["type"] == "directory")
-    return [str(root / name) for name in names if name not in datasets and not (root / name / MANIFEST).exists()]
+    read = {"."} | {str(folder) for name in datasets for folder in (name, *PurePosixPath(name).parents)}
+    names = (posixpath.relpath(path, prefix) for path, info in matches.items() if info["type"] == "directory")
+    return [str(root / name) for name in names if name not in read and not (root / name / MANIFEST).exists()]

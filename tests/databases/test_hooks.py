@@ -53,7 +53,7 @@ def test_an_assumed_role_is_used_and_assumed_again_when_it_expires(connect, moto
         connect(
             "aws", AWS, region_name="eu-west-1", role_arn="arn:aws:iam::123456789012:role/r", service_config=services
         )
-        with opened({"type": "dynamodb", "conn_id": "aws", "table": "orders"}, resolve) as reading:
+        with opened({"type": "dynamodb", "conn_id": "aws", "table": "orders", "segments": 1}, resolve) as reading:
             assert AWS["password"] not in repr(reading)
             shipped = pickle.dumps(reading.splits[0])
         monkeypatch.delenv("AIRFLOW_CONN_AWS")  # an executor cannot look connections up

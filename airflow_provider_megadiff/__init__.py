@@ -7,14 +7,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from airflow_provider_megadiff.api.compact import compact as compact
-    from airflow_provider_megadiff.api.compare import compare as compare
-    from airflow_provider_megadiff.api.ingest import IngestResult as IngestResult, ingest as ingest
-    from airflow_provider_megadiff.api.result import Comparison as Comparison
-    from airflow_provider_megadiff.api.show import all_strings as all_strings
-    from airflow_provider_megadiff.api.tables import ResultTable as ResultTable
-    from airflow_provider_megadiff.api.testing import assert_match as assert_match
     from airflow_provider_megadiff.crypto.keyring import keygen as keygen
+    from airflow_provider_megadiff.errors import (
+        CancelledError as CancelledError,
+        DataError as DataError,
+        JobError as JobError,
+        MegadiffError as MegadiffError,
+        TransientError as TransientError,
+        ValidationFailedError as ValidationFailedError,
+    )
+    from airflow_provider_megadiff.jobs.compact.run import compact as compact
+    from airflow_provider_megadiff.jobs.compare.result import Comparison as Comparison
+    from airflow_provider_megadiff.jobs.compare.run import compare as compare
+    from airflow_provider_megadiff.jobs.compare.tables import ResultTable as ResultTable
+    from airflow_provider_megadiff.jobs.compare.testing import assert_match as assert_match
+    from airflow_provider_megadiff.jobs.ingest.run import IngestResult as IngestResult, ingest as ingest
+    from airflow_provider_megadiff.jobs.show import all_strings as all_strings
+    from airflow_provider_megadiff.monitor import Monitor as Monitor
     from airflow_provider_megadiff.spec.compact import CompactJob as CompactJob
     from airflow_provider_megadiff.spec.compare import CompareJob as CompareJob, Recheck as Recheck, Rule as Rule
     from airflow_provider_megadiff.spec.databases import (
@@ -25,14 +34,6 @@ if TYPE_CHECKING:
         PostgresSource as PostgresSource,
     )
     from airflow_provider_megadiff.spec.encryption import DecryptStep as DecryptStep, EncryptStep as EncryptStep
-    from airflow_provider_megadiff.spec.errors import (
-        CancelledError as CancelledError,
-        DataError as DataError,
-        JobError as JobError,
-        MegadiffError as MegadiffError,
-        TransientError as TransientError,
-        ValidationFailedError as ValidationFailedError,
-    )
     from airflow_provider_megadiff.spec.files import (
         AvroSource as AvroSource,
         CsvSource as CsvSource,
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
     )
     from airflow_provider_megadiff.spec.ingest import IngestJob as IngestJob
     from airflow_provider_megadiff.spec.keyring import KeyringRef as KeyringRef
-    from airflow_provider_megadiff.spec.monitor import Monitor as Monitor
     from airflow_provider_megadiff.spec.sinks import (
         AvroSink as AvroSink,
         JsonlSink as JsonlSink,
@@ -68,19 +68,19 @@ if TYPE_CHECKING:
     from airflow_provider_megadiff.values.bad_rows import BadRows as BadRows
 
 _EXPORTS = {
-    "api.compact": ("compact",),
-    "api.compare": ("compare",),
-    "api.ingest": ("IngestResult", "ingest"),
-    "api.result": ("Comparison",),
-    "api.show": ("all_strings",),
-    "api.tables": ("ResultTable",),
-    "api.testing": ("assert_match",),
+    "jobs.compact.run": ("compact",),
+    "jobs.compare.run": ("compare",),
+    "jobs.ingest.run": ("IngestResult", "ingest"),
+    "jobs.compare.result": ("Comparison",),
+    "jobs.show": ("all_strings",),
+    "jobs.compare.tables": ("ResultTable",),
+    "jobs.compare.testing": ("assert_match",),
     "crypto.keyring": ("keygen",),
     "spec.compact": ("CompactJob",),
     "spec.compare": ("CompareJob", "Recheck", "Rule"),
     "spec.databases": ("DynamoDBExportSource", "DynamoDBFilter", "DynamoDBSource", "JdbcSource", "PostgresSource"),
     "spec.encryption": ("DecryptStep", "EncryptStep"),
-    "spec.errors": (
+    "errors": (
         "CancelledError",
         "DataError",
         "JobError",
@@ -91,7 +91,7 @@ _EXPORTS = {
     "spec.files": ("AvroSource", "CsvSource", "DatasetSource", "JsonSource", "ParquetSource", "TextSource"),
     "spec.ingest": ("IngestJob",),
     "spec.keyring": ("KeyringRef",),
-    "spec.monitor": ("Monitor",),
+    "monitor": ("Monitor",),
     "spec.sinks": ("AvroSink", "JsonlSink", "ParquetSink"),
     "spec.source": ("Window",),
     "spec.sources": ("ArrowSource",),

@@ -14,10 +14,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from airflow_provider_megadiff.errors import DataError, MegadiffError
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.compare import Rule
 from airflow_provider_megadiff.spec.encryption import EncryptStep
-from airflow_provider_megadiff.spec.errors import DataError, MegadiffError
 from airflow_provider_megadiff.spec.source import Source
 
 WITHHELD = "<withheld>"

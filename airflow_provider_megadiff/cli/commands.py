@@ -9,14 +9,14 @@ from typer import Argument, Exit, Option, Typer
 from airflow_provider_megadiff.cli import options
 from airflow_provider_megadiff.cli.outcome import DIFFERS, printing, reported
 from airflow_provider_megadiff.cli.previous import CompareCommand
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.report.progress import watch
 from airflow_provider_megadiff.report.visible import visible
 from airflow_provider_megadiff.spec.base import absolute
-from airflow_provider_megadiff.spec.errors import JobError
 
 if TYPE_CHECKING:
-    from airflow_provider_megadiff.api.ingest import IngestResult
+    from airflow_provider_megadiff.jobs.ingest.run import IngestResult
 
 app = Typer(
     help="Move data, and prove that it arrived.",
@@ -79,9 +79,9 @@ def compare(
     memory_limit: options.MemoryLimit = None,
 ) -> None:
     """Compare two sources, and say where and why they differ."""
-    from airflow_provider_megadiff.api.compare import compare
-    from airflow_provider_megadiff.api.previous import remove_result_if_invalid
-    from airflow_provider_megadiff.api.run import job_of
+    from airflow_provider_megadiff.jobs.compare.previous import remove_result_if_invalid
+    from airflow_provider_megadiff.jobs.compare.run import compare
+    from airflow_provider_megadiff.jobs.session import job_of
     from airflow_provider_megadiff.spec.compare import CompareJob
 
     sources, variables = {"left": left, "right": right}, dict[str, str]()
@@ -135,7 +135,7 @@ def ingest(
     memory_limit: options.MemoryLimit = None,
 ) -> None:
     """Read a source, run a job's steps on it, and commit a dataset."""
-    from airflow_provider_megadiff.api.ingest import ingest, load_ingest_job
+    from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
 
     variables = options.variables(var)
     job = load_ingest_job(file, variables, options.one_input(input_), out)
@@ -166,7 +166,7 @@ def compact(
     memory_limit: options.MemoryLimit = None,
 ) -> None:
     """Merge datasets, and keep the latest row of each key."""
-    from airflow_provider_megadiff.api.compact import compact
+    from airflow_provider_megadiff.jobs.compact.run import compact
 
     with watch() as monitor:
         result = compact(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 
 SOURCE_HELP = "A path, a glob in quotes, a URL, or a source as inline JSON."
 

@@ -6,8 +6,8 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from airflow_provider_megadiff.errors import JobError, MegadiffError, ValidationFailedError
 from airflow_provider_megadiff.report.visible import visible
-from airflow_provider_megadiff.spec.errors import JobError, MegadiffError, ValidationFailedError
 
 DIFFERS, FAILED, STOPPED = 1, 2, 130
 

@@ -7,8 +7,8 @@ from typing import Any
 from typer.core import TyperCommand
 
 from airflow_provider_megadiff.cli import options
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks import resolve
-from airflow_provider_megadiff.spec.errors import JobError
 
 
 class CompareCommand(TyperCommand):
@@ -21,7 +21,7 @@ class CompareCommand(TyperCommand):
         except Exception as error:
             if getattr(error, "exit_code", None) == 0:  # --help
                 raise
-            from airflow_provider_megadiff.api.previous import remove_result_if_invalid
+            from airflow_provider_megadiff.jobs.compare.previous import remove_result_if_invalid
 
             with remove_result_if_invalid(*_known_options(given), resolve):
                 raise

@@ -5,10 +5,11 @@ import sys
 import pyarrow as pa
 from rich.cells import cell_len, set_cell_size
 
-from airflow_provider_megadiff.api.show import all_strings, stream_strings
 from airflow_provider_megadiff.hooks import resolve
+from airflow_provider_megadiff.jobs.show import all_strings, stream_strings
 from airflow_provider_megadiff.report.visible import visible
-from airflow_provider_megadiff.values import arrays, documents
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import documents
 
 _DEFAULT_ROWS = 20
 _ALIGNED_WIDTH = 60

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from airflow_provider_megadiff.crypto.cipher import BASE64, as_bytes, as_strings, from_base64, random_blocks, to_base64
 from airflow_provider_megadiff.crypto.keyring import KEY_ID, Keyring
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values import arrays
 
 _NONCE = 12

@@ -9,7 +9,7 @@ from airflow_provider_megadiff.crypto.aes_rotating import AesRotating
 from airflow_provider_megadiff.crypto.cipher import Cipher
 from airflow_provider_megadiff.crypto.jasypt import Jasypt, md5_and_des, md5_and_triple_des
 from airflow_provider_megadiff.crypto.keyring import Keyring
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 
 _log = logging.getLogger(__name__)
 

@@ -8,14 +8,15 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.crypto.codecs import cipher_for, is_for_exchange
 from airflow_provider_megadiff.crypto.keyring import Keyring
 from airflow_provider_megadiff.crypto.tags import field_name, opened_column, sealed_column
-from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.values import arrays, canonical, documents
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Change
 from airflow_provider_megadiff.values.bad_rows import BadRows
-from airflow_provider_megadiff.values.documents import JsonType, json_types
-from airflow_provider_megadiff.values.render import column_texts
+from airflow_provider_megadiff.values.json import canonical, documents
+from airflow_provider_megadiff.values.json.documents import JsonType, json_types
+from airflow_provider_megadiff.values.json.from_arrow import column_texts
+from airflow_provider_megadiff.values.json.to_arrow import from_texts
 from airflow_provider_megadiff.values.schema import Column, Encryption, Kind
-from airflow_provider_megadiff.values.typed import from_texts
 from airflow_provider_megadiff.values.types import is_number
 
 # Canonical text holds no control character, so these can mark refused values at any depth until their rows are known.

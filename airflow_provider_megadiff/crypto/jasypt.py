@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, modes
 
 from airflow_provider_megadiff.crypto import cipher
 from airflow_provider_megadiff.crypto.keyring import Keyring
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values import arrays
 
 _BLOCK = 8

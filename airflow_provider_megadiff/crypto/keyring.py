@@ -13,9 +13,9 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import KeyringAccess, Resolver, access
 from airflow_provider_megadiff.spec.base import is_url
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.keyring import KeyringRef
 
 FORMAT = 1

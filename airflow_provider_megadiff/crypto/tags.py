@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.spec.errors import JobError, suggest
+from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap
 from airflow_provider_megadiff.values.schema import Column, Encryption, Kind
 from airflow_provider_megadiff.values.types import children, map_children

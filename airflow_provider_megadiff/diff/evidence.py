@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,8 @@ from airflow_provider_megadiff.diff.sample import Sample, ranks_of
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
-from airflow_provider_megadiff.values.documents import JsonType, json_types
-from airflow_provider_megadiff.values.paths import Path
-from airflow_provider_megadiff.values.render import render
-
-if TYPE_CHECKING:
-    from airflow_provider_megadiff.diff.hints import Advice
+from airflow_provider_megadiff.values.json.documents import JsonType, json_types
+from airflow_provider_megadiff.values.json.from_arrow import render
 
 K = TypeVar("K")
 
@@ -72,8 +68,6 @@ class Evidence:
         self.columns: dict[str, ColumnPlan] = {}
         """With `zone`, the terms of the comparison, under which a suggested rule is tried."""
         self.zone = "UTC"
-        self.advice: dict[str | Path, Advice] = {}
-        """By pattern, and by the path of a list. The report and the terminal both ask, and paths share their lists."""
 
     def note_rules(self, plan: Plan) -> None:
         """Once all is merged."""

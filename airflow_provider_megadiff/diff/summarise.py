@@ -5,8 +5,8 @@ from typing import Any
 
 from airflow_provider_megadiff.diff.matching.tally import MAX_PATHS, Tally
 from airflow_provider_megadiff.diff.planning.align import Alignment
+from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.spec.compare import CompareJob
-from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.summary import SIDES, Side, Summary
 
 

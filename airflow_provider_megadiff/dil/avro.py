@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow_provider_megadiff.dil.properties import Settings, about
 from airflow_provider_megadiff.dil.schema import TIMES, Field, Fields, Type
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ORIGIN = "source.type"

@@ -10,7 +10,7 @@ from airflow_provider_megadiff.dil.properties import Properties, simple_name
 from airflow_provider_megadiff.dil.schema import Field, Fields, scalar
 from airflow_provider_megadiff.dil.validation import validation
 from airflow_provider_megadiff.dil.variables import Variables
-from airflow_provider_megadiff.spec.errors import JobError, suggest
+from airflow_provider_megadiff.errors import JobError, suggest
 
 _TAKES: dict[str, Format | None] = {
     "CsvToJsonConverterV2": "csv",

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
 
 from airflow_provider_megadiff.dil.properties import Attributes, Properties, Settings, about, listed
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.limits import MAX_COLUMNS
 
 _CUSTOM_ORDER = "converter.csv_to_json.custom_order"

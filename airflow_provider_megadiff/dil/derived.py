@@ -8,7 +8,7 @@ from pydantic import Field as Constraint
 from airflow_provider_megadiff.dil.casts import BOOLEAN_FORMAT
 from airflow_provider_megadiff.dil.properties import Attributes, Properties, Settings
 from airflow_provider_megadiff.dil.schema import Field, Fields, Type, follow, scalar, steps_of
-from airflow_provider_megadiff.spec.errors import JobError, suggest
+from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.spec.job_files import VARIABLE
 from airflow_provider_megadiff.spec.steps import DerivedField
 from airflow_provider_megadiff.values.paths import Path, format_path

@@ -3,13 +3,13 @@
 It comes after every other change, so that a normalizer can still tell which kept values are equal.
 """
 
-from airflow_provider_megadiff.convert.expressions import python_pattern
 from airflow_provider_megadiff.dil.derived import Derived
 from airflow_provider_megadiff.dil.flow import Flow
 from airflow_provider_megadiff.dil.properties import Properties, about
 from airflow_provider_megadiff.dil.schema import follow, steps_of
 from airflow_provider_megadiff.dil.variables import Variables
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.pipeline.java_regex import python_pattern
 from airflow_provider_megadiff.spec.steps import CleanseStep
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap
 

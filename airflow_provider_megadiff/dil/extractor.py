@@ -1,6 +1,5 @@
 """What DIL's extractors do before any converter: select, cleanse, derive and filter."""
 
-from airflow_provider_megadiff.convert.expressions import python_pattern
 from airflow_provider_megadiff.dil import casts
 from airflow_provider_megadiff.dil.csv import Csv, csv_source
 from airflow_provider_megadiff.dil.derived import Derived, derived_fields
@@ -9,6 +8,7 @@ from airflow_provider_megadiff.dil.flow import Flow
 from airflow_provider_megadiff.dil.locations import Format
 from airflow_provider_megadiff.dil.properties import Attributes, Properties, about
 from airflow_provider_megadiff.dil.schema import declared, field_named, names_of, steps_of
+from airflow_provider_megadiff.pipeline.java_regex import python_pattern
 from airflow_provider_megadiff.spec.steps import CleanseStep
 from airflow_provider_megadiff.values.paths import format_path
 

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.dil.properties import Properties, Settings, about
 from airflow_provider_megadiff.dil.review import refuse_retired, review
 from airflow_provider_megadiff.dil.validation import refuse_activation
 from airflow_provider_megadiff.dil.variables import Variables, used_in
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.ingest import IngestJob
 from airflow_provider_megadiff.spec.job_files import JobFile, read_job_text
 

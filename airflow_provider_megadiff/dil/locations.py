@@ -4,12 +4,12 @@ import re
 from typing import Literal
 
 from airflow_provider_megadiff.dil.properties import Properties, simple_name
+from airflow_provider_megadiff.errors import JobError, suggest
+from airflow_provider_megadiff.fs.listing import find_files
+from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.spec.access import no_connections
-from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.spec.files import EXTENSIONS
 from airflow_provider_megadiff.spec.job_files import VARIABLE
-from airflow_provider_megadiff.stores.files import locate
-from airflow_provider_megadiff.stores.listing import find_files
 
 Format = Literal["json", "csv", "avro"]
 

@@ -6,7 +6,7 @@ from airflow_provider_megadiff.dil import casts
 from airflow_provider_megadiff.dil.flow import Flow
 from airflow_provider_megadiff.dil.properties import Properties
 from airflow_provider_megadiff.dil.schema import Field, Fields, Type, declared, field_named, names_of
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values.paths import Path, Wildcard
 
 _CONTAINERS = ("array", "map", "record")

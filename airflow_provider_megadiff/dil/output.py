@@ -5,7 +5,7 @@ import json
 from airflow_provider_megadiff.dil.avro import avro_schema
 from airflow_provider_megadiff.dil.flow import Flow
 from airflow_provider_megadiff.dil.properties import Properties, Settings
-from airflow_provider_megadiff.spec.errors import JobError, suggest
+from airflow_provider_megadiff.errors import JobError, suggest
 
 _MARKS = {"SNAPSHOT_APPEND": ["primary_key", "delta"], "APPEND_ONLY": ["delta"], "SNAPSHOT_ONLY": []}
 

@@ -10,8 +10,8 @@ import javaproperties
 from pydantic import ConfigDict
 from pydantic.alias_generators import to_camel
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.base import Spec
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ import logging
 from fnmatch import fnmatchcase
 
 from airflow_provider_megadiff.dil.properties import Properties
-from airflow_provider_megadiff.spec.errors import JobError, suggest
+from airflow_provider_megadiff.errors import JobError, suggest
 
 _log = logging.getLogger(__name__)
 

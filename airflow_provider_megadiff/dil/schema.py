@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from airflow_provider_megadiff.dil.properties import Properties, about, truth
-from airflow_provider_megadiff.spec.errors import JobError, suggest
+from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard
 from airflow_provider_megadiff.values.schema import find_name

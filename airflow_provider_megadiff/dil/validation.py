@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from airflow_provider_megadiff.dil.properties import Attributes, Properties, Settings
 from airflow_provider_megadiff.dil.variables import Variables
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 
 _PROPERTY = "ms.validation.attributes"
 

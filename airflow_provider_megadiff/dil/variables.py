@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from airflow_provider_megadiff.dil.properties import Properties, listed
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.base import is_url
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.job_files import VARIABLE, fill_in
 
 

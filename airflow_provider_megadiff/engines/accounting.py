@@ -8,12 +8,13 @@ from functools import partial
 import pyarrow as pa
 
 from airflow_provider_megadiff.engines.base import Engine, Rows, S, T, Work
+from airflow_provider_megadiff.runtime.partitioning import Part
+from airflow_provider_megadiff.runtime.skipped import collect_skipped, merge_skipped
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import Skips
-from airflow_provider_megadiff.stores.base import Reading, Split
-from airflow_provider_megadiff.stores.scratch import Part
-from airflow_provider_megadiff.stores.skipped import collect_skipped, merge_skipped
+from airflow_provider_megadiff.stores.base import Reading
 
 
 @dataclass(frozen=True)

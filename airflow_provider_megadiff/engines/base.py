@@ -6,10 +6,11 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
+from airflow_provider_megadiff.runtime.partitioning import Part
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.stores.base import Reading, Split
-from airflow_provider_megadiff.stores.scratch import Part
+from airflow_provider_megadiff.stores.base import Reading
 
 S = TypeVar("S")
 T = TypeVar("T")

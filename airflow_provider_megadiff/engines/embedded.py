@@ -11,15 +11,18 @@ from typing import cast
 import pyarrow as pa
 
 from airflow_provider_megadiff.engines.base import Rows, S, T, Work
-from airflow_provider_megadiff.engines.parts import Partitioner, hashed
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.runtime.batches import Batches
+from airflow_provider_megadiff.runtime.partitioning import Part, Partitioner, hashed
+from airflow_provider_megadiff.runtime.spill import Spool
+from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.runtime.workspace import Workspace, private_folder
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.spec.monitor import Monitor
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import SparkSource
-from airflow_provider_megadiff.stores.base import Batches, Reading, Split
-from airflow_provider_megadiff.stores.catalog import open_source
-from airflow_provider_megadiff.stores.scratch import Part, Spool, Workspace, private_folder
+from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.registry import open_source
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _MEMORY_PER_THREAD = 250_000_000

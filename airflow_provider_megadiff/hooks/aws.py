@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks.connections import find_connection
 from airflow_provider_megadiff.spec.access import AwsAccess
-from airflow_provider_megadiff.spec.errors import JobError
 
 if TYPE_CHECKING:
     from airflow.providers.amazon.aws.utils.connection_wrapper import AwsConnectionWrapper

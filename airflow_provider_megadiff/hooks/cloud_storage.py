@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from airflow.sdk import Connection
 from airflow.sdk.log import mask_secret
 
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 
 AZURE_TYPES = ("wasb", "adls", "azure_data_lake", "azure")
 

@@ -5,7 +5,7 @@ import json
 from airflow.sdk import BaseHook, Connection
 from airflow.sdk.exceptions import AirflowNotFoundException
 
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 
 
 def find_connection(conn_id: str, *types: str) -> Connection:

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseHook
 from airflow.sdk.log import mask_secret
 
+from airflow_provider_megadiff.errors import missing_extra
 from airflow_provider_megadiff.hooks.aws import AwsLogin
 from airflow_provider_megadiff.hooks.cloud_storage import AZURE_TYPES, azure_options, gcs_options
 from airflow_provider_megadiff.hooks.connections import find_connection
 from airflow_provider_megadiff.spec.access import FileAccess
-from airflow_provider_megadiff.spec.errors import missing_extra
 
 if TYPE_CHECKING:
-    from airflow_provider_megadiff.stores.files import FilePath
+    from airflow_provider_megadiff.fs.paths import FilePath
 
 
 class FileHook(BaseHook):
@@ -43,7 +43,7 @@ class FileHook(BaseHook):
 
     def locate(self, path: str) -> "FilePath":
         """A path or URL that can be opened, listed and removed with this connection."""
-        from airflow_provider_megadiff.stores.files import locate
+        from airflow_provider_megadiff.fs.paths import locate
 
         return locate(path, self.conn_id, lambda *_: self.access())
 

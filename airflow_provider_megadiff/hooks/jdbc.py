@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseHook, Connection, conf
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks.aws import aws_access
 from airflow_provider_megadiff.hooks.connections import find_connection
 from airflow_provider_megadiff.hooks.streaming import stream
+from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
 from airflow_provider_megadiff.spec.access import AwsAccess, JdbcAccess, PostgresAccess, SqlAccess
 from airflow_provider_megadiff.spec.databases import JdbcSource
-from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.stores.aws import OWN_CREDENTIALS
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,7 +38,7 @@ class JdbcReadHook(BaseHook):
         """The parameters of the postgres provider's own `get_conn`. Its `get_uri` would drop `sslmode`."""
         from airflow.providers.postgres.hooks.postgres import PostgresHook
 
-        from airflow_provider_megadiff.stores.postgres.login import RdsToken
+        from airflow_provider_megadiff.stores.sql.postgres.login import RdsToken
 
         extra = connection.extra_dejson
         given = {

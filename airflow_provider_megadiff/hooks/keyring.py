@@ -6,9 +6,9 @@ from airflow.sdk import BaseHook
 from airflow.sdk.log import mask_secret
 
 from airflow_provider_megadiff.crypto.keyring import Keyring, parse_keyring
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks.connections import find_connection
 from airflow_provider_megadiff.spec.access import KeyringAccess
-from airflow_provider_megadiff.spec.errors import JobError
 
 
 class KeyringHook(BaseHook):

@@ -8,8 +8,8 @@ from aiobotocore.session import AioSession
 from airflow.sdk.log import mask_secret
 from botocore.exceptions import BotoCoreError, ClientError
 
+from airflow_provider_megadiff.errors import JobError, TransientError
 from airflow_provider_megadiff.hooks.aws import AwsLogin
-from airflow_provider_megadiff.spec.errors import JobError, TransientError
 from airflow_provider_megadiff.stores.aws_errors import classify_aws_error
 
 _Lease = dict[str, str]

@@ -6,8 +6,8 @@ from urllib.parse import quote
 from airflow.sdk import BaseHook, Connection
 from airflow.sdk.log import mask_secret
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks.connections import find_connection
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.spark import SparkAccess
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.source import Source
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def stream(source: Source, resolve: Resolver) -> Iterator["pa.RecordBatch"]:
     """One split after another. Where the fields are discovered, a batch has those that its own rows have."""
-    from airflow_provider_megadiff.stores.catalog import open_source
+    from airflow_provider_megadiff.stores.registry import open_source
     from airflow_provider_megadiff.stores.view import View
 
     redactor = Redactor()

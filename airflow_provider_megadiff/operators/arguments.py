@@ -7,10 +7,10 @@ from typing import Any
 from airflow.sdk import ObjectStoragePath
 from airflow.sdk.exceptions import AirflowFailException
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.secrets import has_password, has_secret_setting
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.databases import literal_secrets
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.spark import holds_secret
 
 Argument = Any

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from airflow.sdk import Asset, BaseOperator, Context, XComArg
 from airflow.sdk.exceptions import AirflowFailException
 
+from airflow_provider_megadiff.errors import DataError, JobError
+from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.operators.arguments import (
     Argument,
     ArgumentError,
@@ -23,8 +25,6 @@ from airflow_provider_megadiff.operators.arguments import (
 from airflow_provider_megadiff.operators.jobs import J, build_job
 from airflow_provider_megadiff.operators.lineage import Lineage
 from airflow_provider_megadiff.operators.mapping import CheckedPartial
-from airflow_provider_megadiff.spec.errors import DataError, JobError
-from airflow_provider_megadiff.spec.monitor import Monitor
 
 if TYPE_CHECKING:
     from airflow.providers.openlineage.extractors import OperatorLineage

@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from airflow.sdk import BaseOperator, Context
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.operators.base import JobOperator, without_retry
 from airflow_provider_megadiff.operators.mapping import map_index
 from airflow_provider_megadiff.operators.settings import work_place
-from airflow_provider_megadiff.spec.errors import JobError
 
 
 class CleanupOperator(BaseOperator):
@@ -21,7 +21,7 @@ class CleanupOperator(BaseOperator):
     ui_color = JobOperator.ui_color
 
     def execute(self, context: Context) -> None:
-        from airflow_provider_megadiff.stores.files import locate
+        from airflow_provider_megadiff.fs.paths import locate
 
         run, group = (context["ti"].dag_id, context["ti"].run_id), self.get_closest_mapped_task_group()
         with without_retry():

@@ -28,7 +28,7 @@ class CompactOperator(DatasetOperator[CompactJob]):
         self._keep(sources=sources)
 
     def _write(self, settings: dict[str, Any], context: Context) -> tuple[Sink, dict[str, Any]]:
-        from airflow_provider_megadiff.api.compact import compact
+        from airflow_provider_megadiff.jobs.compact.run import compact
 
         job = self._job(CompactJob, settings)
         if all(getattr(source, "path", None) != job.sink.path for source in job.sources):  # else it keeps what is there

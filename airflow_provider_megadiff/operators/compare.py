@@ -7,6 +7,7 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_provider_megadiff.hooks import resolve
+from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.operators.arguments import Argument
 from airflow_provider_megadiff.operators.base import JobOperator, without_retry
 from airflow_provider_megadiff.operators.lineage import Lineage
@@ -15,7 +16,6 @@ from airflow_provider_megadiff.operators.mapping import claim, map_index
 from airflow_provider_megadiff.operators.settings import Place, report_place
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.compare import CompareJob
-from airflow_provider_megadiff.spec.monitor import Monitor
 from airflow_provider_megadiff.spec.summary import Summary
 
 
@@ -72,7 +72,7 @@ class CompareOperator(JobOperator[CompareJob]):
         self._keep(fail_on_difference=fail_on_difference)
 
     def execute(self, context: Context) -> dict[str, Any]:
-        from airflow_provider_megadiff.api.previous import remove_previous_result, remove_result_if_invalid
+        from airflow_provider_megadiff.jobs.compare.previous import remove_previous_result, remove_result_if_invalid
         from airflow_provider_megadiff.report.terminal import summary_text
 
         with without_retry():
@@ -98,8 +98,8 @@ class CompareOperator(JobOperator[CompareJob]):
 
 
 def _compare(job: CompareJob, shown: Place, monitor: Monitor) -> Summary:
-    from airflow_provider_megadiff.api.compare import compare, save_report
-    from airflow_provider_megadiff.stores.files import locate
+    from airflow_provider_megadiff.fs.paths import locate
+    from airflow_provider_megadiff.jobs.compare.run import compare, save_report
 
     folder = locate(*shown, resolve)  # also with `out`: the UI reads nothing outside the work folder
     with compare(job=job, resolve=resolve, monitor=monitor, keep_rows=False) as result:

@@ -5,13 +5,13 @@ from typing import Any
 
 from airflow.sdk import Context
 
+from airflow_provider_megadiff.errors import ValidationFailedError
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.operators.arguments import Argument
 from airflow_provider_megadiff.operators.dataset import DatasetOperator
 from airflow_provider_megadiff.operators.lineage import Lineage
 from airflow_provider_megadiff.operators.mapping import claim
 from airflow_provider_megadiff.operators.settings import Place
-from airflow_provider_megadiff.spec.errors import ValidationFailedError
 from airflow_provider_megadiff.spec.ingest import IngestJob
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.steps import ValidateStep
@@ -31,7 +31,7 @@ class SourceOperator(DatasetOperator[IngestJob]):
         self._keep(source=source, quarantine=quarantine)
 
     def _write(self, settings: dict[str, Any], context: Context) -> tuple[Sink, dict[str, Any]]:
-        from airflow_provider_megadiff.api.ingest import ingest, load_ingest_job
+        from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
 
         job, variables = self._job(IngestJob, settings, load_ingest_job), settings.get("variables")
         claim(context, *(Place(sink.path, sink.conn_id) for sink in (job.sink, job.quarantine) if sink))

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.operators.settings import job_defaults
 from airflow_provider_megadiff.spec.base import Spec
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.job_files import load_job
 from airflow_provider_megadiff.spec.source import Source

@@ -7,10 +7,10 @@ from typing import Any
 from airflow.sdk import Context
 from airflow.sdk.definitions.mappedoperator import MappedOperator, OperatorPartial
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.operators.arguments import refuse_literal_secrets
 from airflow_provider_megadiff.operators.settings import Place
 from airflow_provider_megadiff.spec.base import is_url
-from airflow_provider_megadiff.spec.errors import JobError
 
 _CLAIM_KEY = "writes"
 

@@ -6,9 +6,10 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.values import arrays, canonical
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import canonical
+from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.parse import JSON_NUMBER
-from airflow_provider_megadiff.values.render import render
 
 # A leading apostrophe is escaped too, so that taking one off always gives the value back.
 _FORMULA = r"^(?:['\t\r\n]|[\s\p{Z}]*[-=+@\x{FF0D}\x{FF1D}\x{FF0B}\x{FF20}])"

@@ -12,8 +12,8 @@ from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
 from airflow_provider_megadiff.diff.evidence import Evidence, Pair, Row
-from airflow_provider_megadiff.diff.hints import Advice, advise
 from airflow_provider_megadiff.report import markup, story
+from airflow_provider_megadiff.report.hints import Advice, advise
 from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Summary
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, format_path, is_plain_name, parse_path
 

@@ -12,8 +12,8 @@ from markupsafe import Markup, escape
 from airflow_provider_megadiff.diff.evidence import CUT, excerpts, is_cut, shared_start
 from airflow_provider_megadiff.diff.rules.masks import BLANK
 from airflow_provider_megadiff.report.visible import code_point, runs
-from airflow_provider_megadiff.values import exact
-from airflow_provider_megadiff.values.exact import Value
+from airflow_provider_megadiff.values.json import reference
+from airflow_provider_megadiff.values.json.reference import Value
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, overlap
 
 Sides = tuple[Markup, Markup]
@@ -60,7 +60,7 @@ class _Contrast:
             return _leaves(*excerpts(left, right, _LENGTH)) if differs else _unmarked(left, right, length)
         if not differs and len(left) > length:
             return _unmarked(left, right, length)
-        shown = list(self._containers(self._paired(exact.parse(left), exact.parse(right), path), path))
+        shown = list(self._containers(self._paired(reference.parse(left), reference.parse(right), path), path))
         first, second = (left[0] + Markup(", ").join(member[side] for member in shown) + left[-1] for side in (0, 1))
         return first, second
 
@@ -108,7 +108,7 @@ def _unmarked(left: str | None, right: str | None, length: int) -> Sides:
 
 def _members(container: Value) -> dict[Any, str]:
     members = container.items() if isinstance(container, dict) else enumerate(cast("list[Value]", container))
-    return {step: exact.dump(member) for step, member in members}
+    return {step: reference.dump(member) for step, member in members}
 
 
 def _aligned(left: list[str], right: list[str]) -> Iterator[_Member]:

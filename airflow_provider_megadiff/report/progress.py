@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.report.visible import visible
-from airflow_provider_megadiff.spec.monitor import Monitor
 
 _LINE_SECONDS = 10.0
 _FRAME_SECONDS = 0.1

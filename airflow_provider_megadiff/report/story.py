@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from airflow_provider_megadiff.diff.evidence import Change, is_cut
 from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Skips, Summary
-from airflow_provider_megadiff.values import exact
+from airflow_provider_megadiff.values.json import reference
 
 _SKIPPED_NAMES = 5
 
@@ -125,7 +125,7 @@ def key_order(key: str) -> tuple[int, str]:
 
 def key_text(names: Sequence[str], key: str) -> str:
     """Such as `id = 7`."""
-    values = None if is_cut(key) else exact.parse(key)
+    values = None if is_cut(key) else reference.parse(key)
     if not isinstance(values, list) or len(values) != len(names):
         return key
-    return ", ".join(f"{name} = {exact.dump(value)}" for name, value in zip(names, values, strict=True))
+    return ", ".join(f"{name} = {reference.dump(value)}" for name, value in zip(names, values, strict=True))

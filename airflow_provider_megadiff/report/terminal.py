@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from airflow_provider_megadiff.diff.evidence import CUT, Evidence, excerpts
-from airflow_provider_megadiff.diff.hints import advise
-from airflow_provider_megadiff.diff.hints.suggestion import Suggestion
 from airflow_provider_megadiff.report import story
+from airflow_provider_megadiff.report.hints import advise
+from airflow_provider_megadiff.report.hints.suggestion import Suggestion
 from airflow_provider_megadiff.report.visible import escaped, visible
 from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Summary
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, model_validator
 
-from airflow_provider_megadiff.spec.errors import suggest
+from airflow_provider_megadiff.errors import suggest
 from airflow_provider_megadiff.spec.messages import plain_errors
 
 _folder: ContextVar[str] = ContextVar("folder", default="")

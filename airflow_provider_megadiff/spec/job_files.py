@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import yaml
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.base import Spec
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.json_text import Numeral, parse_json
 
 J = TypeVar("J", bound=Spec)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from airflow_provider_megadiff.spec.errors import JobError, suggest
+from airflow_provider_megadiff.errors import JobError, suggest
 
 _NUMBER = "this needs a plain number, such as 0.01."
 _SIZE = "this needs a size, such as 500MB or 2GB."

@@ -8,11 +8,12 @@ from itertools import accumulate
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.formats.pandas_metadata import PandasMetadata
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.formats.pandas.metadata import PandasMetadata
+from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, Batches
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.sources import ArrowSource
-from airflow_provider_megadiff.stores.base import BATCH_ROWS, Batches, Reading
+from airflow_provider_megadiff.stores.base import Reading
 from airflow_provider_megadiff.values.nested import empty_batch
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import check_names, plain_batch, schema_of
@@ -35,7 +36,7 @@ class _Rows:
 def _to_table(data: object, label: str) -> pa.Table:
     pandas = sys.modules.get("pandas")  # whoever has a frame has imported it
     if pandas and isinstance(data, pandas.DataFrame):
-        from airflow_provider_megadiff.formats.pandas_frames import frame_to_table
+        from airflow_provider_megadiff.formats.pandas.frames import frame_to_table
 
         table = frame_to_table(data, label)
     else:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.stores.base import Split
-from airflow_provider_megadiff.values import arrays, canonical, documents
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.aliases import add_renamed, follow
+from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.paths import Path, format_path
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema, find_name, path_among
 from airflow_provider_megadiff.values.types import types_at

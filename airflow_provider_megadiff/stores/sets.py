@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.stores.base import Split
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.stores.view import View
-from airflow_provider_megadiff.values import arrays, documents, marks
-from airflow_provider_megadiff.values.documents import JsonType, json_types
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import documents, marks
+from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.paths import Path, Step
 
 Found = set[tuple[str, Path, bool]]

@@ -8,14 +8,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from airflow_provider_megadiff.spec.errors import DataError, JobError, suggest
+from airflow_provider_megadiff.errors import DataError, JobError, suggest
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.stores.base import SET_PATHS, Split
+from airflow_provider_megadiff.stores.base import SET_PATHS
 from airflow_provider_megadiff.stores.protection import UndeclaredPaths, protected
 from airflow_provider_megadiff.stores.window import rows_within
 from airflow_provider_megadiff.values.arrays import Indices
-from airflow_provider_megadiff.values.documents import JsonType, json_types
-from airflow_provider_megadiff.values.marks import unmark
+from airflow_provider_megadiff.values.json.documents import JsonType, json_types
+from airflow_provider_megadiff.values.json.marks import unmark
 from airflow_provider_megadiff.values.paths import Path, parse_path
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema, find_name
 from airflow_provider_megadiff.values.tables import batch_of, check_names

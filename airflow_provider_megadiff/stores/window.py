@@ -7,18 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.runtime.skipped import note_skipped
 from airflow_provider_megadiff.spec.source import Window
-from airflow_provider_megadiff.stores.skipped import note_skipped
-from airflow_provider_megadiff.values import arrays, canonical, documents, times
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Mask
-from airflow_provider_megadiff.values.documents import JsonType, json_types
-from airflow_provider_megadiff.values.moments import Form, Moment, parse_moment
+from airflow_provider_megadiff.values.json import canonical, documents
+from airflow_provider_megadiff.values.json.documents import JsonType, json_types
+from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.parse.epochs import read_epoch
 from airflow_provider_megadiff.values.paths import Wildcard
-from airflow_provider_megadiff.values.render import column_texts
 from airflow_provider_megadiff.values.schema import Schema
+from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time.reference import Form, Moment, parse_moment
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_number
 

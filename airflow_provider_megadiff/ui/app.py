@@ -13,11 +13,11 @@ from markupsafe import escape
 from pydantic import BeforeValidator
 from sqlalchemy import select
 
+from airflow_provider_megadiff.errors import MegadiffError
+from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.operators.settings import report_place
 from airflow_provider_megadiff.report.html import SERVING_POLICY
-from airflow_provider_megadiff.spec.errors import MegadiffError
-from airflow_provider_megadiff.stores.files import locate
 
 _HEADERS = {
     "Content-Security-Policy": SERVING_POLICY,

@@ -13,8 +13,9 @@ from functools import lru_cache, partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.values import arrays, canonical, documents
-from airflow_provider_megadiff.values.documents import JsonType, Members, json_types
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import canonical, documents
+from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, step_matches
 
 _PATH_MARKS = re.compile(r"[.\[\]]")

@@ -1,6 +1,6 @@
 """How code that sees only arrays refuses some of their rows. Its caller knows where those rows came from."""
 
-from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values.arrays import Mask
 
 

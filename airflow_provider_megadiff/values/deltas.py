@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.spec.errors import DataError
-from airflow_provider_megadiff.values import arrays, canonical
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.parse import parse_scalars
 
 CURE = "Cast it to timestamp or long first, or tag another field."

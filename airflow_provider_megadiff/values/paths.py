@@ -4,7 +4,7 @@ import json
 import re
 from enum import Enum
 
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 
 
 class Wildcard(Enum):

@@ -7,7 +7,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.spec.errors import JobError, suggest
+from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.values.paths import Path, parse_path
 
 UNBOUNDED_DECIMAL = pa.decimal128(38, 18)

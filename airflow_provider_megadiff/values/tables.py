@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.redaction import mark_quotes
-from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.limits import MAX_COLUMNS
-from airflow_provider_megadiff.values.documents import nulls_as_absent
-from airflow_provider_megadiff.values.render import render
+from airflow_provider_megadiff.values.json.documents import nulls_as_absent
+from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema
 from airflow_provider_megadiff.values.types import children, plain, plain_type, walk
 

@@ -11,9 +11,9 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.spec.errors import JobError, suggest
+from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.values.paths import Step, Wildcard
-from airflow_provider_megadiff.values.times import UNIT_DIGITS
+from airflow_provider_megadiff.values.time.times import UNIT_DIGITS
 
 T = TypeVar("T")
 

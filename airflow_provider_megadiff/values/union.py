@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values.paths import Step, format_path
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema
 from airflow_provider_megadiff.values.tables import batch_of

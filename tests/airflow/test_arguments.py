@@ -7,6 +7,7 @@ import pytest
 from airflow.sdk import ObjectStoragePath
 
 from airflow_provider_megadiff import operators
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.operators.arguments import rendered
 from airflow_provider_megadiff.operators.links import report_url
 from airflow_provider_megadiff.operators.settings import job_defaults, work_place
@@ -14,7 +15,6 @@ from airflow_provider_megadiff.spec.compact import CompactJob
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.databases import PostgresSource
 from airflow_provider_megadiff.spec.encryption import EncryptStep
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.ingest import IngestJob
 from airflow_provider_megadiff.spec.steps import TagStep, ValidateStep
 from tests.support.docs import ROOT

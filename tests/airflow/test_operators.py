@@ -11,6 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 from airflow.sdk import DAG, Asset, ObjectStoragePath, task, task_group
 
+from airflow_provider_megadiff.errors import TransientError
+from airflow_provider_megadiff.monitor import current_monitor
 from airflow_provider_megadiff.operators import (
     CleanupOperator,
     CompactOperator,
@@ -19,9 +21,7 @@ from airflow_provider_megadiff.operators import (
     TagOperator,
     ValidateOperator,
 )
-from airflow_provider_megadiff.spec.errors import TransientError
 from airflow_provider_megadiff.spec.files import JsonSource
-from airflow_provider_megadiff.spec.monitor import current_monitor
 from airflow_provider_megadiff.spec.sinks import ParquetSink
 from airflow_provider_megadiff.spec.steps import TagStep
 from tests.support.airflow import asset_events, register, run_dag

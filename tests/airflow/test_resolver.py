@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.spec.access import SqlAccess
-from airflow_provider_megadiff.spec.errors import JobError
 from tests.support.airflow import database
 
 pytestmark = pytest.mark.xdist_group("airflow")
@@ -18,7 +18,7 @@ PROGRAM = """
 import sys
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.spec.access import FileAccess, KeyringAccess, SqlAccess
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 
 print("airflow" in sys.modules)
 print(resolve("in_a_variable", FileAccess).storage_options["key"])

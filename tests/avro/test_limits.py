@@ -7,8 +7,8 @@ import zlib
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.spec.errors import DataError
-from airflow_provider_megadiff.stores.avro import container, decode
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.formats.avro import container, decode
 from tests.support.avro import fields, long, raw_file, sized
 from tests.support.capped import read_capped
 from tests.support.datasets import read

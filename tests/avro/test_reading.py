@@ -10,11 +10,11 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings, strategies as st
 
+from airflow_provider_megadiff.errors import DataError, TransientError
 from airflow_provider_megadiff.spec.access import no_connections
-from airflow_provider_megadiff.spec.errors import DataError, TransientError
 from airflow_provider_megadiff.spec.files import AvroSource
-from airflow_provider_megadiff.stores.avro import source
-from airflow_provider_megadiff.stores.catalog import open_source
+from airflow_provider_megadiff.stores.files import avro
+from airflow_provider_megadiff.stores.registry import open_source
 from airflow_provider_megadiff.values.schema import Kind
 from tests.support.avro import avro_file, fields, long, raw_file, schemas_and_values, sized, spelt
 from tests.support.datasets import read, table_of, texts
@@ -112,8 +112,8 @@ def test_codecs_as_avros_java_library_writes_them(codec):
 
 @pytest.mark.parametrize("split_bytes", [7, 16, 100, 1000])
 def test_each_block_belongs_to_one_split(tmp_path, monkeypatch, split_bytes):
-    monkeypatch.setattr(source, "SPLIT_BYTES", split_bytes)
-    monkeypatch.setattr(source, "grouped", lambda ranges, _: ([own] for own in ranges))
+    monkeypatch.setattr(avro, "SPLIT_BYTES", split_bytes)
+    monkeypatch.setattr(avro, "grouped", lambda ranges, _: ([own] for own in ranges))
     path = avro_file(tmp_path / "a.avro", fields(id="long"), [{"id": n} for n in range(600)], sync_interval=60)
     with open_source(AvroSource(path=path), no_connections) as reading:
         assert len(reading.splits) > 1

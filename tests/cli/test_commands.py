@@ -92,7 +92,7 @@ def test_an_error_is_one_line_and_status_two(megadiff, arguments, message):
 @pytest.mark.parametrize("kind", [ValueError, EOFError, BrokenPipeError])
 def test_a_bug_does_not_pass_for_a_difference_or_show_data(megadiff, monkeypatch, kind):
     monkeypatch.delenv("MEGADIFF_DEBUG", raising=False)
-    monkeypatch.setattr("airflow_provider_megadiff.api.scan.match_part", Mock(side_effect=kind("a secret")))
+    monkeypatch.setattr("airflow_provider_megadiff.jobs.compare.scan.match_part", Mock(side_effect=kind("a secret")))
     status, _, err = megadiff("compare", "a.csv", "a.csv")
     assert (status, f"unexpected {kind.__name__}" in err, "secret" in err) == (2, True, False)
 

@@ -8,16 +8,16 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, strategies as st
 
-from airflow_provider_megadiff.api.compact import compact
-from airflow_provider_megadiff.api.ingest import ingest
-from airflow_provider_megadiff.convert import compact as choosing
-from airflow_provider_megadiff.convert.compact_versions import ROW, Versions
 from airflow_provider_megadiff.engines.embedded import local_workspace
+from airflow_provider_megadiff.errors import CancelledError, DataError, JobError, TransientError
+from airflow_provider_megadiff.jobs.compact import latest as choosing
+from airflow_provider_megadiff.jobs.compact.latest import ROW, Versions
+from airflow_provider_megadiff.jobs.compact.run import compact
+from airflow_provider_megadiff.jobs.ingest.run import ingest
+from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.runtime.partitioning import Part
 from airflow_provider_megadiff.spec.access import no_connections
-from airflow_provider_megadiff.spec.errors import CancelledError, DataError, JobError, TransientError
-from airflow_provider_megadiff.spec.monitor import Monitor
-from airflow_provider_megadiff.stores.catalog import open_source
-from airflow_provider_megadiff.stores.scratch import Part
+from airflow_provider_megadiff.stores.registry import open_source
 from airflow_provider_megadiff.values.schema import Column, Encryption, Kind
 from tests.support import increments
 from tests.support.datasets import read

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from airflow_provider_megadiff import compact, compare, ingest
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.spec.sinks import ParquetSink
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
 from airflow_provider_megadiff.values.schema import Column

@@ -13,7 +13,7 @@ from hypothesis import given, settings, strategies as st
 from airflow_provider_megadiff.crypto import cipher
 from airflow_provider_megadiff.crypto.codecs import cipher_for
 from airflow_provider_megadiff.crypto.keyring import Keyring, parse_keyring
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 from tests.support.conformance import conformance_file
 
 CODECS = ["aes_gcm", "aes_rotating", "enc_basic", "enc_strong"]

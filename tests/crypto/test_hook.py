@@ -6,8 +6,8 @@ import pytest
 
 import tests.support.airflow  # noqa: F401 - it must precede Airflow
 from airflow_provider_megadiff.crypto.keyring import keygen, load_keyring
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks import resolve
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.keyring import KeyringRef
 
 pytestmark = pytest.mark.xdist_group("airflow")

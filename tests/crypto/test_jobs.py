@@ -8,11 +8,11 @@ from decimal import Decimal
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_provider_megadiff.api.compare import compare
-from airflow_provider_megadiff.api.ingest import ingest
 from airflow_provider_megadiff.crypto.keyring import keygen
-from airflow_provider_megadiff.spec.errors import DataError, JobError
-from airflow_provider_megadiff.spec.monitor import Monitor
+from airflow_provider_megadiff.errors import DataError, JobError
+from airflow_provider_megadiff.jobs.compare.run import compare
+from airflow_provider_megadiff.jobs.ingest.run import ingest
+from airflow_provider_megadiff.monitor import Monitor
 from tests.support.dil import rows_in, write_avro
 from tests.support.docs import blocks
 

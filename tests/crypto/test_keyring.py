@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, strategies as st
 
 from airflow_provider_megadiff.crypto.keyring import keygen, load_keyring, parse_keyring
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import KeyringAccess, no_connections
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.keyring import KeyringRef
 
 

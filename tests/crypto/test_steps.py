@@ -11,17 +11,17 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, strategies as st
 
-from airflow_provider_megadiff.convert.base import Context
-from airflow_provider_megadiff.convert.encrypt import decrypt, encrypt
 from airflow_provider_megadiff.crypto.fields import decrypt_column, plain_column
 from airflow_provider_megadiff.crypto.keyring import parse_keyring
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.pipeline.base import Context
+from airflow_provider_megadiff.pipeline.steps.encrypt import decrypt, encrypt
 from airflow_provider_megadiff.spec.access import KeyringAccess
 from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
-from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.values import canonical, documents
 from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.json import canonical, documents
+from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.paths import format_path
-from airflow_provider_megadiff.values.render import render
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema
 from airflow_provider_megadiff.values.tables import schema_of
 from airflow_provider_megadiff.values.types import walk

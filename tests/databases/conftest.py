@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from airflow_provider_megadiff.stores import retries
+from airflow_provider_megadiff.runtime import retries
 from tests.support.aws import moto_server
 from tests.support.postgres import postgres_server
 

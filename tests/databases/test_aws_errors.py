@@ -4,9 +4,9 @@ import pytest
 from aiobotocore.utils import AioContainerMetadataFetcher
 from botocore.utils import ContainerMetadataFetcher
 
+from airflow_provider_megadiff.errors import JobError, TransientError
+from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.spec.access import FileAccess
-from airflow_provider_megadiff.spec.errors import JobError, TransientError
-from airflow_provider_megadiff.stores.files import locate
 from tests.support.faults import refusal, scripted_dynamodb
 from tests.support.reading import read_texts
 from tests.support.stand_ins import failing_endpoint
@@ -35,7 +35,7 @@ def read_s3(endpoint):
     ],
 )
 def test_a_reply_is_classified_alike(monkeypatch, status, code, expected):
-    monkeypatch.setattr("airflow_provider_megadiff.stores.retries.ThrottledError.attempts", 2)
+    monkeypatch.setattr("airflow_provider_megadiff.runtime.retries.ThrottledError.attempts", 2)
     with scripted_dynamodb(lambda _: refusal(code, status)) as server, pytest.raises(expected):
         read_texts(server.source)
     with failing_endpoint(status, code) as endpoint, pytest.raises(expected):

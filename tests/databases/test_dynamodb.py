@@ -1,7 +1,7 @@
 import pytest
 
 from airflow_provider_megadiff import compare
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 from tests.support.dynamodb import client, create_table, put_items
 from tests.support.reading import WITH_SERVERS, fetched, ids, opened, read_texts
 

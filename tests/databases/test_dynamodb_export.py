@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.errors import DataError, JobError
 from tests.support.dynamodb import write_export
 from tests.support.reading import ids, read_texts
 

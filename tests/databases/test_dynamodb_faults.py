@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from airflow_provider_megadiff.spec.errors import JobError, TransientError
+from airflow_provider_megadiff.errors import JobError, TransientError
 from tests.support.faults import refusal, scripted_dynamodb
 from tests.support.postgres import free_port
 from tests.support.reading import ids, opened, read_texts

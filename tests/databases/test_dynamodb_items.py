@@ -5,10 +5,10 @@ from decimal import Decimal
 import pytest
 from hypothesis import given, strategies as st
 
-from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.stores.base import SET_PATHS
 from airflow_provider_megadiff.stores.dynamodb.items import read_items
-from airflow_provider_megadiff.values import exact
+from airflow_provider_megadiff.values.json import reference
 
 names = st.text('ab"\\é😀 SNM:{', max_size=2)
 numbers = st.from_regex(r"[+-]?[0-9]{1,38}(\.[0-9]{1,3})?([eE]-?[0-9]{1,2})?", fullmatch=True)
@@ -36,10 +36,10 @@ def plain(attribute):
         case "L":
             return list(map(plain, value))
         case "NS":
-            return sorted(map(exact.number, value), key=Decimal)
+            return sorted(map(reference.number, value), key=Decimal)
         case "SS" | "BS":
             return sorted(value)
-    return exact.number(value) if tag == "N" else None if tag == "NULL" else value
+    return reference.number(value) if tag == "N" else None if tag == "NULL" else value
 
 
 def batch_of(*items, fields=None):
@@ -51,7 +51,7 @@ def test_items_become_canonical_text(items, escaped):
     batch = read_items([json.dumps(part, ensure_ascii=escaped).encode() for part in (items[:2], items[2:])], None, "")
     assert batch.num_rows == len(items)
     assert batch.to_pydict() == {
-        name: [exact.dump(plain(item[name])) if "NULL" not in item.get(name, "NULL") else None for item in items]
+        name: [reference.dump(plain(item[name])) if "NULL" not in item.get(name, "NULL") else None for item in items]
         for name in {name for item in items for name in item}
     }
 

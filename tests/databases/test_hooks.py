@@ -5,9 +5,9 @@ from urllib.parse import parse_qs, urlsplit
 import pyarrow as pa
 import pytest
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks import DynamoDBScanHook, FileHook, JdbcReadHook, resolve
-from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.stores.postgres import login
+from airflow_provider_megadiff.stores.sql.postgres import login
 from tests.support.dynamodb import create_table
 from tests.support.faults import refusal, scripted_dynamodb
 from tests.support.jdbc import database

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from airflow_provider_megadiff.errors import JobError, TransientError
 from airflow_provider_megadiff.spec.databases import literal_secrets
-from airflow_provider_megadiff.spec.errors import JobError, TransientError
 from airflow_provider_megadiff.spec.sources import parse_source
 from tests.support.jdbc import JARS, database, execute_jdbc
 from tests.support.postgres import free_port
@@ -60,5 +60,5 @@ def test_a_jvm_started_on_another_thread_lets_the_process_end():
 
 
 def test_a_missing_extra_is_named():
-    done = run_python("import sys; sys.modules['jpype'] = None; import airflow_provider_megadiff.stores.jdbc.table")
+    done = run_python("import sys; sys.modules['jpype'] = None; import airflow_provider_megadiff.stores.sql.jdbc.table")
     assert "airflow-provider-megadiff[jdbc]" in done.stderr

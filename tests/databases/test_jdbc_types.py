@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import compare
-from airflow_provider_megadiff.spec.errors import DataError, JobError
-from airflow_provider_megadiff.stores.jdbc import rows
-from airflow_provider_megadiff.stores.jdbc.jvm import java
+from airflow_provider_megadiff.errors import DataError, JobError
+from airflow_provider_megadiff.stores.sql.jdbc import rows
+from airflow_provider_megadiff.stores.sql.jdbc.jvm import java
 from airflow_provider_megadiff.values.schema import Kind
 from tests.support.jdbc import JARS, database, execute_jdbc, through_driver
 from tests.support.postgres import execute

@@ -6,11 +6,11 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import compare
-from airflow_provider_megadiff.spec.errors import DataError, JobError, TransientError
-from airflow_provider_megadiff.stores.jdbc import quirks, rows
-from airflow_provider_megadiff.stores.jdbc.columns import JdbcColumn, Way
-from airflow_provider_megadiff.stores.retries import RetryableError
+from airflow_provider_megadiff.errors import DataError, JobError, TransientError
+from airflow_provider_megadiff.runtime.retries import RetryableError
 from airflow_provider_megadiff.stores.sql.conditions import Family
+from airflow_provider_megadiff.stores.sql.jdbc import quirks, rows
+from airflow_provider_megadiff.stores.sql.jdbc.columns import JdbcColumn, Way
 from tests.support.jdbc import connect_jdbc, database, execute_jdbc
 from tests.support.mariadb import mariadb_server
 from tests.support.reading import WITH_SERVERS, fetched, ids, opened, read_texts, texts_of

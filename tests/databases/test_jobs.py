@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from airflow_provider_megadiff import compare, ingest
-from airflow_provider_megadiff.spec.errors import TransientError
-from airflow_provider_megadiff.stores.postgres import server
+from airflow_provider_megadiff.errors import TransientError
+from airflow_provider_megadiff.stores.sql.postgres import server
 from tests.support.dynamodb import create_table, write_export
 from tests.support.faults import dropping_relay, refusal, scripted_dynamodb
 from tests.support.ingest import rows_of

@@ -5,12 +5,12 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from airflow_provider_megadiff.spec.errors import CancelledError, DataError, JobError, TransientError
-from airflow_provider_megadiff.spec.monitor import CURRENT, Monitor
+from airflow_provider_megadiff.errors import CancelledError, DataError, JobError, TransientError
+from airflow_provider_megadiff.monitor import CURRENT, Monitor
 from airflow_provider_megadiff.spec.sources import parse_source
-from airflow_provider_megadiff.stores.jdbc import rows as jdbc_rows
-from airflow_provider_megadiff.stores.postgres import server
-from airflow_provider_megadiff.stores.postgres.login import url_access
+from airflow_provider_megadiff.stores.sql.jdbc import rows as jdbc_rows
+from airflow_provider_megadiff.stores.sql.postgres import server
+from airflow_provider_megadiff.stores.sql.postgres.login import url_access
 from tests.support.faults import dropping_relay
 from tests.support.jdbc import through_driver
 from tests.support.postgres import PASSWORD, execute, free_port

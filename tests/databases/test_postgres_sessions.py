@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import compare
-from airflow_provider_megadiff.spec.errors import DataError, JobError, TransientError
-from airflow_provider_megadiff.stores.postgres import server
+from airflow_provider_megadiff.errors import DataError, JobError, TransientError
 from airflow_provider_megadiff.stores.sql.faults import Stage, explained
+from airflow_provider_megadiff.stores.sql.postgres import server
 from tests.support.jdbc import through_driver
 from tests.support.pgbouncer import pgbouncer
 from tests.support.postgres import execute

@@ -6,7 +6,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 from tests.support.postgres import postgres_server
 from tests.support.reading import read_texts
 

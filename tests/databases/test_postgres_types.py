@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.spec.errors import DataError, TransientError
+from airflow_provider_megadiff.errors import DataError, TransientError
 from airflow_provider_megadiff.values.schema import Kind
 from tests.support.postgres import execute
 from tests.support.reading import WITH_SERVERS, opened, read_texts, texts_of

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import compare
-from airflow_provider_megadiff.spec.monitor import Monitor
+from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.spec.summary import RecheckCount
 from tests.support.dynamodb import client, create_table, put_items
 from tests.support.jdbc import database, execute_jdbc

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.errors import DataError, JobError
 from tests.support.jdbc import database, execute_jdbc
 from tests.support.postgres import execute
 from tests.support.reading import WITH_SERVERS, fetched, ids, opened, read_texts

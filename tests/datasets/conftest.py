@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import pytest
 
+from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.spec.access import FileAccess
 from airflow_provider_megadiff.spec.sinks import JsonlSink
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
-from airflow_provider_megadiff.stores.files import locate
 from tests.support import datasets
 from tests.support.aws import moto_server
 

@@ -14,12 +14,12 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.spec.errors import CancelledError, DataError, JobError, TransientError
-from airflow_provider_megadiff.spec.monitor import Monitor
+from airflow_provider_megadiff.errors import CancelledError, DataError, JobError, TransientError
+from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.spec.source import Window
-from airflow_provider_megadiff.stores.catalog import open_source
 from airflow_provider_megadiff.stores.dataset import folder
 from airflow_provider_megadiff.stores.dataset.writer import Draft, remove_dataset
+from airflow_provider_megadiff.stores.registry import open_source
 from airflow_provider_megadiff.values.schema import Column, Schema
 from tests.support.datasets import table_of, write_parts
 from tests.support.docs import ROOT

@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.api.compare import compare
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.errors import DataError, JobError
+from airflow_provider_megadiff.jobs.compare.run import compare
 from airflow_provider_megadiff.spec.sinks import AvroSink, JsonlSink, ParquetSink
 from airflow_provider_megadiff.stores.dataset.writer import remove_dataset
 from tests.support.datasets import read, write_parts

@@ -6,7 +6,7 @@ import pytest
 
 from airflow_provider_megadiff import compact, compare, ingest
 from airflow_provider_megadiff.crypto.keyring import keygen
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.spec.sinks import AvroSink, JsonlSink, ParquetSink
 from tests.support.datasets import read, write_parts
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from airflow_provider_megadiff.spec.sinks import AvroSink, JsonlSink, ParquetSink
-from airflow_provider_megadiff.stores.shapes import MAX_FIELDS, Shape
-from airflow_provider_megadiff.values import exact
+from airflow_provider_megadiff.values.json import reference
+from airflow_provider_megadiff.values.json.inference import MAX_FIELDS, Shape
 from airflow_provider_megadiff.values.schema import Column, Schema
 from tests.support.avro import by_fastavro
 from tests.support.datasets import read, write
@@ -69,7 +69,7 @@ _SIMILAR = st.recursive(st.sampled_from(_LEAVES), _nested, max_leaves=3).flatmap
 @settings(max_examples=50)
 @given(_SIMILAR)
 def test_documents_that_resemble_each_other(values):
-    assert_lossless([exact.canonical(json.dumps(value)) for value in values])
+    assert_lossless([reference.canonical(json.dumps(value)) for value in values])
 
 
 def test_other_tools_see_plain_records_typed_from_every_split(tmp_path):

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.sinks import ParquetSink
 from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column, Schema
 from tests.support.datasets import read, write, write_parts

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings, strategies as st
 
+from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.spec.access import no_connections
-from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.sinks import AvroSink, JsonlSink, ParquetSink
-from airflow_provider_megadiff.stores.catalog import open_source
 from airflow_provider_megadiff.stores.dataset import parts
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
-from airflow_provider_megadiff.values import canonical, documents
+from airflow_provider_megadiff.stores.registry import open_source
+from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.paths import Wildcard
 from airflow_provider_megadiff.values.schema import Column, Encryption, Kind, Schema
 from airflow_provider_megadiff.values.tables import batch_of, schema_of

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from airflow_provider_megadiff.spec.errors import JobError, TransientError
+from airflow_provider_megadiff.errors import JobError, TransientError
 from airflow_provider_megadiff.stores.dataset.folder import Folder
 from tests.support.datasets import write_parts
 

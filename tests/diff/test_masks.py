@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_megadiff import JobError, Monitor, all_strings
-from airflow_provider_megadiff.stores.scratch import Workspace
+from airflow_provider_megadiff.runtime.workspace import Workspace
 
 SECRET = b"hush"
 

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from airflow_provider_megadiff import all_strings, compare
-from airflow_provider_megadiff.diff.matching import repeats
+from airflow_provider_megadiff.diff.matching import duplicates
 from airflow_provider_megadiff.engines import embedded
-from airflow_provider_megadiff.stores.scratch import HASH
-from airflow_provider_megadiff.values.documents import objects
+from airflow_provider_megadiff.runtime.partitioning import HASH
+from airflow_provider_megadiff.values.json.documents import objects
 from tests.support import model
 from tests.support.strategies import SCALARS, arrays_of, arrow_types
 
@@ -35,7 +35,7 @@ def unfit(partitioner, parts=embedded.Partitioner.parts):
 WAYS = {
     "usual": [],
     "hashes collide": [(embedded, "hashed", colliding)],
-    "too large for memory": [(embedded.Partitioner, "parts", unfit), (repeats, "_PASSES", (2,))],
+    "too large for memory": [(embedded.Partitioner, "parts", unfit), (duplicates, "_PASSES", (2,))],
 }
 
 

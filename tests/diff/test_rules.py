@@ -8,7 +8,7 @@ from hypothesis import given, strategies as st
 from airflow_provider_megadiff import DataError, JobError
 from airflow_provider_megadiff.diff.rules.scope import Settings
 from airflow_provider_megadiff.diff.rules.tolerance import numbers_close, times_close, tolerated
-from airflow_provider_megadiff.values import exact
+from airflow_provider_megadiff.values.json import reference
 from tests.support.strategies import number_spellings
 
 
@@ -237,7 +237,7 @@ bounds = st.sampled_from(["0", "0.01", "1", "1e-25", "1e15", "0.5"]).map(Decimal
 
 @given(st.lists(st.tuples(number_spellings, number_spellings | bounds.map(str)), max_size=6), bounds, bounds)
 def test_numeric_tolerance_is_as_defined(pairs, absolute, relative):
-    pairs = [tuple(map(exact.canonical, pair)) for pair in pairs]
+    pairs = [tuple(map(reference.canonical, pair)) for pair in pairs]
     left, right = (pa.array([pair[index] for pair in pairs], pa.string()) for index in (0, 1))
     found = tolerated(left, right, Settings(tolerance=absolute, relative_tolerance=relative), "UTC")
     assert found.tolist() == [numbers_close(absolute, relative, *pair) for pair in pairs]

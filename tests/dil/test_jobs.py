@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from airflow_provider_megadiff.api.ingest import ingest
-from airflow_provider_megadiff.spec.errors import DataError, JobError, MegadiffError, ValidationFailedError
+from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError, ValidationFailedError
+from airflow_provider_megadiff.jobs.ingest.run import ingest
 from tests.support.dil import (
     AVRO_NORMALIZER,
     CSV_TO_JSON,

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from airflow_provider_megadiff.dil import as_yaml, translate
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 from tests.support.dil import CSV_TO_JSON, JSON_NORMALIZER, TO_AVRO, VALIDATOR, column, write_pull
 
 PLACES = {"ms.source.uri": "in.json", "data.publisher.final.dir": "out"}

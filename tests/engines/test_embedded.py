@@ -13,8 +13,9 @@ import pytest
 from airflow_provider_megadiff import DataError, Monitor, TransientError, compare
 from airflow_provider_megadiff.engines import embedded
 from airflow_provider_megadiff.engines.embedded import default_memory_limit, local_workspace
-from airflow_provider_megadiff.engines.parts import Partitioner, hashed
-from airflow_provider_megadiff.stores.scratch import Spool, private_folder
+from airflow_provider_megadiff.runtime.partitioning import Partitioner, hashed
+from airflow_provider_megadiff.runtime.spill import Spool
+from airflow_provider_megadiff.runtime.workspace import private_folder
 
 
 def test_the_default_limit_respects_the_container(tmp_path, monkeypatch):
@@ -27,7 +28,7 @@ def test_the_default_limit_respects_the_container(tmp_path, monkeypatch):
 
 def test_a_killed_runs_folder_is_removed_by_the_next_and_a_live_one_is_not(tmp_path):
     script = (
-        "import sys; from airflow_provider_megadiff.stores.scratch import private_folder\n"
+        "import sys; from airflow_provider_megadiff.runtime.workspace import private_folder\n"
         "with private_folder(sys.argv[1]) as folder: print(folder.name, flush=True); sys.stdin.read()"
     )
     with subprocess.Popen(

@@ -1,7 +1,7 @@
 import pytest
 
-from airflow_provider_megadiff.stores import cursor, pieces
-from airflow_provider_megadiff.stores.csv import dialect
+from airflow_provider_megadiff.formats.csv import dialect
+from airflow_provider_megadiff.fs import byte_ranges, text_blocks
 
 
 @pytest.fixture
@@ -18,10 +18,10 @@ def write(tmp_path):
 @pytest.fixture
 def tiny(monkeypatch):
     """Blocks and splits of a few bytes, so that small files meet every kind of boundary."""
-    monkeypatch.setattr(cursor, "BLOCK_BYTES", 7)
+    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 7)
     monkeypatch.setattr(dialect, "_WORTH_RE2", 0)
-    monkeypatch.setattr(pieces, "SPLIT_BYTES", 40)
-    monkeypatch.setattr(pieces, "_SAMPLE_BYTES", 30)
+    monkeypatch.setattr(byte_ranges, "SPLIT_BYTES", 40)
+    monkeypatch.setattr(byte_ranges, "_SAMPLE_BYTES", 30)
 
 
 @pytest.fixture(params=["whole", "in pieces"])

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import airflow_provider_megadiff as md
-from airflow_provider_megadiff.spec.errors import DataError, JobError, TransientError
+from airflow_provider_megadiff.errors import DataError, JobError, TransientError
 from tests.support.dynamodb import write_export
 from tests.support.files import opened, read
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import tests.support.airflow  # noqa: F401 - sets Airflow's home before it is imported
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks import FileHook
-from airflow_provider_megadiff.spec.errors import JobError
 
 GOOGLE = "google_cloud_platform"
 KEY = {"type": "service_account", "project_id": "shop", "private_key": "first\nsecond"}

@@ -2,8 +2,8 @@
 
 from hypothesis import given, settings, strategies as st
 
-from airflow_provider_megadiff.stores.csv.dialect import Dialect
-from airflow_provider_megadiff.stores.csv.padding import pad_records
+from airflow_provider_megadiff.formats.csv.dialect import Dialect
+from airflow_provider_megadiff.formats.csv.padding import pad_records
 from tests.support.files import read
 
 CELLS = ["", "a", "C:\\", "\\\\", '""', '"a,b"', '"a\nb"', '"\r\n,"', '"a"",""b"', '"\\\\"']

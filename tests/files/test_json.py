@@ -5,8 +5,8 @@ import json
 import pytest
 from hypothesis import given, strategies as st
 
-from airflow_provider_megadiff.spec.errors import DataError, JobError
-from airflow_provider_megadiff.values import exact
+from airflow_provider_megadiff.errors import DataError, JobError
+from airflow_provider_megadiff.values.json import reference
 from tests.support.files import opened, places, read
 from tests.support.strategies import json_texts
 
@@ -26,7 +26,7 @@ SHAPES = {
 def test_every_shape_gives_canonical_text(write, values, shape):
     file = write("a.json", SHAPES[shape]([f'{{"v": {value}, "n": {n}}}' for n, value in enumerate(values)]))
     assert [(row["n"], row.get("v", "null")) for row in read(file)] == [
-        (str(n), exact.canonical(value)) for n, value in enumerate(values)
+        (str(n), reference.canonical(value)) for n, value in enumerate(values)
     ]
 
 
@@ -160,7 +160,7 @@ def test_a_document_cut_off_anywhere_is_refused(write, text, settings):
 def test_a_damaged_array_is_refused_unless_it_is_still_json(write, at, drop, insert):
     file = write("a.json", text := WHOLE[:at] + insert + WHOLE[at + drop :])
     try:
-        expected = [{name: exact.dump(value) for name, value in row.items()} for row in exact.parse(text)]
+        expected = [{name: reference.dump(value) for name, value in row.items()} for row in reference.parse(text)]
     except (ValueError, AttributeError):
         with pytest.raises(DataError):
             read(file)

@@ -4,8 +4,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_provider_megadiff.spec.errors import DataError
-from airflow_provider_megadiff.stores.base import BATCH_BYTES
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES
 from airflow_provider_megadiff.values.schema import Kind
 from tests.support.files import opened, places, read
 

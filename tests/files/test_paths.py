@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_provider_megadiff.api.ingest import ingest
+from airflow_provider_megadiff.errors import DataError, JobError, TransientError
+from airflow_provider_megadiff.fs.paths import locate
+from airflow_provider_megadiff.jobs.ingest.run import ingest
 from airflow_provider_megadiff.spec.access import FileAccess
-from airflow_provider_megadiff.spec.errors import DataError, JobError, TransientError
-from airflow_provider_megadiff.stores.files import locate
 from tests.support.files import opened, places, read
 
 

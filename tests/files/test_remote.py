@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import tests.support.airflow  # noqa: F401 - sets Airflow's home before it is imported
+from airflow_provider_megadiff.errors import DataError, JobError, TransientError
 from airflow_provider_megadiff.hooks import FileHook, resolve
-from airflow_provider_megadiff.spec.errors import DataError, JobError, TransientError
 from tests.support.aws import moto_server
 from tests.support.faults import dropping_relay
 from tests.support.files import opened, read

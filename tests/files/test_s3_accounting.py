@@ -3,8 +3,8 @@
 import boto3
 import pytest
 
+from airflow_provider_megadiff.errors import JobError, TransientError
 from airflow_provider_megadiff.spec.access import FileAccess
-from airflow_provider_megadiff.spec.errors import JobError, TransientError
 from tests.support.aws import moto_server
 from tests.support.files import opened, read
 

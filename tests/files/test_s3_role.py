@@ -8,8 +8,8 @@ import boto3
 import pytest
 
 from airflow_provider_megadiff import compact
+from airflow_provider_megadiff.errors import JobError, TransientError
 from airflow_provider_megadiff.hooks import FileHook, resolve, s3_role
-from airflow_provider_megadiff.spec.errors import JobError, TransientError
 from tests.support.aws import moto_server
 from tests.support.faults import dropping_relay
 from tests.support.files import read

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import compare
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.values.schema import Kind
 from tests.support.ingest import cast, derive, rows_of, tag
 

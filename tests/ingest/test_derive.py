@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_provider_megadiff.api.ingest import ingest
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.errors import DataError, JobError
+from airflow_provider_megadiff.jobs.ingest.run import ingest
 from tests.support.ingest import derive, rows_of
 
 NOW = "2021-03-16T03:30:00.250Z"

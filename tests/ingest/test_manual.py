@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from airflow_provider_megadiff.api.ingest import ingest, load_ingest_job
 from airflow_provider_megadiff.crypto.keyring import keygen
-from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
 from tests.support.avro import by_fastavro
 from tests.support.docs import blocks
 from tests.support.ingest import rows_of

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from airflow_provider_megadiff import compact, ingest
-from airflow_provider_megadiff.spec.errors import DataError, JobError, ValidationFailedError
+from airflow_provider_megadiff.errors import DataError, JobError, ValidationFailedError
 from tests.support.ingest import cast, rows_of, tag, validate
 
 WHOLE = cast({"n": "int"})

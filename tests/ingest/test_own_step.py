@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.values.schema import Kind
 from tests.support import datasets
 from tests.support.ingest import cast, python, rows_of, tag

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 import pytest
 
 from airflow_provider_megadiff import compare
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.errors import DataError, JobError
 from tests.support.ingest import batch, cast, cleanse, derive, rows_of, validate
 
 SECRET = "ann.secret@example.com"

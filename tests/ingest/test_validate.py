@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.spec.errors import JobError, ValidationFailedError
+from airflow_provider_megadiff.errors import JobError, ValidationFailedError
 from tests.support.ingest import batch, cast, in_batches, rows_of, validate
 
 ROWS = [{"id": 1, "user": {"name": "a"}}, {"id": 2, "user": {}}, {"id": None, "user": {"name": "a"}}]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from airflow_provider_megadiff.api.compare import compare
+from airflow_provider_megadiff.jobs.compare.run import compare
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from airflow_provider_megadiff.api.compare import compare
+from airflow_provider_megadiff.jobs.compare.run import compare
 from tests.support.browser import chromium
 from tests.support.docs import ROOT
 

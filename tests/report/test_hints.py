@@ -10,9 +10,9 @@ import pyarrow as pa
 import pytest
 import yaml
 
-from airflow_provider_megadiff.api.compare import compare
-from airflow_provider_megadiff.diff.hints import Advice, advise
-from airflow_provider_megadiff.diff.hints.suggestion import Suggestion
+from airflow_provider_megadiff.jobs.compare.run import compare
+from airflow_provider_megadiff.report.hints import Advice, advise
+from airflow_provider_megadiff.report.hints.suggestion import Suggestion
 from airflow_provider_megadiff.spec.summary import PathCount
 
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)

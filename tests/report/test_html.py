@@ -3,8 +3,8 @@ import re
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.api.compare import compare
 from airflow_provider_megadiff.diff.evidence import Evidence
+from airflow_provider_megadiff.jobs.compare.run import compare
 from airflow_provider_megadiff.report.html import SERVING_POLICY, render_html
 from airflow_provider_megadiff.spec.summary import Coercion, RecheckCount, TypeDifference
 from tests.report.example import compare_orders

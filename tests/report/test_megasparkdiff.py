@@ -3,7 +3,7 @@ import json
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.api.compare import compare
+from airflow_provider_megadiff.jobs.compare.run import compare
 from tests.support.megasparkdiff import cases, check_case, dynamodb_export, render_cases, sql_column
 
 

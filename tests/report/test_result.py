@@ -8,9 +8,9 @@ import duckdb
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.api.compare import compare
-from airflow_provider_megadiff.api.testing import assert_match
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.jobs.compare.run import compare
+from airflow_provider_megadiff.jobs.compare.testing import assert_match
 
 LEFT = pa.table({"id": [1, 2, 3, 4, 4], "name": ["a", "b", "c", "d", "d"], "price": [1.5, 2.0, None, 4.0, 4.0]})
 RIGHT = pa.table({"id": [1, 2, 3, 5], "name": ["a", "B", "C", "e"], "price": [1.5, 2.0, 3.0, 5.0]})

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 import yaml
 
-from airflow_provider_megadiff.api.compare import compare
+from airflow_provider_megadiff.jobs.compare.run import compare
 from airflow_provider_megadiff.report import story
 from airflow_provider_megadiff.report.progress import LogMonitor, watch
 from airflow_provider_megadiff.report.terminal import print_summary, story_text, summary_text

@@ -11,8 +11,8 @@ from hypothesis import Phase, given, settings, strategies as st
 
 from airflow_provider_megadiff import compact, compare, ingest
 from airflow_provider_megadiff.crypto.keyring import keygen
-from airflow_provider_megadiff.spec.errors import DataError
-from airflow_provider_megadiff.values.render import render
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.values.json.from_arrow import render
 from tests.support import dil, increments, megasparkdiff, strategies
 from tests.support.aws import moto_server
 from tests.support.datasets import read

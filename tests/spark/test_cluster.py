@@ -10,8 +10,8 @@ import pytest
 from pyspark.sql import SparkSession
 
 from airflow_provider_megadiff import compare, ingest
-from airflow_provider_megadiff.api.run import start
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.jobs.session import start
 from airflow_provider_megadiff.spec.job import Job
 from tests.support import spark_tasks as tasks
 from tests.support.spark import ENVIRONMENT, LOOPBACK, QUICK_JVM, run_driver

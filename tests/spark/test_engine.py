@@ -10,14 +10,14 @@ import psutil
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.api.run import start
 from airflow_provider_megadiff.engines.spark.records import pack, unpack
 from airflow_provider_megadiff.engines.spark.shuffle import Sender
-from airflow_provider_megadiff.spec.errors import CancelledError, DataError, JobError, TransientError
+from airflow_provider_megadiff.errors import CancelledError, DataError, JobError, TransientError
+from airflow_provider_megadiff.jobs.session import start
+from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.runtime.spill_cipher import Seal
 from airflow_provider_megadiff.spec.job import Job
-from airflow_provider_megadiff.spec.monitor import Monitor
 from airflow_provider_megadiff.spec.spark import SparkSqlSource
-from airflow_provider_megadiff.stores.scratch import Seal
 from tests.support import spark_tasks as tasks
 from tests.support.spark import wait_until
 from tests.support.spark_tasks import Numbers

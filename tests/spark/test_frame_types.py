@@ -6,7 +6,7 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import types as spark
 
 from airflow_provider_megadiff.engines.spark.frames import _arrow_type
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 
 INSTANT = pa.timestamp("us", "UTC")
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import compare, ingest
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.errors import DataError, JobError
 from tests.support.datasets import read
 from tests.support.docs import blocks
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import tests.support.airflow  # noqa: F401
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks import resolve
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.spark import SparkAccess, holds_secret
 
 

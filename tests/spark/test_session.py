@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import compare
-from airflow_provider_megadiff.spec.errors import JobError, TransientError
+from airflow_provider_megadiff.errors import JobError, TransientError
 from airflow_provider_megadiff.spec.spark import SparkAccess
 from tests.support.spark import QUICK_JVM, connect_url, run_driver
 

@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import ingest
+from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.spec.access import no_connections
-from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.sinks import ParquetSink
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
 from tests.support.datasets import write, write_parts

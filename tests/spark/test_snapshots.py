@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_provider_megadiff import compact
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 from tests.support.datasets import read
 from tests.support.increments import dataset, day
 

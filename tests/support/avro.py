@@ -8,7 +8,7 @@ from itertools import count
 import fastavro
 from hypothesis import strategies as st
 
-from airflow_provider_megadiff.values import exact
+from airflow_provider_megadiff.values.json import reference
 from tests.support.strategies import awkward_text
 
 
@@ -50,7 +50,7 @@ def by_fastavro(folder):
 
 def spelt(value):
     """The canonical text of a value that fastavro gives."""
-    return exact.canonical(json.dumps(value, default=lambda data: base64.b64encode(data).decode()))
+    return reference.canonical(json.dumps(value, default=lambda data: base64.b64encode(data).decode()))
 
 
 _PRIMITIVES = {

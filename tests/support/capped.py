@@ -8,7 +8,7 @@ from tests.support.docs import ROOT
 
 _PROGRAM = """
 import json, resource, sys
-from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.stores.view import survey
 from tests.support.files import opened
 

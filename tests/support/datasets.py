@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.api.run import start
-from airflow_provider_megadiff.api.sink import write_rows
+from airflow_provider_megadiff.jobs.session import start
+from airflow_provider_megadiff.jobs.write import write_rows
 from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.sources import parse_source
-from airflow_provider_megadiff.stores.catalog import open_source
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
-from airflow_provider_megadiff.values.render import column_texts
+from airflow_provider_megadiff.stores.registry import open_source
+from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.tables import schema_of
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from airflow_provider_megadiff.crypto.codecs import cipher_for
 from airflow_provider_megadiff.crypto.keyring import parse_keyring
-from airflow_provider_megadiff.spec.errors import MegadiffError
+from airflow_provider_megadiff.errors import MegadiffError
 from tests.support import avro
 from tests.support.conformance import conformance_cases
 
@@ -101,7 +101,7 @@ def prepare_case(case, folder):
 
 def check_case(case, folder, **settings):
     """`settings` go to `ingest`, as in `engine="spark"`."""
-    from airflow_provider_megadiff.api.ingest import ingest, load_ingest_job
+    from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
 
     def run():
         now = datetime.fromisoformat(case["now"]) if "now" in case else None

@@ -4,7 +4,7 @@ import pickle
 
 from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.spec.sources import parse_source
-from airflow_provider_megadiff.stores.catalog import open_source
+from airflow_provider_megadiff.stores.registry import open_source
 
 
 def opened(path, resolve=no_connections, **settings):

@@ -6,8 +6,8 @@ from itertools import count
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.api.ingest import ingest
 from airflow_provider_megadiff.crypto.keyring import keygen
+from airflow_provider_megadiff.jobs.ingest.run import ingest
 from tests.support import datasets
 
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from airflow_provider_megadiff.stores.jdbc.jvm import find_driver, java
+from airflow_provider_megadiff.stores.sql.jdbc.jvm import find_driver, java
 
 _DEBIAN = Path("/usr/share/java")
 JARS = {

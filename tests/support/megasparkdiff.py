@@ -16,9 +16,9 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.diff.rules.respell import as_json_containers
-from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.values.render import render
+from airflow_provider_megadiff.diff.rules.coerce import as_json_containers
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.values.json.from_arrow import render
 from tests.support.conformance import conformance_cases
 
 _SQL_TYPES = {
@@ -102,7 +102,7 @@ def _file(side, other, folder, null_text):
 
 def check_case(case, folder, *, dynamodb=dynamodb_export, table=arrow_table, **settings):
     """Run one case in an empty folder, and check all that it expects. `settings` go to `compare`."""
-    from airflow_provider_megadiff.api.compare import compare
+    from airflow_provider_megadiff.jobs.compare.run import compare
 
     options, defect = case["options"], case.get("upstream_differs", {})
     sources = []

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from hypothesis import strategies as st
 
-from airflow_provider_megadiff.values import exact
+from airflow_provider_megadiff.values.json import reference
 
 ABSENT = object()
 
@@ -63,22 +63,22 @@ def _differences(left, right, path, rule):
             pair = (side[index] if index < len(side) else ABSENT for side in (left, right))
             yield from _differences(*pair, f"{path}[{index}]", rule)
     elif left is ABSENT:
-        yield path, None, exact.dump(right), "missing_left"
+        yield path, None, reference.dump(right), "missing_left"
     elif right is ABSENT:
-        yield path, exact.dump(left), None, "missing_right"
-    elif exact.dump(left) != exact.dump(right):
-        numbers = type(left) is type(right) is exact.Number
+        yield path, reference.dump(left), None, "missing_right"
+    elif reference.dump(left) != reference.dump(right):
+        numbers = type(left) is type(right) is reference.Number
         if not (numbers and abs(Decimal(left) - Decimal(right)) <= Decimal(rule.get("tolerance", -1))):
             reason = "null" if None in (left, right) else "value" if type(left) is type(right) else "type"
-            yield path, exact.dump(left), exact.dump(right), reason
+            yield path, reference.dump(left), reference.dump(right), reason
 
 
 def _texts(rows, rule):
-    for row in map(exact.parse, map(json.dumps, rows)):
+    for row in map(reference.parse, map(json.dumps, rows)):
         row = {
             name: value if name == "id" and rule.get("keyed") else _normal(value, rule) for name, value in row.items()
         }
-        yield exact.dump({name: value for name, value in row.items() if value is not None})
+        yield reference.dump({name: value for name, value in row.items() if value is not None})
 
 
 def expected(left, right, keyed, rule=None):
@@ -89,8 +89,8 @@ def expected(left, right, keyed, rule=None):
     by_key, changes = defaultdict(lambda: ([], [])), Counter()
     for index, surplus in enumerate((lefts - rights, rights - lefts)):
         for text in sorted(surplus.elements()):
-            row = exact.parse(text)
-            by_key[exact.dump([row.get("id")]) if keyed else text][index].append(row)
+            row = reference.parse(text)
+            by_key[reference.dump([row.get("id")]) if keyed else text][index].append(row)
     for key, (these, those) in by_key.items():
         for this, that in zip(these, those, strict=False):
             found = [change for name in "ab" for change in _differences(this.get(name), that.get(name), name, rule)]
@@ -110,12 +110,12 @@ def most_equal_pairs(left, right, rule):
         fitting = (
             index
             for index, that in enumerate(those)
-            if exact.dump([this.get("id")]) == exact.dump([that.get("id")])
+            if reference.dump([this.get("id")]) == reference.dump([that.get("id")])
             and not any(any(_differences(this.get(name), that.get(name), name, rule)) for name in "ab")
         )
         return max([best(rest, those), *(1 + best(rest, those[:index] + those[index + 1 :]) for index in fitting)])
 
-    return best(*([exact.parse(text) for text in _texts(rows, {**rule, "keyed": True})] for rows in (left, right)))
+    return best(*([reference.parse(text) for text in _texts(rows, {**rule, "keyed": True})] for rows in (left, right)))
 
 
 def actual(comparison):

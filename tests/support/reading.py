@@ -8,8 +8,8 @@ import pytest
 
 from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.spec.sources import parse_source
-from airflow_provider_megadiff.stores.catalog import open_source
-from airflow_provider_megadiff.values.render import column_texts
+from airflow_provider_megadiff.stores.registry import open_source
+from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.schema import Column
 
 WITH_SERVERS = pytest.mark.xdist_group("databases")

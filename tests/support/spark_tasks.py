@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pyarrow as pa
 
-from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.errors import DataError
 
 
 @dataclass

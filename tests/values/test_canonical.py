@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from airflow_provider_megadiff.spec.errors import DataError
-from airflow_provider_megadiff.values import canonical, documents, exact
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.values.json import canonical, documents, reference
 from airflow_provider_megadiff.values.paths import parse_path
 from tests.support.strategies import awkward_text, json_texts, number_spellings
 
@@ -39,19 +39,19 @@ def strings(*values):
     ids=lambda text: text[:20],
 )
 def test_examples(text, expected):
-    assert exact.canonical(text) == expected
+    assert reference.canonical(text) == expected
     assert canonical.canonicalise(strings(text)).to_pylist() == [expected]
 
 
 @given(number_spellings.filter(lambda text: text != "NaN"))
 def test_a_number_keeps_its_value(text):
-    assert Decimal(exact.canonical(text)) == Decimal(text)
+    assert Decimal(reference.canonical(text)) == Decimal(text)
 
 
 @settings(max_examples=200)
 @given(st.lists(json_texts | st.none(), max_size=6))
 def test_vectorised_equals_exact(texts):
-    expected = [text and exact.canonical(text) for text in texts]
+    expected = [text and reference.canonical(text) for text in texts]
     assert canonical.canonicalise(strings(*texts)).to_pylist() == expected
     assert canonical.read_json(strings(*texts)).to_pylist() == expected
 
@@ -59,7 +59,7 @@ def test_vectorised_equals_exact(texts):
 @given(st.lists(awkward_text | st.none()))
 def test_quoting_and_back(values):
     quoted = canonical.quote(strings(*values))
-    assert quoted.to_pylist() == [None if value is None else exact.string(value) for value in values]
+    assert quoted.to_pylist() == [None if value is None else reference.string(value) for value in values]
     assert canonical.content(quoted).to_pylist() == values
 
 
@@ -68,7 +68,7 @@ def test_malformed_text_is_not_json(text):
     assert canonical.read_json(strings(text)).to_pylist() == [None]
 
 
-@pytest.mark.parametrize("read", [exact.canonical, lambda text: canonical.read_json(strings(text))])
+@pytest.mark.parametrize("read", [reference.canonical, lambda text: canonical.read_json(strings(text))])
 def test_limits(read):
     read("[" * 100 + "]" * 100)
     for depth in (101, 100_000):
@@ -90,9 +90,9 @@ def test_fields_equal_exact(maps):
     texts = ["{ " + " , ".join(f"{key}: {value}" for key, value in members) + "}" for members in maps]
     found = canonical.fields(strings(*texts))
     assert sorted(zip(found.parents.tolist(), found.keys.to_pylist(), found.values.to_pylist(), strict=True)) == [
-        (row, exact.string(key), exact.dump(value))
+        (row, reference.string(key), reference.dump(value))
         for row, text in enumerate(texts)
-        for key, value in sorted(exact.parse(text).items())
+        for key, value in sorted(reference.parse(text).items())
     ]
 
 

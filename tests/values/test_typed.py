@@ -9,11 +9,12 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from airflow_provider_megadiff.values import exact, times
-from airflow_provider_megadiff.values.moments import Form, parse_moment
+from airflow_provider_megadiff.values.json import reference
+from airflow_provider_megadiff.values.json.from_arrow import render
+from airflow_provider_megadiff.values.json.to_arrow import from_texts
 from airflow_provider_megadiff.values.parse import parse_scalars
-from airflow_provider_megadiff.values.render import render
-from airflow_provider_megadiff.values.typed import from_texts
+from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time.reference import Form, parse_moment
 from airflow_provider_megadiff.values.types import plain
 from tests.support.strategies import SCALARS, arrays_of, arrow_types
 
@@ -31,17 +32,17 @@ def one_by_one(scalar):
     if times.form_of(kind):
         return times.format_ticks(kind, scalar.value)
     if pa.types.is_temporal(kind):
-        return exact.parse(render(pa.array([scalar]))[0].as_py())
+        return reference.parse(render(pa.array([scalar]))[0].as_py())
     if pa.types.is_floating(kind):
-        return exact.binary_float(scalar.as_py(), kind.bit_width)
+        return reference.binary_float(scalar.as_py(), kind.bit_width)
     if pa.types.is_binary(kind):
         return base64.b64encode(scalar.as_py()).decode()
-    return scalar.as_py() if kind in (pa.string(), pa.bool_()) else exact.number(str(scalar.as_py()))
+    return scalar.as_py() if kind in (pa.string(), pa.bool_()) else reference.number(str(scalar.as_py()))
 
 
 def check_both_ways(array):
     texts = render(array)
-    assert texts.to_pylist() == [exact.dump(one_by_one(value)) if value.is_valid else None for value in array]
+    assert texts.to_pylist() == [reference.dump(one_by_one(value)) if value.is_valid else None for value in array]
     typed, refused = from_texts(texts, array.type)
     assert not refused.any()
     assert typed.type == array.type

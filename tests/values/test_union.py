@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import compare
-from airflow_provider_megadiff.spec.errors import DataError
-from airflow_provider_megadiff.values.render import render
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column, Schema
 from airflow_provider_megadiff.values.union import conform, union_schemas, union_types
 

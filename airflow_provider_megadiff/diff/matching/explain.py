@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.diff.rules.normalise import match_labels, sort_lists
 from airflow_provider_megadiff.diff.rules.scope import Scope
 from airflow_provider_megadiff.diff.rules.tolerance import tolerated
-from airflow_provider_megadiff.values import arrays, documents, exact, marks
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Change, Indices, Mask
-from airflow_provider_megadiff.values.documents import JsonType, Members, json_types
+from airflow_provider_megadiff.values.json import documents, marks, reference
+from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types
 from airflow_provider_megadiff.values.paths import Step, Wildcard, format_path, format_step, is_plain_name
 
 REASONS = ("missing_left", "missing_right", "null", "type", "value")
@@ -107,7 +108,7 @@ class _Unequal:
     def at(self, step: Step) -> Mask:
         if isinstance(step, Wildcard):
             return np.ones(len(self.steps), np.bool_)
-        return arrays.mask(pc.equal(self.steps, exact.string(step) if isinstance(step, str) else step))
+        return arrays.mask(pc.equal(self.steps, reference.string(step) if isinstance(step, str) else step))
 
 
 def _map_members(found: Differences, scope: Scope) -> _Unequal:
@@ -121,12 +122,12 @@ def _map_members(found: Differences, scope: Scope) -> _Unequal:
 
 
 def _named_step(key: str) -> str:
-    name = str(exact.parse(key))
+    name = str(reference.parse(key))
     return format_step(name) if is_plain_name(name) else f"[{key}]"
 
 
 def _public_step(key: str) -> str:
-    name = str(exact.parse(key))
+    name = str(reference.parse(key))
     return format_step(name if is_plain_name(name) else Wildcard.KEY)
 
 

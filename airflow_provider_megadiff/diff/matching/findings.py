@@ -13,10 +13,11 @@ from airflow_provider_megadiff.diff.matching.pairs import find_differences, find
 from airflow_provider_megadiff.diff.matching.tally import Tally
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.diff.rules import masks
+from airflow_provider_megadiff.runtime.batches import Gatherer
 from airflow_provider_megadiff.spec.summary import SIDES, Side
-from airflow_provider_megadiff.stores.base import Gatherer
-from airflow_provider_megadiff.values import arrays, marks
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values.json import marks
 
 _REASONS = pa.array(REASONS)
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from airflow_provider_megadiff.diff.planning.plan import Plan
+from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.spec.summary import SIDES, TABLES
-from airflow_provider_megadiff.stores.files import FilePath
 
 CHANGES = pa.schema([(name, pa.string()) for name in ("key", "path", "left", "right", "reason", "pattern")])
 FORMAT = {"megadiff.format": "2"}

@@ -13,10 +13,10 @@ from airflow_provider_megadiff.diff.planning.plan import Plan, Scanned
 from airflow_provider_megadiff.diff.planning.side import Contents, refuse_ciphertext
 from airflow_provider_megadiff.diff.rules.clauses import Rules
 from airflow_provider_megadiff.diff.rules.scope import Scope
+from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.spec.compare import CompareJob
-from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.spec.summary import SIDES, Coercion, Side, TypeDifference
-from airflow_provider_megadiff.values.documents import JsonType
+from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Column, Kind

@@ -6,17 +6,17 @@ from functools import partial
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.diff.rules import respell
+from airflow_provider_megadiff.diff.rules import coerce
 from airflow_provider_megadiff.diff.rules.scope import FIXED, IMPLIED, Clause, Scope
 from airflow_provider_megadiff.spec.summary import SIDES, Coercion, Side, TypeDifference
-from airflow_provider_megadiff.values import marks
 from airflow_provider_megadiff.values.arrays import Change
-from airflow_provider_megadiff.values.documents import JsonType
-from airflow_provider_megadiff.values.moments import Form
+from airflow_provider_megadiff.values.json import marks
+from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, format_path
 from airflow_provider_megadiff.values.schema import Column, Kind, Notation
-from airflow_provider_megadiff.values.times import form_of
+from airflow_provider_megadiff.values.time.reference import Form
+from airflow_provider_megadiff.values.time.times import form_of
 from airflow_provider_megadiff.values.types import (
     children,
     is_binary,
@@ -83,7 +83,7 @@ class Coercions:
             elif own.kind is Kind.TYPED and own.type == pa.string() and held & _CONTAINERS:
                 self._change_marks(OTHER[side], (), marks.unmark_inner_bytes)
                 note = f"{side} text that is a JSON list or map is read as one"
-                self._read(side, (), respell.as_json_containers, note)
+                self._read(side, (), coerce.as_json_containers, note)
             for clause in self.scope.clauses:
                 if clause.settings.get("as_") == "number":
                     self._number_reader(side, clause.path)
@@ -164,12 +164,12 @@ class Coercions:
         reader, notation = self._readers[side], other.notation
         has_decimal_commas = reader.decimal_mark == "," and held == {JsonType.NUMBER}
         if other.kind is Kind.DOCUMENT and notation.array_of is not None:
-            read_arrays = partial(respell.as_arrays_of, notation.array_of, reader)
+            read_arrays = partial(coerce.as_arrays_of, notation.array_of, reader)
             self._read(side, (), read_arrays, f"{side} cells are read as arrays")
         elif other.kind is Kind.DOCUMENT and notation.json and not has_decimal_commas:
-            self._read(side, (), respell.as_json, f"{side} cells are read as JSON")
+            self._read(side, (), coerce.as_json, f"{side} cells are read as JSON")
         elif pa.types.is_nested(other.type) or (held and held <= _CONTAINERS):
-            read = respell.as_lists if is_list(other.type) else respell.as_containers
+            read = coerce.as_lists if is_list(other.type) else coerce.as_containers
             self._read(side, (), read, f"{side} cells are read as JSON, or as PostgreSQL arrays")
             for path, inner in walk(other.type):
                 if path and not (pa.types.is_nested(inner) or inner == _DOCUMENT):
@@ -187,13 +187,13 @@ class Coercions:
         if other.kind is Kind.UNTYPED or len(held) > 1:
             self._as_text(mixed=bool(held))
         elif held == {JsonType.NUMBER}:
-            read_numbers = partial(respell.as_numbers, self._number_reader(side, ()))
+            read_numbers = partial(coerce.as_numbers, self._number_reader(side, ()))
             self._read(side, (), read_numbers, f"{side} cells are read as numbers")
             may_be_whole = other.declared is None and self.scope.settings.as_ is None
             self.clauses[side].append(Clause((), {"may_be_whole": may_be_whole}, IMPLIED))
         elif to == pa.string():
             for each in SIDES if reader.padded else ():
-                read_unpadded = partial(respell.as_cells_of, to, reader)
+                read_unpadded = partial(coerce.as_cells_of, to, reader)
                 self._read(each, (), read_unpadded, "spaces that pad a char(n) value do not count")
         elif self._read_cells_as(side, (), to):
             zone = f" (in {self.zone} where no zone is given)" if form_of(to) is Form.INSTANT else ""
@@ -207,7 +207,7 @@ class Coercions:
             return False
         is_fractional = is_number(to) and not pa.types.is_integer(to)
         reader = self._number_reader(side, path) if is_fractional else self._readers[side]
-        settings = {"read": partial(respell.as_cells_of, to, reader), "reader": reader}
+        settings = {"read": partial(coerce.as_cells_of, to, reader), "reader": reader}
         self.clauses[side].append(Clause(path, settings, IMPLIED))
         return True
 
@@ -218,12 +218,12 @@ class Coercions:
         marks_differ = len({reader.decimal_mark == "," for reader in self._readers.values()}) > 1
         for side in SIDES:
             if mixed:
-                self._read(side, (), respell.as_strings, "the documents mix types, so both sides are read as text")
+                self._read(side, (), coerce.as_strings, "the documents mix types, so both sides are read as text")
             if settings.tolerance is not None or settings.relative_tolerance is not None:
-                read = partial(respell.as_text_or_numbers, self._number_reader(side, ()))
+                read = partial(coerce.as_text_or_numbers, self._number_reader(side, ()))
                 self._read(side, (), read, "cells are read as numbers, for the tolerance")
             elif marks_differ:
-                read = partial(respell.as_text_or_numbers, self._number_reader(side, ()))
+                read = partial(coerce.as_text_or_numbers, self._number_reader(side, ()))
                 self._read(side, (), read, "cells are read as numbers, since the sides have different decimal marks")
 
     def _values(self, path: Path, left: pa.DataType, right: pa.DataType, *, declared: bool) -> None:
@@ -264,12 +264,12 @@ class Coercions:
         if form and (own == _DOCUMENT or (own_form, form) in _PROMOTIONS) and not self._has_format(path):
             zone = "" if form is Form.TIME else f" (time zone {self.zone})"
             note = f"{side} {_PLURALS[own_form]} are read as {_PLURALS[form]}{zone}"
-            self._read(side, path, partial(respell.as_moments, form, self._readers[side]), note)
+            self._read(side, path, partial(coerce.as_moments, form, self._readers[side]), note)
         elif own == _DOCUMENT and (spelt := _spelt_name(other)):
-            read = partial(respell.as_spelt, other, self._readers[side])
+            read = partial(coerce.as_spelt, other, self._readers[side])
             self._read(side, path, read, f"{side} strings that spell {spelt} are read as one")
         elif own == _DOCUMENT and is_binary(other) and side not in self._marked:
-            read = partial(respell.as_base64, self._readers[side])
+            read = partial(coerce.as_base64, self._readers[side])
             self._read(side, path, read, f"{side} strings in base64 or hex are read as bytes")
         elif pa.types.is_floating(own) and (other == _DOCUMENT or is_number(other)) and not pa.types.is_floating(other):
             self.note(path, f"each {side} {own} counts as its shortest decimal")

@@ -11,13 +11,14 @@ from airflow_provider_megadiff.diff.rules import masks
 from airflow_provider_megadiff.diff.rules.normalise import Normaliser
 from airflow_provider_megadiff.diff.rules.scope import TOLERANCES, Scope
 from airflow_provider_megadiff.spec.summary import Side
-from airflow_provider_megadiff.values import arrays, documents, marks
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Change, Mask
-from airflow_provider_megadiff.values.documents import nulls_as_absent
+from airflow_provider_megadiff.values.json import documents, marks
+from airflow_provider_megadiff.values.json.documents import nulls_as_absent
+from airflow_provider_megadiff.values.json.from_arrow import column_texts, render
 from airflow_provider_megadiff.values.paths import Path
-from airflow_provider_megadiff.values.render import column_texts, render
 from airflow_provider_megadiff.values.schema import Column, Kind
-from airflow_provider_megadiff.values.times import form_of, storage_of
+from airflow_provider_megadiff.values.time.times import form_of, storage_of
 from airflow_provider_megadiff.values.types import is_binary, is_number, plain, walk
 
 DOCUMENT_METADATA = {"megadiff.kind": "document"}

@@ -12,14 +12,15 @@ from airflow_provider_megadiff.diff.planning.names import Names
 from airflow_provider_megadiff.diff.planning.side import Contents, Reader, refuse_ciphertext
 from airflow_provider_megadiff.diff.rules.clauses import Rules
 from airflow_provider_megadiff.diff.rules.scope import Clause, Scope
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.compare import CompareJob
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.files import TextSource
-from airflow_provider_megadiff.stores.base import Split
-from airflow_provider_megadiff.values import arrays, canonical
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import canonical
+from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.parse.time_formats import wall_clock
 from airflow_provider_megadiff.values.paths import Wildcard
-from airflow_provider_megadiff.values.render import render
 from airflow_provider_megadiff.values.schema import Column, Schema, find_name
 
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.diff.planning.names import Names
 from airflow_provider_megadiff.diff.planning.side import Contents
+from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.spec.compare import CompareJob
-from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.spec.summary import Side
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path
 from airflow_provider_megadiff.values.schema import Column

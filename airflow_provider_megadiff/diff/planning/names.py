@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from airflow_provider_megadiff.diff.planning.side import Contents
-from airflow_provider_megadiff.spec.errors import JobError
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
 from airflow_provider_megadiff.spec.summary import Side
 from airflow_provider_megadiff.values.paths import Path, format_path

@@ -14,11 +14,12 @@ from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
 from airflow_provider_megadiff.diff.planning.saved import SavedColumn
 from airflow_provider_megadiff.diff.planning.side import Reader
 from airflow_provider_megadiff.diff.rules.normalise import Normaliser
-from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.runtime.batches import Batches, regrouped
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.summary import SIDES, Side
-from airflow_provider_megadiff.stores.base import Batches, Split, regrouped
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.documents import nulls_as_absent
+from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 
 
 @dataclass

@@ -14,13 +14,14 @@ from airflow_provider_megadiff.diff.planning.columns import DOCUMENT_METADATA, C
 from airflow_provider_megadiff.diff.rules import masks
 from airflow_provider_megadiff.diff.rules.normalise import Normaliser
 from airflow_provider_megadiff.diff.rules.scope import TOLERANCES, Clause, Scope
-from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.spec.summary import Side
-from airflow_provider_megadiff.values import arrays, canonical, marks
-from airflow_provider_megadiff.values.documents import nulls_as_absent
-from airflow_provider_megadiff.values.render import column_texts
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import canonical, marks
+from airflow_provider_megadiff.values.json.documents import nulls_as_absent
+from airflow_provider_megadiff.values.json.from_arrow import column_texts
+from airflow_provider_megadiff.values.json.to_arrow import from_texts
 from airflow_provider_megadiff.values.schema import Column, Kind
-from airflow_provider_megadiff.values.typed import from_texts
 from airflow_provider_megadiff.values.types import children, map_children, walk
 
 _HIDING = frozenset({"ignore", "mask"})

@@ -9,11 +9,11 @@ import pyarrow as pa
 from airflow_provider_megadiff.crypto.fields import decrypt_column, plain_column
 from airflow_provider_megadiff.crypto.keyring import Keyring
 from airflow_provider_megadiff.diff.rules.scope import Scope
-from airflow_provider_megadiff.spec.errors import DataError, JobError
-from airflow_provider_megadiff.stores.base import Split
+from airflow_provider_megadiff.errors import DataError, JobError
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values.bad_rows import BadRows
-from airflow_provider_megadiff.values.documents import JsonType
+from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.paths import Path, format_path, overlap
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema
 from airflow_provider_megadiff.values.tables import batch_of

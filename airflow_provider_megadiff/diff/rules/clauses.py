@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from airflow_provider_megadiff.diff.rules.scope import FIXED, TOLERANCES, Clause, Scope
+from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.spec.compare import CompareJob, Rule
-from airflow_provider_megadiff.spec.errors import JobError, suggest
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.values.aliases import add_renamed, fold, split_words
 from airflow_provider_megadiff.values.parse.time_formats import check_patterns
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap, parse_path
 from airflow_provider_megadiff.values.schema import Column, Kind, path_among
-from airflow_provider_megadiff.values.times import form_of
+from airflow_provider_megadiff.values.time.times import form_of
 from airflow_provider_megadiff.values.types import is_list, is_number, types_at, walk
 
 

@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.diff.rules import masks, respell
+from airflow_provider_megadiff.diff.rules import coerce, masks
 from airflow_provider_megadiff.diff.rules.scope import Scope, Settings
-from airflow_provider_megadiff.values import arrays, canonical, documents, marks
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Mask
-from airflow_provider_megadiff.values.documents import JsonType, Members, container_of, json_types
+from airflow_provider_megadiff.values.json import canonical, documents, marks
+from airflow_provider_megadiff.values.json.documents import JsonType, Members, container_of, json_types
 from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.parse.decimal_marks import count_fractions, count_marks
 from airflow_provider_megadiff.values.paths import Path, Wildcard, parse_path
@@ -71,7 +72,7 @@ class Normaliser:
         """Parse untyped cells as a scalar type. Gives those that fit, and the canonical text of the others."""
         if settings.marks_field:
             count_marks(cells, settings.marks_field, self.marks)
-        return respell.parse_cells(cells, to, self._reader(settings))
+        return coerce.parse_cells(cells, to, self._reader(settings))
 
     def _reader(self, settings: Settings) -> TextReader:
         return settings.reader or TextReader(self.zone)
@@ -88,7 +89,7 @@ class Normaliser:
             texts = settings.read(_trimmed(texts) if settings.trim else texts)
         if settings.as_ == "bytes":
             return _trimmed(texts) if settings.trim else texts
-        return respell.as_ruled(texts, settings, self._reader(settings)) if settings.as_ else texts
+        return coerce.as_ruled(texts, settings, self._reader(settings)) if settings.as_ else texts
 
     def _masked(self, texts: pa.Array, where: Mask) -> pa.Array:
         return arrays.update(texts, where, lambda found: masks.tokens(marks.unmark_sets(found), self.secret))
@@ -125,15 +126,15 @@ class Normaliser:
 
 
 def _trimmed(texts: pa.Array) -> pa.Array:
-    return arrays.update(texts, ~marks.is_bytes(texts), respell.trimmed)
+    return arrays.update(texts, ~marks.is_bytes(texts), coerce.trimmed)
 
 
 def _strings(texts: pa.Array, settings: Settings) -> pa.Array:
     if settings.trim:
-        texts = respell.trimmed(texts)
+        texts = coerce.trimmed(texts)
     if settings.ignore_case:
-        texts = respell.case_folded(texts)
-    return respell.cut_times(texts, settings.time_precision) if settings.time_precision else texts
+        texts = coerce.case_folded(texts)
+    return coerce.cut_times(texts, settings.time_precision) if settings.time_precision else texts
 
 
 def _to_mask(texts: pa.Array, scope: Scope) -> Mask:

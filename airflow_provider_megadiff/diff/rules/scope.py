@@ -10,7 +10,7 @@ from typing import Any
 from airflow_provider_megadiff.spec.source import EpochUnit
 from airflow_provider_megadiff.values.aliases import Rest, follow, list_keys
 from airflow_provider_megadiff.values.arrays import Change, Mask
-from airflow_provider_megadiff.values.documents import Members
+from airflow_provider_megadiff.values.json.documents import Members
 from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, step_matches
 

@@ -11,10 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.rules.scope import Settings
-from airflow_provider_megadiff.values import arrays, canonical, times
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Mask
-from airflow_provider_megadiff.values.documents import JsonType, json_types
-from airflow_provider_megadiff.values.moments import Form, Moment, parse_moment
+from airflow_provider_megadiff.values.json import canonical
+from airflow_provider_megadiff.values.json.documents import JsonType, json_types
+from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time.reference import Form, Moment, parse_moment
 
 # Of Arrow's 76 digits, this leaves 30 for the bound that it is multiplied by.
 _NUMBER, _NUMBER_TEXT = pa.decimal256(45, 25), r"-?[0-9]{1,20}(?:\.[0-9]{1,25})?"

@@ -5,11 +5,11 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 
 from airflow_provider_megadiff.engines.base import Engine
+from airflow_provider_megadiff.errors import missing_extra
+from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.errors import missing_extra
 from airflow_provider_megadiff.spec.job import Job
-from airflow_provider_megadiff.spec.monitor import Monitor
 from airflow_provider_megadiff.spec.spark import SparkEngine
 
 

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.util import inheritable_thread_target
 
 from airflow_provider_megadiff.engines.spark.session import is_classic
-from airflow_provider_megadiff.spec.monitor import Monitor
+from airflow_provider_megadiff.monitor import Monitor
 
 _POLL_SECONDS = 0.05
 _PATIENCE_SECONDS = 20

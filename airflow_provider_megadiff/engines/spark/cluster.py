@@ -17,12 +17,12 @@ from airflow_provider_megadiff.engines.spark.failures import explained
 from airflow_provider_megadiff.engines.spark.records import DDL, SCHEMA, Content, Outcome, Record, as_batches, unpack
 from airflow_provider_megadiff.engines.spark.session import is_classic, is_local
 from airflow_provider_megadiff.engines.spark.tasks import Body, Given, Terms, look_for, unseen, versions
+from airflow_provider_megadiff.errors import CancelledError, JobError
+from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.redaction import Redactor
-from airflow_provider_megadiff.spec.errors import CancelledError, JobError
+from airflow_provider_megadiff.runtime.batches import Batches
+from airflow_provider_megadiff.runtime.spill_cipher import Seal
 from airflow_provider_megadiff.spec.job import Job
-from airflow_provider_megadiff.spec.monitor import Monitor
-from airflow_provider_megadiff.stores.base import Batches
-from airflow_provider_megadiff.stores.scratch import Seal
 
 TASK_MEMORY = 1_000_000_000
 

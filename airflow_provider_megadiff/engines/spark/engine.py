@@ -11,19 +11,19 @@ from pyspark.sql import DataFrame
 
 from airflow_provider_megadiff.engines.base import Rows, S, T, Work
 from airflow_provider_megadiff.engines.embedded import Merged
-from airflow_provider_megadiff.engines.parts import Partitioner
 from airflow_provider_megadiff.engines.spark import splits, tasks
 from airflow_provider_megadiff.engines.spark.cluster import Cluster
 from airflow_provider_megadiff.engines.spark.frames import open_frame
 from airflow_provider_megadiff.engines.spark.records import Content, Outcome, Record, pack
 from airflow_provider_megadiff.engines.spark.shuffle import Sender, combine, receive
+from airflow_provider_megadiff.errors import TransientError
+from airflow_provider_megadiff.runtime.partitioning import Part, Partitioner
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.errors import TransientError
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import MAX_PARTITIONS, SparkSource
-from airflow_provider_megadiff.stores.base import Reading, Split
-from airflow_provider_megadiff.stores.catalog import open_source
-from airflow_provider_megadiff.stores.scratch import Part
+from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.registry import open_source
 
 _TASKS_PER_CORE = 4
 _SPLITS_PER_TASK = 8

@@ -7,8 +7,8 @@ from base64 import b64decode, b64encode
 from pyspark.errors import AnalysisException, PySparkException, PythonException
 
 from airflow_provider_megadiff.engines.spark.records import pack, unpack
-from airflow_provider_megadiff.spec.errors import DataError, JobError, MegadiffError, TransientError, install_advice
-from airflow_provider_megadiff.stores.scratch import Seal
+from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError, TransientError, install_advice
+from airflow_provider_megadiff.runtime.spill_cipher import Seal
 
 _SEALED = re.compile(r"megadiff-sealed-error<([\w+/=]+)>")
 _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")

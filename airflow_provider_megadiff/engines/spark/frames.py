@@ -21,10 +21,11 @@ from pyspark.sql.types import (
 
 from airflow_provider_megadiff.engines.spark.failures import first_line
 from airflow_provider_megadiff.engines.spark.splits import Arrival, Reader
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.errors import DataError, JobError
+from airflow_provider_megadiff.runtime.batches import regrouped
+from airflow_provider_megadiff.runtime.spill_cipher import Seal
 from airflow_provider_megadiff.spec.spark import SparkFrameSource, SparkSource, SparkSqlSource
-from airflow_provider_megadiff.stores.base import Reading, regrouped
-from airflow_provider_megadiff.stores.scratch import Seal
+from airflow_provider_megadiff.stores.base import Reading
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import check_names, plain_batch, schema_of
 from airflow_provider_megadiff.values.types import walk

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pyspark import cloudpickle
 
-from airflow_provider_megadiff.stores.base import BATCH_BYTES
-from airflow_provider_megadiff.stores.scratch import Seal
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES
+from airflow_provider_megadiff.runtime.spill_cipher import Seal
 
 DDL = "slot int, position int, content int, blob binary"
 SCHEMA = pa.schema({"slot": pa.int32(), "position": pa.int32(), "content": pa.int32(), "blob": pa.binary()})

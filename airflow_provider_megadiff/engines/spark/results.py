@@ -6,9 +6,9 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from airflow_provider_megadiff.spec.errors import DataError
-from airflow_provider_megadiff.values import canonical
-from airflow_provider_megadiff.values.render import render
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.values.json import canonical
+from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.types import children
 
 _WIDER = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.uint64(): pa.decimal128(20)}

@@ -16,8 +16,8 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from airflow_provider_megadiff.engines.spark.failures import first_line
+from airflow_provider_megadiff.errors import JobError, TransientError, missing_extra
 from airflow_provider_megadiff.spec.access import Resolver, access
-from airflow_provider_megadiff.spec.errors import JobError, TransientError, missing_extra
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import SparkAccess, SparkEngine, SparkFrameSource, SparkSqlSource

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_provider_megadiff.engines.base import Work
-from airflow_provider_megadiff.engines.parts import SPARE_BITS, Partitioner, hashed, scatter
 from airflow_provider_megadiff.engines.spark.records import (
     Content,
     Outcome,
@@ -20,8 +19,10 @@ from airflow_provider_megadiff.engines.spark.records import (
 )
 from airflow_provider_megadiff.engines.spark.splits import Reader
 from airflow_provider_megadiff.engines.spark.tasks import Given, outcome_of
-from airflow_provider_megadiff.stores.base import BATCH_BYTES, Batches, regrouped
-from airflow_provider_megadiff.stores.scratch import HASH, Part, Seal, Workspace
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches, regrouped
+from airflow_provider_megadiff.runtime.partitioning import HASH, SPARE_BITS, Part, Partitioner, hashed, scatter
+from airflow_provider_megadiff.runtime.spill_cipher import Seal
+from airflow_provider_megadiff.runtime.workspace import Workspace
 
 Merge = Callable[[list[Any]], object]
 

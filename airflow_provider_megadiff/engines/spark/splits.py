@@ -9,8 +9,9 @@ from typing import Protocol
 import pyarrow as pa
 
 from airflow_provider_megadiff.engines.spark.records import Outcome, records_in, unpack
-from airflow_provider_megadiff.stores.base import Batches, Split
-from airflow_provider_megadiff.stores.scratch import Seal
+from airflow_provider_megadiff.runtime.batches import Batches
+from airflow_provider_megadiff.runtime.spill_cipher import Seal
+from airflow_provider_megadiff.runtime.splits import Split
 
 
 class Places(Protocol):

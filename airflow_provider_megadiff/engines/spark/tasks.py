@@ -14,11 +14,14 @@ from airflow_provider_megadiff.engines.embedded import drain, local_workspace
 from airflow_provider_megadiff.engines.spark.failures import sealed_failure
 from airflow_provider_megadiff.engines.spark.records import Content, Outcome, Record, as_batches, pack
 from airflow_provider_megadiff.engines.spark.splits import Arrival, Reader
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.redaction import collect_quotes, mark_quotes
-from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.spec.monitor import Monitor
-from airflow_provider_megadiff.stores.base import Batches, Split
-from airflow_provider_megadiff.stores.scratch import Seal, Spool, Workspace
+from airflow_provider_megadiff.runtime.batches import Batches
+from airflow_provider_megadiff.runtime.spill import Spool
+from airflow_provider_megadiff.runtime.spill_cipher import Seal
+from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.runtime.workspace import Workspace
 
 Given = Iterable[pa.RecordBatch]
 Body = Callable[[Workspace, Given], Iterator[Record]]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from airflow_provider_megadiff.formats.julian import LegacyCalendar
-from airflow_provider_megadiff.formats.pandas_metadata import PandasMetadata
+from airflow_provider_megadiff.formats.pandas.metadata import PandasMetadata
 from airflow_provider_megadiff.formats.parquet.int96 import FieldNames
 from airflow_provider_megadiff.formats.parquet.variant import decode_variants
 

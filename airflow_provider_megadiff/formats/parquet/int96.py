@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.nested import empty_batch, replace_arrays
-from airflow_provider_megadiff.values.render import render
 
 FieldNames = tuple[str, ...]
 """The names of a column and of the struct fields that lead to a timestamp in it."""

@@ -11,12 +11,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
-from airflow_provider_megadiff.values import exact
-from airflow_provider_megadiff.values.exact import Value
+from airflow_provider_megadiff.values.json import reference
+from airflow_provider_megadiff.values.json.from_arrow import render
+from airflow_provider_megadiff.values.json.reference import Value
 from airflow_provider_megadiff.values.nested import replace_arrays
-from airflow_provider_megadiff.values.render import render
 
 _PRIMITIVE, _SHORT_STRING, _OBJECT = 0, 1, 2
 
@@ -47,7 +47,7 @@ def _decode_column(names: tuple[str, ...], array: pa.Array) -> pa.Array | None:
         return None
     rows = replace_arrays(pa.record_batch({"": array}), _render_shredded).column(0).to_pylist()
     try:
-        texts = [row and exact.dump(_assemble(row, _field_names(row["metadata"]))) for row in rows]
+        texts = [row and reference.dump(_assemble(row, _field_names(row["metadata"]))) for row in rows]
     except (IndexError, KeyError, TypeError, ValueError, struct.error):
         raise DataError(f"the column {names[0]!r} holds a damaged VARIANT. Write the file again") from None
     return pa.ExtensionArray.from_storage(pa.json_(), pa.array(texts, pa.string()))
@@ -66,7 +66,7 @@ def _assemble(group: dict[str, Any], names: Sequence[str]) -> Value:
         return rest | fields if isinstance(rest, dict) else fields
     if isinstance(shredded, list):
         return [_assemble(item, names) for item in shredded]
-    return rest if shredded is None else exact.parse(shredded)
+    return rest if shredded is None else reference.parse(shredded)
 
 
 def _is_present(group: dict[str, Any] | None) -> bool:
@@ -88,7 +88,7 @@ def _decode(data: memoryview, names: Sequence[str], depth: int) -> Value:
     if kind == _SHORT_STRING:
         return _take(body, header).decode()
     if depth >= MAX_DEPTH:
-        raise exact.too_deep()
+        raise reference.too_deep()
     is_large = header & (16 if kind == _OBJECT else 4)
     count_width, offset_width = 4 if is_large else 1, (header & 3) + 1
     id_width = (header >> 2 & 3) + 1 if kind == _OBJECT else 0
@@ -110,12 +110,12 @@ def _primitive(kind: int, body: memoryview) -> Value:
     if kind in _CONSTANTS:
         return _CONSTANTS[kind]
     if kind in _INTEGER_BYTES:
-        return exact.Number(_signed(body, _INTEGER_BYTES[kind]))
+        return reference.Number(_signed(body, _INTEGER_BYTES[kind]))
     if kind in _FLOAT_LAYOUTS:
         layout = _FLOAT_LAYOUTS[kind]
-        return exact.binary_float(struct.unpack_from(layout, body)[0], 8 * struct.calcsize(layout))
+        return reference.binary_float(struct.unpack_from(layout, body)[0], 8 * struct.calcsize(layout))
     if kind in _DECIMAL_BYTES:
-        return exact.number(f"{_signed(body[1:], _DECIMAL_BYTES[kind])}e-{body[0]}")
+        return reference.number(f"{_signed(body[1:], _DECIMAL_BYTES[kind])}e-{body[0]}")
     if kind in (_BINARY, _STRING):
         content = _take(body[4:], _unsigned(body, 4, 1)[0])
         return content.decode() if kind == _STRING else _as_text(content, pa.binary())
@@ -125,7 +125,7 @@ def _primitive(kind: int, body: memoryview) -> Value:
 
 
 def _as_text(value: bytes | int, data_type: pa.DataType) -> Value:
-    return exact.parse(render(pa.array([value], data_type))[0].as_py())
+    return reference.parse(render(pa.array([value], data_type))[0].as_py())
 
 
 def _signed(data: memoryview, width: int) -> int:

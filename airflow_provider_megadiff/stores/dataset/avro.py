@@ -9,25 +9,25 @@ from typing import BinaryIO, cast
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.formats.avro import container
+from airflow_provider_megadiff.formats.avro.decode import decode_blocks, record_in
+from airflow_provider_megadiff.formats.avro.encode import as_texts, encode, joined
+from airflow_provider_megadiff.formats.avro.given import conformed, load_schema
+from airflow_provider_megadiff.formats.avro.marks import marked
+from airflow_provider_megadiff.formats.avro.nodes import Node, SchemaError, parse_schema
+from airflow_provider_megadiff.formats.avro.schemas import Json, inferred_schema
+from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.spec.limits import MAX_RECORD_BYTES
 from airflow_provider_megadiff.spec.sinks import AvroSink, Sink
-from airflow_provider_megadiff.stores.avro import container
-from airflow_provider_megadiff.stores.avro.decode import decode_blocks, record_in
-from airflow_provider_megadiff.stores.avro.encode import as_texts, encode, joined
-from airflow_provider_megadiff.stores.avro.given import conformed, load_schema
-from airflow_provider_megadiff.stores.avro.marks import marked
-from airflow_provider_megadiff.stores.avro.nodes import Node, SchemaError, parse_schema
-from airflow_provider_megadiff.stores.avro.schemas import Json, inferred_schema
-from airflow_provider_megadiff.stores.base import Batches
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage, common_substitute
-from airflow_provider_megadiff.stores.shapes import Shape
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.json.from_arrow import column_texts
+from airflow_provider_megadiff.values.json.inference import Shape
 from airflow_provider_megadiff.values.paths import Step
-from airflow_provider_megadiff.values.render import column_texts
 from airflow_provider_megadiff.values.schema import Kind, Schema
 
 _WIDER = {

@@ -11,9 +11,10 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import BinaryIO, ClassVar
 
-from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.stores.dataset.manifest import MANIFEST, PART_NAME
-from airflow_provider_megadiff.stores.files import FilePath
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.fs.names import MANIFEST
+from airflow_provider_megadiff.fs.paths import FilePath
+from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME
 
 NEXT_MANIFEST = "_manifest.next"
 

@@ -9,11 +9,11 @@ from typing import BinaryIO, ClassVar, Protocol, cast
 
 import pyarrow as pa
 
+from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.sinks import Sink
-from airflow_provider_megadiff.stores.base import Batches
 from airflow_provider_megadiff.stores.dataset.storage import Storage
-from airflow_provider_megadiff.stores.shapes import Shape
+from airflow_provider_megadiff.values.json.inference import Shape
 from airflow_provider_megadiff.values.schema import Schema
 
 Write = Callable[[pa.RecordBatch], object]

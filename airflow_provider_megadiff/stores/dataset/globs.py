@@ -4,14 +4,14 @@ import glob
 import posixpath
 from pathlib import PurePosixPath
 
+from airflow_provider_megadiff.fs.listing import list_files
+from airflow_provider_megadiff.fs.names import MANIFEST
+from airflow_provider_megadiff.fs.paths import FilePath, locate
+from airflow_provider_megadiff.runtime.skipped import list_skipped, merge_skipped
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import Skips
-from airflow_provider_megadiff.stores.dataset.manifest import MANIFEST
-from airflow_provider_megadiff.stores.files import FilePath, locate
-from airflow_provider_megadiff.stores.listing import list_files
-from airflow_provider_megadiff.stores.skipped import list_skipped, merge_skipped
 
 
 def expand_datasets(source: Source, resolve: Resolver) -> tuple[list[Source], Skips]:

@@ -7,19 +7,20 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.errors import DataError
 from airflow_provider_megadiff.spec.sinks import Sink
-from airflow_provider_megadiff.stores.base import BATCH_BYTES, Batches
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage
-from airflow_provider_megadiff.stores.shapes import Shape
-from airflow_provider_megadiff.values import arrays, documents, exact
-from airflow_provider_megadiff.values.documents import JsonType
-from airflow_provider_megadiff.values.render import column_texts
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import documents, reference
+from airflow_provider_megadiff.values.json.documents import JsonType
+from airflow_provider_megadiff.values.json.from_arrow import column_texts
+from airflow_provider_megadiff.values.json.inference import Shape
+from airflow_provider_megadiff.values.json.to_arrow import from_texts
 from airflow_provider_megadiff.values.schema import Kind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
-from airflow_provider_megadiff.values.typed import from_texts
 
 
 class _Encoder(Encoder):
@@ -30,7 +31,7 @@ class _Encoder(Encoder):
     def _lines(self, batch: pa.RecordBatch) -> pa.Array:
         pieces = [pa.repeat("{", batch.num_rows)]
         for index, column in enumerate(self.storage.schema.columns):
-            key = f"{',' if index else ''}{exact.string(column.name)}:"
+            key = f"{',' if index else ''}{reference.string(column.name)}:"
             pieces += [key, column_texts(column, batch.column(index)).fill_null("null")]
         return arrays.concat(*pieces, "}\n")
 

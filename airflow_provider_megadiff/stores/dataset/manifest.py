@@ -10,16 +10,15 @@ from typing import Any
 
 import msgspec
 
-from airflow_provider_megadiff.spec.errors import DataError, JobError
+from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.stores.dataset.type_spelling import read_type, spell_type
-from airflow_provider_megadiff.stores.layouts import Layout
+from airflow_provider_megadiff.values.json.shredding import Layout
 from airflow_provider_megadiff.values.paths import Path, format_path, parse_path
 from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order
 from airflow_provider_megadiff.values.schema import Column, Encryption, Kind, Notation, Schema
 
-MANIFEST = "_manifest.json"
 FORMAT = 2
 
 PART_NAME = re.compile(r"part-[0-9a-f]{24}-(?P<writer>[0-9a-f]{16})\.(?P<format>avro|parquet|jsonl)")

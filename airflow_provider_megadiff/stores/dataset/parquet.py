@@ -7,12 +7,12 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.sinks import Sink
-from airflow_provider_megadiff.stores.base import Batches
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage, common_substitute
-from airflow_provider_megadiff.stores.shapes import Shape
+from airflow_provider_megadiff.values.json.inference import Shape
 from airflow_provider_megadiff.values.paths import Step, Wildcard
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.types import map_children

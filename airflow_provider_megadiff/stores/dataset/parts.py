@@ -10,8 +10,9 @@ from itertools import chain
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.spec.errors import DataError
-from airflow_provider_megadiff.stores.base import Split, regrouped
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.runtime.batches import regrouped
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.stores.dataset.folder import Folder, staged_name
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.manifest import Part

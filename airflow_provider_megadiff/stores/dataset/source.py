@@ -6,19 +6,21 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from posixpath import dirname
 
+from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError, TransientError
+from airflow_provider_megadiff.fs.listing import Listing, list_files, list_strays
+from airflow_provider_megadiff.fs.names import MANIFEST
+from airflow_provider_megadiff.fs.paths import FilePath, locate
+from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.errors import DataError, JobError, MegadiffError, TransientError
 from airflow_provider_megadiff.spec.files import DatasetSource, FileSource
-from airflow_provider_megadiff.stores.base import Batches, Reading
+from airflow_provider_megadiff.stores.base import Reading
 from airflow_provider_megadiff.stores.dataset.folder import Folder, folder_at, is_part
 from airflow_provider_megadiff.stores.dataset.formats import part_format
-from airflow_provider_megadiff.stores.dataset.manifest import MANIFEST, PART_NAME, Manifest, Part
+from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME, Manifest, Part
 from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.stores.dataset.union import union
-from airflow_provider_megadiff.stores.files import FilePath, locate
-from airflow_provider_megadiff.stores.listing import Listing, list_files, list_strays
-from airflow_provider_megadiff.stores.partitions import Partitioning
-from airflow_provider_megadiff.stores.typed_files import each_file
+from airflow_provider_megadiff.stores.files.partitions import Partitioning
+from airflow_provider_megadiff.stores.files.typed import each_file
 
 _CURE = "Restore the dataset, or write it again."
 
@@ -89,7 +91,7 @@ def datasets_or_files(place: FilePath, extensions: Collection[str], source: File
     bare = (folder for folder in listing.manifest_folders if folder not in readings and not folder_at(folder).parts())
     readings |= {folder: reading for folder in bare if (reading := _pinned(folder)).splits}
     partitioning = Partitioning.find(listing.root, files, enabled=source.hive_partitioning)
-    return listing.annotate(union(str(place), partitioning, readings))
+    return union(str(place), partitioning, readings).with_listing(listing)
 
 
 def _open_folder(place: FilePath) -> Reading:

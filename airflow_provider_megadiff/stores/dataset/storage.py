@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.spec.errors import DataError
-from airflow_provider_megadiff.stores.layouts import Layout, items_of
-from airflow_provider_megadiff.stores.shapes import Shape, layout_of
-from airflow_provider_megadiff.values import arrays, canonical
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import canonical
+from airflow_provider_megadiff.values.json.from_arrow import render
+from airflow_provider_megadiff.values.json.inference import Shape, layout_of
+from airflow_provider_megadiff.values.json.shredding import Layout, items_of
+from airflow_provider_megadiff.values.json.to_arrow import from_texts
 from airflow_provider_megadiff.values.parse import parse_scalars
-from airflow_provider_megadiff.values.render import render
 from airflow_provider_megadiff.values.schema import Column, Kind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
-from airflow_provider_megadiff.values.typed import from_texts
 from airflow_provider_megadiff.values.types import is_list, map_children
 
 _MAX_LEVELS = 24  # Parquet's readers refuse much deeper schemas, so what lies below is stored as canonical text

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from airflow_provider_megadiff.stores.base import Batches, Reading, Split
-from airflow_provider_megadiff.stores.files import FilePath
-from airflow_provider_megadiff.stores.partitions import Partitioning
-from airflow_provider_megadiff.stores.typed_files import TypedFile, unite_files
+from airflow_provider_megadiff.fs.paths import FilePath
+from airflow_provider_megadiff.runtime.batches import Batches
+from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.files.partitions import Partitioning
+from airflow_provider_megadiff.stores.files.typed import TypedFile, unite_files
 from airflow_provider_megadiff.values.schema import Schema
 
 

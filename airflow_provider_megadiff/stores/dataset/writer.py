@@ -8,18 +8,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError, TransientError
+from airflow_provider_megadiff.fs.names import MANIFEST
+from airflow_provider_megadiff.fs.paths import FilePath, locate
+from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.errors import DataError, JobError, MegadiffError, TransientError
 from airflow_provider_megadiff.spec.files import EXTENSIONS, DatasetSource
-from airflow_provider_megadiff.spec.monitor import Monitor
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.dataset.folder import NEXT_MANIFEST, STAGED_NAME, folder_at
 from airflow_provider_megadiff.stores.dataset.formats import part_format
-from airflow_provider_megadiff.stores.dataset.manifest import MANIFEST, PART_NAME, DamagedManifestError, Manifest, Part
+from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME, DamagedManifestError, Manifest, Part
 from airflow_provider_megadiff.stores.dataset.parts import PartWriter, written_at
-from airflow_provider_megadiff.stores.files import FilePath, locate
-from airflow_provider_megadiff.stores.shapes import Shape
+from airflow_provider_megadiff.values.json.inference import Shape
 from airflow_provider_megadiff.values.schema import Schema
 
 _log = logging.getLogger(__name__)

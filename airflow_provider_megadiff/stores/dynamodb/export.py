@@ -9,14 +9,15 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from airflow_provider_megadiff.errors import DataError, JobError
+from airflow_provider_megadiff.fs.listing import list_strays
+from airflow_provider_megadiff.fs.paths import FilePath, locate
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.databases import DynamoDBExportSource
-from airflow_provider_megadiff.spec.errors import DataError, JobError
 from airflow_provider_megadiff.spec.limits import MAX_RECORD_BYTES
-from airflow_provider_megadiff.stores.base import BATCH_BYTES, Batches, Reading
+from airflow_provider_megadiff.stores.base import Reading
 from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
-from airflow_provider_megadiff.stores.files import FilePath, locate
-from airflow_provider_megadiff.stores.listing import list_strays
 
 _SUMMARY, _FILES = "manifest-summary.json", "manifest-files.json"
 _COPY_AGAIN = "Copy the export again, or make a new one."

@@ -11,13 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
-from airflow_provider_megadiff.stores.base import SET_PATHS, Split
-from airflow_provider_megadiff.stores.json.columns import field_columns
-from airflow_provider_megadiff.values import arrays, canonical, exact, marks
+from airflow_provider_megadiff.stores.base import SET_PATHS
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
-from airflow_provider_megadiff.values.documents import JsonType, Members, json_types, split
+from airflow_provider_megadiff.values.json import canonical, marks, reference
+from airflow_provider_megadiff.values.json.columns import field_columns
+from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types, split
 from airflow_provider_megadiff.values.parse import JSON_NUMBER
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path
 from airflow_provider_megadiff.values.schema import Column, Schema
@@ -78,7 +80,7 @@ def _only(texts: pa.Array, json_type: JsonType) -> pa.Array:
 def _members(containers: pa.Array, json_type: JsonType, depth: int) -> tuple[Members, _Sets]:
     """The members of lists or maps of attribute values, as canonical text and in canonical order."""
     if depth > MAX_DEPTH:
-        raise exact.too_deep()
+        raise reference.too_deep()
     members = split(containers, json_type)
     values, inner = _values(members.values, depth)
     sets = list(_sets_above(members, inner))
@@ -134,13 +136,13 @@ def _of_type(tag: str, texts: pa.Array, depth: int) -> tuple[pa.Array, _Sets]:
 def _numbers(spellings: pa.Array) -> pa.Array:
     usual = arrays.matching(spellings, JSON_NUMBER)
     return arrays.update_all(
-        spellings, [(usual, canonical.numbers), (~usual, partial(arrays.each, function=exact.number))]
+        spellings, [(usual, canonical.numbers), (~usual, partial(arrays.each, function=reference.number))]
     )
 
 
 def _string_set(text: str) -> str:
-    return f"[{','.join(map(exact.string, sorted(json.loads(text))))}]"
+    return f"[{','.join(map(reference.string, sorted(json.loads(text))))}]"
 
 
 def _number_set(text: str) -> str:
-    return f"[{','.join(sorted(map(exact.number, json.loads(text)), key=Decimal))}]"
+    return f"[{','.join(sorted(map(reference.number, json.loads(text)), key=Decimal))}]"

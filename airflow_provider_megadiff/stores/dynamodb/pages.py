@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from airflow_provider_megadiff.spec.monitor import CURRENT, current_monitor
+from airflow_provider_megadiff.monitor import CURRENT, current_monitor
 from airflow_provider_megadiff.stores.dynamodb.service import Reply, Service
 
 Request = dict[str, Any]

@@ -8,11 +8,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from airflow_provider_megadiff.errors import JobError, suggest
+from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches
 from airflow_provider_megadiff.spec.access import AwsAccess, Resolver, access
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
-from airflow_provider_megadiff.spec.errors import JobError, suggest
-from airflow_provider_megadiff.stores.aws import OWN_CREDENTIALS
-from airflow_provider_megadiff.stores.base import BATCH_BYTES, Batches, Reading
+from airflow_provider_megadiff.stores.base import Reading
 from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
 from airflow_provider_megadiff.stores.dynamodb.pages import LANES, Pace, Request, pages
 from airflow_provider_megadiff.stores.dynamodb.requests import key_queries, scan_request

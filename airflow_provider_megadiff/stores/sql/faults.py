@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from enum import Enum, auto
 
+from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError
 from airflow_provider_megadiff.redaction import mark_quotes
-from airflow_provider_megadiff.spec.errors import DataError, JobError, MegadiffError
-from airflow_provider_megadiff.stores.retries import RetryableError
+from airflow_provider_megadiff.runtime.retries import RetryableError
 
 CONNECTION_LOST = "08006"
 LOGIN_REFUSED = "28000"

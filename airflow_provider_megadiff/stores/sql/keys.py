@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.stores.sql.conditions import TIMES, Among, Condition, Family, Operand, Parameter
 from airflow_provider_megadiff.stores.sql.ranges import between, position_of
-from airflow_provider_megadiff.values import canonical
-from airflow_provider_megadiff.values.documents import nulls_as_absent
-from airflow_provider_megadiff.values.moments import DAY
+from airflow_provider_megadiff.values.json import canonical
+from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.parse import number_texts, parse_scalars
+from airflow_provider_megadiff.values.time.reference import DAY
 
 
 def key_conditions(operands: Sequence[Operand], keys: pa.Table) -> list[Condition]:

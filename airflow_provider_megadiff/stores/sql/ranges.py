@@ -9,13 +9,13 @@ from itertools import pairwise
 
 import pyarrow as pa
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.databases import SqlSource
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.stores.sql.conditions import NUMBERS, TIMES, Family, Operand, Parameter, Range
 from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.stores.window import epoch_bounds, microseconds
-from airflow_provider_megadiff.values.moments import DAY, parse_moment
 from airflow_provider_megadiff.values.schema import Schema
+from airflow_provider_megadiff.values.time.reference import DAY, parse_moment
 
 DEFAULT_PARTITIONS = 8
 

@@ -3,19 +3,19 @@
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import JdbcAccess, PostgresAccess, Resolver, SqlAccess, access
 from airflow_provider_megadiff.spec.databases import JdbcSource, SqlSource, revealed
-from airflow_provider_megadiff.spec.errors import JobError
 from airflow_provider_megadiff.stores.base import Reading
 
 
 def open_source(source: SqlSource, resolve: Resolver) -> AbstractContextManager[Reading]:
     way_in = _way_in(source, resolve)
     if isinstance(way_in, PostgresAccess):
-        from airflow_provider_megadiff.stores.postgres.table import open_postgres
+        from airflow_provider_megadiff.stores.sql.postgres.table import open_postgres
 
         return open_postgres(source, way_in)
-    from airflow_provider_megadiff.stores.jdbc.table import open_jdbc
+    from airflow_provider_megadiff.stores.sql.jdbc.table import open_jdbc
 
     assert isinstance(way_in, JdbcAccess)
     return open_jdbc(source, way_in)
@@ -35,7 +35,7 @@ def _way_in(source: SqlSource, resolve: Resolver) -> SqlAccess:
         if not isinstance(source, JdbcSource):
             raise JobError("The URL of this source is not PostgreSQL's. Give the source the type 'jdbc'.")
         return found
-    from airflow_provider_megadiff.stores.postgres.login import NeedsDriverError, url_access
+    from airflow_provider_megadiff.stores.sql.postgres.login import NeedsDriverError, url_access
 
     if isinstance(source, JdbcSource) and not found.url.startswith(("jdbc:", "postgres")):
         raise JobError("The 'url' of a JDBC source must start with jdbc:, as in jdbc:h2:tcp://host/database.")

@@ -7,7 +7,8 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.values import arrays, canonical, exact
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import canonical, reference
 
 _BOUNDS = r"(?:(?:\[-?[0-9]+:-?[0-9]+\])+=)?"
 _ELEMENT = r'"(?:[^"\\]|\\.)*"|[^{}",\\\s]+'
@@ -57,6 +58,6 @@ def _element(token: str, is_json: bool) -> str:
         return "null"
     content = _ESCAPE.sub(r"\1", token[1:-1]) if token.startswith('"') else token
     try:
-        return exact.canonical(content) if is_json else exact.string(content)
+        return reference.canonical(content) if is_json else reference.string(content)
     except json.JSONDecodeError:
-        return exact.string(content)
+        return reference.string(content)

@@ -2,8 +2,8 @@
 
 import re
 
-from airflow_provider_megadiff.values.joda import MONTHS
-from airflow_provider_megadiff.values.moments import Moment, parse_moment
+from airflow_provider_megadiff.values.time.joda import MONTHS
+from airflow_provider_megadiff.values.time.reference import Moment, parse_moment
 
 _MONTHS = {name.lower(): n for n, full in enumerate(MONTHS, 1) for name in (full, full[:3])} | {"sept": 9}
 _CLOCK = r"(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?(?P<zone> ?(?:z|utc|[+-][\d:]+))?"

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.spec.errors import DataError
+from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.parse.numbers import GROUP_MARKS
 

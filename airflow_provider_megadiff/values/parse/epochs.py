@@ -5,9 +5,10 @@ from functools import partial
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.values import arrays, times
-from airflow_provider_megadiff.values.moments import Form, Moment
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.parse.numbers import read_number
+from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time.reference import Form, Moment
 
 _PLAIN_COUNT = re.compile(r"-?[0-9]{1,140}(?:\.[0-9]{1,140})?")
 

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.values import arrays, canonical, exact
-from airflow_provider_megadiff.values.render import render
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import canonical, reference
+from airflow_provider_megadiff.values.json.from_arrow import render
 
 JSON_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,9})?"
 GROUP_MARKS = {".": ", \u00a0\u202f'", ",": ". \u00a0\u202f'"}
@@ -27,21 +28,21 @@ _NUMBERS_BY_MARKS = [
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "infinity": "Infinity", "-inf": "-Infinity", "-infinity": "-Infinity"}
 
 
-def number_readings(text: str) -> set[exact.Number]:
+def number_readings(text: str) -> set[reference.Number]:
     """List every number that the text can mean: one for 1,234.5 or 12,5, and two for 1,234."""
     text = text.replace("\N{MINUS SIGN}", "-")
     if _NUMBER.fullmatch(text):
-        return {exact.number(text)}
+        return {reference.number(text)}
     if special := _NOT_FINITE.get(text.lower().removeprefix("+")):
-        return {exact.Number(special)}
+        return {reference.Number(special)}
     return {
-        exact.number(text.replace(group, "").replace(point, "."))
+        reference.number(text.replace(group, "").replace(point, "."))
         for pattern, group, point in _NUMBERS_BY_MARKS
         if pattern.fullmatch(text)
     }
 
 
-def read_number(text: str) -> exact.Number | None:
+def read_number(text: str) -> reference.Number | None:
     """Read a text that can mean only one number."""
     readings = number_readings(text)
     return readings.pop() if len(readings) == 1 else None
@@ -143,8 +144,8 @@ def _float(bits: int, text: str) -> float | None:
         return None
     with np.errstate(over="ignore"):
         value = float(np.dtype(f"float{bits}").type(number))
-    if exact.binary_float(value, bits) == number:
+    if reference.binary_float(value, bits) == number:
         return value
     written = number.partition("e")[0].replace(".", "").lstrip("-0")
     digits = len(written.rstrip("0") if "e" in text.lower() else written)  # the zeros of 4.05e16 are not written
-    return value if np.isfinite(value) and exact.number(f"{value:.{digits - 1}e}") == number else None
+    return value if np.isfinite(value) and reference.number(f"{value:.{digits - 1}e}") == number else None

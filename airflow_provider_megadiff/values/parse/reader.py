@@ -7,17 +7,19 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.values import arrays, canonical, times
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Change
-from airflow_provider_megadiff.values.documents import JsonType, json_types
-from airflow_provider_megadiff.values.moments import Form, parse_moment
+from airflow_provider_megadiff.values.json import canonical
+from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.parse.dates import read_moment
 from airflow_provider_megadiff.values.parse.decimal_marks import with_decimal_point, without_doubtful_points
 from airflow_provider_megadiff.values.parse.epochs import epochs_as_iso
 from airflow_provider_megadiff.values.parse.numbers import number_texts, parse_nearest_floats
 from airflow_provider_megadiff.values.parse.scalars import parse_booleans, parse_hex, parse_scalars
 from airflow_provider_megadiff.values.parse.time_formats import EPOCHS, check_patterns, parse_with_patterns
+from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time.reference import Form, parse_moment
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_binary, is_number
 

@@ -6,11 +6,12 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.spec.errors import JobError
-from airflow_provider_megadiff.values import arrays, times
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.parse.dates import read_moment
 from airflow_provider_megadiff.values.parse.intervals import parse_intervals
 from airflow_provider_megadiff.values.parse.numbers import parse_numbers
+from airflow_provider_megadiff.values.time import times
 from airflow_provider_megadiff.values.types import is_binary, is_number
 from airflow_provider_megadiff.values.uuids import parse_uuids
 

@@ -7,11 +7,12 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.values import arrays, times
-from airflow_provider_megadiff.values.joda import ABBREVIATIONS, compile_pattern
-from airflow_provider_megadiff.values.moments import Form, Moment, parse_moment, utc_offset, zone_named
+from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.parse.dates import read_moment
 from airflow_provider_megadiff.values.parse.epochs import epochs_as_iso
+from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time.joda import ABBREVIATIONS, compile_pattern
+from airflow_provider_megadiff.values.time.reference import Form, Moment, parse_moment, utc_offset, zone_named
 
 ISO = "iso"
 EPOCHS = {f"epoch_{unit}": unit for unit in times.UNIT_DIGITS}

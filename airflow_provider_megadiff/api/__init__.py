@@ -1,1 +1,0 @@
-"""What users call: compare, ingest, compact and show."""

@@ -1,0 +1,156 @@
+"""Ways to read canonical text as something else. A value that cannot be read so stays as it is."""
+
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.diff.rules.scope import Settings
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.arrays import Change
+from airflow_provider_megadiff.values.json import canonical, documents
+from airflow_provider_megadiff.values.json.documents import JsonType, json_types
+from airflow_provider_megadiff.values.json.from_arrow import render
+from airflow_provider_megadiff.values.parse import TextReader, containers
+from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time.reference import Form
+from airflow_provider_megadiff.values.type_names import NamedType
+from airflow_provider_megadiff.values.types import is_number
+
+_BOOLEAN = NamedType.of(pa.bool_())
+_TIME = r'^("(?:[+-]?[0-9]{4,}-[0-9]{2}-[0-9]{2}[Tt ])?[0-9]{2}:[0-9]{2}:[0-9]{2}'
+_ZONE = r'((?:[Zz]|[+-][0-9:]+)?")$'
+
+
+def _contents(texts: pa.Array, read: Change, *, numbers: bool = False) -> pa.Array:
+    """`read` is given the content of the strings, and gives canonical text, or null where it cannot."""
+    types = json_types(texts)
+    readable = (types == JsonType.STRING) | (numbers & (types == JsonType.NUMBER))
+    return arrays.update(texts, readable, lambda found: pc.coalesce(read(canonical.content(found)), found))
+
+
+def as_ruled(texts: pa.Array, settings: Settings, reader: TextReader) -> pa.Array:
+    """Read the values as a rule's `as` says."""
+    match settings.as_:
+        case "number":  # a user who says that 007 is a number means 7
+            return as_numbers(replace(reader, leading_zeros=True), texts)
+        case "boolean":
+            return _contents(texts, lambda found: render(reader.read(found, _BOOLEAN)), numbers=True)
+        case "timestamp":
+            read = partial(reader.instant_texts, pattern=settings.format, unit=settings.unit)
+            return _contents(texts, lambda found: canonical.quote(read(found)), numbers=True)
+        case "json":
+            return as_json(texts)
+    return as_strings(texts)
+
+
+def as_strings(texts: pa.Array) -> pa.Array:
+    types = json_types(texts)
+    return arrays.update(texts, (types > JsonType.NULL) & (types != JsonType.STRING), canonical.quote)
+
+
+def as_numbers(reader: TextReader, texts: pa.Array) -> pa.Array:
+    return _contents(texts, reader.number_texts)
+
+
+def as_text_or_numbers(reader: TextReader, texts: pa.Array) -> pa.Array:
+    return as_numbers(reader, as_strings(texts))
+
+
+def as_json(texts: pa.Array) -> pa.Array:
+    return _contents(texts, canonical.read_json)
+
+
+def as_json_containers(texts: pa.Array) -> pa.Array:
+    """Read the strings whose whole content is a JSON list or map."""
+    return _contents(
+        texts, lambda found: canonical.read_json(arrays.keep(found, arrays.matching(found, r"(?s)\s*[\[{].*")))
+    )
+
+
+def as_containers(texts: pa.Array) -> pa.Array:
+    """Read the cells that hold a list or map, in JSON or as a PostgreSQL array."""
+    return _contents(texts, containers.parse_containers)
+
+
+def as_lists(texts: pa.Array) -> pa.Array:
+    return _contents(texts, containers.parse_lists)
+
+
+def as_arrays_of(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
+    """Read cells as arrays of any dimension, with elements of one type."""
+
+    def elements(items: pa.Array) -> pa.Array:
+        is_list = json_types(items) == JsonType.LIST
+        return arrays.update_all(items, [(is_list, lists), (~is_list, partial(as_cells_of, to, reader))])
+
+    def lists(found: pa.Array) -> pa.Array:
+        members = documents.split(found, JsonType.LIST)
+        return members.with_values(elements(members.values)).join()
+
+    if isinstance(to, pa.JsonType):
+        return _contents(texts, partial(containers.parse_lists, json_elements=True))
+    texts = as_lists(texts)
+    return arrays.update(texts, json_types(texts) == JsonType.LIST, lists)
+
+
+def as_moments(form: Form, reader: TextReader, texts: pa.Array) -> pa.Array:
+    return _contents(texts, lambda found: canonical.quote(reader.time_texts(found, form)))
+
+
+def as_spelt(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
+    """Read strings as a type that JSON can only hold as a string, such as a UUID."""
+    return _contents(texts, lambda found: render(reader.read(found, NamedType.of(to))))
+
+
+def as_base64(reader: TextReader, texts: pa.Array) -> pa.Array:
+    """Read strings as bytes. Only those in hex or with white space can change, so no others are decoded."""
+    others = arrays.mask(pc.match_substring_regex(texts, r"[^A-Za-z0-9+/=\"]"))
+    return arrays.update(texts, others, partial(as_spelt, pa.binary(), reader))
+
+
+def as_cells_of(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
+    """Read untyped cells, or the scalars inside them, as their partner's scalar type."""
+    values = render(reader.read_json(texts, NamedType.of(to)))
+    misfit = ~arrays.present(values)
+    return arrays.put(values, misfit, _misfits(to, reader, texts.filter(misfit)))
+
+
+def parse_cells(cells: pa.Array, to: pa.DataType, reader: TextReader) -> tuple[pa.Array, pa.Array]:
+    """Give the cells that fit a type, and the canonical text of the others. Each is null where the other is not."""
+    values = reader.read(cells, NamedType.of(to))
+    if values.null_count == cells.null_count:
+        return values, pa.nulls(len(cells), pa.string())
+    misfit = arrays.present(cells) & ~arrays.present(values)
+    return values, arrays.spread(_misfits(to, reader, canonical.quote(cells.filter(misfit))), misfit)
+
+
+def _misfits(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
+    """Keep a number or time that is merely too fine as one, so that a tolerance can still accept it."""
+    if is_number(to):
+        return _contents(texts, partial(reader.number_texts, whole=pa.types.is_integer(to)))
+    form = times.form_of(to)
+    return as_moments(form, reader, texts) if form else texts
+
+
+def trimmed(texts: pa.Array) -> pa.Array:
+    return _contents(texts, lambda found: canonical.quote(pc.utf8_trim_whitespace(found)))
+
+
+def case_folded(texts: pa.Array) -> pa.Array:
+    def fold(strings: pa.Array) -> pa.Array:
+        foreign = ~arrays.mask(pc.string_is_ascii(strings))
+        return canonical.quote(
+            arrays.update(pc.ascii_lower(strings), foreign, partial(arrays.each, function=str.casefold))
+        )
+
+    return _contents(texts, fold)
+
+
+def cut_times(texts: pa.Array, precision: str) -> pa.Array:
+    """Strings that are ISO 8601 times, without the digits beyond a precision, and without trailing zeros."""
+    if digits := times.UNIT_DIGITS[precision]:
+        texts = pc.replace_substring_regex(texts, rf"{_TIME}\.[0-9]{{{digits}}})[0-9]+{_ZONE}", r"\1\2")
+        return pc.replace_substring_regex(texts, rf"{_TIME})(?:(\.[0-9]*[1-9])0+|\.0+){_ZONE}", r"\1\2\3")
+    return pc.replace_substring_regex(texts, rf"{_TIME})\.[0-9]+{_ZONE}", r"\1\2")

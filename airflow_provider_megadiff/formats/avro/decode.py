@@ -1,0 +1,201 @@
+"""Blocks of Avro records as Arrow batches, a column at a time."""
+
+import json
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.formats.avro.container import Block, damaged
+from airflow_provider_megadiff.formats.avro.nodes import Node, parse_schema, record_of
+from airflow_provider_megadiff.formats.avro.walk import Longs, Walker, long_at
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, Batches
+from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_NUMBER_LENGTH, MAX_RECORD_BYTES
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import canonical, reference
+from airflow_provider_megadiff.values.json.shredding import Layout
+from airflow_provider_megadiff.values.parse import UUID
+from airflow_provider_megadiff.values.tables import batch_of
+from airflow_provider_megadiff.values.time import times
+
+_MAX_DECIMAL_BYTES = 1024  # Arrow's widest has 32, and the rest can only be padding
+_LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
+
+
+def record_in(avro_schema: bytes) -> Node:
+    """The rows of a file with this schema. Values that are no records make one column, `value`."""
+    try:
+        content = json.loads(avro_schema)
+    except (ValueError, RecursionError):
+        raise damaged("its schema is not JSON") from None
+    node = parse_schema(content)
+    return node if node.kind == "record" else record_of({"value": node})
+
+
+def decode_blocks(record: Node, blocks: Iterable[Block]) -> Batches:
+    """The columns have the names and types of the record's fields."""
+    pending: list[Block] = []
+    rows = size = 0
+    for block in blocks:
+        pending.append(block)
+        rows, size = rows + block.rows, size + len(block.data)
+        if rows >= BATCH_ROWS or size >= 2 * BATCH_BYTES:
+            yield from _batches(record, pending)
+            pending, rows, size = [], 0, 0
+    if rows:
+        yield from _batches(record, pending)
+
+
+def _batches(record: Node, blocks: Sequence[Block]) -> Batches:
+    walker = Walker([block.data for block in blocks])
+    try:
+        starts, ends = walker.repeat(record, walker.bounds[:-1], np.array([block.rows for block in blocks], np.int64))
+        if not np.array_equal(ends, walker.bounds[1:]):
+            raise ValueError("bytes are left over, or missing")
+        if np.diff(starts, append=ends[-1]).max() > MAX_RECORD_BYTES:
+            raise DataError(f"a record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB. Split such records.")
+        for first in range(0, len(starts), 2 * BATCH_ROWS):
+            places = starts[first : first + 2 * BATCH_ROWS]
+            yield batch_of(dict(zip(record.names, _fields(walker, record, places)[0], strict=True)), len(places))
+    except (ValueError, IndexError, OverflowError):
+        raise damaged("a block does not hold what the schema says") from None
+    except RecursionError:
+        raise DataError(f"a value is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it.") from None
+
+
+def _fields(walker: Walker, record: Node, places: Longs) -> tuple[list[pa.Array], Longs]:
+    fields = []
+    for name, node in zip(record.names, record.children, strict=True):
+        try:
+            values, places = _values(walker, node, places)
+        except pa.ArrowInvalid:
+            raise damaged(f"the field {name!r} holds a value that is no valid {node.type}") from None
+        fields.append(values)
+    return fields, places
+
+
+def _values(walker: Walker, node: Node, places: Longs) -> tuple[pa.Array, Longs]:
+    if node.kind == "null" or not len(places):
+        return pa.nulls(len(places), node.type), places
+    match node.kind:
+        case "record":
+            fields, ends = _fields(walker, node, places)
+            return pa.Array.from_buffers(node.type, len(places), [None], children=fields), ends
+        case "array" | "map":
+            counts, starts, ends = walker.items(node, places)
+            items, offsets = _values(walker, node.children[0], starts)[0], arrays.offsets_of(counts)
+            if node.kind == "array":
+                return pa.ListArray.from_arrays(offsets, items, node.type), ends
+            return pa.MapArray.from_arrays(offsets, *items.flatten(), node.type), ends
+        case "union":
+            return _union(walker, node, places)
+        case "recursion":
+            records, ends = _values(walker, node.children[0], places)
+            return node.type.wrap_array(_texts(records)), ends
+    return _scalars(walker, node, places)
+
+
+def _union(walker: Walker, union: Node, places: Longs) -> tuple[pa.Array, Longs]:
+    chosen, places = walker.sizes(places)
+    if chosen.max() >= len(union.children):
+        raise ValueError("no such branch")
+    texts = pa.nulls(len(places), pa.string())
+    for index, branch in enumerate(union.children):
+        if branch.kind != "null":
+            lanes = chosen == index
+            own = slice(None) if lanes.all() else lanes.nonzero()[0]
+            values, places[own] = _values(walker, branch, places[own])
+            if union.optional:
+                return arrays.spread(values, lanes), places
+            texts = arrays.put(texts, lanes, _texts(values))
+    return union.type.wrap_array(texts), places
+
+
+def _texts(values: pa.Array) -> pa.Array:
+    """Unlike `render`, this does not read again the text that is already inside."""
+    return Layout(values.type).texts(values)
+
+
+def _scalars(walker: Walker, node: Node, places: Longs) -> tuple[pa.Array, Longs]:
+    match node.kind:
+        case "int" | "long":
+            numbers, ends = walker.longs(places)
+            return pa.array(numbers).cast(times.storage_of(node.type)).view(node.type), ends
+        case "enum":
+            indices, ends = walker.sizes(places)
+            return pa.array(node.names, pa.string()).take(indices), ends
+        case "boolean":
+            return pa.array([False, True]).take(walker.bytes[places]), places + 1
+        case "float":
+            return pa.array(walker.words[places].astype(np.uint32).view(np.float32)), places + 4
+        case "double":
+            return pa.array(walker.words[places].view(np.float64)), places + 8
+    sizes, starts = walker.sizes(places) if node.width is None else (np.full(len(places), node.width), places)
+    ends = starts + sizes
+    if pa.types.is_decimal(node.type):
+        return _decimals(walker, node.type, sizes, ends), ends
+    return _from_bytes(node, arrays.slices(walker.bytes, starts, ends).view(pa.binary())), ends
+
+
+def _from_bytes(node: Node, values: pa.Array) -> pa.Array:
+    if node.is_wide_decimal:
+        return node.type.wrap_array(arrays.each(values, partial(_wide_decimal, node)))
+    if pa.types.is_interval(node.type):
+        return arrays.each(values, _duration, node.type)
+    if node.kind != "string":
+        return values.cast(node.type if node.width is None else pa.binary(node.width)).cast(node.type)
+    strings = values.cast(pa.string())
+    if isinstance(node.type, pa.JsonType):
+        if (texts := canonical.read_json(strings)).null_count:
+            raise pa.ArrowInvalid("no JSON")
+        return node.type.wrap_array(texts)
+    return _uuids(strings) if isinstance(node.type, pa.UuidType) else strings
+
+
+def _uuids(strings: pa.Array) -> pa.Array:
+    if not arrays.matching(strings, UUID).all():
+        raise pa.ArrowInvalid("no UUID")
+    digits, _ = arrays.text_bytes(pc.replace_substring(strings, "-", ""))
+    data = pa.py_buffer(bytes.fromhex(digits.tobytes().decode()))
+    return pa.Array.from_buffers(pa.uuid(), len(strings), [None, data])
+
+
+def _decimals(walker: Walker, to: pa.DataType, sizes: Longs, ends: Longs) -> pa.Array:
+    """From big-endian two's complement with any padding."""
+    if sizes.max() > _MAX_DECIMAL_BYTES:
+        raise pa.ArrowInvalid("too many digits")
+    signs = np.where(sizes > 0, walker.bytes.take(ends - sizes).view(np.int8) >> 7, 0).astype(np.uint64)
+    words = np.repeat(signs, to.byte_width // 8).reshape(len(signs), -1)
+    lanes, index = np.arange(len(sizes)), 0
+    while len(lanes := lanes[sizes[lanes] > 8 * index]):
+        own_bits = _LOW_BYTES.take(sizes[lanes] - 8 * index, mode="clip")
+        word = walker.words[ends[lanes] - 8 * (index + 1)].byteswap() & own_bits | signs[lanes] & ~own_bits
+        if index < words.shape[1]:
+            words[lanes, index] = word
+        elif (word != signs[lanes]).any():
+            raise pa.ArrowInvalid("too many digits")
+        index += 1
+    if (words[:, -1] >> 63 != signs >> 63).any():
+        raise pa.ArrowInvalid("too many digits")
+    decimals = pa.Array.from_buffers(to, len(words), [None, pa.py_buffer(words)])
+    decimals.validate(full=True)
+    return decimals
+
+
+def _wide_decimal(node: Node, data: bytes) -> str:
+    scale = node.spec.get("scale", 0)
+    if node.spec["logicalType"] == "big-decimal":
+        size, start = long_at(data, 0)
+        data, scale = data[start : start + size], long_at(data, start + size)[0]
+    if len(data) > MAX_NUMBER_LENGTH // 2:
+        raise DataError(f"a number is longer than the limit of {MAX_NUMBER_LENGTH:,} digits. Store it as a string.")
+    return str(reference.number(f"{Decimal(int.from_bytes(data, signed=True))}e{-scale}"))
+
+
+def _duration(data: bytes) -> tuple[int, int, int]:
+    months, days, milliseconds = np.frombuffer(data, "<u4").tolist()
+    return months, days, milliseconds * 10**6

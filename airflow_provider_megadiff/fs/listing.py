@@ -1,0 +1,253 @@
+"""The files that a path names. Each file under it is read once, is listed as skipped, or stops the job."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from itertools import chain, filterfalse
+
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.fs.names import MANIFEST, is_documentation, is_hidden, is_marker, looks_like_data
+from airflow_provider_megadiff.fs.paths import Entry, FilePath
+from airflow_provider_megadiff.fs.table_formats import Table, find_table_around, find_table_at
+from airflow_provider_megadiff.runtime.skipped import list_skipped, merge_skipped
+from airflow_provider_megadiff.spec.files import EXTENSIONS
+from airflow_provider_megadiff.spec.summary import Skips
+
+_WILDCARD = re.compile(r"[*?\[]")
+_PARTITION_VALUE = re.compile(r"=[^/]*(?=/)")
+_KNOWN_EXTENSIONS = tuple(chain.from_iterable(EXTENSIONS.values()))
+_NAMES_IN_MESSAGE = 5
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files of a source, in the order of their names, and an account of the rest."""
+
+    root: FilePath
+    """The path that all lie under."""
+    files: list[FilePath]
+    """Each is pinned to the version that was listed."""
+    skipped: Skips
+    undecided: list[str]
+    """Files that are not read, though their names say that they hold the source's kind of data."""
+    manifest_folders: list[FilePath]
+    """The folders that hold a dataset's manifest."""
+    real_paths: frozenset[str]
+
+
+def list_files(place: FilePath, extensions: Collection[str] | None, exclude: Sequence[str] = ()) -> Listing:
+    """List the files to read for a file, folder or glob. There is at least one.
+
+    Args:
+        place: The source's path.
+        extensions: A folder gives, at any depth, the files that have one of these or none at all. None takes any.
+        exclude: Globs for the files and folders to leave out.
+
+    Raises:
+        JobError: There is no file, the path touches a table format's folder, or a file may or may not be data.
+    """
+    listing = find_files(place, extensions, exclude)
+    if names := listing.undecided:
+        more = f" and {len(names) - _NAMES_IN_MESSAGE:,} more" if len(names) > _NAMES_IN_MESSAGE else ""
+        raise JobError(
+            f"{place} holds {', '.join(names[:_NAMES_IN_MESSAGE])}{more}, which may be data or a backup. To leave "
+            "such files out, list them in 'exclude'. To read them, name them with a glob: one that starts with "
+            "'[!.]*' also takes names that start with '_'."
+        )
+    return listing
+
+
+def find_files(place: FilePath, extensions: Collection[str] | None, exclude: Sequence[str] = ()) -> Listing:
+    """List files as `list_files` does, but report the undecided ones instead of refusing them."""
+    entry = place.find_entry()
+    root, steps = (place, []) if entry else _split_glob(place)
+    walk = _Walk(root, extensions, exclude)
+    if entry is None:
+        walk.match(_Visit(root, root.real_path, table=find_table_around(root)), steps)
+    elif table := find_table_around(place):
+        raise table.refusal()
+    elif entry.is_folder:
+        walk.take_folder(_Visit(root, root.real_path))
+    else:
+        walk.take_file(_Visit(entry.path, place.real_path, name=place.name))
+    listing = walk.finish()
+    if listing.files or listing.undecided:
+        return listing
+    cure = " Check 'exclude' too." if "excluded" in listing.skipped else ""
+    if entry is None:
+        raise JobError(f"No file matches {place}. Check the pattern.{cure}")
+    wanted = " or ".join(extensions or ["data"])
+    raise JobError(f"The folder {place} holds no {wanted} file. Check the path, or name the files with a glob.{cure}")
+
+
+def list_strays(folder: FilePath, is_member: Callable[[str], bool]) -> Skips:
+    """List what lies in a folder that is read through a manifest, and is neither a member nor a marker."""
+    strays = (
+        entry.path.name + "/" * entry.is_folder
+        for entry in folder.list_entries()
+        if not is_member(entry.path.name) and not is_marker(entry.path.name, is_folder=entry.is_folder)
+    )
+    return list_skipped("not_in_manifest", map(_hide_partition_values, strays))
+
+
+def _hide_partition_values(name: str) -> str:
+    """Keep data values, which may be protected, out of summaries and messages."""
+    return _PARTITION_VALUE.sub("=*", name)
+
+
+def _below(folder: FilePath, inner: FilePath) -> str:
+    return inner.path.removeprefix(folder.path.rstrip("/"))
+
+
+def _split_glob(pattern: FilePath) -> tuple[FilePath, list[str]]:
+    """Split a glob into the folder before its first wildcard, and the names from there on."""
+    typed = (pattern.label if pattern.is_local else pattern.path).rstrip("/")  # the working folder's name is no pattern
+
+    def names_a_folder(wildcard: re.Match[str]) -> bool:
+        """As the brackets of `Data [2024]/*.csv` do."""
+        _, slash, below = typed[wildcard.start() :].partition("/")
+        return bool(slash) and replace(pattern, path=pattern.path.removesuffix(below)).exists()
+
+    wildcard = next(filterfalse(names_a_folder, _WILDCARD.finditer(typed)), None)
+    if wildcard is None:
+        raise JobError(f"There is no file or folder {pattern}. Check the path.")
+    steps = typed[typed.rfind("/", 0, wildcard.start()) + 1 :]
+    if any("**" in step != "**" for step in steps.split("/")):
+        raise JobError(f"{pattern}: '**' stands for whole folders, so it needs slashes around it, as in '**/*.csv'.")
+    root = FilePath(pattern.fs, pattern.path.removesuffix(steps), pattern.label.partition(steps)[0])
+    return root, [step for step in steps.split("/") if step not in ("", ".")]
+
+
+@dataclass(frozen=True)
+class _Visit:
+    """A file or folder, and the way by which the walk came to it."""
+
+    path: FilePath
+    real_path: str
+    name: str = ""
+    """Its path below the root."""
+    hidden: bool = False
+    """Whether a name on the way is hidden, and no glob asked for it."""
+    linked: bool = False
+    table: Table | None = None
+    parents: tuple[str, ...] = ()
+    """The real paths of the folders on the way, by which a loop of links is noticed."""
+
+
+@dataclass
+class _Walk:
+    root: FilePath
+    extensions: Collection[str] | None
+    exclude: Sequence[str]
+    _taken: dict[str, _Visit] = field(default_factory=dict)
+    _skipped: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    _undecided: set[str] = field(default_factory=set)
+    _manifest_folders: list[FilePath] = field(default_factory=list)
+    _listed: dict[str, Sequence[Entry]] = field(default_factory=dict)
+
+    def match(self, folder: _Visit, steps: Sequence[str]) -> None:
+        """Take what the rest of a glob matches in this folder."""
+        step, *rest = steps
+        if step == "**" and rest:
+            self.match(folder, rest)
+        for inner, is_folder in self._enter(folder, step):
+            if is_folder and (rest or step == "**"):
+                self.match(inner, steps if step == "**" else rest)
+            elif is_folder:
+                self.take_folder(inner)
+            elif not rest:
+                self._sort_file(inner, wanted=not (step.endswith("*") and is_documentation(inner.path.name)))
+
+    def take_folder(self, folder: _Visit) -> None:
+        """Take the files of the source's kind from a folder, at any depth."""
+        if table := folder.table or self._find_table(folder):
+            raise table.refusal()
+        if any(entry.path.name == MANIFEST for entry in self._list(folder)):
+            self._manifest_folders.append(folder.path)
+        for inner, is_folder in self._enter(folder, "*"):
+            if is_folder:
+                self.take_folder(inner)
+            else:
+                self._sort_file(inner, wanted=self._is_of_kind(inner.path))
+
+    def take_file(self, file: _Visit) -> None:
+        if file.table:
+            raise file.table.refusal()
+        self._taken[file.path.path] = replace(file, path=file.path.pin())
+
+    def finish(self) -> Listing:
+        """Keep each real file once, under its own name where it has one here."""
+        real: dict[str, _Visit] = {}
+        for file in sorted(self._taken.values(), key=lambda file: (file.linked, file.name)):
+            if real.setdefault(file.real_path, file) is not file:
+                self._skipped["duplicate_link"].add(file.name)
+            elif file.path.size == 0:
+                self._skipped["empty_file"].add(file.name)
+        skipped = (list_skipped(cause, map(_hide_partition_values, names)) for cause, names in self._skipped.items())
+        files = [file.path for file in sorted(real.values(), key=lambda file: file.name.split("/"))]
+        undecided = sorted(map(_hide_partition_values, self._undecided))
+        return Listing(self.root, files, merge_skipped(skipped), undecided, self._manifest_folders, frozenset(real))
+
+    def _enter(self, folder: _Visit, step: str) -> list[tuple[_Visit, bool]]:
+        """Return what matches one step of a glob in a folder, each with whether it is a folder."""
+        if folder.real_path in folder.parents:
+            self._skipped["duplicate_link"].add(f"{folder.name}/")
+            return []
+        table = folder.table or self._find_table(folder)
+        found, parents = [], (*folder.parents, folder.real_path)
+        for entry in self._list(folder):
+            own_name = entry.path.name
+            if own_name != step and (not fnmatchcase(own_name, step) or is_marker(own_name, is_folder=entry.is_folder)):
+                continue
+            name = posixpath.join(folder.name, own_name)
+            hidden = is_hidden(own_name) and not step.startswith((".", "_", "["))
+            if self._is_excluded(name):
+                self._skipped["excluded"].add(name + "/" * entry.is_folder)
+            elif hidden and entry.is_folder and own_name.startswith("."):
+                self._skipped["hidden_folder"].add(f"{name}/")
+            else:
+                around = table or (find_table_around(entry.path) if entry.is_link else None)
+                # Resolving every path would cost a system call for each of its folders.
+                real_path = (
+                    entry.path.real_path if entry.is_link else folder.real_path + _below(folder.path, entry.path)
+                )
+                linked = folder.linked or entry.is_link
+                inner = _Visit(entry.path, real_path, name, folder.hidden or hidden, linked, around, parents)
+                found.append((inner, entry.is_folder))
+        return found
+
+    def _list(self, folder: _Visit) -> Sequence[Entry]:
+        if folder.path.path not in self._listed:
+            self._listed[folder.path.path] = folder.path.list_entries()
+        return self._listed[folder.path.path]
+
+    def _find_table(self, folder: _Visit) -> Table | None:
+        return find_table_at(folder.path, (entry.path.name for entry in self._list(folder) if entry.is_folder))
+
+    def _is_excluded(self, name: str) -> bool:
+        """Match each glob against the end of the path below the root."""
+        globs = (glob.removeprefix("./").rstrip("/") for glob in self.exclude)
+        return any(fnmatchcase(f"/{name}", f"*/{glob.removeprefix('**/')}") for glob in globs)
+
+    def _is_of_kind(self, file: FilePath) -> bool:
+        if is_documentation(file.name):
+            return False
+        if self.extensions is None:
+            return file.extension in _KNOWN_EXTENSIONS or not looks_like_data(file.name, _KNOWN_EXTENSIONS)
+        return not file.extension or file.extension in self.extensions
+
+    def _sort_file(self, file: _Visit, *, wanted: bool) -> None:
+        name = file.path.name
+        # A file with no extension is a part, as Hive names them, unless its own name hides it.
+        is_part = wanted and not file.path.extension and not is_hidden(name)
+        if wanted and not file.hidden:
+            self.take_file(file)
+        elif is_documentation(name) or not (is_part or looks_like_data(name, self.extensions or _KNOWN_EXTENSIONS)):
+            self._skipped["unrelated_file"].add(file.name)
+        elif file.path.size == 0:
+            self._skipped["empty_file"].add(file.name)
+        else:
+            self._undecided.add(file.name)

@@ -1,0 +1,93 @@
+"""Recognising the folders of table formats, whose data files must never be read as plain files.
+
+Only a table's log says which files are live. The others hold rows that were deleted, replaced or never committed.
+"""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.fs.paths import FilePath
+
+_REQUESTS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class TableFormat:
+    """A table format, and the folder that marks the root of one of its tables."""
+
+    description: str
+    log_folder: str
+    log_file: re.Pattern[str] | None = None
+    """A file that the folder must hold, where the folder's name is an everyday word."""
+
+
+DELTA = TableFormat("a Delta table", "_delta_log")
+ICEBERG = TableFormat(
+    "an Iceberg table",
+    "metadata",
+    re.compile(r"(v\d+|\d+-[-0-9a-f]+)(\.gz)?\.metadata\.json(\.gz)?|version-hint\.text"),
+)
+_FORMATS = (
+    DELTA,
+    ICEBERG,
+    TableFormat("a Hudi table", ".hoodie"),
+    TableFormat("a Paimon table", "snapshot", re.compile(r"snapshot-\d+")),
+    TableFormat("the output of a Spark stream (it has _spark_metadata)", "_spark_metadata"),
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table that was found."""
+
+    format: TableFormat
+    root: FilePath
+
+    def refusal(self) -> JobError:
+        """Build the error for a source that would read this table's files."""
+        return JobError(
+            f"{self.root} is {self.format.description}, whose files also hold rows that were deleted, replaced or "
+            "never committed. Read it with a 'spark_sql' source, or export its rows to another folder."
+        )
+
+
+def find_table_at(folder: FilePath, subfolders: Iterable[str]) -> Table | None:
+    """Return the table whose root is this folder, given the names of the folders that it holds."""
+    names = set(subfolders)
+    tables = (Table(table_format, folder) for table_format in _FORMATS if table_format.log_folder in names)
+    return next(filter(_has_log, tables), None)
+
+
+def find_table_around(place: FilePath) -> Table | None:
+    """Return the innermost table whose root lies above this file or folder."""
+    candidates = [Table(table_format, folder) for folder in _list_parents(place) for table_format in _FORMATS]
+    if place.is_local or not place.fs.async_impl:
+        return next(filter(_has_log, candidates), None)
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        found = list(pool.map(_has_log, candidates))
+    return candidates[found.index(True)] if any(found) else None
+
+
+def _list_parents(place: FilePath) -> list[FilePath]:
+    if "://" in place.path:  # a web server has no folders, and may answer to any name
+        return []
+    path = os.path.realpath(place.path) if place.is_local else place.path.rstrip("/")
+    parents = []
+    while (parent := posixpath.dirname(path)) not in (path, ""):
+        path = parent
+        parents.append(FilePath(place.fs, path, path if place.is_local else place.fs.unstrip_protocol(path)))
+    return parents
+
+
+def _has_log(table: Table) -> bool:
+    log, pattern = table.root / table.format.log_folder, table.format.log_file
+    with suppress(JobError):  # a login may be denied the folders above its own
+        if log.is_folder():
+            return pattern is None or any(pattern.fullmatch(file.name) for file in log.list())
+    return False

@@ -1,0 +1,160 @@
+"""Text files, read a block at a time as UTF-8, with a count of lines for messages."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.fs.paths import FilePath
+from airflow_provider_megadiff.fs.signatures import refuse_other_format
+from airflow_provider_megadiff.spec.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_RECORD_BYTES
+from airflow_provider_megadiff.values.arrays import Indices, Mask
+
+BLOCK_BYTES = 2**20
+
+_LF, _CR = b"\n\r"
+_SET_ENCODING = "Set 'encoding' to the file's own, such as 'cp1252' or 'utf-16'."
+
+
+@contextmanager
+def decoding(path: FilePath, form: str) -> Iterator[None]:
+    """Turn Arrow's complaints about a file's content into ours. They may quote data, so their text is left out."""
+    try:
+        yield
+    except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
+        # Arrow reports bad content as a bare OSError. Those of a file system have a number, or a class of their own.
+        if isinstance(error, MemoryError) or (
+            isinstance(error, OSError) and (error.errno or type(error) is not OSError)
+        ):
+            raise
+        raise DataError(f"{path} is cut off, damaged, or not {form}. Copy or export it again.") from None
+
+
+def read_text(path: FilePath, encoding: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    """Blocks of a file, decompressed and in UTF-8. Only a file that is plain UTF-8 can be read in part."""
+    with path.open() as file:
+        if start:
+            file.seek(start)
+        blocks = _decompressed(path, file) if path.codec else _read_plain(path, file, end)
+        if encoding == "utf-8":
+            yield from blocks
+            return
+        try:
+            yield from (text.encode() for text in codecs.iterdecode(blocks, encoding))
+        except UnicodeError:
+            raise DataError(f"{path} is not {encoding} text. {_SET_ENCODING}") from None
+
+
+def _read_plain(path: FilePath, file: BinaryIO, end: int | None) -> Iterator[bytes]:
+    while block := file.read(BLOCK_BYTES if end is None else min(BLOCK_BYTES, end - file.tell())):
+        if path.is_local:  # before the block is parsed, since a mix of two versions would look malformed
+            path.check_version(file)
+        if file.tell() == len(block):
+            refuse_other_format(path, block)
+        yield block
+
+
+def _decompressed(path: FilePath, file: BinaryIO) -> Iterator[bytes]:
+    with decoding(path, f"compressed with {path.codec}"), pa.CompressedInputStream(file, path.codec) as stream:
+        size = 0
+        while block := stream.read(BLOCK_BYTES):
+            if (size := size + len(block)) > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * file.tell()):
+                raise DataError(
+                    f"{path} grows by more than the limit of {MAX_EXPANSION} times when it is decompressed. "
+                    "If that is right, decompress it first."
+                )
+            yield block
+        if not file.tell():  # even no text takes some bytes
+            raise pa.ArrowInvalid
+
+
+def line_ends(text: bytes) -> Mask:
+    """The last byte of each LF, CRLF or CR."""
+    data = np.frombuffer(text, np.uint8)
+    ends: Mask = data == _LF
+    if b"\r" in text:
+        ends |= (data == _CR) & ~np.append(ends[1:], False)
+    return ends
+
+
+def lines_at(text: bytes, offsets: Indices) -> Indices:
+    """The line of each offset, from 0."""
+    return np.searchsorted(np.flatnonzero(line_ends(text)), offsets)
+
+
+class Cursor:
+    """The text that is read but not yet taken. Past the limit on a record's size, it refuses to read more."""
+
+    def __init__(self, blocks: Iterator[bytes], place: Callable[[int], str]) -> None:
+        self.text = b""
+        self.line = 0
+        self.offset = 0
+        """How many bytes are taken."""
+        self.ended = False
+        """Whether `text` is all that is left."""
+        self.place = place
+        self._blocks = blocks
+        self.fill()
+
+    def fill(self) -> bool:
+        """Have about a block of text at hand, if there is that much. False when nothing is left."""
+        if len(self.text) <= BLOCK_BYTES // 2 and not self.ended:
+            self._read(BLOCK_BYTES)
+        return bool(self.text)
+
+    def grow(self, cure: str) -> None:
+        """Double the text, since it holds no whole record."""
+        if len(self.text) > MAX_RECORD_BYTES:
+            raise self.error(f"a record is longer than the limit of {MAX_RECORD_BYTES // 2**20} MiB. {cure}")
+        self._read(min(2 * len(self.text), MAX_RECORD_BYTES) + 1)
+
+    def _read(self, size: int) -> None:
+        blocks, held = [self.text], len(self.text)
+        while held < size and not self.ended:
+            blocks.append(next(self._blocks, b""))
+            held += len(blocks[-1])
+            self.ended = not blocks[-1]
+        self.text = b"".join(blocks)
+
+    def take(self, size: int) -> bytes:
+        """So many bytes, which must be whole characters."""
+        taken = self.text[:size]
+        self.check_encoding(taken)
+        self.text = self.text[size:]
+        self.line += int(np.count_nonzero(line_ends(taken)))
+        self.offset += size
+        return taken
+
+    def check_encoding(self, text: bytes) -> None:
+        """`text` starts at the cursor."""
+        try:
+            if not text.isascii():
+                text.decode()
+        except UnicodeDecodeError as error:
+            raise self.error(f"this is not UTF-8 text. {_SET_ENCODING}", error.start) from None
+
+    def skip_byte_order_mark(self) -> None:
+        if self.text.startswith(codecs.BOM_UTF8):
+            self.take(len(codecs.BOM_UTF8))
+
+    def whole_lines(self) -> int:
+        """How many bytes of the text are whole lines."""
+        # A CR at the very end may be half of a CRLF.
+        return len(self.text) if self.ended else max(self.text.rfind(b"\n"), self.text.rfind(b"\r", 0, -1)) + 1
+
+    def count_lines(self) -> int:
+        """The line ends in all that is left."""
+        count = 0
+        while self.fill():
+            size = len(self.text) - (self.text.endswith(b"\r") and not self.ended)
+            count += int(np.count_nonzero(line_ends(self.text)[:size]))
+            self.text = self.text[size:]
+        return count
+
+    def error(self, cause: str, offset: int = 0) -> DataError:
+        """A fault at an offset in the text."""
+        return DataError(f"{self.place(self.line + int(np.count_nonzero(line_ends(self.text)[:offset])))}: {cause}")

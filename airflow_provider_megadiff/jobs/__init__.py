@@ -1,0 +1,1 @@
+"""The jobs that users run: compare, ingest, compact and show."""

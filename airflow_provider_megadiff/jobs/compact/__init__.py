@@ -1,0 +1,1 @@
+"""Merge increments into one dataset that has the latest version of each row."""

@@ -1,0 +1,235 @@
+"""Merging increments into one dataset that has the latest version of each row."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import pyarrow as pa
+
+from airflow_provider_megadiff.engines.base import Rows, Work
+from airflow_provider_megadiff.fs.names import MANIFEST
+from airflow_provider_megadiff.fs.paths import FilePath, locate
+from airflow_provider_megadiff.jobs.compact.latest import (
+    KEY,
+    ROW,
+    WINDOW_COLUMN,
+    Forms,
+    SnapshotSplit,
+    Versions,
+    candidates,
+    check_forms,
+    group_by_window,
+    has_native_key,
+    latest_versions,
+    placeholders,
+    refuse_to_delete,
+)
+from airflow_provider_megadiff.jobs.compact.schema import Increment, span_windows, unite_increments
+from airflow_provider_megadiff.jobs.ingest.run import IngestResult
+from airflow_provider_megadiff.jobs.session import Input, Run, job_of, start
+from airflow_provider_megadiff.jobs.write import open_writer
+from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.runtime.partitioning import Part
+from airflow_provider_megadiff.runtime.skipped import merge_skipped
+from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.compact import CompactJob, SameFormatSink
+from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource
+from airflow_provider_megadiff.spec.job_files import JobFile
+from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.source import Source, Window
+from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.dataset.globs import expand_datasets
+from airflow_provider_megadiff.stores.dataset.manifest import Manifest, Part as WrittenPart
+from airflow_provider_megadiff.stores.dataset.parts import PartWriter
+from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
+from airflow_provider_megadiff.stores.view import View
+from airflow_provider_megadiff.values.json.inference import Shape, merge_shapes, shapes_of
+from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order, period_of, split_runs
+from airflow_provider_megadiff.values.schema import Schema
+
+
+def compact(
+    job: CompactJob | Mapping[str, object] | JobFile | None = None,
+    *,
+    variables: Mapping[str, str] | None = None,
+    resolve: Resolver | None = None,
+    monitor: Monitor | None = None,
+    **settings: object,
+) -> IngestResult:
+    """Keep one row for each primary key of the `sources`, and commit those rows to the `sink`.
+
+    The row that is kept has the greatest deltas, then the later window, then the later source, and then the greatest
+    canonical text. A job that would delete a key from the sink is refused, unless the sink has `replace`.
+    `job` is a spec, a dict or a job file, and `settings` add to it or override it.
+    """
+    spec = job_of(CompactJob, job, variables, settings)
+    with start(spec, resolve, monitor) as run:
+        expanded = [expand_datasets(source, run.resolve) for source in spec.sources]
+        sources = [source for own, _ in expanded for source in own]
+        sink = _choose_format(spec.sink, sources[0], run.resolve)
+        # The writer comes first: if the sink is also a source, it must not commit over rows that were never read.
+        writer = open_writer(run, sink)
+        inputs, periods = _open_inputs(run, sources)
+        draft, rows_read = _write(run, writer, inputs, periods, _open_guarded(run, writer, sources))
+        writer.commit(draft, run.monitor)
+    skipped = merge_skipped([*(own for _, own in expanded), *(each.skipped for each in inputs)])
+    return IngestResult(rows_read, rows_rejected=0, rows_written=draft.rows, dataset=sink.dataset, skipped=skipped)
+
+
+def _locate(spec: Source | Sink, resolve: Resolver) -> FilePath | None:
+    if not isinstance(spec, DatasetSource | InferredSource | Sink):
+        return None
+    return locate(spec.path, spec.conn_id, resolve)
+
+
+def _choose_format(sink: Sink, first: Source, resolve: Resolver) -> Sink:
+    if not isinstance(sink, SameFormatSink):
+        return sink
+    files = (place / MANIFEST for spec in (sink, first) if (place := _locate(spec, resolve)))
+    formats = (Manifest.load(file.read_bytes(), str(file)).part_format for file in files if file.exists())
+    return CompactJob.parse({"sources": first, "sink": sink.settings() | {"type": next(formats, "parquet")}}).sink
+
+
+def _open_inputs(run: Run, sources: Sequence[Source]) -> tuple[list[Input], list[Period | None]]:
+    """Open the sources, and list the windows that they and their rows have, from the oldest."""
+    planned = [(source, *run.plan(source)) for source in sources]
+    found = {period_of(source.window or reading.window) for source, reading, _ in planned}
+    found |= {own.period for _, reading, _ in planned for own in chain.from_iterable(reading.row_windows)}
+    periods = sorted(found, key=age_order)
+    ranks = {period: rank for rank, period in enumerate(periods)}
+    return [
+        run.complete(source, *_add_windows(run, reading, rows, ranks)) for source, reading, rows in planned
+    ], periods
+
+
+def _add_windows(run: Run, reading: Reading, rows: Rows, ranks: Mapping[Period | None, int]) -> tuple[Reading, Rows]:
+    """Give the rows of a snapshot a column with the rank of their own window."""
+    if not any(reading.row_windows):
+        return reading, rows
+    splits = [
+        SnapshotSplit(split, [ranks[own.period] for own in runs], [own.rows for own in runs])
+        for split, runs in zip(reading.splits, reading.row_windows, strict=True)
+    ]
+    return replace(reading, schema=reading.schema.with_column(WINDOW_COLUMN), splits=splits), run.engine.rows(splits)
+
+
+def _open_guarded(run: Run, writer: DatasetWriter, sources: Sequence[Source]) -> tuple[Reading, Rows] | None:
+    """Open the dataset at the sink, if the job could delete keys from it and may not."""
+    is_read_whole = any(source.window is None and _locate(source, run.resolve) == writer.path for source in sources)
+    if writer.sink.replace or is_read_whole or writer.base is None or not writer.base.rows:
+        return None
+    return run.plan(writer.sink.dataset)
+
+
+def _write(
+    run: Run,
+    writer: DatasetWriter,
+    inputs: list[Input],
+    periods: list[Period | None],
+    guarded: tuple[Reading, Rows] | None,
+) -> tuple[Draft, int]:
+    """Stage the latest rows as parts, and return them with the number of rows read."""
+    increments = list(map(_describe_increment, inputs))
+    schema, window = unite_increments(increments), span_windows(increments)
+    key_schemas = [schema]
+    if guarded:
+        _check_same_key(guarded[0], schema)
+        key_schemas.append(guarded[0].schema)
+    _set_window(writer, window)
+    native_key = has_native_key(schema.primary_key, key_schemas)
+    versions = [
+        Versions(schema, own.label, own.schema.names, position, periods.index(period_of(own.window)), native_key)
+        for position, own in enumerate(increments)
+    ]
+    versioned = list(zip(inputs, versions, strict=True))
+    parts = _prepare_parts(run, writer, schema, versioned)
+
+    work: list[tuple[Rows, Work[tuple[int, Forms]]]] = [
+        (each.rows, partial(candidates, each.view, own)) for each, own in versioned
+    ]
+    total = sum(each.reading.rows or 0 for each in inputs)
+    if guarded:
+        reading, rows = guarded
+        view = View.of(writer.sink.dataset, reading.schema, reading.label)
+        work.append((rows, partial(placeholders, view, replace(versions[0], label=reading.label))))
+        total += reading.rows or 0
+    run.monitor.begin("Compacting", total)
+    recorded = None if periods == [period_of(window)] else periods
+    task = partial(_write_latest, parts, {own.position: own.own_schema for own in versions}, recorded)
+    by_input, by_part = run.engine.shuffle(work, [KEY], task)
+
+    read = list(chain.from_iterable(by_input))
+    check_forms({form for _, forms in read for form in forms})
+    if lost := sum(count for _, count in by_part):
+        raise refuse_to_delete(str(writer.path), f"keys that no source has (in {lost:,} of its rows)")
+    return Draft(parts, [part for own, _ in by_part for part in own]), sum(count for count, _ in read)
+
+
+def _prepare_parts(
+    run: Run, writer: DatasetWriter, schema: Schema, inputs: Sequence[tuple[Input, Versions]]
+) -> PartWriter:
+    """Make the writer of parts, after a pass over the rows if the layout of their documents needs one."""
+    parts = writer.prepare(schema)
+    if not parts.needs_shapes:
+        return parts
+    run.monitor.begin("Surveying documents")
+    found = [each.rows.run(partial(_find_shapes, each.view, versions)) for each, versions in inputs]
+    return writer.prepare(schema, merge_shapes(chain.from_iterable(found)))
+
+
+def _describe_increment(opened: Input) -> Increment:
+    columns = tuple(column for column in opened.view.schema.columns if column.name != WINDOW_COLUMN.name)
+    window = opened.view.source.window or opened.reading.window
+    return Increment(opened.reading.label, replace(opened.view.schema, columns=columns), window)
+
+
+def _set_window(writer: DatasetWriter, window: Window | None) -> None:
+    """Let the sink's window grow, but not shrink."""
+    held = writer.base.window if writer.base else None
+    covers = held is None or (window is not None and window.start <= held.start and held.end <= window.end)
+    if not covers and not writer.sink.replace:
+        raise refuse_to_delete(str(writer.path), "a window that the sources do not cover")
+    writer.set_window(window, extends_base=covers)
+
+
+def _check_same_key(replaced: Reading, schema: Schema) -> None:
+    if set(replaced.schema.primary_key) != set(schema.primary_key):
+        raise refuse_to_delete(replaced.label, "rows that are not tagged with the sources' primary key")
+
+
+def _find_shapes(view: View, versions: Versions, split: Split) -> dict[str, Shape]:
+    return merge_shapes(shapes_of(versions.schema, versions.widen(batch)) for batch, _ in view.read(split))
+
+
+def _write_latest(
+    parts: PartWriter, inputs: Mapping[int, Schema], periods: Sequence[Period | None] | None, part: Part
+) -> tuple[list[WrittenPart], int]:
+    """Write the latest row of each key in the part.
+
+    Args:
+        parts: Writes the files.
+        inputs: By position, each input's own columns.
+        periods: The job's windows by rank. None if every row has the window of the whole output.
+        part: The candidates for some of the keys.
+
+    Returns:
+        The files written, and the number of placeholders that no source had a row for.
+    """
+    lost = 0
+
+    def kept() -> Iterable[pa.RecordBatch]:
+        nonlocal lost
+        for batch in latest_versions(inputs, part):
+            part.workspace.monitor.check()
+            lost += batch[ROW].null_count
+            if not lost:
+                yield batch
+
+    if periods is None:
+        return parts.write(pa.RecordBatch.from_struct_array(batch[ROW]) for batch in kept()), lost
+    grouped = group_by_window(kept())
+    written = parts.write(rows for _, rows in grouped)
+    runs = split_runs((WindowRun(periods[rank], len(rows)) for rank, rows in grouped), [own.rows for own in written])
+    return [replace(own, windows=windows) for own, windows in zip(written, runs, strict=True)], lost

@@ -1,0 +1,71 @@
+"""A second look at the differing keys, since a row that changes during a scan is the commonest false alarm."""
+
+from functools import partial
+
+import pyarrow as pa
+
+from airflow_provider_megadiff.diff.matching.findings import Brief
+from airflow_provider_megadiff.diff.matching.tally import Tally
+from airflow_provider_megadiff.engines.base import Rows
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.jobs.compare.scan import scan
+from airflow_provider_megadiff.jobs.compare.sides import Sides
+from airflow_provider_megadiff.jobs.session import Run
+from airflow_provider_megadiff.spec.compare import Recheck
+from airflow_provider_megadiff.spec.summary import SIDES, RecheckCount, Side
+from airflow_provider_megadiff.stores.view import Survey, survey
+from airflow_provider_megadiff.values.json import documents
+
+
+class Rechecker:
+    """Made before the first pass, so that it can refuse a job that it cannot serve."""
+
+    def __init__(self, settings: Recheck, sides: Sides) -> None:
+        self._settings, self._sides, self._keys = settings, sides, sides.alignment.plan.keys
+        if not self._keys:
+            raise JobError("'recheck' fetches rows again by their keys. Give the job 'keys'.")
+        if any(key.is_masked for key in self._keys):
+            raise JobError("'recheck' cannot fetch rows by a masked or protected key. Drop one or the other.")
+        if not any(source.reading.fetch for source in sides.inputs.values()):
+            raise JobError("'recheck' is for live tables, and neither side is DynamoDB or SQL. Drop it.")
+
+    def settle(self, run: Run, brief: Brief, first: Tally) -> tuple[Tally, RecheckCount]:
+        """The counts, with what the differing keys hold now in place of what they held then."""
+        if not first.differing:
+            return first, RecheckCount(keys=0, settled=0)
+        skipped = first, RecheckCount(keys=0, settled=0, skipped=True)
+        if first.differing > self._settings.max_keys:
+            return skipped
+        keys = pa.array(first.keys, pa.string()).unique()
+        run.monitor.begin(f"Fetching {len(keys):,} keys again in {self._settings.delay:g} s")
+        run.monitor.check(wait=self._settings.delay)
+        left, right = (self._rows(run, side, keys) for side in SIDES)
+        if left is None or right is None:
+            return skipped
+        readers = self._sides.readers
+        second, _ = scan(run, brief, {"left": (left, readers["left"]), "right": (right, readers["right"])}, keys)
+        if second.differing > self._settings.max_keys:
+            return skipped
+        second.equal += first.equal - first.of_keys["equal"]
+        second.tolerated += first.tolerated - first.of_keys["tolerated"]
+        second.duplicates.update({side: first.duplicates[side] - first.of_keys[side] for side in SIDES})
+        return second, RecheckCount(keys=len(keys), settled=len(keys) - len(set(second.keys)))
+
+    def _rows(self, run: Run, side: Side, keys: pa.Array) -> Rows | None:
+        """At least the rows with these keys. None if they now have a field that the plan does not know."""
+        source = self._sides.inputs[side]
+        reading = source.reading
+        if reading.fetch is None:
+            return source.rows
+        # A store knows only its own spelling of a key. A row that it failed to find would seem to be gone.
+        stored_names = dict(zip(source.view.schema.names, source.view.stored_names, strict=True))
+        lookups = {
+            stored_names[key.sides[side].column.name]: documents.nulls_as_absent(documents.pick(keys, (index,)))
+            for index, key in enumerate(self._keys)
+            if key.is_as_stored(side)
+        }
+        splits = reading.fetch(pa.table(lookups))
+        if reading.with_marks:
+            splits = list(map(reading.with_marks, splits))
+        rows, surveys = run.engine.rows(splits).stage(partial(survey, reading.schema, reading.label))
+        return rows if Survey.merged(surveys).types.keys() <= set(source.view.stored_names) else None

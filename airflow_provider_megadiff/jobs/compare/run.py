@@ -1,0 +1,172 @@
+"""Comparing two sources."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from airflow_provider_megadiff.diff.matching.findings import Brief
+from airflow_provider_megadiff.diff.matching.output import Output, table_schemas
+from airflow_provider_megadiff.diff.matching.tally import Tally
+from airflow_provider_megadiff.diff.summarise import summarise
+from airflow_provider_megadiff.errors import JobError, MegadiffError
+from airflow_provider_megadiff.fs.paths import FilePath, locate
+from airflow_provider_megadiff.jobs.compare.coverage import describe_sources
+from airflow_provider_megadiff.jobs.compare.previous import remove_previous_result, remove_result_if_invalid
+from airflow_provider_megadiff.jobs.compare.result import Comparison
+from airflow_provider_megadiff.jobs.compare.scan import scan
+from airflow_provider_megadiff.jobs.compare.sides import Sides, open_sides
+from airflow_provider_megadiff.jobs.session import Input, Run, job_of, start
+from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.runtime.workspace import private_folder
+from airflow_provider_megadiff.spec.access import Resolver, no_connections
+from airflow_provider_megadiff.spec.compare import CompareJob
+from airflow_provider_megadiff.spec.spark import SparkEngine
+from airflow_provider_megadiff.spec.summary import SIDES, Side, Summary
+from airflow_provider_megadiff.stores.view import View
+from airflow_provider_megadiff.values.parse.decimal_marks import MixedMarksError
+
+
+def compare(
+    left: object = None,
+    right: object = None,
+    *,
+    job: object = None,
+    variables: Mapping[str, str] | None = None,
+    resolve: Resolver | None = None,
+    monitor: Monitor | None = None,
+    keep_rows: bool = True,
+    **settings: Any,
+) -> Comparison:
+    """Compare two sources, each a path, a spec, a dict, an Arrow table or a data frame.
+
+    :param job: a `CompareJob`, a dict, or the path of a job file, whose `{{name}}`s come from `variables`
+    :param resolve: looks up connection ids, as `hooks.resolve` does in Airflow
+    :param monitor: hears of progress, and can cancel the run
+    :param keep_rows: without `out`, whether to keep the differing rows in a temporary folder for the result's tables
+    :param settings: those of a `CompareJob`, such as `keys`, `rules` and `out`. They override the job's.
+    """
+    settings = {"left": left, "right": right, **settings}
+    with remove_result_if_invalid(job, variables, settings, resolve):
+        spec = job_of(CompareJob, job, variables, settings)
+    if spec.out:
+        remove_previous_result(spec.out, spec.out_conn_id, resolve or no_connections)
+    with ExitStack() as temporary, start(spec, resolve, monitor) as run:
+        out = _locate_shared(run, spec.out, spec.out_conn_id) if spec.out else None
+        folder = out or (_temporary(run, spec, temporary) if keep_rows else None)
+        summary, tally = (_count if spec.count_only else _compare)(run, spec, folder)
+        if out is None:
+            return Comparison(summary, tally.evidence, folder, temporary.pop_all().close, parts=tally.parts)
+        on_spark = isinstance(spec.engine, SparkEngine)
+        comparison = Comparison(summary, tally.evidence, out, parts=tally.parts, on_spark=on_spark)
+        run.monitor.check()
+        save_report(comparison, out)
+        return comparison
+
+
+def save_report(comparison: Comparison, folder: FilePath) -> None:
+    """The summary comes last, so where it is, the rest is whole."""
+    (folder / "report.html").write_bytes(comparison.to_html().encode())
+    (folder / "summary.json").write_bytes(f"{comparison.summary.model_dump_json(indent=2)}\n".encode())
+
+
+def _locate_shared(run: Run, out: str, conn_id: str | None) -> FilePath:
+    run.engine.require_shared(out)
+    return locate(out, conn_id, run.resolve)
+
+
+def _temporary(run: Run, job: CompareJob, cleanup: ExitStack) -> FilePath | None:
+    path = str(cleanup.enter_context(private_folder(job.temp_folder)))
+    try:
+        run.engine.require_shared(path)
+    except JobError:  # a cluster cannot write there, so only `out` keeps its rows
+        return None
+    return locate(path, None, run.resolve)
+
+
+def _count(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary, Tally]:
+    inputs = {side: run.open(getattr(job, side)) for side in SIDES}
+    tally = _counted(run, inputs)
+    if folder:  # an earlier run's rows must not pass for this one's
+        Output(folder, {}).finish(())
+    labels = {side: source.reading.label for side, source in inputs.items()}
+    return summarise(job, labels, tally, None).model_copy(update=describe_sources(job, inputs)), tally
+
+
+def _counted(run: Run, inputs: dict[Side, Input]) -> Tally:
+    """As if all rows were alike."""
+    counts = {}
+    for side, source in inputs.items():
+        run.monitor.begin(f"Counting {source.reading.label}", source.reading.rows)
+        counts[side] = sum(source.rows.run(partial(_rows_in, source.view)))
+    equal = min(counts.values())
+    return Tally(equal, only=Counter({side: rows - equal for side, rows in counts.items()}))
+
+
+def _rows_in(view: View, split: Split) -> int:
+    return sum(batch.num_rows for batch, _ in view.read(split))
+
+
+def _compare(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary, Tally]:
+    sides = open_sides(run, job)
+    while True:
+        try:
+            return _compare_sides(run, job, sides, folder)
+        except MixedMarksError as error:  # only a whole scan can show this, and it is rare
+            sides = replace(sides, alignment=sides.alignment.with_mixed_marks(error.field))
+
+
+def _compare_sides(run: Run, job: CompareJob, sides: Sides, folder: FilePath | None) -> tuple[Summary, Tally]:
+    labels = {side: contents.label for side, contents in sides.contents.items()}
+    if not sides.alignment.plan.columns:
+        _refuse_no_columns(job, sides)
+    output = Output(folder, table_schemas(sides.alignment.plan)) if folder else None
+    try:
+        tally, more = _match(run, job, sides, output)
+        more |= describe_sources(job, sides.inputs)
+        summary = summarise(job, labels, tally, sides.alignment).model_copy(update=more)
+        if output:
+            tally.parts = output.finish(tally.parts)
+    except BaseException:
+        if output:
+            with suppress(MegadiffError):  # the first fault says more
+                output.abandon()
+        raise
+    return summary, tally
+
+
+def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tuple[Tally, dict[str, Any]]:
+    """The counts, and the further fields of the summary."""
+    plan = sides.alignment.plan
+    if not plan.columns:
+        return _counted(run, sides.inputs), {}
+    recheck = None
+    if job.recheck:
+        from airflow_provider_megadiff.jobs.compare.recheck import Rechecker
+
+        recheck = Rechecker(job.recheck, sides)
+    expected = [source.survey.rows if source.survey else source.reading.rows for source in sides.inputs.values()]
+    run.monitor.begin("Reading rows", None if None in expected else sum(filter(None, expected)))
+    brief = Brief(plan, output, job.recheck.max_keys if job.recheck else 0)
+    tally, scanned = scan(run, brief, {side: (sides.inputs[side].rows, sides.readers[side]) for side in SIDES})
+    for side, found in scanned.items():
+        sides.alignment.confirm(side, found)
+    more: dict[str, Any] = {"ambiguous_rows": sum(found.ambiguous for found in scanned.values())}
+    if recheck:
+        tally, more["recheck"] = recheck.settle(run, brief, tally)
+    tally.evidence.note_rules(plan)
+    return tally, more
+
+
+def _refuse_no_columns(job: CompareJob, sides: Sides) -> None:
+    if not job.allow_empty and not all(contents.empty for contents in sides.contents.values()):
+        left, right = (
+            ", ".join(map(repr, contents.schema.names[:10])) or "none" for contents in sides.contents.values()
+        )
+        raise JobError(
+            f"There is no column to compare. The left has {left}, and the right has {right}. "
+            "Check 'fields', 'ignore' and the files' separators, pair names with 'rename', or set 'allow_empty'."
+        )

@@ -1,0 +1,166 @@
+"""A table of results, which reads nothing until it is asked for rows."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context
+from functools import partial
+from operator import methodcaller
+from os import PathLike, fspath
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.errors import JobError, suggest
+from airflow_provider_megadiff.fs.paths import locate
+from airflow_provider_megadiff.report.csv import write_csv
+from airflow_provider_megadiff.spec.access import no_connections
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import canonical
+from airflow_provider_megadiff.values.json.documents import json_types
+from airflow_provider_megadiff.values.json.from_arrow import render
+from airflow_provider_megadiff.values.schema import find_name
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+Part = Callable[[], Iterable[pa.RecordBatch]]
+
+_ANY_NUMBER = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])
+
+
+@dataclass(frozen=True, repr=False)
+class ResultTable:
+    """Rows of a comparison. A method that returns a table leaves this one as it is.
+
+    Anything that reads an Arrow stream reads this: `pyarrow.table(t)`, `polars.DataFrame(t)` or DuckDB.
+    """
+
+    schema: pa.Schema
+    _parts: Sequence[Part]
+    _on_executors: bool = False
+    """Whether Spark's executors can read the parts."""
+
+    def __repr__(self) -> str:
+        return f"ResultTable(columns={self.schema.names})"
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_reader().__arrow_c_stream__(requested_schema)
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        """The rows, one batch at a time."""
+        return pa.RecordBatchReader.from_batches(self.schema, self._read())
+
+    def to_arrow(self) -> pa.Table:
+        return pa.Table.from_batches(self._read(), self.schema)
+
+    def to_spark(self, spark: "SparkSession") -> "DataFrame":
+        """Executors read what a job on Spark saved in `out`. Any other table passes through this process's memory."""
+        from airflow_provider_megadiff.engines.spark.results import to_frame
+
+        return to_frame(spark, self.schema, self._parts, self._on_executors)
+
+    def select(self, *columns: str) -> "ResultTable":
+        """Only these columns, in this order."""
+        names = self._named(columns)
+        schema = pa.schema([self.schema.field(name) for name in names])
+        return stacked(schema, (self, methodcaller("select", names)))
+
+    def drop(self, *columns: str) -> "ResultTable":
+        """Without these columns. They were still compared: the job's `ignore` leaves columns out beforehand."""
+        dropped = self._named(columns)
+        return self.select(*(name for name in self.schema.names if name not in dropped))
+
+    def order_by(self, *columns: str, descending: bool = False) -> "ResultTable":
+        """Sorted, with nulls last. Reading it holds the whole table in memory."""
+        names = self._named(columns)
+
+        def read() -> Iterator[pa.RecordBatch]:
+            table = self.to_arrow()
+            keys = pa.table({name: _sortable(table[name], self.schema.field(name)) for name in names})
+            order = pc.sort_indices(keys, [(name, "descending" if descending else "ascending") for name in names])
+            yield from table.take(order).to_batches()
+
+        return ResultTable(self.schema, [read])
+
+    def with_repeats(self) -> "ResultTable":
+        """Each distinct row once, with a last column `repeats`. Reading it holds the whole table in memory."""
+        field = pa.field(unused_name("repeats", self.schema.names), pa.int64())
+
+        def read() -> Iterator[pa.RecordBatch]:
+            table = self.to_arrow()
+            rows = pa.chunked_array(map(_row_texts, table.to_batches()), pa.large_string()).combine_chunks()
+            _, firsts, repeats = np.unique(rows.dictionary_encode().indices, return_index=True, return_counts=True)
+            yield from table.take(firsts).append_column(field, [repeats]).to_batches()
+
+        return ResultTable(self.schema.append(field), [read])
+
+    def save_csv(self, path: str | PathLike[str], *, separator: str = ",", escape_formulas: bool = True) -> None:
+        """Write one CSV file with a header. Null is an empty cell, and the empty string is `""`.
+
+        With `escape_formulas`, text that a spreadsheet would run, or that starts with `'`, gets a `'` in front.
+        """
+        if len(separator.encode()) != 1 or separator in '"\r\n':
+            raise JobError(f"The separator {separator!r} must be one ASCII character, and no quote or line end.")
+        with locate(fspath(path), None, no_connections).open("wb") as file:
+            write_csv(self.schema, self._read(), file, separator, escape_formulas)
+
+    def _read(self) -> Iterator[pa.RecordBatch]:
+        return (batch for part in self._parts for batch in part())
+
+    def _named(self, columns: Iterable[str]) -> list[str]:
+        names = []
+        for column in columns:
+            if (name := find_name(column, self.schema.names)) is None:
+                raise JobError(f"There is no column {column!r}. {suggest(column, self.schema.names)}")
+            names.append(name)
+        if not names:
+            raise JobError("A table needs at least one column. Name one, or drop fewer.")
+        return list(dict.fromkeys(names))
+
+
+def stacked(schema: pa.Schema, *tables: tuple[ResultTable, Callable[[pa.RecordBatch], pa.RecordBatch]]) -> ResultTable:
+    """One table after another, each with what brings its batches into the schema."""
+    parts = [partial(_reshaped, part, reshape) for table, reshape in tables for part in table._parts]
+    return ResultTable(schema, parts, all(table._on_executors for table, _ in tables))
+
+
+def _reshaped(part: Part, reshape: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return map(reshape, part())
+
+
+def unused_name(name: str, taken: list[str]) -> str:
+    """A name for a column of ours, which gives way to the user's."""
+    return unused_name(f"{name}_", taken) if name in taken else name
+
+
+def holds_documents(field: pa.Field) -> bool:
+    """Tell whether a column of a result holds canonical text."""
+    return (field.metadata or {}).get(b"megadiff.kind") == b"document"
+
+
+def _row_texts(batch: pa.RecordBatch) -> pa.Array:
+    return pc.binary_join_element_wise(*(render(array).fill_null("null") for array in batch.columns), ",").cast(
+        pa.large_string()
+    )
+
+
+def _sortable(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
+    if holds_documents(field):
+        return _document_ranks(column)
+    if pa.types.is_nested(field.type) or pa.types.is_interval(field.type) or isinstance(field.type, pa.UuidType):
+        return pa.chunked_array(map(render, column.chunks), pa.string())
+    return column
+
+
+def _document_ranks(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Canonical text sorts by type, and then numbers by value and strings by content."""
+    distinct = texts.unique().drop_null()
+    numbers = arrays.matching(distinct, "-?[0-9I].*")
+    contents = pc.coalesce(canonical.content(distinct), distinct).to_pylist()
+    keys = [
+        (kind, 0, _ANY_NUMBER.create_decimal(text)) if number else (kind, 1, text)
+        for kind, number, text in zip(json_types(distinct).tolist(), numbers, contents, strict=True)
+    ]
+    return pc.index_in(texts, distinct.take(pa.array(sorted(range(len(keys)), key=keys.__getitem__), pa.int64())))

@@ -1,0 +1,1 @@
+"""Load a source into a sink."""

@@ -1,0 +1,98 @@
+"""Opening an ingest job's source, with the columns that surround its rows: unit variables and envelope values."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+import pyarrow as pa
+
+from airflow_provider_megadiff.errors import DataError, JobError
+from airflow_provider_megadiff.jobs.session import Input, Run
+from airflow_provider_megadiff.pipeline.origins import envelope_columns, unit_column
+from airflow_provider_megadiff.runtime.batches import Batches
+from airflow_provider_megadiff.runtime.skipped import merge_skipped
+from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.spec.files import JsonSource
+from airflow_provider_megadiff.spec.ingest import IngestJob
+from airflow_provider_megadiff.spec.job_files import fill_in
+from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.spec.spark import SparkSource
+from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.values.json import reference
+from airflow_provider_megadiff.values.schema import Column
+from airflow_provider_megadiff.values.union import conform, union_schemas
+
+
+def open_input(run: Run, job: IngestJob) -> tuple[Input, list[str]]:
+    """The rows of all units, and the names of the surrounding columns."""
+    source: Source = job.source
+    envelope = envelope_columns(job.steps) if isinstance(source, JsonSource) and source.data_field else {}
+    if isinstance(source, JsonSource) and envelope:
+        source = source.changed(envelope=source.envelope | envelope)
+    if job.units:
+        reading = _all_units(run, source, list(job.each_unit()))
+        rows = run.engine.rows(reading.splits)
+    else:
+        reading, rows = run.plan(source)
+    return run.complete(source, reading, rows), [*map(unit_column, job.units), *envelope]
+
+
+def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> Reading:
+    if isinstance(source, SparkSource):
+        raise JobError(f"A source of type {source.type!r} takes no 'units'. Select them all in its query.")
+    texts = {name: value for name, value in source if name in source.model_fields_set and isinstance(value, str)}
+    readings = [run.plan(source.changed(**fill_in(texts, unit)))[0] for unit in units]
+    first = readings[0]
+    _check_discovered_alike(readings)
+    schema = union_schemas([(reading.label, reading.schema) for reading in readings])
+    splits: list[Split] = []
+    for reading, unit in zip(readings, units, strict=True):
+        own_types = {column.name: column.type for column in reading.schema.columns}
+        wider = [column for column in schema.columns if own_types.get(column.name, column.type) != column.type]
+        splits += [_UnitSplit(split, unit, reading.label, wider) for split in reading.splits]
+    # Among discovered fields they turn up like any other, and so an empty source still has no columns.
+    variables = [] if schema.discovered and not schema.columns else map(unit_column, units[0])
+    columns = (*schema.columns, *(Column(name, pa.string()) for name in variables))
+    label = first.label if len(readings) == 1 else f"{first.label} and {len(readings) - 1} more"
+    skipped = merge_skipped(reading.skipped for reading in readings)
+    with_marks = first.with_marks and partial(_with_marks, first.with_marks)
+    window = first.window if all(reading.window == first.window for reading in readings) else None
+    schema = replace(schema, columns=columns)
+    return Reading(label, schema, splits, window=window, skipped=skipped, with_marks=with_marks)
+
+
+def _with_marks(mark: Callable[[Split], Split], split: Split) -> Split:
+    unit = cast(_UnitSplit, split)
+    return replace(unit, split=mark(unit.split))
+
+
+def _check_discovered_alike(readings: Sequence[Reading]) -> None:
+    """Refuse documents beside declared columns. Their fields are not known yet, so no union can check them."""
+    first = readings[0]
+    for other in readings:
+        if other.schema.discovered != first.schema.discovered and set(other.schema.names) != set(first.schema.names):
+            raise DataError(
+                f"Only one of {first.label} and {other.label} holds documents. Ingest these units in separate jobs."
+            )
+
+
+@dataclass(frozen=True)
+class _UnitSplit:
+    split: Split
+    variables: Mapping[str, str]
+    label: str
+    wider: Sequence[Column]
+    """The unit's columns whose type is wider in the union. The view adds those that the unit lacks."""
+
+    def read(self) -> Batches:
+        for batch in self.split.read():
+            widened = conform(batch, self.wider, self.label)
+            for field, values in zip(widened.schema, widened.columns, strict=True):
+                batch = batch.set_column(batch.schema.get_field_index(field.name), field, values)
+            for name, value in self.variables.items():
+                batch = batch.append_column(unit_column(name), pa.repeat(reference.string(value), len(batch)))
+            yield batch
+
+    def place(self, row: int) -> str:
+        return self.split.place(row)

@@ -1,0 +1,90 @@
+"""The all-strings table: a source as it is compared, with each value in canonical text."""
+
+import warnings
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+
+from airflow_provider_megadiff.diff.rules.masks import BLANK
+from airflow_provider_megadiff.errors import JobError, suggest
+from airflow_provider_megadiff.jobs.session import start
+from airflow_provider_megadiff.redaction import Redactor
+from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.job import Job
+from airflow_provider_megadiff.spec.sources import parse_source
+from airflow_provider_megadiff.values.aliases import follow, rewrite_aliases
+from airflow_provider_megadiff.values.json.from_arrow import column_texts
+from airflow_provider_megadiff.values.paths import Path
+from airflow_provider_megadiff.values.schema import Column, Schema, find_name
+from airflow_provider_megadiff.values.tables import batch_of
+
+
+def all_strings(
+    source: object,
+    *,
+    fields: Sequence[str] | str | None = None,
+    limit: int | None = None,
+    reveal: bool = False,
+    resolve: Resolver | None = None,
+) -> pa.Table:
+    """A table with a string column for each first-level field. Null and missing are both null.
+
+    :param reveal: give protected values as they are, and not as `"<masked>"`
+    """
+    batches: list[pa.RecordBatch] = []
+    fields = [fields] if isinstance(fields, str) else fields
+    stream_strings(source, batches.append, fields=fields, limit=limit, reveal=reveal, resolve=resolve)
+    return pa.Table.from_batches(batches)
+
+
+def stream_strings(
+    source: object,
+    take: Callable[[pa.RecordBatch], object],
+    *,
+    fields: Sequence[str] | None,
+    limit: int | None,
+    reveal: bool,
+    resolve: Resolver | None,
+) -> None:
+    """Hand on the table in order. The first batch has no rows, and gives the columns."""
+    if limit is not None and limit < 0:
+        raise JobError("'limit' cannot be negative. Leave it out to get every row.")
+    with start(Job(), resolve, None) as run:
+        opened = run.open(parse_source(source))
+        schema = opened.view.schema
+        columns = schema.columns if fields is None else [_column(schema, name, run.redactor) for name in fields]
+        protected = [] if reveal else [(column.name, *path) for column in schema.columns for path in column.protected]
+        take(batch_of({column.name: pa.array([], pa.string()) for column in columns}, 0))
+
+        def read(split: Split) -> None:
+            room = limit
+            for batch, _ in opened.view.read(split):
+                rows = batch[:room]
+                take(batch_of({column.name: _texts(column, rows, protected) for column in columns}, rows.num_rows))
+                if room is not None and not (room := room - rows.num_rows):
+                    return
+
+        opened.rows.merged().run(read)
+
+
+def _column(schema: Schema, name: str, redactor: Redactor) -> Column:
+    if not schema.discovered or find_name(name, schema.names):
+        return schema[name]
+    hint = redactor.redact(suggest(name, schema.names))
+    warnings.warn(f"No row has the field {name!r}. {hint}", stacklevel=4)
+    return Column.document(name)
+
+
+def _texts(column: Column, rows: pa.RecordBatch, protected: Sequence[Path]) -> pa.Array:
+    if column.name not in rows.schema.names:
+        return pa.nulls(rows.num_rows, pa.string())
+    texts = column_texts(column, rows[column.name])
+    ciphertexts = [tag.path for tag in column.encrypted]
+
+    def blank(path: Path, values: pa.Array) -> pa.Array:
+        return values if path in ciphertexts else pa.repeat(BLANK, len(values))
+
+    for rest in (rest for path in protected for rest in follow(path, column.name)):
+        texts = rewrite_aliases(texts, rest, blank)
+    return texts

@@ -1,0 +1,55 @@
+"""Watching and stopping a run from outside."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from airflow_provider_megadiff.errors import CancelledError
+
+
+class Monitor:
+    """Hears how far a run has come, and can stop it. Any thread, or a signal handler, may call it."""
+
+    def __init__(self) -> None:
+        self._cancelled = threading.Event()
+        self._stoppers: list[Callable[[], object]] = []
+
+    def begin(self, phase: str, total_rows: int | None = None) -> None:
+        """A phase starts, and the one before it is over. For subclasses."""
+
+    def advance(self, rows: int) -> None:
+        """The current phase has done so many more rows. For subclasses."""
+
+    def cancel(self) -> None:
+        """Stop the run soon. It raises `CancelledError`, and commits nothing."""
+        self._cancelled.set()
+        for stop in list(self._stoppers):
+            stop()
+
+    def check(self, wait: float = 0) -> None:
+        """Raise if the run is cancelled now, or within `wait` seconds."""
+        if self._cancelled.wait(wait):
+            raise CancelledError("The run was cancelled.")
+
+    @contextmanager
+    def stopping(self, stop: Callable[[], object]) -> Iterator[None]:
+        """Let `cancel` call `stop` during work that cannot check for itself."""
+        self._stoppers.append(stop)
+        try:
+            self.check()
+            yield
+        except Exception:
+            self.check()
+            raise
+        finally:
+            self._stoppers.remove(stop)
+
+
+CURRENT: ContextVar[Monitor] = ContextVar("monitor")
+"""The monitor of the run that this thread works for. Splits are picklable, so they cannot carry one."""
+
+
+def current_monitor() -> Monitor:
+    """For a store that waits on a server, and must stop waiting when the run is cancelled."""
+    return CURRENT.get(Monitor())

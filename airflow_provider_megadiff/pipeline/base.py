@@ -1,0 +1,154 @@
+"""What a step is, once it is planned for a schema."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Protocol, TypeVar
+
+import pyarrow as pa
+
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.pipeline.fields import field_name
+from airflow_provider_megadiff.pipeline.lineage import Move, followed
+from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.values.arrays import Indices, Mask
+from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.paths import Path
+from airflow_provider_megadiff.values.schema import Schema
+from airflow_provider_megadiff.values.tables import batch_of
+
+T = TypeVar("T")
+
+Tally = Counter[str]
+"""What one step counts. The counts of all batches and splits are added up."""
+
+ROWS_READ, ROWS_REJECTED = "rows read", "rows rejected"
+"""The whole job's counts, which every step finds in the tally that it checks."""
+
+
+class Scan(Protocol):
+    def __call__(self, look: Callable[[Schema, pa.RecordBatch], T], source: Source | None = None) -> list[T]:
+        """What a picklable function finds in each batch of a source, or else of the rows that reach this step."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a step may use while it is planned. It stays on the driver."""
+
+    now: datetime
+    resolve: Resolver
+    scan: Scan
+    variables: Mapping[str, str] = field(default_factory=dict)
+    surroundings: Sequence[str] = ()
+    """The columns of `Chunk.surroundings`."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A batch on its way through the steps, with what the pipeline knows about each of its rows."""
+
+    batch: pa.RecordBatch
+    surroundings: pa.RecordBatch
+    """Canonical text from around the row: its unit's variables and its envelope. It is never written."""
+    origins: pa.ListArray
+    """The source rows that went into the row."""
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def __getitem__(self, rows: slice) -> "Chunk":
+        return Chunk(self.batch[rows], self.surroundings[rows], self.origins[rows])
+
+    def take(self, rows: Indices) -> "Chunk":
+        return Chunk(_take(self.batch, rows), _take(self.surroundings, rows), self.origins.take(rows))
+
+    @classmethod
+    def joined(cls, chunks: Sequence["Chunk"]) -> "Chunk":
+        return cls(
+            pa.concat_batches([chunk.batch for chunk in chunks]),
+            pa.concat_batches([chunk.surroundings for chunk in chunks]),
+            pa.concat_arrays([chunk.origins for chunk in chunks]),
+        )
+
+
+def _take(batch: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
+    return batch.take(rows) if batch.num_columns else batch_of({}, len(rows))
+
+
+@dataclass(frozen=True)
+class Converter:
+    """A planned step. It is picklable and keeps no state, since many threads or machines use it at once."""
+
+    schema: Schema
+    """The schema of the batches that it gives."""
+    moves: tuple[Move, ...] = field(default=(), kw_only=True)
+    """Where it puts values, other than under the name that they had. Protection follows them."""
+    clear: tuple[Path, ...] | None = field(default=None, kw_only=True)
+    """For a step that encrypts: the paths that the job allows to be stored in clear."""
+
+    @property
+    def gathers(self) -> bool:
+        """Whether it joins neighbouring rows, and so must see all of them in order."""
+        return False
+
+    @property
+    def opaque(self) -> bool:
+        """Whether `inputs_of` is a cautious guess."""
+        return False
+
+    def with_fixed_columns(self, names: frozenset[str]) -> "Converter":
+        """Make an opaque step fail if it changes the values of these columns."""
+        return self
+
+    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+        """The same rows, converted. After `BadRows` it is called again without those rows, and with a new tally."""
+        return batch
+
+    def apply(self, chunk: Chunk, tally: Tally) -> Chunk:
+        """For a step that looks beyond the batch, or changes the number of rows."""
+        return replace(chunk, batch=self.convert(chunk.batch, tally))
+
+    def ready(self, batch: pa.RecordBatch) -> int:
+        """How many rows can be converted without those that follow. The rest come again, with the next batch."""
+        return len(batch)
+
+    def check(self, tally: Tally) -> None:
+        """Judge the whole run's counts, before the commit."""
+
+    def outputs_of(self, path: Path) -> list[Path]:
+        """The paths in the step's output that may reveal the value at a path in its input."""
+        return [path, *followed(path, self.moves)]
+
+    def inputs_of(self, path: Path) -> list[Path]:
+        """The paths in the step's input that may reveal the value at a path in its output."""
+        return [path, *followed(path, [move.reversed() for move in self.moves])]
+
+
+class BadValues(BadRows):
+    """Rows that are refused for a value each. Only in a job that protects no field may a message quote it."""
+
+    def __init__(self, rows: Mask, path: Path, values: pa.Array, explain: Callable[[str], str]) -> None:
+        super().__init__(rows, field_name(path), "a value does not fit.")
+        self.path = path
+        self.values = values
+        """The offending canonical text of each refused row."""
+        self.explain = explain
+        """Gives the words that follow one of them in a message. They hold no part of it."""
+
+
+class FailedRows(BadRows):
+    """Rows that are well formed, but fail a check that the job asks for."""
+
+
+class QuotedRows(BadRows):
+    """Rows that a user's function refuses. The cause is the user's own text, and quotes a part of those rows."""
+
+
+class StepError(DataError):
+    """A step broke down. The detail may hold any value of the batch, so it is no part of the message."""
+
+    def __init__(self, message: str, detail: str = "") -> None:
+        super().__init__(message)
+        self.detail = detail

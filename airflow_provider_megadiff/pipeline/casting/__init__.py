@@ -1,0 +1,1 @@
+"""Casts of whole columns: nested types, inferred types, and the errors that they give."""

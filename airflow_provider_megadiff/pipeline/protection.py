@@ -1,0 +1,154 @@
+"""Which values are protected at each point of a job. What a later step encrypts is protected from the start."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product, zip_longest
+
+import pyarrow as pa
+
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.pipeline.base import Converter
+from airflow_provider_megadiff.pipeline.fields import field_name
+from airflow_provider_megadiff.pipeline.lineage import holds
+from airflow_provider_megadiff.values.aliases import Rest, follow, may_overlap
+from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, overlap, step_matches
+from airflow_provider_megadiff.values.schema import Column, Schema
+from airflow_provider_megadiff.values.types import children, walk
+
+
+def protected_paths(source: Schema, converters: Sequence[Converter], *, cautious: bool) -> list[set[Path]]:
+    """The protected paths in the source, and after each converter.
+
+    If `cautious`, a user's step is taken to have made its new columns from all the others. That costs nothing in a
+    message, but as a lasting tag it would mask the whole table.
+    """
+    ahead: list[set[Path]] = [set()]
+    for converter in reversed(converters):
+        ahead[-1] |= _encrypted(converter.schema)
+        traced = cautious or not converter.opaque
+        ahead.append({found for path in ahead[-1] for found in (converter.inputs_of(path) if traced else [path])})
+    protected = [ahead.pop() | _tagged(source)]
+    for converter in converters:
+        inherited = _trace_all(converter, protected[-1])
+        protected.append(inherited | ahead.pop() | _tagged(converter.schema))
+    return protected
+
+
+def refuse_clear_text(source: Schema, converters: Sequence[Converter]) -> list[Converter]:
+    """Refuse a job that encrypts, but would store a protected value in clear without naming it in `clear`.
+
+    Returns:
+        The converters. A user's step that sees a protected value may no longer change a column that ends up in clear.
+    """
+    if all(converter.clear is None for converter in converters):
+        return list(converters)
+    *before, exposed = _trace_clear_text(source, converters)
+    if names := sorted(map(field_name, exposed)):
+        raise JobError(
+            f"This job encrypts, but would store protected data in clear: {', '.join(map(repr, names))}. Each is "
+            "protected or decrypted, or shares data with a field that is. Add it to the 'fields' of the encrypt step, "
+            "drop it, or list it in that step's 'clear'."
+        )
+    return [
+        converter.with_fixed_columns(_find_unguarded(converters[index:])) if converter.opaque and seen else converter
+        for index, (converter, seen) in enumerate(zip(converters, before, strict=True))
+    ]
+
+
+def _trace_clear_text(source: Schema, converters: Sequence[Converter]) -> Iterator[set[Path]]:
+    """Yield the paths that hold protected data in clear: in each converter's input, and then in the job's output."""
+    ahead = [_encrypted(converters[-1].schema)]
+    for converter in reversed(converters):
+        ahead.append(ahead[-1] if converter.opaque else {found for p in ahead[-1] for found in converter.inputs_of(p)})
+    tagged: set[Path] = set()  # protected or decrypted fields, and their copies
+    linked: set[Path] = set()  # the fields that go into an encrypted one, and their copies
+    named: set[Path] = set()
+    schema = source
+    for converter in converters:
+        named |= set(converter.clear or ())
+        tagged = _find_clear(tagged | _tagged(schema), schema, named)
+        linked = _find_clear(_drop_guesses(linked | ahead.pop(), schema), schema, named)
+        yield tagged | linked
+        tagged, linked = _trace_all(converter, tagged), _trace_all(converter, linked)
+        named = {found for path in named for found in _find_new_names(converter, path)}
+        schema = converter.schema
+    yield _find_clear(tagged | _tagged(schema) | _drop_guesses(linked, schema), schema, named)
+
+
+def _find_unguarded(converters: Sequence[Converter]) -> frozenset[str]:
+    """Find the first converter's columns that the later ones store in clear without naming them in `clear`."""
+
+    def ends_in_clear(name: str) -> bool:
+        paths: set[Path] = {(name,)}
+        for converter in converters[1:]:
+            paths = _find_clear(_trace_all(converter, paths), converter.schema, set(converter.clear or ()))
+        return bool(paths)
+
+    return frozenset(filter(ends_in_clear, converters[0].schema.names))
+
+
+def _trace_all(converter: Converter, paths: set[Path]) -> set[Path]:
+    """Find the paths in a step's output that may reveal some fields, even if it reads them by another spelling."""
+    found = {output for path in paths for output in converter.outputs_of(path)}
+    for path, move in product(paths, converter.moves):
+        reads_it = may_overlap(path, move.source) if move.source[1:] else Rest(()) in follow(path, move.source[0])
+        if reads_it and not overlap(path, move.source):
+            found.add(move.target)
+    return found
+
+
+def _drop_guesses(paths: set[Path], schema: Schema) -> set[Path]:
+    """Drop each path with a `*` that meets any ciphertext. Tracing back through `cleanse` puts `*` for one key."""
+    encrypted = _encrypted(schema)
+    return {path for path in paths if Wildcard.KEY not in path or not any(overlap(path, own) for own in encrypted)}
+
+
+def _find_new_names(converter: Converter, path: Path) -> list[Path]:
+    """List the paths of a field after a step. A copy is not the field."""
+    return [path] if path[0] in converter.schema.names else converter.outputs_of(path)
+
+
+def _find_clear(paths: set[Path], schema: Schema, allowed: set[Path]) -> set[Path]:
+    """Select the paths at which some part of the value is neither encrypted nor allowed to be clear."""
+    columns, covers = {column.name: column for column in schema.columns}, _encrypted(schema) | allowed
+    return {
+        path
+        for path in paths
+        if (column := columns.get(str(path[0])))
+        and not all(any(_covers(cover, part) for cover in covers) for part in _list_parts(column, path))
+    }
+
+
+def _list_parts(column: Column, path: Path) -> Iterator[Path]:
+    """Yield the paths of the scalars that the column's type has at or below a path."""
+    for inner, data_type in walk(column.type):
+        leaf = (column.name, *inner)
+        may_hold_more = data_type == pa.string() or holds(column, path[1:])
+        if not children(data_type) and overlap(leaf, path) and (len(path) <= len(leaf) or may_hold_more):
+            yield tuple(_narrow(step, own) for step, own in zip_longest(path, leaf))
+
+
+def _narrow(first: Step | None, second: Step | None) -> Step:
+    """Choose the more specific of two steps that overlap. One may be missing."""
+    return min((step for step in (first, second) if step is not None), key=lambda step: isinstance(step, Wildcard))
+
+
+def _covers(outer: Path, path: Path) -> bool:
+    return len(outer) <= len(path) and all(map(step_matches, outer, path))
+
+
+def with_protection(schema: Schema, paths: set[Path]) -> Schema:
+    """The schema tagged with these paths, but for those that lie inside another."""
+    inside: dict[object, list[Path]] = {}
+    for path in sorted(paths, key=repr):
+        if not any(path[:length] in paths for length in range(1, len(path))):
+            inside.setdefault(path[0], []).append(path[1:])
+    return replace(schema, columns=tuple(replace(c, protected=tuple(inside.get(c.name, ()))) for c in schema.columns))
+
+
+def _encrypted(schema: Schema) -> set[Path]:
+    return {(column.name, *tag.path) for column in schema.columns for tag in column.encrypted}
+
+
+def _tagged(schema: Schema) -> set[Path]:
+    return {(column.name, *path) for column in schema.columns for path in column.protected}

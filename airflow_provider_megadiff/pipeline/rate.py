@@ -1,0 +1,125 @@
+"""DIL's validation: a count of this job's rows, as a share of a count in other data."""
+
+from collections import Counter
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.errors import JobError, ValidationFailedError
+from airflow_provider_megadiff.pipeline.base import Context, Converter, Tally
+from airflow_provider_megadiff.pipeline.fields import check_single, field_texts, single_path
+from airflow_provider_megadiff.pipeline.java_regex import Expression
+from airflow_provider_megadiff.spec.steps import Baseline, Rate
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import canonical, documents
+from airflow_provider_megadiff.values.json.documents import JsonType, json_types
+from airflow_provider_megadiff.values.paths import Path
+from airflow_provider_megadiff.values.schema import Kind, Schema, find_name, path_among
+from airflow_provider_megadiff.values.types import is_list, types_at
+
+
+def percent(share: Fraction) -> str:
+    """Rounded down, so that a share which falls short of a bound never reads as reaching it."""
+    return f"{share * 10**4 // 1 / 100:g}%"
+
+
+def plan_rate(rate: Rate, schema: Schema, context: Context) -> Converter:
+    base = sum(_baseline(baseline, context) for baseline in rate.against) if rate.against else 1
+    only, *others = schema.columns or [None]
+    items = only is not None and not others and (only.kind is Kind.DOCUMENT or is_list(only.type))
+    in_row = in_item = None
+    if rate.field:
+        path = path_among(rate.field, schema.names)
+        check_single(rate.field, path)
+        if only and items and find_name(str(path[0]), schema.names) is None:
+            if is_list(only.type) and not types_at(only.type.value_type, path):
+                raise JobError(f"The items of {only.name!r} have no field {rate.field!r}.")
+            in_item = path
+        else:
+            in_row = single_path(schema, rate.field)
+    return _Rate(schema, rate, base, items and in_row is None, in_row, in_item)
+
+
+def _baseline(baseline: Baseline, context: Context) -> int:
+    filters = {path: Expression.of(pattern) for path, pattern in baseline.filters.items()}
+    total: Tally = Counter()
+    for counts in context.scan(partial(_measure, baseline.field, filters), baseline.source):
+        total.update(counts)
+    return total["sum"] if total["given"] and total["given"] in (total["lists"], total["numbers"]) else total["rows"]
+
+
+def _measure(field: str | None, filters: dict[str, Expression], schema: Schema, batch: pa.RecordBatch) -> Tally:
+    for text, expression in filters.items():
+        batch = batch.filter(
+            expression.matches(canonical.content(field_texts(schema, batch, single_path(schema, text))))
+        )
+    counts = Counter(rows=len(batch))
+    if field is not None:
+        path = single_path(schema, field)
+        texts = field_texts(schema, batch, path)
+        lists = json_types(texts) == JsonType.LIST
+        digits = canonical.content(texts) if schema[str(path[0])].kind is Kind.UNTYPED else texts
+        numbers = digits.filter(arrays.matching(digits, "0|-?[1-9][0-9]{0,18}")).cast(pa.decimal128(38))
+        counts.update(given=len(texts) - texts.null_count, lists=int(lists.sum()), numbers=len(numbers))
+        counts["sum"] = len(_items(texts.filter(lists))) + int(pc.sum(numbers).as_py() or 0)
+    return counts
+
+
+def _items(lists: pa.Array) -> pa.Array:
+    return documents.split(lists, JsonType.LIST).values
+
+
+@dataclass(frozen=True)
+class _Rate(Converter):
+    rate: Rate
+    base: int
+    items: bool
+    """Whether a list in the only column stands for its items."""
+    in_row: Path | None
+    in_item: Path | None
+
+    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+        if self.in_row:
+            self._count_filled(field_texts(self.schema, batch, self.in_row[:1]), self.in_row[1:], tally)
+        elif not self.items:
+            tally["count"] += len(batch)
+        else:
+            texts = field_texts(self.schema, batch, (self.schema.names[0],))
+            lists = json_types(texts) == JsonType.LIST
+            items = _items(texts.filter(lists))
+            if self.in_item:
+                self._count_filled(items, self.in_item, tally)
+            else:
+                tally["count"] += len(items) + int(np.sum(~lists))
+        return batch
+
+    @staticmethod
+    def _count_filled(texts: pa.Array, path: Path, tally: Tally) -> None:
+        """Count the values that are neither null nor blank, and note how far into the documents the path leads."""
+        for depth, step in enumerate(path):
+            tally[f"sought {depth}"] += int(np.sum(json_types(texts) == JsonType.MAP))
+            texts = documents.pick(texts, (step,))
+            tally[f"found {depth}"] += len(texts) - texts.null_count
+        blank = arrays.mask(pc.equal(pc.utf8_trim_whitespace(canonical.content(texts)), ""))
+        tally["count"] += int(np.sum((json_types(texts) > JsonType.NULL) & ~blank))
+
+    def check(self, tally: Tally) -> None:
+        depths = range(len(self.in_row or self.in_item or ()))
+        if any(tally[f"sought {depth}"] and not tally[f"found {depth}"] for depth in depths):
+            raise JobError(
+                f"Nothing has the rate's field {self.rate.field!r}. Mend its spelling and letter case. "
+                "If it may be absent everywhere, declare it with a cast first."
+            )
+        count, at_least, below = tally["count"], self.rate.at_least, self.rate.below
+        if not count and not self.base:
+            return
+        found = f"the count is {count:,} against {self.base:,}"
+        found += f" ({percent(Fraction(count, self.base))})" if self.base else ""
+        if at_least is not None and count < Fraction(at_least) * self.base:
+            raise ValidationFailedError(f"{found}, but the rate must be at least {percent(Fraction(at_least))}.")
+        if below is not None and count >= Fraction(below) * self.base:
+            raise ValidationFailedError(f"{found}, but the rate must be below {percent(Fraction(below))}.")

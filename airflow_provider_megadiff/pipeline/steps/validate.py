@@ -1,0 +1,83 @@
+"""The step `validate`. Rows that lack a required field are rejected first, and the other checks see what is left."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import pyarrow as pa
+
+from airflow_provider_megadiff.errors import JobError, ValidationFailedError
+from airflow_provider_megadiff.pipeline.base import (
+    ROWS_READ,
+    ROWS_REJECTED,
+    Chunk,
+    Context,
+    Converter,
+    FailedRows,
+    Tally,
+)
+from airflow_provider_megadiff.pipeline.fields import field_name, field_texts, single_path
+from airflow_provider_megadiff.pipeline.rate import percent, plan_rate
+from airflow_provider_megadiff.pipeline.unique import UniqueKey
+from airflow_provider_megadiff.spec.steps import ValidateStep
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.paths import Path
+from airflow_provider_megadiff.values.schema import Schema
+
+
+def validate(step: ValidateStep, schema: Schema, context: Context) -> Iterator[Converter]:
+    if step.max_rows is not None and (step.min_rows or 0) > step.max_rows:
+        raise JobError("'min_rows' is above 'max_rows', so no run could pass.")
+    if step.required:
+        yield _Required(schema, tuple(single_path(schema, text) for text in step.required))
+    yield _Counts(schema, step)
+    if step.rate:
+        yield plan_rate(step.rate, schema, context)
+    if step.unique:
+        yield UniqueKey.of(step.unique, schema)
+    if step.discard_rows:
+        yield _Discard(schema)
+
+
+@dataclass(frozen=True)
+class _Required(Converter):
+    paths: tuple[Path, ...]
+
+    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+        for path in self.paths:
+            values = field_texts(self.schema, batch, path) if path[1:] else batch.column(path[0])
+            if values.null_count:
+                cause = "it is required, but is null or absent. Mend the row, or take the field out of 'required'."
+                raise FailedRows(~arrays.present(values), field_name(path), cause)
+        return batch
+
+
+@dataclass(frozen=True)
+class _Counts(Converter):
+    step: ValidateStep
+
+    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+        tally["rows"] += len(batch)
+        return batch
+
+    def check(self, tally: Tally) -> None:
+        step, rows, read, rejected = self.step, tally["rows"], tally[ROWS_READ], tally[ROWS_REJECTED]
+        rejections = f"{rejected:,} of {read:,} rows were rejected"
+        if step.max_rejected_rows is not None and rejected > step.max_rejected_rows:
+            failure = f"{rejections}, but 'max_rejected_rows' is {step.max_rejected_rows:,}."
+        elif step.max_rejected_share is not None and rejected > Fraction(step.max_rejected_share) * read:
+            share = percent(Fraction(rejected, read))
+            failure = f"{rejections} ({share}), but 'max_rejected_share' is {step.max_rejected_share}."
+        elif step.min_rows is not None and rows < step.min_rows:
+            failure = f"the number of rows is {rows:,}, but 'min_rows' is {step.min_rows:,}."
+        elif step.max_rows is not None and rows > step.max_rows:
+            failure = f"the number of rows is {rows:,}, but 'max_rows' is {step.max_rows:,}."
+        else:
+            return
+        raise ValidationFailedError(failure)
+
+
+@dataclass(frozen=True)
+class _Discard(Converter):
+    def apply(self, chunk: Chunk, tally: Tally) -> Chunk:
+        return chunk[:0]

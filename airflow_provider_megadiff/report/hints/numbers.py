@@ -1,0 +1,68 @@
+"""What may lie between two numbers."""
+
+from collections.abc import Iterator
+from decimal import Context, Decimal
+
+import numpy as np
+
+from airflow_provider_megadiff.report.hints.symptom import Symptom, round_bound
+from airflow_provider_megadiff.spec.summary import Side
+from airflow_provider_megadiff.values.json.reference import Number, Value
+from airflow_provider_megadiff.values.parse.numbers import read_number
+
+_MAX_LENGTH = 60  # a rule's tolerance has no more digits
+_MAX_PLACES = 20
+_EXACT = Context(prec=2 * _MAX_LENGTH)
+_NOISE, _SINGLE, _NEAR = Decimal("1e-12"), Decimal("1e-7"), Decimal("0.01")
+
+
+def as_decimal(value: Value) -> Decimal | None:
+    """A number, or a string that spells one, unless it is very long or not finite."""
+    if not isinstance(value, str) or len(value) >= _MAX_LENGTH:
+        return None
+    number = value if isinstance(value, Number) else read_number(value)
+    return Decimal(number) if number and len(number) < _MAX_LENGTH and not set(number) & set("eNI") else None
+
+
+def between(left: Decimal, right: Decimal) -> Iterator[Symptom]:
+    yield from _shortened("right", right, left)
+    yield from _shortened("left", left, right)
+    if left and left == right.copy_negate():
+        yield Symptom("Only the sign differs.", by_chance=True)
+    power = right.adjusted() - left.adjusted()
+    if left and abs(power) in (1, 2, 3, 6) and _EXACT.scaleb(left, power) == right:
+        larger = "right" if power > 0 else "left"
+        yield Symptom(f"The {larger} side is {10 ** abs(power):,} times the other.", by_chance=True)
+
+
+def closeness(pairs: list[tuple[Decimal, Decimal]]) -> Symptom | None:
+    """Whether all the pairs lie within a hundredth of their size."""
+    gaps = [_gap(*pair) for pair in pairs]
+    share = max(gap and gap / max(map(abs, pair)) for gap, pair in zip(gaps, pairs, strict=True))
+    if share <= _NOISE:
+        return Symptom("Only floating-point noise differs.", (("relative_tolerance", _NOISE),))
+    bound = round_bound(gaps)
+    near = Symptom(f"The numbers are within {bound:f} of each other.", (("tolerance", bound),))
+    return near if share <= _NEAR else None
+
+
+def _shortened(side: Side, short: Decimal, long: Decimal) -> Iterator[Symptom]:
+    gap = _gap(short, long)
+    # Trailing zeros are gone, so 1.2 may be rounded to one place or to more.
+    for places in reversed(range(_places(short), min(_places(long), _MAX_PLACES, -gap.adjusted()))):
+        step = Decimal(1).scaleb(-places)
+        to = f"{places} decimal place{'s' * (places != 1)}" if places else "whole numbers"
+        if gap <= step / 2:
+            yield Symptom(f"The {side} side is the other rounded to {to}.", (("tolerance", step / 2),), True)
+        if gap < step and abs(short) < abs(long):
+            yield Symptom(f"The {side} side is the other cut to {to}.", (("tolerance", step),), True)
+    if gap <= _SINGLE * abs(long) < 10**30 and float(short) == float(np.float32(float(long))) != float(long):
+        yield Symptom(f"The {side} side went through a 32-bit float.", (("relative_tolerance", _SINGLE),), True)
+
+
+def _gap(first: Decimal, second: Decimal) -> Decimal:
+    return _EXACT.subtract(first, second).copy_abs()
+
+
+def _places(number: Decimal) -> int:
+    return -int(number.as_tuple().exponent)

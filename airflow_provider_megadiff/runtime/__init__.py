@@ -1,0 +1,1 @@
+"""What every job runs on: splits, batches, memory, spill files, partitioning and retries."""

@@ -1,0 +1,117 @@
+"""Split rows into partitions that fit in memory, by a hash of their keys. The hash never decides equality."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from airflow_provider_megadiff.runtime.batches import Batches, regrouped
+from airflow_provider_megadiff.runtime.sections import prepared
+from airflow_provider_megadiff.runtime.spill import Spool
+from airflow_provider_megadiff.runtime.workspace import Workspace
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.arrays import Indices
+
+HASH = "\0hash"
+"""The last column of a part's batches: equal rows have equal hashes. Equal hashes prove nothing."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """All the rows, from each input of a shuffle, whose keys fall in one share of the hashes."""
+
+    inputs: Sequence[Callable[[], Batches]]
+    """Each may be called again, for another pass."""
+    fits: bool
+    """Whether the rows may be held in memory, twice over. If not, they are mostly one key's."""
+    workspace: Workspace
+
+
+_BITS = 5
+_LEVELS = 4
+_MIXER = np.uint64(0xD6E8FEB86659FD93)
+SPARE_BITS = _BITS * _LEVELS
+"""Parts use the bits of the hash below this one. A cluster may spread rows by the bits above."""
+
+
+def hashed(batch: pa.RecordBatch, by: Sequence[str], workspace: Workspace) -> pa.RecordBatch:
+    """The batch with its `HASH` column. The columns `by` hold scalars that DuckDB reads exactly."""
+    if all(pa.types.is_integer(batch[name].type) for name in by):  # the commonest key needs no DuckDB started
+        hashes = np.zeros(batch.num_rows, np.uint64)
+        for name in by:
+            hashes ^= batch[name].fill_null(0).to_numpy().astype(np.uint64)
+            if batch[name].null_count:
+                hashes += ~arrays.present(batch[name]) * _MIXER
+            for _ in range(2):
+                hashes *= _MIXER
+                hashes ^= hashes >> 32
+        return batch.append_column(HASH, pa.array(hashes))
+    keys = pa.table({f"k{index}": batch.column(name) for index, name in enumerate(by)})
+    with workspace.sql() as sql:
+        # The outer hash spreads the combined bits evenly.
+        found = sql.from_arrow(keys).project(f"hash(hash({', '.join(keys.column_names)}))").to_arrow_table()
+    return batch.append_column(HASH, found.column(0).combine_chunks())
+
+
+def scatter(batch: pa.RecordBatch, buckets: Indices) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """The rows of each bucket that has any. Buckets are numbered below 65,536."""
+    ordered = batch.take(np.argsort(buckets.astype(np.uint16), kind="stable"))
+    offsets = arrays.offsets_of(np.bincount(buckets))
+    for bucket in np.flatnonzero(np.diff(offsets)):
+        yield int(bucket), ordered[offsets[bucket] : offsets[bucket + 1]]
+
+
+class Partitioner:
+    """Takes hashed batches from any thread. They stay in memory as one part, unless they outgrow it."""
+
+    def __init__(self, inputs: int, workspace: Workspace, level: int = 0) -> None:
+        self._workspace = workspace
+        self._level = level
+        # Arrow's strings end at 2 GiB, and a larger part would be no faster.
+        self._room = min(workspace.memory // 3, 2**31 - 2**27)
+        self._held = [Spool(workspace) for _ in range(inputs)]
+        self._buckets: list[list[Spool]] = []
+        self._lock = threading.Lock()
+
+    def add(self, index: int, batch: pa.RecordBatch) -> None:
+        if not self._buckets:
+            batch = prepared(batch)
+        with self._lock:
+            if not self._buckets and sum(spool.bytes for spool in self._held) + batch.nbytes <= self._room:
+                self._held[index].hold(batch)
+                return
+            if not self._buckets:
+                self._buckets = [[Spool(self._workspace) for _ in self._held] for _ in range(2**_BITS)]
+                for held_index, spool in enumerate(self._held):
+                    self._spill(held_index, spool.read())
+                    spool.discard()
+        self._spill(index, [batch])
+
+    def _spill(self, index: int, batches: Iterable[pa.RecordBatch]) -> None:
+        for batch in batches:
+            buckets = (batch.column(HASH).to_numpy() >> (self._level * _BITS)) % 2**_BITS
+            for bucket, rows in scatter(batch, buckets.astype(np.int64)):
+                self._buckets[bucket][index].write(rows)
+
+    def parts(self) -> Iterator[Part]:
+        """Each part is valid until the next is asked for."""
+        total = sum(spool.bytes for bucket in self._buckets for spool in bucket)
+        for bucket in self._buckets or [self._held]:
+            size = sum(spool.bytes for spool in bucket)
+            # A bucket that took most of the rows holds one hot key, which no further split can divide.
+            if size > self._room and size < total / 2 and self._level + 1 < _LEVELS:
+                yield from self._split_again(bucket)
+            elif size or not self._buckets:
+                yield Part([spool.read for spool in bucket], size <= self._room, self._workspace)
+            for spool in bucket:
+                spool.discard()
+
+    def _split_again(self, bucket: Sequence[Spool]) -> Iterator[Part]:
+        finer = Partitioner(len(bucket), self._workspace, self._level + 1)
+        for index, spool in enumerate(bucket):
+            for batch in regrouped(spool.read()):
+                finer.add(index, batch)
+            spool.discard()
+        return finer.parts()

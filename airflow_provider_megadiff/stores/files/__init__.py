@@ -1,0 +1,1 @@
+"""Sources that are files: one module for each format."""

@@ -1,0 +1,182 @@
+"""JSON files as a table of canonical text, with a column for each first-level field."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.formats.json import syntax
+from airflow_provider_megadiff.formats.json.rows import Envelope, Rows, scan, within_limits
+from airflow_provider_megadiff.fs.byte_ranges import (
+    Piece,
+    TextFile,
+    TextSplit,
+    as_text_files,
+    cuts_among,
+    cuts_at,
+    plan_pieces,
+)
+from airflow_provider_megadiff.fs.paths import locate
+from airflow_provider_megadiff.fs.text_blocks import BLOCK_BYTES, Cursor
+from airflow_provider_megadiff.runtime.batches import Batches
+from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.files import EXTENSIONS, JsonSource
+from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
+from airflow_provider_megadiff.stores.files.partitions import Partitioning, check_agreement, folder_values, repeat_text
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.arrays import Indices
+from airflow_provider_megadiff.values.json import canonical, documents
+from airflow_provider_megadiff.values.json.columns import field_columns
+from airflow_provider_megadiff.values.paths import Path, Wildcard, parse_path
+from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.tables import batch_of
+
+_BATCH_ROWS = 8192  # however short a row is, it takes room in every column
+_BETWEEN_DOCUMENTS = re.compile(rb"\}\r?\n(?=\{)")
+
+
+@dataclass(frozen=True)
+class _Json:
+    """Gives each row's text, its value for each path into the envelope, and the text of each of its folders."""
+
+    data_path: Path
+    envelope_paths: tuple[Path, ...]
+    folders: Partitioning
+
+    def batches(self, piece: Piece) -> Batches:
+        # An envelope's values may come after its rows, so a second reader runs ahead for them.
+        ahead = (found.text for found in self._scan(piece) if isinstance(found, Envelope))
+        streamed, partition = None, self.folders.read(piece.file.path)
+        for found in self._scan(piece):
+            if isinstance(found, Envelope):
+                streamed = None
+                continue
+            columns = [found.texts]
+            if self.envelope_paths:
+                envelopes, parents = found.envelopes, found.parents
+                if envelopes is None:
+                    streamed = next(ahead) if streamed is None else streamed
+                    envelopes, parents = streamed, np.zeros(len(found.texts), np.int32)
+                columns += [documents.pick(envelopes, path).take(parents) for path in self.envelope_paths]
+            columns += [repeat_text(partition.get(name), len(found.texts)) for name in self.folders.names]
+            yield pa.record_batch(columns, names=[""] * len(columns))
+
+    def lines(self, piece: Piece) -> Iterator[Indices]:
+        return (found.lines() for found in self._scan(piece) if isinstance(found, Rows))
+
+    def _scan(self, piece: Piece) -> Iterator[Rows | Envelope]:
+        blocks = piece.blocks()
+        if piece.file.cuts and not self.data_path and _starts_a_list(_start(piece.file)):
+            # It is cut before commas. Each piece is made a list of its own.
+            head = next(blocks, b"")
+            blocks = chain([b"[" + head[1:] if piece.index else head], blocks, [b"]"] if piece.end else [])
+        cursor = Cursor(blocks, piece.place)
+        cursor.skip_byte_order_mark()
+        yield from scan(cursor, self.data_path)
+
+    def cuts(self, file: TextFile) -> Iterator[int]:
+        if self.data_path or not _starts_a_list(cursor := _start(file)):
+            return cuts_at(_BETWEEN_DOCUMENTS, file)
+        # Only a pass from the start can tell a list's own commas. Over a network, that costs too much.
+        return cuts_among(_commas(cursor) if file.path.is_local else ())
+
+
+def _start(file: TextFile) -> Cursor:
+    cursor = Piece(file).cursor()
+    cursor.skip_byte_order_mark()
+    return cursor
+
+
+def _starts_a_list(cursor: Cursor) -> bool:
+    return cursor.text.lstrip(syntax.BLANK).startswith(b"[")
+
+
+def _commas(cursor: Cursor) -> Iterator[int]:
+    """Offsets of commas between the items of the list that the text starts with, about a block apart."""
+    cursor.take(cursor.text.index(b"[") + 1)
+    size, closed = syntax.next_items(cursor)
+    while not closed:
+        offset = cursor.offset + size
+        cursor.take(size + 1)
+        size, closed = syntax.next_items(cursor)
+        if cursor.text[:size].strip(syntax.BLANK):  # no cut may hide a stray comma after it
+            yield offset
+
+
+@dataclass(frozen=True)
+class _Split:
+    source: JsonSource
+    label: str
+    rows: TextSplit
+    folder_columns: tuple[Column, ...] = ()
+
+    def read(self) -> Batches:
+        first = 0
+        for batch in self.rows.read():
+            for start in range(0, batch.num_rows, _BATCH_ROWS):
+                yield self._columns(batch.slice(start, _BATCH_ROWS), first + start)
+            first += batch.num_rows
+
+    def place(self, row: int) -> str:
+        return self.rows.place(row)
+
+    def _columns(self, batch: pa.RecordBatch, first: int) -> pa.RecordBatch:
+        texts, *around = batch.columns[: 1 + len(self.source.envelope)]
+        members = within_limits(canonical.fields, texts, lambda row: self.place(first + row))
+        columns = field_columns(members, self.source.fields, self.label)
+        for name, values in zip(self.source.envelope, map(documents.nulls_as_absent, around), strict=True):
+            columns[name] = pc.coalesce(columns[name], values) if name in columns else values
+        for column, folders in zip(self.folder_columns, batch.columns[1 + len(around) :], strict=False):
+            own = columns.get(column.name, pa.nulls(batch.num_rows, pa.string()))
+            columns[column.name] = _merge_folder(column, own, folders, lambda row: self.place(first + row))
+        return batch_of(columns, batch.num_rows)
+
+
+def _merge_folder(column: Column, own: pa.Array, folders: pa.Array, place: Callable[[int], str]) -> pa.Array:
+    """Give each row its own value of a field, which must agree with its folder's, or else the folder's."""
+    check_agreement(Column.document(column.name), own, arrays.keep(folders, arrays.present(own)), place)
+    values = folder_values(folders)
+    if column.kind is Kind.DOCUMENT:
+        return pc.coalesce(own, canonical.quote(values))
+    return pc.coalesce(values, canonical.content(own))
+
+
+def _plan_folder_columns(folders: Partitioning, splits: Sequence[_Split]) -> tuple[Column, ...]:
+    """A folder's column is untyped, unless the first rows hold it too: then it keeps its JSON type."""
+    first = next((batch for split in splits for batch in split.read()), None) if folders.names else None
+    held = first.schema.names if first else ()
+    return tuple(Column.document(name) if name in held else Column.untyped(name) for name in folders.names)
+
+
+def _single(text: str, setting: str) -> Path:
+    path = parse_path(text)
+    if any(isinstance(step, Wildcard) for step in path):
+        raise JobError(f"{setting!r} must lead to one value, but {text!r} has a '*'.")
+    return path
+
+
+def open_source(source: JsonSource, resolve: Resolver) -> AbstractContextManager[Reading]:
+    data_path = _single(source.data_field, "data_field") if source.data_field else ()
+    envelope_paths = tuple(_single(text, "envelope") for text in source.envelope.values())
+    place = locate(source.path, source.conn_id, resolve)
+    if isinstance(found := datasets_or_files(place, EXTENSIONS["json"], source), Reading):
+        if source.fields or source.data_field:
+            raise JobError(f"{place} is a dataset, whose manifest lists its columns. Drop 'fields' and 'data_field'.")
+        return nullcontext(found)
+    folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning, only=source.fields)
+    reader = _Json(data_path, envelope_paths, folders)
+    groups = plan_pieces(as_text_files(found.files, source), reader.cuts)
+    names = () if source.fields is None else dict.fromkeys([*source.fields, *source.envelope])
+    splits = [_Split(source, str(place), TextSplit(reader, pieces, BLOCK_BYTES)) for pieces in groups]
+    folder_columns = _plan_folder_columns(folders, splits)
+    columns = {name: Column.document(name) for name in names} | {column.name: column for column in folder_columns}
+    schema = Schema(tuple(columns.values()), discovered=source.fields is None)
+    splits = [replace(split, folder_columns=folder_columns) for split in splits]
+    return nullcontext(Reading(str(place), schema, splits).with_listing(found))

@@ -1,0 +1,61 @@
+"""Text files as one column, `values`, with a row for each line. Blank lines count, and nothing is trimmed."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.fs.byte_ranges import Piece, TextSplit, as_text_files, cuts_at, plan_pieces
+from airflow_provider_megadiff.fs.listing import list_files
+from airflow_provider_megadiff.fs.paths import locate
+from airflow_provider_megadiff.fs.text_blocks import line_ends
+from airflow_provider_megadiff.runtime.batches import Batches
+from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.files import TextSource
+from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.files.partitions import Partitioning
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.arrays import Indices
+from airflow_provider_megadiff.values.schema import Column, Schema
+
+_LINE = Column("values", pa.string(), nullable=False)
+
+
+@dataclass(frozen=True)
+class _Lines:
+    folders: Partitioning
+
+    def batches(self, piece: Piece) -> Batches:
+        cursor, partition = piece.cursor(), self.folders.read(piece.file.path)
+        if not piece.index:
+            cursor.skip_byte_order_mark()
+        while cursor.fill():
+            if not (size := cursor.whole_lines()):
+                cursor.grow("Check that this is a text file.")
+                continue
+            text = cursor.take(size)
+            offsets = np.concatenate([[0], np.flatnonzero(line_ends(text)[:-1]) + 1, [size]])
+            lines = arrays.from_bytes(np.frombuffer(text, np.uint8), offsets)
+            columns = {_LINE.name: pc.ascii_rtrim(lines, "\r\n")}
+            yield pa.record_batch(self.folders.add_columns(columns, partition, piece.file.path))
+
+    def lines(self, piece: Piece) -> Iterator[Indices]:
+        first = 0
+        for batch in self.batches(piece):
+            yield np.arange(first, first := first + batch.num_rows)
+
+
+@contextmanager
+def open_source(source: TextSource, resolve: Resolver) -> Iterator[Reading]:
+    place = locate(source.path, source.conn_id, resolve)
+    listing = list_files(place, None, source.exclude)
+    folders = Partitioning.find(listing.root, listing.files, enabled=source.hive_partitioning)
+    schema = Schema((_LINE, *(Column.untyped(name) for name in folders.names if name != _LINE.name)))
+    groups = plan_pieces(as_text_files(listing.files, source), partial(cuts_at, re.compile(rb"\n")))
+    splits = [TextSplit(_Lines(folders), pieces) for pieces in groups]
+    yield Reading(str(place), schema, splits, text=source).with_listing(listing)

@@ -1,0 +1,61 @@
+"""Files that each declare their own columns, as Parquet and Avro do, read as one table."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import pyarrow as pa
+
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.fs.paths import FilePath
+from airflow_provider_megadiff.stores.files.partitions import Partition, check_agreement, fill_column, repeat_text
+from airflow_provider_megadiff.values.schema import Column, Schema
+from airflow_provider_megadiff.values.tables import plain_batch
+from airflow_provider_megadiff.values.union import conform, union_schemas
+
+T = TypeVar("T")
+
+_REMOTE_REQUESTS = 16
+
+
+@dataclass(frozen=True)
+class TypedFile:
+    path: FilePath
+    schema: Schema
+    partition: Partition
+    """The values in the names of its folders."""
+
+    def in_schema(self, batch: pa.RecordBatch, schema: Schema) -> pa.RecordBatch:
+        """One of this file's batches, in the schema of all the files."""
+        try:
+            batch = plain_batch(batch, self.schema)
+        except DataError as error:
+            raise DataError(f"{self.path}: {error}.") from None
+        return self.widen(batch, schema)
+
+    def widen(self, batch: pa.RecordBatch, schema: Schema) -> pa.RecordBatch:
+        """Bring a batch of plain values into the schema of all the files, with the values that folder names give."""
+        for name, text in self.partition.items():
+            if name in batch.schema.names:
+                check_agreement(self.schema[name], batch[name], repeat_text(text, batch.num_rows), lambda _: self.path)
+            else:
+                batch = batch.append_column(name, fill_column(schema[name], text, batch.num_rows, self.path))
+        return conform(batch, schema.columns, str(self.path))
+
+
+def each_file(read: Callable[[FilePath], T], paths: Sequence[FilePath]) -> list[T]:
+    """Read a little of every file. Over a network, that is mostly waiting, so several are read at once."""
+    if paths[0].is_local:
+        return list(map(read, paths))
+    with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
+        return list(pool.map(read, paths))
+
+
+def unite_files(files: Sequence[TypedFile]) -> Schema:
+    """Return the union of the files' schemas, followed by the columns that only folder names hold."""
+    distinct = {id(file.schema): file for file in files}.values()
+    schema = union_schemas([(str(file.path), file.schema) for file in distinct])
+    known = set(schema.names)
+    folders = dict.fromkeys(name for file in files for name in file.partition if name not in known)
+    return replace(schema, columns=(*schema.columns, *map(Column.untyped, folders)))

@@ -1,0 +1,120 @@
+"""A ResultSet as arrays of text.
+
+A call from Python for each cell would cost most of the time. So the loop over the rows is put together from method
+handles, which need no Java compiler, and it runs inside the JVM.
+"""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES
+from airflow_provider_megadiff.stores.sql.jdbc.jvm import boxed_int, function, java, java_type
+
+Handle = Any
+Getter = Callable[[Any, int], Handle]
+"""Given a ResultSet and a column's number, a handle without arguments that gives the current cell as an object."""
+
+
+def _handles() -> Any:
+    return java("java.lang.invoke.MethodHandles")
+
+
+def method(owner: str, name: str, *parameters: str) -> Handle:
+    """A method of the JDK. Its first argument is the receiver, unless it is static."""
+    found = java(owner).class_.getMethod(name, *map(java_type, parameters))
+    return _handles().publicLookup().unreflect(found)
+
+
+def _chain(*steps: Handle) -> Handle:
+    """Each step takes what the one before it returns."""
+
+    def link(first: Handle, second: Handle) -> Handle:
+        fitted = first.asType(first.type().changeReturnType(second.type().parameterType(0)))
+        return _handles().filterReturnValue(fitted, second)
+
+    return reduce(link, steps)
+
+
+def cell(name: str, *more: tuple[str, Any], then: Handle | None = None) -> Getter:
+    """A ResultSet's getter, with more arguments by class. `then` is applied to a cell that is not null."""
+
+    def getter(rows: Any, column: int) -> Handle:
+        get = method("java.sql.ResultSet", name, "int", *(owner for owner, _ in more))
+        get = _handles().insertArguments(get, 0, rows, boxed_int(column), *(value for _, value in more))
+        if then is None:
+            return get
+        is_null = method("java.util.Objects", "isNull", "java.lang.Object")
+        same = _handles().identity(java("java.lang.Object"))
+        return _chain(get, _handles().guardWithTest(is_null, same, then.asType(same.type())))
+
+    return getter
+
+
+def in_python(convert: Callable[[Any], str]) -> Handle:
+    """The slow path, for `then`."""
+    return method("java.util.function.Function", "apply", "java.lang.Object").bindTo(function(convert))
+
+
+def read_texts(rows: Any, getters: Sequence[Getter]) -> Iterator[list[pa.Array]]:
+    """A batch at a time, each column's cells as their `toString` spells them."""
+    end, null = (f"{mark}{secrets.token_urlsafe(9)}" for mark in "\x1e\x1f")  # random, so that no data holds them
+    written, utf8 = java("java.lang.StringBuilder")(), _Utf8()
+    fill = _filler(rows, getters, written, end, null)
+    while True:
+        fill.invokeWithArguments()
+        if size := written.length():
+            cells = pc.split_pattern(pa.array([utf8.encode(written)], pa.string()), end).values[:-1]
+            cells = pc.if_else(pc.equal(cells, null), None, cells)
+            yield [cells.take(np.arange(column, len(cells), len(getters))) for column in range(len(getters))]
+        if size < BATCH_BYTES:
+            return
+        written.setLength(0)
+
+
+class _Utf8:
+    """Encodes through one small buffer, since large garbage makes the JVM's heap grow. It refuses a lone surrogate."""
+
+    def __init__(self) -> None:
+        self._encoder = java("java.nio.charset.StandardCharsets").UTF_8.newEncoder()
+        self._buffer = java("java.nio.ByteBuffer").allocate(2**18)
+
+    def encode(self, text: Any) -> bytes:
+        characters, pieces = java("java.nio.CharBuffer").wrap(text), []
+        while characters.hasRemaining():
+            outcome = self._encoder.encode(characters, self._buffer.clear(), True)
+            if outcome.isError():
+                outcome.throwException()
+            pieces.append(bytes(memoryview(self._buffer.array())[: self._buffer.position()]))
+        return b"".join(pieces)
+
+
+def _filler(rows: Any, getters: Sequence[Getter], written: Any, end: str, null: str) -> Handle:
+    """while (written.length() < BATCH_BYTES && rows.next()) for each cell: written.append(cell ?: null).append(end)"""
+    handles = _handles()
+    spell = handles.insertArguments(
+        method("java.util.Objects", "toString", "java.lang.Object", "java.lang.String"), 1, null
+    )
+    append = method("java.lang.StringBuilder", "append", "java.lang.String")
+    write = _chain(spell, append.bindTo(written), handles.insertArguments(append, 1, end))
+    cells = [handles.dropReturn(_chain(getter(rows, number), write)) for number, getter in enumerate(getters, 1)]
+    batches = handles.insertArguments(method("java.lang.Math", "floorDiv", "int", "int"), 1, boxed_int(BATCH_BYTES))
+    length = method("java.lang.CharSequence", "length").bindTo(written)
+    more = method("java.sql.ResultSet", "next").bindTo(rows)
+    # 0 or 1, which this cast reads as false or true.
+    full = handles.explicitCastArguments(
+        _chain(length, batches, method("java.lang.Integer", "signum", "int")), more.type()
+    )
+    return handles.whileLoop(None, handles.guardWithTest(full, handles.empty(more.type()), more), _in_turn(cells))
+
+
+def _in_turn(steps: Sequence[Handle]) -> Handle:
+    if len(steps) == 1:
+        return steps[0]
+    half = len(steps) // 2  # as a tree, so that a wide table does not overflow the stack
+    return _handles().foldArguments(_in_turn(steps[half:]), _in_turn(steps[:half]))

@@ -1,0 +1,115 @@
+"""From a URL to libpq's parameters, and from those to a connection string."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
+from airflow_provider_megadiff.runtime.retries import RetryableError
+from airflow_provider_megadiff.spec.access import AwsAccess, PostgresAccess
+
+_JDBC_PREFIX = "jdbc:postgresql:"
+_DEFAULTS = {"fallback_application_name": "megadiff", "connect_timeout": "30", "keepalives_idle": "60"}
+_SAME_IN_JDBC = ("user", "password", "options", "sslmode", "sslrootcert", "sslcert", "sslkey", "sslpassword")
+_JDBC_NAMES = {name: name for name in _SAME_IN_JDBC} | {
+    "ApplicationName": "application_name",
+    "channelBinding": "channel_binding",
+    "connectTimeout": "connect_timeout",
+    "gssEncMode": "gssencmode",
+    "loginTimeout": "connect_timeout",
+}
+_JDBC_TUNING = {
+    *("binaryTransfer", "defaultRowFetchSize", "prepareThreshold", "readOnly", "reWriteBatchedInserts"),
+    *("socketTimeout", "stringtype", "tcpKeepAlive"),
+}
+
+
+class NeedsDriverError(JobError):
+    """The JDBC URL has a setting that only the Java driver knows."""
+
+
+@dataclass(frozen=True)
+class RdsToken:
+    """Signs a login token for Amazon RDS. One lasts 15 minutes, and making it calls no service."""
+
+    aws: AwsAccess
+    host: str
+    port: int
+    user: str
+    region: str | None = None
+
+    @classmethod
+    def of(cls, aws: AwsAccess, parameters: dict[str, str], region: str | None = None) -> "RdsToken":
+        host, user = parameters.get("host", ""), parameters.get("user")
+        if not host or "," in host or not user:
+            raise JobError("An IAM login to PostgreSQL needs a user and exactly one host.")
+        return cls(aws, host, int(parameters.get("port") or 5432), user, region)
+
+    def __call__(self) -> str:
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        from airflow_provider_megadiff.stores.aws_errors import find_aws_error
+
+        try:
+            client = self.aws.client("rds", region_name=self.region)
+            return str(client.generate_db_auth_token(self.host, self.port, self.user))
+        except (BotoCoreError, ClientError, AttributeError) as error:  # the last is botocore's "no credentials" here
+            found = find_aws_error(error)
+            cause = f"No IAM token for {self.host} ({found.code if found else 'no credentials'})."
+            if found and found.is_transient:
+                raise RetryableError(cause) from None
+            raise JobError(f"{cause} Check the AWS credentials and region.") from None
+
+
+def url_access(url: str, login: dict[str, str], iam_region: str | None = None) -> PostgresAccess:
+    """`login` may hold a `user` and a `password`, which win over those in the URL."""
+    parameters = (_jdbc_parameters(url) if url.startswith(_JDBC_PREFIX) else _parameters(url)) | login
+    return PostgresAccess(parameters, RdsToken.of(OWN_CREDENTIALS, parameters, iam_region) if iam_region else None)
+
+
+def _parameters(url: str) -> dict[str, str]:
+    try:
+        url = re.sub(r"^(postgres(?:ql)?)\+\w+:", r"\1:", url)  # as SQLAlchemy writes it
+        parameters = {name: str(value) for name, value in conninfo_to_dict(url).items()}
+    except (psycopg.Error, UnicodeError):
+        parameters = {}
+    # An unescaped @ or / would move a part of the password into a name, and from there into a message.
+    names = parameters.get("host", "") + parameters.get("dbname", "")
+    if not parameters or "@" in names or not re.fullmatch(r"[0-9,]*", parameters.get("port", "")):
+        raise JobError(
+            "The PostgreSQL 'url' is malformed, or has a parameter that libpq does not know. Write "
+            "postgresql://user:password@host:5432/database, with any @, / or % in the password percent-encoded."
+        )
+    return parameters
+
+
+def _jdbc_parameters(url: str) -> dict[str, str]:
+    address, _, query = url.removeprefix(_JDBC_PREFIX).partition("?")
+    parameters = _parameters(f"postgresql:{address if address.startswith('//') else '//localhost/' + address}")
+    settings = dict(parse_qsl(query, keep_blank_values=True))
+    if settings.pop("ssl", "false").lower() != "false":
+        parameters["sslmode"] = "verify-full"  # as the Java driver reads it
+    path = settings.pop("currentSchema", "").replace("\\", "\\\\").replace(" ", "\\ ")
+    if settings.keys() - _JDBC_NAMES.keys() - _JDBC_TUNING:
+        raise NeedsDriverError(
+            "The jdbc:postgresql: URL has a parameter that only the Java driver knows. Use the type 'jdbc' with "
+            f"that driver in 'jars', or keep to ssl, currentSchema, {', '.join(_JDBC_NAMES)}."
+        )
+    parameters |= {_JDBC_NAMES[name]: value for name, value in settings.items() if name in _JDBC_NAMES}
+    if path:
+        parameters["options"] = f"{parameters.get('options', '')} -c search_path={path}"
+    return parameters
+
+
+def connection_string(access: PostgresAccess, client_encoding: str = "UTF8") -> str:
+    token = {"password": access.token()} if access.token else {}
+    parameters = _DEFAULTS | access.parameters | token | {"client_encoding": client_encoding}
+    if unknown := parameters.keys() - {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}:
+        raise JobError(
+            f"PostgreSQL has no connection parameter {min(unknown)!r}. Take it out of the connection's extra."
+        )
+    return make_conninfo("", **parameters)

@@ -1,0 +1,213 @@
+"""Read-only transactions on one server: a psycopg one to plan, and ADBC ones to stream rows."""
+
+import re
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import adbc_driver_manager as adbc
+import adbc_driver_postgresql
+import psycopg
+import pyarrow as pa
+from adbc_driver_manager._reader import AdbcRecordBatchReader
+
+from airflow_provider_megadiff.errors import JobError, MegadiffError, TransientError
+from airflow_provider_megadiff.monitor import current_monitor
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES
+from airflow_provider_megadiff.spec.access import PostgresAccess
+from airflow_provider_megadiff.stores.sql.conditions import Parameter
+from airflow_provider_megadiff.stores.sql.faults import CONNECTION_LOST, LOGIN_REFUSED, Stage, explained
+from airflow_provider_megadiff.stores.sql.postgres.encoding import UNCHECKED, Encoding
+from airflow_provider_megadiff.stores.sql.postgres.login import connection_string
+from airflow_provider_megadiff.stores.sql.postgres_session import build_setup
+
+_BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+_READING = {
+    # The same statement then gives the same order, so a read that was cut off can be resumed.
+    "synchronize_seqscans": "off",
+    "max_parallel_workers_per_gather": "0",
+    # An ALTER TABLE waits for the planning transaction, which waits for this one, which would wait for the ALTER.
+    "lock_timeout": "60s",
+}
+_ENCODING = "client_encoding"
+_IS_OTHER_ENCODING = """SELECT pg_encoding_to_char(pg_char_to_encoding($1::text::name)) NOT IN ('SQL_ASCII', 'UTF8')"""
+_HEARTBEAT_SECONDS = 0.5
+_OLDEST_VERSION = 90_600
+"""Amazon Redshift reports version 8.0."""
+# libpq gives no SQLSTATE for a failed login.
+_LASTING_LOGIN_FAULT = re.compile(
+    r"authentication|password|pg_hba|does not exist|not permitted|permission denied|certificate|not support SSL"
+    r"|invalid \S+ value|invalid integer value|not known|unrecognized configuration"
+    r"|unsupported startup parameter|no such (?:database|user)"  # PgBouncer's
+)
+_TYPES = {int: "int8", Decimal: "numeric", str: "text", UUID: "uuid"}
+
+
+class Settings:
+    """Binds values as settings of the transaction, since the COPY that streams the rows takes no parameters."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, str] = {}
+
+    def one(self, value: Parameter) -> str:
+        return f"(SELECT {self.text(str(value), _type_of(value))})"  # a subquery is worked out once, not for each row
+
+    def any_of(self, values: Sequence[Parameter]) -> str:
+        members = ('"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"' for text in map(str, values) if "\0" not in text)
+        return f"IN (SELECT unnest({self.text('{' + ','.join(members) + '}', _type_of(values[0]) + '[]')}))"
+
+    def text(self, text: str, type_name: str) -> str:
+        name = f"megadiff.value_{len(self.values)}"
+        self.values[name] = text
+        return f"current_setting('{name}')::{type_name}"
+
+
+def _type_of(value: Parameter) -> str:
+    if isinstance(value, datetime):
+        return "timestamptz" if value.tzinfo else "timestamp"
+    return _TYPES.get(type(value), "date")
+
+
+class Planner:
+    """The transaction that looks a source up, and then keeps its snapshot alive."""
+
+    def __init__(self, server: "Server", connection: psycopg.Connection[Any]) -> None:
+        self.version = connection.info.server_version
+        self._server, self._connection = server, connection
+        self.encoding = self._find_encoding()
+
+    def _find_encoding(self) -> Encoding:
+        """Find the database's encoding. For SQL_ASCII, switch to the one that the connection names."""
+        info = self._connection.info
+        name, named = info.parameter_status("server_encoding") or "UTF8", self._server.access.parameters.get(_ENCODING)
+        if name != UNCHECKED or named in (None, "auto"):
+            return Encoding(name)
+        [(is_other,)] = self.execute(_IS_OTHER_ENCODING, named)
+        if not is_other:
+            return Encoding(name)
+        self.execute("SELECT set_config($1, $2, true)", _ENCODING, named)
+        return Encoding(name, info.parameter_status(_ENCODING))
+
+    def decode_name(self, name: bytes) -> str:
+        """Decode a name that the server sent, such as a column's."""
+        return name.decode(self._connection.info.encoding)
+
+    @contextmanager
+    def keep_alive(self) -> Iterator[None]:
+        """Send a statement now and then, since a pooler or a firewall ends a transaction that seems idle."""
+        stopped = threading.Event()
+
+        def beat() -> None:
+            with suppress(psycopg.Error):  # the next part that needs the snapshot reports its loss
+                while not stopped.wait(_HEARTBEAT_SECONDS):
+                    self._connection.execute("SELECT 1")
+
+        thread = threading.Thread(target=beat, name="megadiff-postgres-heartbeat", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            thread.join()
+
+    def execute(self, statement: str, *values: object) -> psycopg.RawCursor[Any]:
+        # Binary results need the extended protocol, which refuses a second statement after a semicolon.
+        with current_monitor().stopping(self._connection.cancel):
+            return psycopg.RawCursor(self._connection).execute(statement.encode(), values, binary=True)
+
+    def row(self, statement: str, settings: Settings) -> Sequence[Any]:
+        """The result of a statement that reads the source's rows."""
+        for name, value in settings.values.items():
+            self.execute("SELECT set_config($1, $2, true)", name, value)
+        with self._server.faults(Stage.READING):
+            return self.execute(statement).fetchone() or ()
+
+
+@dataclass(frozen=True)
+class Server:
+    access: PostgresAccess
+    label: str
+    accept_row_security: bool
+
+    @property
+    def _setup(self) -> str:
+        return build_setup(accept_row_security=self.accept_row_security)
+
+    @contextmanager
+    def planner(self) -> Iterator[Planner]:
+        with self.faults(Stage.LOGIN):
+            connection = psycopg.connect(connection_string(self.access), autocommit=True, prepare_threshold=None)
+        with closing(connection), self.faults(Stage.PLANNING):
+            if connection.info.server_version < _OLDEST_VERSION:
+                raise JobError(
+                    f"{self.label}: the server is Amazon Redshift, or a PostgreSQL older than 9.6, and cannot be read "
+                    "by binary COPY. For Redshift, use the type 'jdbc' with a jdbc:redshift: URL and Amazon's driver "
+                    "in 'jars'."
+                )
+            connection.execute(f"{_BEGIN}; {self._setup}")
+            yield Planner(self, connection)
+
+    def stream(
+        self, statement: str, settings: Settings, snapshot: str | None, encoding: Encoding
+    ) -> Generator[pa.RecordBatch]:
+        with self.faults(Stage.LOGIN):
+            # ADBC first lists the names of all columns, which in a SQL_ASCII database need not be valid UTF-8.
+            at_login = UNCHECKED if encoding.name == UNCHECKED else "UTF8"
+            database = adbc_driver_postgresql.connect(connection_string(self.access, at_login))
+        with database:
+            with self.faults(Stage.LOGIN):
+                connection = adbc.AdbcConnection(database)
+            with connection, self.faults(Stage.READING), adbc.AdbcStatement(connection) as query:
+                _run(connection, _BEGIN)
+                if snapshot:
+                    self._join(connection, snapshot)
+                _run(connection, self._setup)
+                values = _READING | {_ENCODING: "UTF8"} | settings.values
+                rows = pa.record_batch({"name": list(values), "value": list(values.values())})
+                _run(connection, "SELECT set_config($1, $2, true)", rows)
+                query.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(BATCH_BYTES)})
+                query.set_sql_query(statement)
+                with current_monitor().stopping(connection.cancel):
+                    handle, _ = query.execute_query()
+                    # The reader of the DB-API layer, which keeps SQLSTATEs. That layer imports pandas and polars.
+                    with closing(AdbcRecordBatchReader._import_from_c(handle.address)) as reader:
+                        yield from reader
+
+    def _join(self, connection: adbc.AdbcConnection, snapshot: str) -> None:
+        try:
+            _run(connection, f"SET TRANSACTION SNAPSHOT '{snapshot}'")  # the server's own text, which cannot be bound
+        except adbc.Error as error:
+            if error.sqlstate not in ("22023", "42704", "55000"):
+                raise
+            raise TransientError(
+                f"{self.label}: the snapshot that its parts share is gone, since its connection was lost or the "
+                "address leads to several servers. Run the job again. If it recurs, set 'partitions: 1', or raise "
+                "the pooler's limits, such as PgBouncer's idle_transaction_timeout and transaction_timeout."
+            ) from None
+
+    @contextmanager
+    def faults(self, stage: Stage) -> Iterator[None]:
+        try:
+            yield
+        except (psycopg.Error, adbc.Error) as error:
+            raise self._explained(error, stage) from None
+
+    def _explained(self, error: Any, stage: Stage) -> MegadiffError:
+        message = re.sub(r"(?s)^.*?(?:ERROR|FATAL):\s+|^\w+: \[libpq\] ", "", str(error), count=1)
+        lasting = stage is Stage.LOGIN and _LASTING_LOGIN_FAULT.search(message)
+        state = error.sqlstate or (LOGIN_REFUSED if lasting else CONNECTION_LOST)
+        secrets = [value for name, value in self.access.parameters.items() if "password" in name]
+        return explained(self.label, state, message, secrets, stage)
+
+
+def _run(connection: adbc.AdbcConnection, sql: str, rows: pa.RecordBatch | None = None) -> None:
+    with adbc.AdbcStatement(connection) as statement:
+        statement.set_sql_query(sql)
+        if rows is not None:
+            statement.bind(rows)
+        statement.execute_update()

@@ -1,0 +1,1 @@
+"""Documents, held as canonical JSON text."""

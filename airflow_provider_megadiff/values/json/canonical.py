@@ -1,0 +1,200 @@
+"""Any JSON text to canonical text, a whole array at a time. What cannot be proved right here goes to `exact`."""
+
+import json
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.spec.limits import MAX_DEPTH
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.arrays import Bytes, Indices, Mask
+from airflow_provider_megadiff.values.json import reference
+from airflow_provider_megadiff.values.json.documents import (
+    BACKSLASH,
+    OPENER,
+    QUOTE,
+    JsonType,
+    Members,
+    json_types,
+    outside_strings,
+)
+from airflow_provider_megadiff.values.json.tokens import Tokens, spliced
+
+_ZERO, _E, _MINUS, _SPACE = b"0e- "
+_CHECKER = msgspec.json.Decoder(msgspec.Raw)
+
+
+def quote(strings: pa.Array) -> pa.Array:
+    """Strings as canonical text."""
+    data, _ = arrays.text_bytes(strings)
+    special = np.unique(data[(data < _SPACE) | (data == QUOTE) | (data == BACKSLASH)])
+    for char in map(chr, special[::-1]):  # the backslash comes first, so no escape is escaped again
+        strings = pc.replace_substring(strings, char, reference.string(char)[1:-1])
+    return arrays.concat('"', strings, '"')
+
+
+def content(texts: pa.Array) -> pa.Array:
+    """A string's content, and the text of any other value. Null for a lone surrogate, which UTF-8 cannot hold."""
+    return arrays.update(texts, json_types(texts) == JsonType.STRING, _unquote)
+
+
+def _unquote(texts: pa.Array) -> pa.Array:
+    inner = pc.binary_slice(texts.view(pa.binary()), 1, -1).view(pa.string())
+    return arrays.update(inner, _escaped(inner), lambda escaped: arrays.each(escaped, _unescape))
+
+
+def _unescape(inner: str) -> bytes | None:
+    try:
+        return str(json.loads(f'"{inner}"')).encode()
+    except UnicodeEncodeError:
+        return None
+
+
+def _escaped(texts: pa.Array) -> Mask:
+    data, offsets = arrays.text_bytes(texts)
+    return arrays.holding(data == BACKSLASH, offsets)
+
+
+def numbers(texts: pa.Array) -> pa.Array:
+    """Numbers in JSON's syntax as canonical text."""
+    data, offsets = arrays.text_bytes(texts)
+    if not len(data):
+        return texts
+    unusual = arrays.holding((data | 32) == _E, offsets) | (np.diff(offsets) > reference.PLAIN_EXPONENT)
+    padded = (data.take(offsets[1:] - 1, mode="clip") == _ZERO) & arrays.present(texts) & ~unusual
+    texts = arrays.update(texts, padded, _drop_trailing_zeros)
+    return arrays.update(texts, unusual, lambda rest: arrays.each(rest, reference.number))
+
+
+def _drop_trailing_zeros(texts: pa.Array) -> pa.Array:
+    fractions = arrays.mask(pc.match_substring(texts, "."))
+    texts = arrays.update(texts, fractions, lambda found: pc.ascii_rtrim(pc.ascii_rtrim(found, "0"), "."))
+    return arrays.update(texts, arrays.mask(pc.equal(texts, "-0")), lambda zeros: pa.repeat("0", len(zeros)))
+
+
+def compact(texts: pa.Array) -> pa.Array:
+    """Well-formed JSON without the white space between its tokens."""
+    data, offsets = arrays.text_bytes(texts)
+    if not (blank := _blanks(data)).any():
+        return texts
+    dropped = np.searchsorted(np.flatnonzero(blank), offsets)
+    return arrays.keep(arrays.from_bytes(data.compress(~blank), offsets - dropped), arrays.present(texts))
+
+
+def _blanks(data: Bytes) -> Mask:
+    blank = data <= _SPACE
+    return blank & outside_strings(data) if blank.any() else blank
+
+
+def canonicalise(texts: pa.Array, *, sort_keys: bool = True) -> pa.Array:
+    """Well-formed JSON as canonical text. Check text of unknown origin first, or use `read_json`."""
+    texts = compact(texts)
+    types = json_types(texts)
+    changes = (
+        (types == JsonType.NUMBER, numbers),
+        (types == JsonType.STRING, _strings),
+        (types >= JsonType.LIST, lambda containers: _nested(containers, sort_keys)),
+    )
+    return arrays.update_all(texts, changes)
+
+
+def fields(maps: pa.Array) -> Members:
+    """The members of well-formed JSON maps as canonical text, in the order written. Of a repeated key, the last."""
+    data, _ = arrays.text_bytes(maps)
+    tokens, order = _respelt(data.compress(~blank) if (blank := _blanks(data)).any() else data)
+    outer = tokens.siblings[: np.count_nonzero(tokens.levels == 1)]
+    order[: len(outer)] = np.arange(len(outer))
+    own = np.flatnonzero(tokens.value_starts.take(outer) > tokens.bounds.take(outer) + 1)
+    members = outer.take(own)
+    values = arrays.slices(
+        tokens.reordered(order), tokens.value_starts.take(members), tokens.bounds.take(outer.take(own + 1))
+    )
+    parents = np.cumsum(tokens.marks.take(outer) == OPENER, dtype=np.int32).take(own) - 1
+    return Members(len(maps), parents, values, tokens.keys(members))
+
+
+def read_json(strings: pa.Array) -> pa.Array:
+    """The canonical text of each string that is JSON, and null for the others."""
+    return canonicalise(arrays.each(strings, _well_formed))
+
+
+def _well_formed(text: str) -> str | None:
+    try:
+        _CHECKER.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        try:  # msgspec is quick, but refuses NaN and lone surrogates
+            return reference.canonical(text)
+        except json.JSONDecodeError:
+            return None
+    return text
+
+
+def _strings(texts: pa.Array) -> pa.Array:
+    return arrays.update(texts, _escaped(texts), _unescaped)
+
+
+def _unescaped(texts: pa.Array) -> pa.Array:
+    listed = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), ",")[0].as_buffer()
+    try:
+        return quote(pa.array(msgspec.json.decode(b"".join([b"[", listed, b"]"])), pa.string()))
+    except msgspec.DecodeError:  # a lone surrogate
+        return arrays.each(texts, reference.canonical)
+
+
+def _nested(containers: pa.Array, sort_keys: bool) -> pa.Array:
+    tokens, order = _respelt(arrays.text_bytes(containers)[0])
+    starts = tokens.bounds[:-1][(tokens.levels == 1) & ((tokens.marks | 32) == OPENER)]
+    return arrays.from_bytes(tokens.reordered(order) if sort_keys else tokens.data, np.append(starts, len(tokens.data)))
+
+
+def _respelt(data: Bytes) -> tuple[Tokens, Indices]:
+    """Compact lists and maps with canonical scalars and no key repeated, and the order that their members need."""
+    tokens = Tokens.of(_with_canonical_strings(data))
+    if tokens.levels.max(initial=0) > MAX_DEPTH:
+        raise reference.too_deep()
+    # Where a token holds no scalar, this is the next one's mark.
+    first_bytes = tokens.data.take(tokens.value_starts, mode="clip")
+    holders = np.flatnonzero((first_bytes - np.uint8(_ZERO) <= 9) | (first_bytes == _MINUS))
+    written = tokens.scalars(holders)
+    if (wanted := numbers(written)) is not written:
+        changed = np.flatnonzero(~arrays.same(written, wanted))
+        tokens = tokens.with_scalars(holders.take(changed), wanted.take(changed))
+    order, repeated = tokens.key_order(_ranks(tokens.keys(tokens.keyed)))
+    return _respelt(tokens.without(repeated)) if len(repeated) else (tokens, order)
+
+
+def _with_canonical_strings(data: Bytes) -> Bytes:
+    """Only the escapes `\\u` and `\\/` can have another spelling."""
+    escapes = np.flatnonzero(data == BACKSLASH)
+    escapes = escapes[np.isin(data.take(escapes + 1), list(b"u/"))]
+    if not len(escapes):
+        return data
+    outside = outside_strings(data)
+    quotes = np.flatnonzero(outside[1:] != outside[:-1]) + 1
+    closing = np.unique(np.searchsorted(quotes, escapes))
+    starts, ends = quotes.take(closing - 1), quotes.take(closing) + 1
+    return spliced(data, starts, ends, _unescaped(arrays.slices(data, starts, ends)))
+
+
+def sorted_by_key(members: Members) -> Members:
+    """The members of maps in the order of their keys' code points. Of a repeated key, the last."""
+    keys = _strings(members.keys)
+    slots = members.parents.astype(np.int64) << 32 | _ranks(keys)
+    order = np.argsort(slots, kind="stable")
+    return replace(members, keys=keys).take(order[np.diff(slots.take(order), append=-1) != 0])
+
+
+def _ranks(keys: pa.Array) -> Indices:
+    """The place of each key among the distinct ones, from 1."""
+    encoded = pc.dictionary_encode(keys)
+    distinct = encoded.dictionary
+    if _escaped(distinct).any():
+        names = arrays.each(distinct, lambda key: json.loads(key).encode(errors="surrogatepass"), pa.binary())
+    else:
+        names = _unquote(distinct)
+    # UTF-8 bytes sort as their code points do.
+    ranks: Indices = pc.rank(names, tiebreaker="dense").to_numpy().astype(np.int32).take(encoded.indices.to_numpy())
+    return ranks

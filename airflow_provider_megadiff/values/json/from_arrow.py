@@ -1,0 +1,109 @@
+"""Typed Arrow arrays as canonical text."""
+
+import base64
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import canonical, documents, reference
+from airflow_provider_megadiff.values.schema import Column, Kind
+from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.types import is_binary, is_list, plain
+from airflow_provider_megadiff.values.uuids import format_uuids
+
+
+def column_texts(column: Column, array: pa.Array) -> pa.Array:
+    """The canonical text of a column of any kind. An untyped cell is a string."""
+    return array if column.kind is Kind.DOCUMENT else documents.nulls_as_absent(render(array))
+
+
+def render(array: pa.Array) -> pa.Array:
+    """The canonical text of each value. Null stays null."""
+    if isinstance(array.type, pa.JsonType):
+        return _json(array.storage.cast(pa.string()))
+    array = plain(array)
+    if pa.types.is_nested(array.type):
+        return _nested(array)
+    if pa.types.is_floating(array.type):
+        return _floats(array)
+    if pa.types.is_decimal(array.type):
+        return canonical.numbers(array.cast(pa.string()))
+    if pa.types.is_integer(array.type) or pa.types.is_boolean(array.type) or pa.types.is_null(array.type):
+        return array.cast(pa.string())
+    return canonical.quote(_strings(array))
+
+
+def _json(strings: pa.Array) -> pa.Array:
+    texts = canonical.read_json(strings)
+    if texts.null_count > strings.null_count:
+        raise DataError("a column of type JSON holds text that is not JSON")
+    return texts
+
+
+def _strings(array: pa.Array) -> pa.Array:
+    """The content of the values whose canonical text is a string."""
+    if pa.types.is_string(array.type):
+        return array
+    if times.form_of(array.type):
+        return times.format_times(array)
+    if isinstance(array.type, pa.UuidType):
+        return format_uuids(array)
+    if is_binary(array.type):
+        return arrays.each(array, base64.b64encode)
+    if pa.types.is_duration(array.type):
+        per_tick = 10 ** (9 - times.UNIT_DIGITS[array.type.unit])
+        return arrays.each(array.view(pa.int64()), lambda ticks: _interval((0, 0, ticks * per_tick)))
+    if array.type == pa.month_day_nano_interval():
+        return arrays.each(array, _interval)
+    raise DataError(f"the Arrow type {array.type} has no canonical text")
+
+
+def _interval(value: tuple[int, int, int]) -> str:
+    months, days, nanoseconds = value
+    return f"P{months}M{days}DT{reference.number(f'{nanoseconds}e-9')}S"
+
+
+def _floats(array: pa.Array) -> pa.Array:
+    values = array.to_numpy(zero_copy_only=False)
+    # From here on, whole floats are further apart than 1, and their shortest decimal is not their exact value.
+    usual = np.abs(values) <= 2.0 ** (np.finfo(values.dtype).nmant + 1)
+    texts = canonical.numbers(arrays.keep(array, usual).cast(pa.string()))
+    rest = ~usual & arrays.present(array)
+    slow = arrays.each(array.filter(rest), partial(reference.binary_float, bits=array.type.bit_width))
+    return arrays.put(texts, rest, slow)
+
+
+def _members(array: pa.Array) -> pa.Array:
+    return render(array).fill_null("null")
+
+
+def _nested(array: pa.Array) -> pa.Array:
+    if pa.types.is_union(array.type):
+        return _union(array)
+    valid = arrays.present(array)
+    array = arrays.select(array, valid)
+    if pa.types.is_struct(array.type):
+        # Not `flatten`, which aborts the process on a union.
+        fields = {field.name: _members(array.field(index)) for index, field in enumerate(array.type)}
+        return arrays.spread(documents.objects(fields, len(array)), valid)
+    offsets = array.offsets.to_numpy() if len(array) else np.zeros(1, np.int32)
+    parents = np.repeat(np.arange(len(array)), np.diff(offsets))
+    items = array.values[offsets[0] : offsets[-1]]
+    if is_list(array.type):
+        return arrays.spread(documents.Members(len(array), parents, _members(items)).join(), valid)
+    keys, values = map(_members, items.flatten())
+    keys = arrays.update(keys, documents.json_types(keys) != documents.JsonType.STRING, canonical.quote)
+    return arrays.spread(canonical.sorted_by_key(documents.Members(len(array), parents, values, keys)).join(), valid)
+
+
+def _union(array: pa.Array) -> pa.Array:
+    array = pa.concat_arrays([array])  # the accessors below ignore the offset of a slice
+    branches = [render(array.field(index)) for index in range(array.type.num_fields)]
+    branch = pc.index_in(array.type_codes, pa.array(array.type.type_codes, pa.int8())).to_numpy()
+    starts = arrays.offsets_of(np.array([len(texts) for texts in branches]))
+    rows = array.offsets.to_numpy() if array.type.mode == "dense" else np.arange(len(array))
+    return pa.concat_arrays(branches).take(starts[branch] + rows)

@@ -1,0 +1,68 @@
+"""Marks that tell bytes from strings, and sets from lists, which canonical text spells alike.
+
+Canonical text holds no control character, so no data can be mistaken for a mark. Marks exist only inside a run, and are
+never shown or stored.
+"""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values.json.documents import JsonType, json_types
+
+BYTES = "\x02"
+"""Follows the opening quote of base64 that stands for bytes."""
+SET = "\x03"
+"""Follows the closing bracket of a list that stands for a set."""
+
+
+def mark_bytes(texts: pa.Array) -> pa.Array:
+    """Mark the strings among these values as bytes."""
+    strings = json_types(texts) == JsonType.STRING
+    return arrays.update(texts, strings, lambda found: pc.binary_replace_slice(found, 1, 1, BYTES))
+
+
+def mark_sets(lists: pa.Array) -> pa.Array:
+    """Mark lists as sets."""
+    return arrays.concat(lists, SET)
+
+
+def is_bytes(texts: pa.Array) -> Mask:
+    """Find the values that are marked as bytes."""
+    return arrays.mask(pc.starts_with(texts, f'"{BYTES}'))
+
+
+def is_set(texts: pa.Array) -> Mask:
+    """Find the values that are marked as sets."""
+    return arrays.mask(pc.ends_with(texts, SET))
+
+
+def unmark(texts: pa.Array, marks: str = BYTES + SET) -> pa.Array:
+    """Remove marks at any depth."""
+    data, _ = arrays.text_bytes(texts)
+    if data.min(initial=255) > ord(SET):
+        return texts
+    for mark in marks:
+        texts = pc.replace_substring(texts, mark, "")
+    return texts
+
+
+def unmark_bytes(texts: pa.Array) -> pa.Array:
+    """Make bytes, at any depth, the same as their base64 strings."""
+    return unmark(texts, BYTES)
+
+
+def unmark_inner_bytes(texts: pa.Array) -> pa.Array:
+    """Make the bytes inside lists and maps the same as their base64 strings."""
+    return arrays.update(texts, json_types(texts) >= JsonType.LIST, unmark_bytes)
+
+
+def unmark_sets(texts: pa.Array) -> pa.Array:
+    """Make sets, at any depth, the same as lists."""
+    return unmark(texts, SET)
+
+
+def unmark_outer_sets(texts: pa.Array) -> pa.Array:
+    """Make sets the same as lists, but leave the marks inside other values."""
+    return pc.ascii_rtrim(texts, SET)

@@ -35,7 +35,7 @@ class AesGcm:
         pieces = pc.split_pattern(arrays.select(ciphertexts, formed), ":")
         key_ids, bodies = pc.list_element(pieces, 1), pc.list_element(pieces, 2)
         by_key = (
-            (arrays.mask(pc.equal(key_ids, key_id)), partial(self._open, key_id))
+            (arrays.to_flags(pc.equal(key_ids, key_id)), partial(self._open, key_id))
             for key_id in pc.unique(key_ids).to_pylist()
         )
         return arrays.spread(arrays.update_all(bodies, by_key), formed)

@@ -10,13 +10,13 @@ from airflow_provider_megadiff.crypto.keyring import Keyring
 from airflow_provider_megadiff.crypto.tags import field_name, opened_column, sealed_column
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Change
+from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.json.to_arrow import from_texts
-from airflow_provider_megadiff.values.schema import Column, Encryption, Kind
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption
 from airflow_provider_megadiff.values.types import is_number
 
 # Canonical text holds no control character, so these can mark refused values at any depth until their rows are known.
@@ -75,7 +75,7 @@ def _from_content(contents: pa.Array, plain_type: pa.DataType) -> pa.Array:
     return canonical.quote(contents)
 
 
-def _rewritten(column: Column, tag: Encryption, array: pa.Array, change: Change, to: Column, cause: str) -> pa.Array:
+def _rewritten(column: Column, tag: Encryption, array: pa.Array, change: Transform, to: Column, cause: str) -> pa.Array:
     """`change` is given no nulls, and gives null for a value that it refuses with this cause."""
     causes = {}
 
@@ -95,8 +95,8 @@ def _rewritten(column: Column, tag: Encryption, array: pa.Array, change: Change,
     name = field_name(column, tag.path)
     texts = documents.rewrite(column_texts(column, array), tag.path, values, blocked)
     for mark, found in causes.items():
-        raise BadRows(arrays.mask(pc.match_substring(texts, mark)), name, found)
-    if to.kind is Kind.DOCUMENT:
+        raise BadRows(arrays.to_flags(pc.match_substring(texts, mark)), name, found)
+    if to.kind is ColumnKind.DOCUMENT:
         return documents.nulls_as_absent(texts)
     typed, misfits = from_texts(texts, to.type)
     if misfits.any():

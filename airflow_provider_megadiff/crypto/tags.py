@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap
-from airflow_provider_megadiff.values.schema import Column, Encryption, Kind
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption
 from airflow_provider_megadiff.values.types import children, map_children
 
 
@@ -21,7 +21,7 @@ def encryptions_at(column: Column, path: Path, codec: str) -> list[Encryption]:
             f"{field_name(column, clash.path)!r} would be encrypted twice. List each field once, and to change a key "
             "or codec, put a 'decrypt' step first."
         )
-    if not path or column.kind is Kind.DOCUMENT:
+    if not path or column.kind is ColumnKind.DOCUMENT:
         return [Encryption(path, codec, column.type, column.kind)]
     leaves: list[tuple[Path, pa.DataType]] = [((), column.type)]
     for step in path:
@@ -35,15 +35,15 @@ def encryptions_at(column: Column, path: Path, codec: str) -> list[Encryption]:
         if not leaves:
             cure = suggest(step, known) if known and isinstance(step, str) else f"The column's type is {column.type}."
             raise JobError(f"The path {field_name(column, path)!r} matches nothing. {cure}")
-    return [Encryption(found, codec, leaf, Kind.TYPED) for found, leaf in leaves]
+    return [Encryption(found, codec, leaf, ColumnKind.TYPED) for found, leaf in leaves]
 
 
 def sealed_column(column: Column, tag: Encryption) -> Column:
     """The column once it holds this ciphertext."""
     column = replace(_protected(column, tag.path), encrypted=(*column.encrypted, tag))
     if not tag.path:
-        return replace(column, type=pa.string(), kind=Kind.TYPED)
-    if column.kind is Kind.DOCUMENT:
+        return replace(column, type=pa.string(), kind=ColumnKind.TYPED)
+    if column.kind is ColumnKind.DOCUMENT:
         return column
     sealed = _with_leaf(column.type, tag.path, pa.string())
     if sealed is None:
@@ -59,9 +59,11 @@ def opened_column(column: Column, tag: Encryption) -> Column:
     column = replace(_protected(column, tag.path), encrypted=tuple(other for other in column.encrypted if other != tag))
     if not tag.path:
         return replace(column, type=tag.plain_type, kind=tag.plain_kind)
-    typed = Kind.DOCUMENT not in (column.kind, tag.plain_kind)
+    typed = ColumnKind.DOCUMENT not in (column.kind, tag.plain_kind)
     opened = _with_leaf(column.type, tag.path, tag.plain_type) if typed else None
-    return replace(column, type=pa.string(), kind=Kind.DOCUMENT) if opened is None else replace(column, type=opened)
+    return (
+        replace(column, type=pa.string(), kind=ColumnKind.DOCUMENT) if opened is None else replace(column, type=opened)
+    )
 
 
 def _protected(column: Column, path: Path) -> Column:

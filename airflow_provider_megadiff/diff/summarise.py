@@ -3,14 +3,14 @@
 from fractions import Fraction
 from typing import Any
 
-from airflow_provider_megadiff.diff.matching.tally import MAX_PATHS, Tally
+from airflow_provider_megadiff.diff.matching.tally import MAX_PATHS, MatchCounts
 from airflow_provider_megadiff.diff.planning.align import Alignment
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.summary import SIDES, Side, Summary
 
 
-def summarise(job: CompareJob, labels: dict[Side, str], tally: Tally, alignment: Alignment | None) -> Summary:
+def summarise(job: CompareJob, labels: dict[Side, str], tally: MatchCounts, alignment: Alignment | None) -> Summary:
     """Without an alignment, the rows were only counted."""
     paired = tally.equal + tally.changed
     if not paired + tally.differing and not job.allow_empty:
@@ -41,7 +41,7 @@ def summarise(job: CompareJob, labels: dict[Side, str], tally: Tally, alignment:
     )
 
 
-def _within_limits(job: CompareJob, tally: Tally) -> bool:
+def _within_limits(job: CompareJob, tally: MatchCounts) -> bool:
     limits: list[int | Fraction] = [] if job.max_differing_rows is None else [job.max_differing_rows]
     if job.max_differing_share is not None:
         limits.append(Fraction(job.max_differing_share) * (tally.equal + tally.differing))

@@ -8,7 +8,7 @@ from typing import Any
 from airflow_provider_megadiff.dil.properties import Properties, about, truth
 from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
-from airflow_provider_megadiff.values.paths import Path, Step, Wildcard
+from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard
 from airflow_provider_megadiff.values.schema import find_name
 
 TIMES = ("date", "time", "timestamp")
@@ -121,9 +121,9 @@ def steps_of(text: str) -> Path:
     return (first, *(int(name) if name.isascii() and name.isdigit() and len(name) < 10 else name for name in others))
 
 
-def follow(fields: Fields, path: Sequence[Step]) -> tuple[Path, Type] | None:
+def follow(fields: Fields, path: Sequence[Segment]) -> tuple[Path, Type] | None:
     """The native path and the type of a declared field. A name after an array stands for that name in each item."""
-    found: list[Step] = []
+    found: list[Segment] = []
     at, rest = Type("record", fields=fields), list(path)
     while rest:
         if at.kind == "record" and (field := field_named(str(rest.pop(0)), at.fields)):

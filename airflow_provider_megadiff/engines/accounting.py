@@ -8,13 +8,13 @@ from functools import partial
 import pyarrow as pa
 
 from airflow_provider_megadiff.engines.base import Engine, Rows, S, T, Work
-from airflow_provider_megadiff.runtime.partitioning import Part
+from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.skipped import collect_skipped, merge_skipped
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import Skips
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class AccountingEngine:
 
     engine: Engine
 
-    def open(self, source: Source, resolve: Resolver) -> AbstractContextManager[tuple[Reading, Rows]]:
+    def open(self, source: Source, resolve: Resolver) -> AbstractContextManager[tuple[OpenSource, Rows]]:
         return self.engine.open(source, resolve)
 
     def rows(self, splits: Sequence[Split]) -> Rows:
@@ -61,7 +61,7 @@ class AccountingEngine:
         self,
         inputs: Sequence[tuple[Rows, Work[S]]],
         by: Sequence[str],
-        task: Callable[[Part], T],
+        task: Callable[[Partition], T],
         merge: Callable[[list[T]], T] | None = None,
     ) -> tuple[list[list[S]], list[T]]:
         sources = [rows if isinstance(rows, AccountedRows) else AccountedRows(rows) for rows, _ in inputs]

@@ -6,11 +6,11 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.runtime.partitioning import Part
+from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class Rows(Protocol):
 
 
 class Engine(Protocol):
-    def open(self, source: Source, resolve: Resolver) -> AbstractContextManager[tuple[Reading, Rows]]:
+    def open(self, source: Source, resolve: Resolver) -> AbstractContextManager[tuple[OpenSource, Rows]]:
         """Open a source."""
 
     def rows(self, splits: Sequence[Split]) -> Rows:
@@ -50,7 +50,7 @@ class Engine(Protocol):
         self,
         inputs: Sequence[tuple[Rows, Work[S]]],
         by: Sequence[str],
-        task: Callable[[Part], T],
+        task: Callable[[Partition], T],
         merge: Callable[[list[T]], T] | None = None,
     ) -> tuple[list[list[S]], list[T]]:
         """Bring together the rows that are equal in the columns `by`, and run a task on each part.

@@ -14,14 +14,14 @@ from airflow_provider_megadiff.engines.base import Rows, S, T, Work
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.runtime.batches import Batches
-from airflow_provider_megadiff.runtime.partitioning import Part, Partitioner, hashed
-from airflow_provider_megadiff.runtime.spill import Spool
+from airflow_provider_megadiff.runtime.partitioning import Partition, Partitioner, hashed
+from airflow_provider_megadiff.runtime.spill import SpillBuffer
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.runtime.workspace import Workspace, private_folder
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import SparkSource
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.registry import open_source
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -72,14 +72,14 @@ class _Watched:
             yield batch
             self.monitor.advance(batch.num_rows)
 
-    def place(self, row: int) -> str:
-        return self.split.place(row)
+    def location(self, row: int) -> str:
+        return self.split.location(row)
 
 
 @dataclass(frozen=True)
 class _Staged:
     read: Callable[[], Batches]
-    place: Callable[[int], str]
+    location: Callable[[int], str]
 
 
 class Merged:
@@ -97,9 +97,9 @@ class Merged:
                 rows += batch.num_rows
                 yield batch
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         start, split = next(entry for entry in reversed(self._starts) if entry[0] <= row)
-        return split.place(row - start)
+        return split.location(row - start)
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,8 @@ class _LocalRows:
 
     def stage(self, work: Work[T]) -> tuple[Rows, list[T]]:
         def keep(split: Split) -> tuple[Split, T]:
-            spool = Spool(self.workspace)
-            return _Staged(spool.read, split.place), drain(work(split), spool.add)
+            spool = SpillBuffer(self.workspace)
+            return _Staged(spool.read, split.location), drain(work(split), spool.add)
 
         staged = self.run(keep)
         return _LocalRows([split for split, _ in staged], self.workspace), [result for _, result in staged]
@@ -127,7 +127,7 @@ class LocalEngine:
         self._workspace = workspace
 
     @contextmanager
-    def open(self, source: Source, resolve: Resolver) -> Iterator[tuple[Reading, Rows]]:
+    def open(self, source: Source, resolve: Resolver) -> Iterator[tuple[OpenSource, Rows]]:
         if isinstance(source, SparkSource):
             raise JobError(f"Only Spark can read a source of type {source.type!r}. Set 'engine: spark'.")
         with open_source(source, resolve) as reading:
@@ -140,7 +140,7 @@ class LocalEngine:
         self,
         inputs: Sequence[tuple[Rows, Work[S]]],
         by: Sequence[str],
-        task: Callable[[Part], T],
+        task: Callable[[Partition], T],
         merge: Callable[[list[T]], T] | None = None,
     ) -> tuple[list[list[S]], list[T]]:
         partitioner = Partitioner(len(inputs), self._workspace)

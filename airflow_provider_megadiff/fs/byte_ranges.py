@@ -15,7 +15,7 @@ import numpy as np
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.fs.text_blocks import Cursor, read_text
-from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches, regrouped
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches, coalesce
 from airflow_provider_megadiff.spec.files import EncodedSource
 from airflow_provider_megadiff.values.arrays import Indices
 
@@ -70,9 +70,9 @@ class Piece:
         return read_text(self.file.path, self.file.encoding, self.start, self.end)
 
     def cursor(self) -> Cursor:
-        return Cursor(self.blocks(), self.place)
+        return Cursor(self.blocks(), self.location)
 
-    def place(self, line: int) -> str:
+    def location(self, line: int) -> str:
         """Lines count from 0, at the start of the piece."""
         return f"{self.file.path}, line {self.file.lines_before(self.index) + line + 1}"
 
@@ -94,9 +94,9 @@ class TextSplit:
     batch_bytes: int = BATCH_BYTES
 
     def read(self) -> Batches:
-        return regrouped(chain.from_iterable(map(self.format.batches, self.pieces)), self.batch_bytes)
+        return coalesce(chain.from_iterable(map(self.format.batches, self.pieces)), self.batch_bytes)
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         return self._places.find(row)
 
     @cached_property
@@ -119,7 +119,7 @@ class _Places:
         index = bisect_right(self._first_rows, row) - 1
         piece, starts, shifts = self._runs[index]
         row -= self._first_rows[index]
-        return piece.place(row + int(shifts[np.searchsorted(starts, row, "right") - 1]))
+        return piece.location(row + int(shifts[np.searchsorted(starts, row, "right") - 1]))
 
     def _read(self, last_row: int) -> None:
         first_rows, runs, rows = [], [], 0

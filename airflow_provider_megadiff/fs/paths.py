@@ -246,7 +246,7 @@ def _is_gone(error: Exception) -> bool:
 
 def _explained(error: Exception, what: str) -> MegadiffError:
     """The error's own text is left out unless the system wrote it, since it can hold a signed URL."""
-    from airflow_provider_megadiff.stores.aws_errors import AwsErrorKind, find_aws_error  # botocore is slow to import
+    from airflow_provider_megadiff.runtime.aws_errors import AwsErrorKind, find_aws_error  # botocore is slow to import
 
     code, aws = getattr(error, "errno", None), find_aws_error(error)
     if aws and aws.is_transient:

@@ -12,7 +12,7 @@ from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.fs.signatures import refuse_other_format
 from airflow_provider_megadiff.spec.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_RECORD_BYTES
-from airflow_provider_megadiff.values.arrays import Indices, Mask
+from airflow_provider_megadiff.values.arrays import Flags, Indices
 
 BLOCK_BYTES = 2**20
 
@@ -72,10 +72,10 @@ def _decompressed(path: FilePath, file: BinaryIO) -> Iterator[bytes]:
             raise pa.ArrowInvalid
 
 
-def line_ends(text: bytes) -> Mask:
+def line_ends(text: bytes) -> Flags:
     """The last byte of each LF, CRLF or CR."""
     data = np.frombuffer(text, np.uint8)
-    ends: Mask = data == _LF
+    ends: Flags = data == _LF
     if b"\r" in text:
         ends |= (data == _CR) & ~np.append(ends[1:], False)
     return ends
@@ -89,14 +89,14 @@ def lines_at(text: bytes, offsets: Indices) -> Indices:
 class Cursor:
     """The text that is read but not yet taken. Past the limit on a record's size, it refuses to read more."""
 
-    def __init__(self, blocks: Iterator[bytes], place: Callable[[int], str]) -> None:
+    def __init__(self, blocks: Iterator[bytes], location: Callable[[int], str]) -> None:
         self.text = b""
         self.line = 0
         self.offset = 0
         """How many bytes are taken."""
         self.ended = False
         """Whether `text` is all that is left."""
-        self.place = place
+        self.location = location
         self._blocks = blocks
         self.fill()
 
@@ -157,4 +157,4 @@ class Cursor:
 
     def error(self, cause: str, offset: int = 0) -> DataError:
         """A fault at an offset in the text."""
-        return DataError(f"{self.place(self.line + int(np.count_nonzero(line_ends(self.text)[:offset])))}: {cause}")
+        return DataError(f"{self.location(self.line + int(np.count_nonzero(line_ends(self.text)[:offset])))}: {cause}")

@@ -10,7 +10,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from airflow_provider_megadiff.errors import JobError, TransientError
 from airflow_provider_megadiff.hooks.aws import AwsLogin
-from airflow_provider_megadiff.stores.aws_errors import classify_aws_error
+from airflow_provider_megadiff.runtime.aws_errors import classify_aws_error
 
 _Lease = dict[str, str]
 """Temporary credentials and their expiry, under botocore's names."""

@@ -20,11 +20,11 @@ from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import SparkEngine
 from airflow_provider_megadiff.spec.summary import Skips
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.sets import find_sets_and_lists, settle_sets
-from airflow_provider_megadiff.stores.view import Survey, View, survey
+from airflow_provider_megadiff.stores.view import DocumentStats, View, survey
 from airflow_provider_megadiff.values.paths import Path
-from airflow_provider_megadiff.values.schema import Kind, Schema
+from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 
 J = TypeVar("J", bound=Job)
 
@@ -33,10 +33,10 @@ J = TypeVar("J", bound=Job)
 class Input:
     """An open source whose schema is complete. Read each split of `rows` through `view`."""
 
-    reading: Reading
+    reading: OpenSource
     view: View
     rows: AccountedRows
-    survey: Survey | None
+    survey: DocumentStats | None
     """What the documents hold, if the source has any."""
     redactor: Redactor
     some_sets: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Run:
     def open(self, source: Source) -> Input:
         return self.complete(source, *self.plan(source))
 
-    def plan(self, source: Source) -> tuple[Reading, Rows]:
+    def plan(self, source: Source) -> tuple[OpenSource, Rows]:
         """Open a source without reading its rows."""
         self.redactor.add_settings(source)
         reading, rows = self.cleanup.enter_context(self.engine.open(source, self.resolve))
@@ -75,21 +75,21 @@ class Run:
 
     def _doubt_names(self, source: Source, schema: Schema) -> None:
         """Keep the names that no schema declares out of messages."""
-        names = (column.name for column in schema.columns if column.kind is not Kind.TYPED)
+        names = (column.name for column in schema.columns if column.kind is not ColumnKind.TYPED)
         self.redactor.add_doubtful_names([source.rename.get(name, name) for name in names])
 
-    def complete(self, source: Source, reading: Reading, planned: Rows) -> Input:
+    def complete(self, source: Source, reading: OpenSource, planned: Rows) -> Input:
         """Documents are read at once, and staged, since only the data can tell their fields and types."""
         if reading.with_marks:
             planned = self.engine.rows(list(map(reading.with_marks, reading.splits)))
         schema, rows = reading.schema, AccountedRows(planned)
-        if not schema.discovered and all(column.kind is not Kind.DOCUMENT for column in schema.columns):
+        if not schema.discovered and all(column.kind is not ColumnKind.DOCUMENT for column in schema.columns):
             view = View.of(source, schema, reading.label)
             if not view.undeclared_paths.paths:
                 return Input(reading, view, rows, None, self.redactor)
         self.monitor.begin(f"Reading {reading.label}", reading.rows)
         rows, surveys = rows.stage(partial(survey, schema, reading.label))
-        found = Survey.merged(surveys)
+        found = DocumentStats.merged(surveys)
         schema = found.complete(schema, reading.label)
         self._doubt_names(source, schema)
         view = View.of(source, schema, reading.label, empty=not found.rows)

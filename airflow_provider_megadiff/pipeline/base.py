@@ -13,7 +13,7 @@ from airflow_provider_megadiff.pipeline.fields import field_name
 from airflow_provider_megadiff.pipeline.lineage import Move, followed
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.values.arrays import Indices, Mask
+from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Schema
@@ -21,7 +21,7 @@ from airflow_provider_megadiff.values.tables import batch_of
 
 T = TypeVar("T")
 
-Tally = Counter[str]
+StepCounts = Counter[str]
 """What one step counts. The counts of all batches and splits are added up."""
 
 ROWS_READ, ROWS_REJECTED = "rows read", "rows rejected"
@@ -78,7 +78,7 @@ def _take(batch: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
 
 
 @dataclass(frozen=True)
-class Converter:
+class PlannedStep:
     """A planned step. It is picklable and keeps no state, since many threads or machines use it at once."""
 
     schema: Schema
@@ -98,15 +98,15 @@ class Converter:
         """Whether `inputs_of` is a cautious guess."""
         return False
 
-    def with_fixed_columns(self, names: frozenset[str]) -> "Converter":
+    def with_fixed_columns(self, names: frozenset[str]) -> "PlannedStep":
         """Make an opaque step fail if it changes the values of these columns."""
         return self
 
-    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
         """The same rows, converted. After `BadRows` it is called again without those rows, and with a new tally."""
         return batch
 
-    def apply(self, chunk: Chunk, tally: Tally) -> Chunk:
+    def apply(self, chunk: Chunk, tally: StepCounts) -> Chunk:
         """For a step that looks beyond the batch, or changes the number of rows."""
         return replace(chunk, batch=self.convert(chunk.batch, tally))
 
@@ -114,7 +114,7 @@ class Converter:
         """How many rows can be converted without those that follow. The rest come again, with the next batch."""
         return len(batch)
 
-    def check(self, tally: Tally) -> None:
+    def check(self, tally: StepCounts) -> None:
         """Judge the whole run's counts, before the commit."""
 
     def outputs_of(self, path: Path) -> list[Path]:
@@ -129,7 +129,7 @@ class Converter:
 class BadValues(BadRows):
     """Rows that are refused for a value each. Only in a job that protects no field may a message quote it."""
 
-    def __init__(self, rows: Mask, path: Path, values: pa.Array, explain: Callable[[str], str]) -> None:
+    def __init__(self, rows: Flags, path: Path, values: pa.Array, explain: Callable[[str], str]) -> None:
         super().__init__(rows, field_name(path), "a value does not fit.")
         self.path = path
         self.values = values

@@ -6,7 +6,7 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.types import types_at
 
 
@@ -27,7 +27,7 @@ def check_inside(column: Column, inner: Path) -> None:
     name = field_name((column.name, *inner))
     if any(len(tag.path) < len(inner) and overlap(tag.path, inner) for tag in column.encrypted):
         raise JobError(f"{name!r} lies inside an encrypted value. Put this step before 'encrypt', or after 'decrypt'.")
-    if column.kind is not Kind.DOCUMENT and not types_at(column.type, inner):
+    if column.kind is not ColumnKind.DOCUMENT and not types_at(column.type, inner):
         cure = "If it holds JSON, cast it to json first." if column.type == pa.string() else f"It is a {column.type}."
         raise JobError(f"The column {column.name!r} has no path {name!r}. {cure}")
 

@@ -52,12 +52,12 @@ class Expression:
         search = re.compile(self.pattern, re.ASCII).search
         return arrays.each(strings, lambda text: (found[1] or "") if (found := search(text)) else None)
 
-    def matches(self, strings: pa.Array) -> arrays.Mask:
+    def matches(self, strings: pa.Array) -> arrays.Flags:
         """Which strings match as a whole."""
         if self.quick:
             return arrays.matching(strings, self.pattern)
         match = re.compile(self.pattern, re.ASCII).fullmatch
-        return arrays.mask(arrays.each(strings, lambda text: match(text) is not None, pa.bool_()))
+        return arrays.to_flags(arrays.each(strings, lambda text: match(text) is not None, pa.bool_()))
 
 
 def python_pattern(java: str) -> re.Pattern[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.types import types_at
 
 
@@ -71,4 +71,4 @@ def rearranged(before: Schema, columns: Iterable[Column], moves: Sequence[Move])
 
 
 def holds(column: Column, path: Path) -> bool:
-    return column.kind is Kind.DOCUMENT or bool(types_at(column.type, path))
+    return column.kind is ColumnKind.DOCUMENT or bool(types_at(column.type, path))

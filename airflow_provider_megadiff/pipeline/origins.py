@@ -21,8 +21,8 @@ from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.json.to_arrow import from_texts
-from airflow_provider_megadiff.values.paths import Path, Step, overlap, parse_path
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema, find_name, path_among
+from airflow_provider_megadiff.values.paths import Path, Segment, overlap, parse_path
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, find_name, path_among
 from airflow_provider_megadiff.values.time.reference import zone_named
 from airflow_provider_megadiff.values.types import is_list, types_at
 
@@ -121,14 +121,14 @@ class Lookup:
                 )
             return cls(Column.document(text), None, (), envelope)
         holder = schema[str(first)]
-        steps = tuple(inner) if holder.kind is Kind.DOCUMENT else _typed_path(holder.type, inner)
+        steps = tuple(inner) if holder.kind is ColumnKind.DOCUMENT else _typed_path(holder.type, inner)
         if sum(len(_readings(step)) - 1 for step in steps) > _MAX_BARE_INDICES:
             raise JobError(f"The path {text!r} has too many bare numbers. Write an index in brackets, as in a[0].")
-        for reading in product(*map(_readings, steps)) if holder.kind is Kind.DOCUMENT else [steps]:
+        for reading in product(*map(_readings, steps)) if holder.kind is ColumnKind.DOCUMENT else [steps]:
             check_inside(holder, reading)
             if any(overlap(tag.path, reading) for tag in holder.encrypted):
                 envelope = None  # its value is in clear, and would pass for ciphertext
-        if holder.kind is Kind.DOCUMENT:
+        if holder.kind is ColumnKind.DOCUMENT:
             return cls(Column.document(text), holder, steps, envelope)
         if not steps:
             return cls(replace(holder, encrypted=()), holder, (), None)
@@ -145,7 +145,7 @@ class Lookup:
     def read(self, chunk: Chunk) -> tuple[pa.Array, bool]:
         """The values, and whether any row has the path."""
         values = chunk.batch.column(self.holder.name) if self.holder else pa.nulls(len(chunk), pa.string())
-        if self.holder and self.holder.kind is not Kind.DOCUMENT:
+        if self.holder and self.holder.kind is not ColumnKind.DOCUMENT:
             return self._typed(values), True
         for step in self.inner:
             values = pc.coalesce(*(documents.pick(values, (reading,)) for reading in _readings(step)))
@@ -168,12 +168,12 @@ class Lookup:
         return picked
 
 
-def _readings(step: Step) -> list[Step]:
+def _readings(step: Segment) -> list[Segment]:
     """DIL writes `scores.1` for an item of a list."""
     return [step, int(step)] if isinstance(step, str) and _INDEX.fullmatch(step) else [step]
 
 
-def _typed_path(data_type: pa.DataType, steps: Iterable[Step]) -> Path:
+def _typed_path(data_type: pa.DataType, steps: Iterable[Segment]) -> Path:
     path: Path = ()
     for step in steps:
         path = (*path, _readings(step)[-1] if any(map(is_list, types_at(data_type, path))) else step)

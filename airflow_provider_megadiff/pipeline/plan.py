@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from airflow_provider_megadiff.errors import DataError, JobError, ValidationFailedError
-from airflow_provider_megadiff.pipeline.base import Context, Converter
+from airflow_provider_megadiff.pipeline.base import Context, PlannedStep
 from airflow_provider_megadiff.pipeline.origins import SURROUNDING, envelope_moves
 from airflow_provider_megadiff.pipeline.protection import protected_paths, refuse_clear_text, with_protection
 from airflow_provider_megadiff.pipeline.rejects import quarantine_schema
@@ -26,13 +26,13 @@ from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values.schema import Column, Schema, find_name, path_among
 
 
-def _ciphers(step: EncryptStep | DecryptStep, schema: Schema, context: Context) -> Iterator[Converter]:
+def _ciphers(step: EncryptStep | DecryptStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     from airflow_provider_megadiff.pipeline.steps.encrypt import decrypt, encrypt
 
     yield encrypt(step, schema, context) if isinstance(step, EncryptStep) else decrypt(step, schema, context)
 
 
-_PLANNERS: dict[str, Callable[[Any, Schema, Context], Iterator[Converter]]] = {
+_PLANNERS: dict[str, Callable[[Any, Schema, Context], Iterator[PlannedStep]]] = {
     "batch": batch,
     "cast": cast,
     "cleanse": cleanse,
@@ -49,7 +49,7 @@ def without_steps(source: Source, view: View, surroundings: Sequence[str] = ()) 
     columns = tuple(column for column in view.schema.columns if not column.name.startswith(SURROUNDING))
     schema = replace(view.schema, columns=columns)
     moves = envelope_moves(source) if isinstance(source, JsonSource) else ()
-    return Pipeline(view, schema, tuple(surroundings), (Stage("the source", Converter(schema, moves=moves)),), schema)
+    return Pipeline(view, schema, tuple(surroundings), (Stage("the source", PlannedStep(schema, moves=moves)),), schema)
 
 
 def with_step(pipeline: Pipeline, number: int, step: AnyStep, context: Context, *, empty: bool) -> Pipeline:

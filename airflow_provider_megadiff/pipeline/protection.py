@@ -7,16 +7,16 @@ from itertools import product, zip_longest
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.pipeline.base import Converter
+from airflow_provider_megadiff.pipeline.base import PlannedStep
 from airflow_provider_megadiff.pipeline.fields import field_name
 from airflow_provider_megadiff.pipeline.lineage import holds
 from airflow_provider_megadiff.values.aliases import Rest, follow, may_overlap
-from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, overlap, step_matches
+from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, overlap, segment_matches
 from airflow_provider_megadiff.values.schema import Column, Schema
 from airflow_provider_megadiff.values.types import children, walk
 
 
-def protected_paths(source: Schema, converters: Sequence[Converter], *, cautious: bool) -> list[set[Path]]:
+def protected_paths(source: Schema, converters: Sequence[PlannedStep], *, cautious: bool) -> list[set[Path]]:
     """The protected paths in the source, and after each converter.
 
     If `cautious`, a user's step is taken to have made its new columns from all the others. That costs nothing in a
@@ -34,7 +34,7 @@ def protected_paths(source: Schema, converters: Sequence[Converter], *, cautious
     return protected
 
 
-def refuse_clear_text(source: Schema, converters: Sequence[Converter]) -> list[Converter]:
+def refuse_clear_text(source: Schema, converters: Sequence[PlannedStep]) -> list[PlannedStep]:
     """Refuse a job that encrypts, but would store a protected value in clear without naming it in `clear`.
 
     Returns:
@@ -55,7 +55,7 @@ def refuse_clear_text(source: Schema, converters: Sequence[Converter]) -> list[C
     ]
 
 
-def _trace_clear_text(source: Schema, converters: Sequence[Converter]) -> Iterator[set[Path]]:
+def _trace_clear_text(source: Schema, converters: Sequence[PlannedStep]) -> Iterator[set[Path]]:
     """Yield the paths that hold protected data in clear: in each converter's input, and then in the job's output."""
     ahead = [_encrypted(converters[-1].schema)]
     for converter in reversed(converters):
@@ -75,7 +75,7 @@ def _trace_clear_text(source: Schema, converters: Sequence[Converter]) -> Iterat
     yield _find_clear(tagged | _tagged(schema) | _drop_guesses(linked, schema), schema, named)
 
 
-def _find_unguarded(converters: Sequence[Converter]) -> frozenset[str]:
+def _find_unguarded(converters: Sequence[PlannedStep]) -> frozenset[str]:
     """Find the first converter's columns that the later ones store in clear without naming them in `clear`."""
 
     def ends_in_clear(name: str) -> bool:
@@ -87,7 +87,7 @@ def _find_unguarded(converters: Sequence[Converter]) -> frozenset[str]:
     return frozenset(filter(ends_in_clear, converters[0].schema.names))
 
 
-def _trace_all(converter: Converter, paths: set[Path]) -> set[Path]:
+def _trace_all(converter: PlannedStep, paths: set[Path]) -> set[Path]:
     """Find the paths in a step's output that may reveal some fields, even if it reads them by another spelling."""
     found = {output for path in paths for output in converter.outputs_of(path)}
     for path, move in product(paths, converter.moves):
@@ -103,7 +103,7 @@ def _drop_guesses(paths: set[Path], schema: Schema) -> set[Path]:
     return {path for path in paths if Wildcard.KEY not in path or not any(overlap(path, own) for own in encrypted)}
 
 
-def _find_new_names(converter: Converter, path: Path) -> list[Path]:
+def _find_new_names(converter: PlannedStep, path: Path) -> list[Path]:
     """List the paths of a field after a step. A copy is not the field."""
     return [path] if path[0] in converter.schema.names else converter.outputs_of(path)
 
@@ -128,13 +128,13 @@ def _list_parts(column: Column, path: Path) -> Iterator[Path]:
             yield tuple(_narrow(step, own) for step, own in zip_longest(path, leaf))
 
 
-def _narrow(first: Step | None, second: Step | None) -> Step:
+def _narrow(first: Segment | None, second: Segment | None) -> Segment:
     """Choose the more specific of two steps that overlap. One may be missing."""
     return min((step for step in (first, second) if step is not None), key=lambda step: isinstance(step, Wildcard))
 
 
 def _covers(outer: Path, path: Path) -> bool:
-    return len(outer) <= len(path) and all(map(step_matches, outer, path))
+    return len(outer) <= len(path) and all(map(segment_matches, outer, path))
 
 
 def with_protection(schema: Schema, paths: set[Path]) -> Schema:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError, ValidationFailedError
-from airflow_provider_megadiff.pipeline.base import Context, Converter, Tally
+from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
 from airflow_provider_megadiff.pipeline.fields import check_single, field_texts, single_path
 from airflow_provider_megadiff.pipeline.java_regex import Expression
 from airflow_provider_megadiff.spec.steps import Baseline, Rate
@@ -18,7 +18,7 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.paths import Path
-from airflow_provider_megadiff.values.schema import Kind, Schema, find_name, path_among
+from airflow_provider_megadiff.values.schema import ColumnKind, Schema, find_name, path_among
 from airflow_provider_megadiff.values.types import is_list, types_at
 
 
@@ -27,10 +27,10 @@ def percent(share: Fraction) -> str:
     return f"{share * 10**4 // 1 / 100:g}%"
 
 
-def plan_rate(rate: Rate, schema: Schema, context: Context) -> Converter:
+def plan_rate(rate: Rate, schema: Schema, context: Context) -> PlannedStep:
     base = sum(_baseline(baseline, context) for baseline in rate.against) if rate.against else 1
     only, *others = schema.columns or [None]
-    items = only is not None and not others and (only.kind is Kind.DOCUMENT or is_list(only.type))
+    items = only is not None and not others and (only.kind is ColumnKind.DOCUMENT or is_list(only.type))
     in_row = in_item = None
     if rate.field:
         path = path_among(rate.field, schema.names)
@@ -46,13 +46,13 @@ def plan_rate(rate: Rate, schema: Schema, context: Context) -> Converter:
 
 def _baseline(baseline: Baseline, context: Context) -> int:
     filters = {path: Expression.of(pattern) for path, pattern in baseline.filters.items()}
-    total: Tally = Counter()
+    total: StepCounts = Counter()
     for counts in context.scan(partial(_measure, baseline.field, filters), baseline.source):
         total.update(counts)
     return total["sum"] if total["given"] and total["given"] in (total["lists"], total["numbers"]) else total["rows"]
 
 
-def _measure(field: str | None, filters: dict[str, Expression], schema: Schema, batch: pa.RecordBatch) -> Tally:
+def _measure(field: str | None, filters: dict[str, Expression], schema: Schema, batch: pa.RecordBatch) -> StepCounts:
     for text, expression in filters.items():
         batch = batch.filter(
             expression.matches(canonical.content(field_texts(schema, batch, single_path(schema, text))))
@@ -62,7 +62,7 @@ def _measure(field: str | None, filters: dict[str, Expression], schema: Schema, 
         path = single_path(schema, field)
         texts = field_texts(schema, batch, path)
         lists = json_types(texts) == JsonType.LIST
-        digits = canonical.content(texts) if schema[str(path[0])].kind is Kind.UNTYPED else texts
+        digits = canonical.content(texts) if schema[str(path[0])].kind is ColumnKind.UNTYPED else texts
         numbers = digits.filter(arrays.matching(digits, "0|-?[1-9][0-9]{0,18}")).cast(pa.decimal128(38))
         counts.update(given=len(texts) - texts.null_count, lists=int(lists.sum()), numbers=len(numbers))
         counts["sum"] = len(_items(texts.filter(lists))) + int(pc.sum(numbers).as_py() or 0)
@@ -74,7 +74,7 @@ def _items(lists: pa.Array) -> pa.Array:
 
 
 @dataclass(frozen=True)
-class _Rate(Converter):
+class _Rate(PlannedStep):
     rate: Rate
     base: int
     items: bool
@@ -82,7 +82,7 @@ class _Rate(Converter):
     in_row: Path | None
     in_item: Path | None
 
-    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
         if self.in_row:
             self._count_filled(field_texts(self.schema, batch, self.in_row[:1]), self.in_row[1:], tally)
         elif not self.items:
@@ -98,16 +98,16 @@ class _Rate(Converter):
         return batch
 
     @staticmethod
-    def _count_filled(texts: pa.Array, path: Path, tally: Tally) -> None:
+    def _count_filled(texts: pa.Array, path: Path, tally: StepCounts) -> None:
         """Count the values that are neither null nor blank, and note how far into the documents the path leads."""
         for depth, step in enumerate(path):
             tally[f"sought {depth}"] += int(np.sum(json_types(texts) == JsonType.MAP))
             texts = documents.pick(texts, (step,))
             tally[f"found {depth}"] += len(texts) - texts.null_count
-        blank = arrays.mask(pc.equal(pc.utf8_trim_whitespace(canonical.content(texts)), ""))
+        blank = arrays.to_flags(pc.equal(pc.utf8_trim_whitespace(canonical.content(texts)), ""))
         tally["count"] += int(np.sum((json_types(texts) > JsonType.NULL) & ~blank))
 
-    def check(self, tally: Tally) -> None:
+    def check(self, tally: StepCounts) -> None:
         depths = range(len(self.in_row or self.in_item or ()))
         if any(tally[f"sought {depth}"] and not tally[f"found {depth}"] for depth in depths):
             raise JobError(

@@ -51,7 +51,7 @@ class Rejection:
         first = pc.index(self.origins.flatten().field(0), self.first_row).as_py()
         kind = ValidationFailedError if isinstance(self.error, FailedRows) else DataError
         cause = self.causes(self.owners[first : first + 1])[0].as_py()
-        return kind(f"{split.place(self.first_row)}: {self.step}, field {self.error.field!r}: {cause}")
+        return kind(f"{split.location(self.first_row)}: {self.step}, field {self.error.field!r}: {cause}")
 
     def causes(self, rows: arrays.Indices) -> pa.Array:
         error = self.error
@@ -92,7 +92,7 @@ def quarantined(rejections: Sequence[Rejection], schema: Schema, split: Split) -
     notes = pa.concat_batches(list(map(_notes, rejections)))
     order = pc.sort_indices(origins.field(0))
     rows, *columns = origins.take(order).flatten()
-    found = map(split.place, rows.to_pylist())
+    found = map(split.location, rows.to_pylist())
     places = pa.array(map(redact_folders, found) if rejections[0].protected else found, pa.string())
     return pa.record_batch([*columns, places, *notes.take(order).columns], schema=schema.arrow)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.pipeline.base import Chunk, Converter, StepError, Tally
+from airflow_provider_megadiff.pipeline.base import Chunk, PlannedStep, StepCounts, StepError
 from airflow_provider_megadiff.pipeline.rejects import Rejection, quarantined
 from airflow_provider_megadiff.pipeline.unique import UniqueKey
 from airflow_provider_megadiff.runtime.batches import Batches
@@ -40,14 +40,14 @@ def only(channel: str, split: Split) -> Generator[pa.RecordBatch, None, None]:
 class Stage:
     label: str
     """What messages call it: "step 2 (cast)"."""
-    converter: Converter
+    converter: PlannedStep
 
 
 @dataclass
 class Counts:
     read: int = 0
     rejected: int = 0
-    tallies: dict[int, Tally] = field(default_factory=dict)
+    tallies: dict[int, StepCounts] = field(default_factory=dict)
     """By the number of the stage."""
 
     @classmethod
@@ -58,7 +58,7 @@ class Counts:
                 total.note(index, tally)
         return total
 
-    def note(self, index: int, tally: Tally) -> None:
+    def note(self, index: int, tally: StepCounts) -> None:
         self.tallies.setdefault(index, Counter()).update(tally)
 
 
@@ -134,7 +134,7 @@ class _Pass:
         if chunk:
             yield chunk.batch
 
-    def _ready(self, index: int, converter: Converter, chunk: Chunk | None, *, last: bool) -> Chunk | None:
+    def _ready(self, index: int, converter: PlannedStep, chunk: Chunk | None, *, last: bool) -> Chunk | None:
         if not converter.gathers:
             return chunk
         chunks = [found for found in (self._waiting.pop(index, None), chunk) if found]
@@ -147,7 +147,7 @@ class _Pass:
 
     def _convert(self, index: int, stage: Stage, chunk: Chunk, rejections: list[Rejection]) -> Chunk | None:
         while chunk:
-            tally: Tally = Counter()
+            tally: StepCounts = Counter()
             try:
                 converted = stage.converter.apply(chunk, tally)
             except BadRows as bad:
@@ -157,7 +157,7 @@ class _Pass:
             except StepError as error:
                 # In a rehearsal, what later steps will protect is not yet known.
                 detail = "" if self._pipeline.protects or self._pipeline.rehearsal else error.detail
-                place = self._split.place(chunk.origins[0][0][0].as_py())
+                place = self._split.location(chunk.origins[0][0][0].as_py())
                 raise DataError(f"In the rows from {place}: {stage.label}: {error} {detail}".strip()) from None
             else:
                 self.counts.note(index, tally)

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.pipeline.base import Chunk, Converter
+from airflow_provider_megadiff.pipeline.base import Chunk, PlannedStep
 from airflow_provider_megadiff.pipeline.fields import field_name, field_texts, single_path
-from airflow_provider_megadiff.runtime.partitioning import Part
+from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.paths import Path, overlap
 from airflow_provider_megadiff.values.schema import Schema
@@ -20,7 +20,7 @@ KEY, ROW = "key", "row"
 
 
 @dataclass(frozen=True)
-class UniqueKey(Converter):
+class UniqueKey(PlannedStep):
     paths: tuple[Path, ...]
     secret: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
 
@@ -43,7 +43,7 @@ class UniqueKey(Converter):
         return pa.record_batch({KEY: keys, ROW: pc.list_element(chunk.origins, 0).field(0)})
 
 
-def repeats_in(part: Part) -> tuple[int, str | None]:
+def repeats_in(part: Partition) -> tuple[int, str | None]:
     """How many rows repeat a key that came before them, and the least such key."""
     counted = [batch.column(KEY).value_counts() for batch in part.inputs[0]()]
     if not counted:

@@ -31,5 +31,5 @@ def write_csv(
 
 
 def _as_text(cells: pa.Array) -> pa.Array:
-    formulas = arrays.mask(pc.match_substring_regex(cells, _FORMULA)) & ~arrays.matching(cells, JSON_NUMBER)
+    formulas = arrays.to_flags(pc.match_substring_regex(cells, _FORMULA)) & ~arrays.matching(cells, JSON_NUMBER)
     return arrays.update(cells, formulas, lambda found: arrays.concat("'", found))

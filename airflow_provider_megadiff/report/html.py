@@ -15,7 +15,7 @@ from airflow_provider_megadiff.diff.evidence import Evidence, Pair, Row
 from airflow_provider_megadiff.report import markup, story
 from airflow_provider_megadiff.report.hints import Advice, advise
 from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Summary
-from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, format_path, is_plain_name, parse_path
+from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, format_path, is_plain_name, parse_path
 
 SERVING_POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; sandbox allow-scripts"
 """The Content-Security-Policy header for a server that hands out reports."""
@@ -103,7 +103,7 @@ def _pairs(evidence: Evidence) -> list[tuple[str, list[str], list[_Cell]]]:
     return rows
 
 
-def _general(step: Step) -> Step:
+def _general(step: Segment) -> Segment:
     if isinstance(step, int):
         return Wildcard.ITEM
     return step if isinstance(step, str) and is_plain_name(step) else Wildcard.KEY

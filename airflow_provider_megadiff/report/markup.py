@@ -14,10 +14,10 @@ from airflow_provider_megadiff.diff.rules.masks import BLANK
 from airflow_provider_megadiff.report.visible import code_point, runs
 from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.json.reference import Value
-from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, overlap
+from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, overlap
 
 Sides = tuple[Markup, Markup]
-_Member = tuple[Step, str | None, str | None]
+_Member = tuple[Segment, str | None, str | None]
 
 _LENGTH = 160
 _CONTEXT = 60

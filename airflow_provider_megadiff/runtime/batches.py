@@ -17,7 +17,7 @@ def bytes_per_batch(columns: int) -> int:
     return min(max(BATCH_BYTES, columns * 2**16), 4 * BATCH_BYTES)
 
 
-class Gatherer:
+class BatchCoalescer:
     """Joins small batches of one schema, since each batch has a fixed cost."""
 
     def __init__(self, batch_bytes: int = BATCH_BYTES) -> None:
@@ -37,8 +37,8 @@ class Gatherer:
         return [pa.concat_batches(pending)] if len(pending) > 1 else pending
 
 
-def regrouped(batches: Iterable[pa.RecordBatch], batch_bytes: int = BATCH_BYTES) -> Batches:
-    gatherer = Gatherer(batch_bytes)
+def coalesce(batches: Iterable[pa.RecordBatch], batch_bytes: int = BATCH_BYTES) -> Batches:
+    gatherer = BatchCoalescer(batch_bytes)
     for batch in batches:
         yield from gatherer.add(batch)
     yield from gatherer.rest()

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from airflow_provider_megadiff.runtime.batches import Batches, regrouped
+from airflow_provider_megadiff.runtime.batches import Batches, coalesce
 from airflow_provider_megadiff.runtime.sections import prepared
-from airflow_provider_megadiff.runtime.spill import Spool
+from airflow_provider_megadiff.runtime.spill import SpillBuffer
 from airflow_provider_megadiff.runtime.workspace import Workspace
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
@@ -19,7 +19,7 @@ HASH = "\0hash"
 
 
 @dataclass(frozen=True)
-class Part:
+class Partition:
     """All the rows, from each input of a shuffle, whose keys fall in one share of the hashes."""
 
     inputs: Sequence[Callable[[], Batches]]
@@ -71,8 +71,8 @@ class Partitioner:
         self._level = level
         # Arrow's strings end at 2 GiB, and a larger part would be no faster.
         self._room = min(workspace.memory // 3, 2**31 - 2**27)
-        self._held = [Spool(workspace) for _ in range(inputs)]
-        self._buckets: list[list[Spool]] = []
+        self._held = [SpillBuffer(workspace) for _ in range(inputs)]
+        self._buckets: list[list[SpillBuffer]] = []
         self._lock = threading.Lock()
 
     def add(self, index: int, batch: pa.RecordBatch) -> None:
@@ -83,7 +83,7 @@ class Partitioner:
                 self._held[index].hold(batch)
                 return
             if not self._buckets:
-                self._buckets = [[Spool(self._workspace) for _ in self._held] for _ in range(2**_BITS)]
+                self._buckets = [[SpillBuffer(self._workspace) for _ in self._held] for _ in range(2**_BITS)]
                 for held_index, spool in enumerate(self._held):
                     self._spill(held_index, spool.read())
                     spool.discard()
@@ -95,7 +95,7 @@ class Partitioner:
             for bucket, rows in scatter(batch, buckets.astype(np.int64)):
                 self._buckets[bucket][index].write(rows)
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[Partition]:
         """Each part is valid until the next is asked for."""
         total = sum(spool.bytes for bucket in self._buckets for spool in bucket)
         for bucket in self._buckets or [self._held]:
@@ -104,14 +104,14 @@ class Partitioner:
             if size > self._room and size < total / 2 and self._level + 1 < _LEVELS:
                 yield from self._split_again(bucket)
             elif size or not self._buckets:
-                yield Part([spool.read for spool in bucket], size <= self._room, self._workspace)
+                yield Partition([spool.read for spool in bucket], size <= self._room, self._workspace)
             for spool in bucket:
                 spool.discard()
 
-    def _split_again(self, bucket: Sequence[Spool]) -> Iterator[Part]:
+    def _split_again(self, bucket: Sequence[SpillBuffer]) -> Iterator[Partition]:
         finer = Partitioner(len(bucket), self._workspace, self._level + 1)
         for index, spool in enumerate(bucket):
-            for batch in regrouped(spool.read()):
+            for batch in coalesce(spool.read()):
                 finer.add(index, batch)
             spool.discard()
         return finer.parts()

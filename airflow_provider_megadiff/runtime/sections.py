@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, Batches, Gatherer
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, BatchCoalescer, Batches
 from airflow_provider_megadiff.runtime.partitioning import HASH
 from airflow_provider_megadiff.values.arrays import Bytes
 
@@ -30,7 +30,7 @@ def prepared(batch: pa.RecordBatch) -> pa.RecordBatch:
 def loaded(batches: Batches) -> list[pa.RecordBatch]:
     """All the rows, prepared, with no copy made of a large batch that is prepared already."""
     found: list[pa.RecordBatch] = []
-    small = Gatherer()
+    small = BatchCoalescer()
     for batch in batches:
         found += map(prepared, [batch] if _is_large(batch) else small.add(batch))
     return [*found, *map(prepared, small.rest())]

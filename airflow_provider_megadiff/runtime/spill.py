@@ -10,7 +10,7 @@ from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.workspace import Workspace
 
 
-class Spool:
+class SpillBuffer:
     """Batches in order, to be read any number of times. They may differ in schema."""
 
     def __init__(self, workspace: Workspace) -> None:

@@ -5,7 +5,7 @@ import os
 import pyarrow as pa
 
 
-class Seal:
+class SpillCipher:
     """Turns batches into bytes and back, under a key that lives only in memory."""
 
     def __init__(self) -> None:

@@ -11,5 +11,5 @@ class Split(Protocol):
     def read(self) -> Batches:
         """The rows, in order. Several splits are read at once, on threads or on other machines."""
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         """Where the split's row of that number (from 0) lies, for a message: "orders.csv, line 12"."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from airflow_provider_megadiff.errors import CancelledError, JobError
 from airflow_provider_megadiff.monitor import CURRENT, Monitor
-from airflow_provider_megadiff.runtime.spill_cipher import Seal
+from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -57,7 +57,7 @@ class Workspace:
         self.memory = memory
         self.threads = threads
         self.monitor = monitor
-        self.seal = Seal()
+        self.seal = SpillCipher()
         self._free = memory // 8
         self._failure: BaseException | None = None
         self._lock = threading.Lock()

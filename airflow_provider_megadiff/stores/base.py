@@ -20,7 +20,7 @@ SET_PATHS = b"megadiff.sets"
 
 
 @dataclass(frozen=True)
-class Reading:
+class OpenSource:
     """An open source, under the store's own column names. It is valid until the store's context ends.
 
     Batches have the schema's Arrow types. Batches of documents may lack columns, which are then null; where

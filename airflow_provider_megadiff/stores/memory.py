@@ -13,7 +13,7 @@ from airflow_provider_megadiff.formats.pandas.metadata import PandasMetadata
 from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.sources import ArrowSource
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.values.nested import empty_batch
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import check_names, plain_batch, schema_of
@@ -29,7 +29,7 @@ class _Rows:
     def read(self) -> Batches:
         yield plain_batch(self.batch, self.schema)
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         return f"{self.label}, row {self.first + row + 1}"
 
 
@@ -52,7 +52,7 @@ def _to_table(data: object, label: str) -> pa.Table:
 
 
 @contextmanager
-def open_source(source: ArrowSource, resolve: Resolver) -> Iterator[Reading]:
+def open_source(source: ArrowSource, resolve: Resolver) -> Iterator[OpenSource]:
     kind = type(source.data)
     label = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
     table = _to_table(source.data, label)
@@ -61,4 +61,4 @@ def open_source(source: ArrowSource, resolve: Resolver) -> Iterator[Reading]:
     for batch in table.to_batches(BATCH_ROWS):
         splits.append(_Rows(label, schema, batch, first))
         first += batch.num_rows
-    yield Reading(label, schema, splits, table.num_rows)
+    yield OpenSource(label, schema, splits, table.num_rows)

@@ -12,7 +12,7 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.aliases import add_renamed, follow
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.paths import Path, format_path
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema, find_name, path_among
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, find_name, path_among
 from airflow_provider_megadiff.values.types import types_at
 
 
@@ -64,7 +64,7 @@ class UndeclaredPaths:
         for batch in split.read():
             for number, (column, path) in enumerate(self.paths):
                 if (name := self.stored_names[column.name]) in batch.schema.names:
-                    texts = batch[name] if column.kind is Kind.DOCUMENT else canonical.read_json(batch[name])
+                    texts = batch[name] if column.kind is ColumnKind.DOCUMENT else canonical.read_json(batch[name])
                     for depth, found in _names_found(texts, path):
                         steps[number, depth] = found or steps.get((number, depth), False)
             if sum(steps.values()) == sum(isinstance(step, str) for _, path in self.paths for step in path):

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 
 _MODULES = {
     "arrow": "memory",
@@ -23,8 +23,8 @@ _MODULES = {
 }
 
 
-def open_source(source: Source, resolve: Resolver) -> AbstractContextManager[Reading]:
+def open_source(source: Source, resolve: Resolver) -> AbstractContextManager[OpenSource]:
     """Plan the splits of a source. The caller applies `rename`, `protect` and the exact `window`."""
     store = import_module(f"{__package__}.{_MODULES[source.type]}")
-    reading: AbstractContextManager[Reading] = store.open_source(source, resolve)
+    reading: AbstractContextManager[OpenSource] = store.open_source(source, resolve)
     return reading

@@ -11,7 +11,7 @@ from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import documents, marks
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
-from airflow_provider_megadiff.values.paths import Path, Step
+from airflow_provider_megadiff.values.paths import Path, Segment
 
 Found = set[tuple[str, Path, bool]]
 """A column, a path inside it, and whether a set was met there or else a list."""
@@ -43,7 +43,7 @@ def _follow(texts: pa.Array, paths: Collection[Path], here: Path) -> Iterator[tu
     types = json_types(texts)
     if () in paths:
         yield from ((here, is_set) for is_set in set(marks.is_set(texts)[types == JsonType.LIST].tolist()))
-    inner: dict[Step, list[Path]] = defaultdict(list)
+    inner: dict[Segment, list[Path]] = defaultdict(list)
     for path in filter(None, paths):
         inner[path[0]].append(path[1:])
     containers = set(map(documents.container_of, inner))

@@ -18,13 +18,13 @@ from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.marks import unmark
 from airflow_provider_megadiff.values.paths import Path, parse_path
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema, find_name
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, find_name
 from airflow_provider_megadiff.values.tables import batch_of, check_names
 from airflow_provider_megadiff.values.union import column_or_nulls
 
 
 @dataclass
-class Survey:
+class DocumentStats:
     """What a pass over documents found: their fields, and the JSON types and the sets in each."""
 
     rows: int = 0
@@ -33,7 +33,7 @@ class Survey:
     sets: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     @classmethod
-    def merged(cls, surveys: Iterable["Survey"]) -> "Survey":
+    def merged(cls, surveys: Iterable["DocumentStats"]) -> "DocumentStats":
         total = cls()
         for survey in surveys:
             total.rows += survey.rows
@@ -55,10 +55,10 @@ class Survey:
         return replace(column, sets=tuple(dict.fromkeys([*column.sets, *found])))
 
 
-def survey(schema: Schema, label: str, split: Split) -> Generator[pa.RecordBatch, None, Survey]:
+def survey(schema: Schema, label: str, split: Split) -> Generator[pa.RecordBatch, None, DocumentStats]:
     """Pass a split's batches on, and note what they hold."""
-    found = Survey()
-    others = {column.name for column in schema.columns if column.kind is not Kind.DOCUMENT}
+    found = DocumentStats()
+    others = {column.name for column in schema.columns if column.kind is not ColumnKind.DOCUMENT}
     for batch in split.read():
         found.rows += batch.num_rows
         for column, texts in zip(batch.schema, batch.columns, strict=True):
@@ -113,7 +113,7 @@ class View:
                 within, unreadable = rows_within(window, self.schema, batch)
                 if unreadable.any():
                     raise DataError(
-                        f"{split.place(int(rows[unreadable][0]))}: the window's field {window.field!r} is not a time. "
+                        f"{split.location(int(rows[unreadable][0]))}: the window's field {window.field!r} is not a time. "
                         "It must be a timestamp, a date, ISO 8601 text, or a number with the window's 'unit' set."
                     )
                 batch, rows = batch.filter(within), rows[within]
@@ -126,7 +126,9 @@ class View:
             for column, name in zip(self.schema.columns, self.stored_names, strict=True)
         }
         if self.drops_marks:
-            columns |= {own.name: unmark(columns[own.name]) for own in self.schema.columns if own.kind is Kind.DOCUMENT}
+            columns |= {
+                own.name: unmark(columns[own.name]) for own in self.schema.columns if own.kind is ColumnKind.DOCUMENT
+            }
         return batch_of(columns, stored.num_rows)
 
 

@@ -11,7 +11,7 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.runtime.skipped import note_skipped
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values.arrays import Flags
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
@@ -20,7 +20,7 @@ from airflow_provider_megadiff.values.parse.epochs import read_epoch
 from airflow_provider_megadiff.values.paths import Wildcard
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.time import times
-from airflow_provider_megadiff.values.time.reference import Form, Moment, parse_moment
+from airflow_provider_megadiff.values.time.reference import ExactTime, TimeKind, parse_exact_time
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_number
 
@@ -33,7 +33,7 @@ def microseconds(moment: datetime) -> int:
     return (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
 
 
-def rows_within(window: Window, schema: Schema, batch: pa.RecordBatch) -> tuple[Mask, Mask]:
+def rows_within(window: Window, schema: Schema, batch: pa.RecordBatch) -> tuple[Flags, Flags]:
     """The rows in the window, and those whose field is no time. A null lies in no window, and counts as skipped."""
     column, path = schema.locate(window.field)
     if any(isinstance(step, Wildcard) for step in path):
@@ -41,14 +41,14 @@ def rows_within(window: Window, schema: Schema, batch: pa.RecordBatch) -> tuple[
     if is_number(column.type) and window.unit is None:
         raise JobError(f"The window's field {window.field!r} is a number. Set the window's 'unit': s, ms, us or ns.")
     values = batch.column(column.name)
-    if times.form_of(column.type) is Form.INSTANT and column.type.unit == "us":
+    if times.time_kind(column.type) is TimeKind.INSTANT and column.type.unit == "us":
         ticks = values.view(pa.int64())
     else:
         values = documents.nulls_as_absent(documents.pick(column_texts(column, values), path))
         ticks = _instants(values, window, TextReader(window.timezone, column.notation.decimal_mark))
     note_skipped("null_window_field", values.null_count)
     inside = pc.and_(pc.greater_equal(ticks, microseconds(window.start)), pc.less(ticks, microseconds(window.end)))
-    return arrays.mask(inside), arrays.present(values) & ~arrays.present(ticks)
+    return arrays.to_flags(inside), arrays.present(values) & ~arrays.present(ticks)
 
 
 def _instants(texts: pa.Array, window: Window, reader: TextReader) -> pa.Array:
@@ -58,15 +58,19 @@ def _instants(texts: pa.Array, window: Window, reader: TextReader) -> pa.Array:
     strings = canonical.content(texts)
     ticks = reader.read(strings, NamedType.of(_INSTANT)).view(pa.int64())
     rest = arrays.present(strings) & ~arrays.present(ticks)
-    finer = reader.time_texts(strings.filter(rest), Form.INSTANT)
-    return arrays.put(ticks, rest, arrays.each(finer, lambda text: _ticks(parse_moment(text), reader.zone), pa.int64()))
+    finer = reader.time_texts(strings.filter(rest), TimeKind.INSTANT)
+    return arrays.put(
+        ticks, rest, arrays.each(finer, lambda text: _ticks(parse_exact_time(text), reader.zone), pa.int64())
+    )
 
 
-def _ticks(moment: Moment | None, zone: str) -> int | None:
-    if moment is None or moment.form is Form.TIME:
+def _ticks(moment: ExactTime | None, zone: str) -> int | None:
+    if moment is None or moment.form is TimeKind.TIME:
         return None
     # A local time that the clocks skip must still fall in exactly one window: that of the gap's far side.
-    instant = moment.to(Form.INSTANT, zone) or Moment(moment.form, moment.seconds + 3600).to(Form.INSTANT, zone)
+    instant = moment.to(TimeKind.INSTANT, zone) or ExactTime(moment.form, moment.seconds + 3600).to(
+        TimeKind.INSTANT, zone
+    )
     if instant is None:
         return None
     return max(-_FAR, min(_FAR, instant.seconds * 10**6 + int(moment.fraction[:6].ljust(6, "0"))))

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types
-from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, step_matches
+from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, segment_matches
 
 _PATH_MARKS = re.compile(r"[.\[\]]")
 _WORD_BREAKS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
@@ -42,11 +42,11 @@ def split_words(name: str) -> list[str]:
 
 
 @lru_cache(maxsize=2**14)
-def follow(path: Path, member: Step) -> tuple[Rest, ...]:
+def follow(path: Path, member: Segment) -> tuple[Rest, ...]:
     """Find each way in which a column, key or list position spells the start of a path."""
     if not path:
         return ()
-    found = [Rest(path[1:])] if step_matches(path[0], member) else []
+    found = [Rest(path[1:])] if segment_matches(path[0], member) else []
     if isinstance(member, str):
         steps = tuple(part for step in path for part in (_split(step) if isinstance(step, str) else [step]))
         found += _consume(steps, tuple(map(fold, _split(member))))

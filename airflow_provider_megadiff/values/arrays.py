@@ -8,52 +8,52 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Mask = npt.NDArray[np.bool_]
+Flags = npt.NDArray[np.bool_]
 Indices = npt.NDArray[np.signedinteger[Any]]
 Bytes = npt.NDArray[np.uint8]
-Change = Callable[[pa.Array], pa.Array]
+Transform = Callable[[pa.Array], pa.Array]
 
 
-def mask(flags: pa.Array) -> Mask:
+def to_flags(flags: pa.Array) -> Flags:
     """Arrow booleans as a numpy mask, in which null is false."""
-    found: Mask = (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
+    found: Flags = (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
     return found
 
 
-def present(array: pa.Array) -> Mask:
-    return mask(array.is_valid())
+def present(array: pa.Array) -> Flags:
+    return to_flags(array.is_valid())
 
 
-def matching(strings: pa.Array, pattern: str) -> Mask:
+def matching(strings: pa.Array, pattern: str) -> Flags:
     """The strings that are wholly this RE2 pattern."""
-    return mask(pc.match_substring_regex(strings, f"^(?:{pattern})$"))
+    return to_flags(pc.match_substring_regex(strings, f"^(?:{pattern})$"))
 
 
-def select(array: pa.Array, where: Mask) -> pa.Array:
+def select(array: pa.Array, where: Flags) -> pa.Array:
     return array if where.all() else array.filter(where)
 
 
-def keep(array: pa.Array, where: Mask) -> pa.Array:
+def keep(array: pa.Array, where: Flags) -> pa.Array:
     """The array, with null wherever the mask is false."""
     return array if where.all() else array.take(pa.array(np.arange(len(array)), mask=~where))
 
 
-def spread(values: pa.Array, where: Mask) -> pa.Array:
+def spread(values: pa.Array, where: Flags) -> pa.Array:
     """The values at the true places of the mask, with null between them: the inverse of `select`."""
     return values if where.all() else values.take(pa.array(np.cumsum(where) - 1, mask=~where))
 
 
-def put(array: pa.Array, where: Mask, values: pa.Array) -> pa.Array:
+def put(array: pa.Array, where: Flags, values: pa.Array) -> pa.Array:
     """The array with these values at the true places of the mask."""
     return update(array, where, lambda _: values)
 
 
-def update(array: pa.Array, where: Mask, change: Change) -> pa.Array:
+def update(array: pa.Array, where: Flags, change: Transform) -> pa.Array:
     """The array with the values under the mask changed."""
     return update_all(array, [(where, change)])
 
 
-def update_all(array: pa.Array, changes: Iterable[tuple[Mask, Change]]) -> pa.Array:
+def update_all(array: pa.Array, changes: Iterable[tuple[Flags, Transform]]) -> pa.Array:
     """Apply changes under masks that do not overlap. If none changes anything, the very same array comes back."""
     pieces, indices, end = [array], np.arange(len(array)), len(array)
     for where, change in changes:
@@ -106,7 +106,7 @@ def slices(data: Bytes, starts: Indices, ends: Indices) -> pa.Array:
     return from_bytes(data, bounds).take(np.arange(1, len(bounds), 2, dtype=np.int32))
 
 
-def holding(found: Mask, offsets: Indices) -> Mask:
+def holding(found: Flags, offsets: Indices) -> Flags:
     """Which strings hold a byte that is marked in `found`."""
     rows = np.zeros(len(offsets) - 1, np.bool_)
     rows[np.searchsorted(offsets, np.flatnonzero(found).astype(offsets.dtype), "right") - 1] = True
@@ -119,11 +119,11 @@ def offsets_of(counts: Indices) -> Indices:
     return offsets
 
 
-def same(left: pa.Array, right: pa.Array) -> Mask:
+def same(left: pa.Array, right: pa.Array) -> Flags:
     """Where two scalar arrays of one type are equal. Null equals null, and NaN equals NaN."""
-    equal = mask(pc.equal(left, right))
+    equal = to_flags(pc.equal(left, right))
     if left.null_count and right.null_count:
-        equal = equal | mask(pc.and_(left.is_null(), right.is_null()))
+        equal = equal | to_flags(pc.and_(left.is_null(), right.is_null()))
     if pa.types.is_floating(left.type):
-        equal = equal | mask(pc.and_(pc.is_nan(left), pc.is_nan(right)))
+        equal = equal | to_flags(pc.and_(pc.is_nan(left), pc.is_nan(right)))
     return equal

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values.arrays import Flags
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.parse import parse_scalars
 
@@ -25,9 +25,9 @@ class Deltas:
 
     order: list[pa.Array]
     """Two arrays of integers to sort by: a whole number and 0, or microseconds and the nanoseconds after them."""
-    numbers: Mask
-    times: Mask
-    invalid: Mask
+    numbers: Flags
+    times: Flags
+    invalid: Flags
 
 
 def is_ordered_type(data_type: pa.DataType) -> bool:

@@ -12,8 +12,8 @@ class Wildcard(Enum):
     ITEM = "[*]"
 
 
-Step = str | int | Wildcard
-Path = tuple[Step, ...]
+Segment = str | int | Wildcard
+Path = tuple[Segment, ...]
 
 _STEP = re.compile(
     r"""\[(?P<index>[0-9]{1,9})\] | (?P<item>\[\*\]) | \[(?P<quoted>"(?:[^"\\]|\\.)*")\]
@@ -24,7 +24,7 @@ _PLAIN_NAME = re.compile(r"[^\W\d]\w*")
 
 
 def parse_path(text: str) -> Path:
-    steps: list[Step] = []
+    steps: list[Segment] = []
     position = 0
     while position < len(text) or not steps:
         match = _STEP.match(text, position)
@@ -35,7 +35,7 @@ def parse_path(text: str) -> Path:
     return tuple(steps)
 
 
-def _step(match: re.Match[str]) -> Step:
+def _step(match: re.Match[str]) -> Segment:
     if match["index"]:
         return int(match["index"])
     if match["item"]:
@@ -57,7 +57,7 @@ def is_plain_name(name: str) -> bool:
     return _PLAIN_NAME.fullmatch(name) is not None
 
 
-def format_step(step: Step) -> str:
+def format_segment(step: Segment) -> str:
     """One step as it follows another."""
     if isinstance(step, Wildcard):
         return ".*" if step is Wildcard.KEY else "[*]"
@@ -67,10 +67,10 @@ def format_step(step: Step) -> str:
 
 
 def format_path(path: Path) -> str:
-    return "".join(map(format_step, path)).removeprefix(".")
+    return "".join(map(format_segment, path)).removeprefix(".")
 
 
-def step_matches(pattern: Step, step: Step) -> bool:
+def segment_matches(pattern: Segment, step: Segment) -> bool:
     if pattern is Wildcard.KEY:
         return isinstance(step, str) or step is pattern
     if pattern is Wildcard.ITEM:
@@ -80,4 +80,4 @@ def step_matches(pattern: Step, step: Step) -> bool:
 
 def overlap(first: Path, second: Path) -> bool:
     """Whether a value at one path can be, hold or lie inside a value at the other."""
-    return all(step_matches(a, b) or step_matches(b, a) for a, b in zip(first, second, strict=False))
+    return all(segment_matches(a, b) or segment_matches(b, a) for a, b in zip(first, second, strict=False))

@@ -14,7 +14,7 @@ UNBOUNDED_DECIMAL = pa.decimal128(38, 18)
 """The type in which a SQL number without a usable precision is stored, as in Spark."""
 
 
-class Kind(StrEnum):
+class ColumnKind(StrEnum):
     TYPED = "typed"
     """Any Arrow type."""
     DOCUMENT = "document"
@@ -30,7 +30,7 @@ class Encryption:
     path: Path
     codec: str
     plain_type: pa.DataType
-    plain_kind: Kind
+    plain_kind: ColumnKind
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Column:
 
     name: str
     type: pa.DataType
-    kind: Kind = Kind.TYPED
+    kind: ColumnKind = ColumnKind.TYPED
     nullable: bool = True
     original_name: str | None = None
     sets: tuple[Path, ...] = ()
@@ -72,11 +72,11 @@ class Column:
 
     @classmethod
     def document(cls, name: str, declared: pa.DataType | None = None) -> Self:
-        return cls(name, pa.string(), Kind.DOCUMENT, declared=declared)
+        return cls(name, pa.string(), ColumnKind.DOCUMENT, declared=declared)
 
     @classmethod
     def untyped(cls, name: str, decimal_mark: str | None = None) -> Self:
-        return cls(name, pa.string(), Kind.UNTYPED, notation=Notation(decimal_mark))
+        return cls(name, pa.string(), ColumnKind.UNTYPED, notation=Notation(decimal_mark))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError, suggest
-from airflow_provider_megadiff.values.paths import Step, Wildcard
+from airflow_provider_megadiff.values.paths import Segment, Wildcard
 from airflow_provider_megadiff.values.time.times import UNIT_DIGITS
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ class NamedType:
     arrow: pa.DataType
     """JSON, if any value inside may be of several types."""
     required: bool = False
-    members: Mapping[Step, "NamedType"] = field(default_factory=dict)
+    members: Mapping[Segment, "NamedType"] = field(default_factory=dict)
     """The types one step inside an array, map or record."""
     branches: tuple["NamedType", ...] = ()
     symbols: tuple[str, ...] = ()
@@ -109,7 +109,7 @@ def parse_type(text: str) -> NamedType:
     return parsed
 
 
-def _nested(name: str, arrow: pa.DataType, members: Sequence[tuple[Step, NamedType]]) -> NamedType:
+def _nested(name: str, arrow: pa.DataType, members: Sequence[tuple[Segment, NamedType]]) -> NamedType:
     is_open = any(member.is_open for _, member in members)
     return NamedType(name, pa.json_() if is_open else arrow, members=dict(members))
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.values.arrays import offsets_of
-from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, overlap
+from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, overlap
 
 
 def is_list(data_type: pa.DataType) -> bool:
@@ -23,7 +23,7 @@ def is_number(data_type: pa.DataType) -> bool:
     return bool(pa.types.is_integer(data_type) or pa.types.is_floating(data_type) or pa.types.is_decimal(data_type))
 
 
-def children(data_type: pa.DataType) -> dict[Step, pa.DataType]:
+def children(data_type: pa.DataType) -> dict[Segment, pa.DataType]:
     """The types one step inside a struct, list or map."""
     if pa.types.is_struct(data_type):
         return {field.name: field.type for field in data_type}
@@ -32,7 +32,7 @@ def children(data_type: pa.DataType) -> dict[Step, pa.DataType]:
     return {Wildcard.ITEM: data_type.value_type} if is_list(data_type) else {}
 
 
-def map_children(data_type: pa.DataType, change: Callable[[Step, pa.DataType], pa.DataType]) -> pa.DataType:
+def map_children(data_type: pa.DataType, change: Callable[[Segment, pa.DataType], pa.DataType]) -> pa.DataType:
     """A struct, list or map with other types inside it. Any other type comes back as it is."""
     inner = {step: change(step, child) for step, child in children(data_type).items()}
     if pa.types.is_struct(data_type):

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.values.paths import Step, format_path
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.paths import Segment, format_path
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 from airflow_provider_megadiff.values.types import children, is_binary, is_list, plain
 
@@ -130,7 +130,7 @@ def _union_columns(known: Column, known_label: str, column: Column, label: str) 
 
 
 def _union_nested(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
-    inner: dict[Step, pa.DataType] = children(first)
+    inner: dict[Segment, pa.DataType] = children(first)
     for step, child in children(second).items():
         merged = union_types(inner.get(step, child), child)
         if merged is None:
@@ -190,7 +190,9 @@ def _check_cleansed_names(schemas: Sequence[tuple[str, Schema]]) -> None:
 
 
 def _describe_type(column: Column) -> str:
-    return {Kind.TYPED: str(column.type), Kind.DOCUMENT: "JSON", Kind.UNTYPED: "untyped text"}[column.kind]
+    return {ColumnKind.TYPED: str(column.type), ColumnKind.DOCUMENT: "JSON", ColumnKind.UNTYPED: "untyped text"}[
+        column.kind
+    ]
 
 
 def _describe_encryption(column: Column) -> str:

@@ -15,7 +15,7 @@ from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.spec.files import AvroSource
 from airflow_provider_megadiff.stores.files import avro
 from airflow_provider_megadiff.stores.registry import open_source
-from airflow_provider_megadiff.values.schema import Kind
+from airflow_provider_megadiff.values.schema import ColumnKind
 from tests.support.avro import avro_file, fields, long, raw_file, schemas_and_values, sized, spelt
 from tests.support.datasets import read, table_of, texts
 from tests.support.docs import ROOT
@@ -90,7 +90,7 @@ def test_named_types_and_recursion(tmp_path):
     schema = fields(a=colour, b="paint.Colour", next=["null", "Row"]) | {"namespace": "shop"}
     last = {"a": "BLUE", "b": "BLUE", "next": None}
     found, table = read(avro_file(tmp_path / "a.avro", schema, [{"a": "RED", "b": "BLUE", "next": last}, last]))
-    assert [column.kind for column in found.columns] == [Kind.TYPED, Kind.TYPED, Kind.DOCUMENT]
+    assert [column.kind for column in found.columns] == [ColumnKind.TYPED, ColumnKind.TYPED, ColumnKind.DOCUMENT]
     assert table.to_pylist() == [{"a": "RED", "b": "BLUE", "next": '{"a":"BLUE","b":"BLUE","next":null}'}, last]
 
 
@@ -118,7 +118,9 @@ def test_each_block_belongs_to_one_split(tmp_path, monkeypatch, split_bytes):
     with open_source(AvroSource(path=path), no_connections) as reading:
         assert len(reading.splits) > 1
         assert table_of(reading)["id"].to_pylist() == list(range(600))
-        places = [split.place(row) for split in reading.splits for batch in split.read() for row in range(len(batch))]
+        places = [
+            split.location(row) for split in reading.splits for batch in split.read() for row in range(len(batch))
+        ]
     assert places == [f"{path}, record {number}" for number in range(1, 601)]
 
 

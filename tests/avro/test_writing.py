@@ -16,7 +16,7 @@ from airflow_provider_megadiff.spec.sinks import AvroSink
 from airflow_provider_megadiff.stores.dataset import avro
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
 from airflow_provider_megadiff.values.bad_rows import BadRows
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from tests.support.avro import by_fastavro, fields, schemas_and_values, spelt
 from tests.support.datasets import read, texts, write
 
@@ -150,7 +150,7 @@ def test_an_avsc_file_orders_and_types_the_columns(tmp_path):
     assert rows == [{"note": None, "unit_price": 2.0, "id": 7}]
     assert read(next(tmp_path.glob("out/*.avro")))[0].primary_key == (("id",),)
     price = Column("unit price", pa.float64(), nullable=False, protected=((),))
-    columns = (Column("note", pa.string()), price, Column("ID", pa.int32(), Kind.TYPED, nullable=False))
+    columns = (Column("note", pa.string()), price, Column("ID", pa.int32(), ColumnKind.TYPED, nullable=False))
     assert read(tmp_path / "out")[0] == Schema(columns, primary_key=(("ID",),))
 
 

@@ -15,10 +15,10 @@ from airflow_provider_megadiff.jobs.compact.latest import ROW, Versions
 from airflow_provider_megadiff.jobs.compact.run import compact
 from airflow_provider_megadiff.jobs.ingest.run import ingest
 from airflow_provider_megadiff.monitor import Monitor
-from airflow_provider_megadiff.runtime.partitioning import Part
+from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.stores.registry import open_source
-from airflow_provider_megadiff.values.schema import Column, Encryption, Kind
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption
 from tests.support import increments
 from tests.support.datasets import read
 from tests.support.docs import blocks
@@ -75,7 +75,9 @@ def test_a_part_that_does_not_fit_gives_the_same_rows(tmp_path_factory, inputs, 
         patch.setattr("airflow_provider_megadiff.stores.base.BATCH_ROWS", 2)
         patch.setattr(choosing, "BATCH_BYTES", 100)
         kept = list(
-            choosing.latest_versions(dict.fromkeys(range(3), schema), Part([lambda: iter(batches)], False, workspace))
+            choosing.latest_versions(
+                dict.fromkeys(range(3), schema), Partition([lambda: iter(batches)], False, workspace)
+            )
         )
     assert sorted(increments.text(row) for batch in kept for row in batch[ROW].to_pylist()) == increments.model(
         inputs, *tags
@@ -189,7 +191,7 @@ def test_bad_keys_and_deltas_are_named_and_nothing_is_written(tmp_path, out, row
 
 def test_added_columns_become_nullable_and_tags_are_kept(tmp_path, out):
     cipher = Column(
-        "email", pa.string(), protected=((),), encrypted=(Encryption((), "aes_gcm", pa.string(), Kind.TYPED),)
+        "email", pa.string(), protected=((),), encrypted=(Encryption((), "aes_gcm", pa.string(), ColumnKind.TYPED),)
     )
     required = Column("size", pa.int64(), nullable=False)
     old = {"id": [1], "at": [1], "email": ["md1:a:AAAA"], "note": [None]}
@@ -205,7 +207,7 @@ def test_added_columns_become_nullable_and_tags_are_kept(tmp_path, out):
     assert (schema.primary_key, schema.delta) == ((("id",),), (("at",),))
 
 
-ENCRYPTED = Column("v", pa.string(), encrypted=(Encryption((), "aes_gcm", pa.string(), Kind.TYPED),))
+ENCRYPTED = Column("v", pa.string(), encrypted=(Encryption((), "aes_gcm", pa.string(), ColumnKind.TYPED),))
 
 
 @pytest.mark.parametrize(

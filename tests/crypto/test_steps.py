@@ -22,7 +22,7 @@ from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.paths import format_path
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import schema_of
 from airflow_provider_megadiff.values.types import walk
 from tests.support import strategies
@@ -93,7 +93,7 @@ def test_any_typed_value_comes_back_with_its_type(data, data_type, codec):
 def test_any_document_comes_back(texts):
     values = documents.nulls_as_absent(canonical.canonicalise(pa.array(texts, pa.string())))
     schema, batch = opened(sealed((Schema((Column.document("x"),)), pa.record_batch({"x": values})), "x"))
-    assert schema["x"].kind is Kind.DOCUMENT
+    assert schema["x"].kind is ColumnKind.DOCUMENT
     assert batch["x"].equals(values)
 
 
@@ -112,7 +112,7 @@ def test_fields_in_lists_and_maps_are_encrypted_and_nothing_else():
 def test_a_cell_stays_untyped_through_both_steps():
     table = Schema((Column.untyped("zip"),)), pa.record_batch({"zip": ["007", "", None]})
     schema, batch = opened(sealed(table, "ZIP"))
-    assert (schema["zip"].kind, batch["zip"].to_pylist()) == (Kind.UNTYPED, ["007", "", None])
+    assert (schema["zip"].kind, batch["zip"].to_pylist()) == (ColumnKind.UNTYPED, ["007", "", None])
 
 
 def test_one_field_can_be_decrypted_alone():
@@ -132,7 +132,7 @@ def test_old_codecs_warn_and_open_untagged_values_as_text(codec, caplog):
 
 def test_untagged_aes_gcm_opens_as_documents(caplog):
     schema, batch = opened(untagged(sealed(typed(u=[{"n": 5}]), "u.n")), "u.n", codec="aes_gcm")
-    assert (schema["u"].kind, batch["u"].to_pylist()) == (Kind.DOCUMENT, ['{"n":5}'])
+    assert (schema["u"].kind, batch["u"].to_pylist()) == (ColumnKind.DOCUMENT, ['{"n":5}'])
     assert not caplog.records
 
 

@@ -8,7 +8,7 @@ from airflow_provider_megadiff import compare
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.stores.sql.jdbc import rows
 from airflow_provider_megadiff.stores.sql.jdbc.jvm import java
-from airflow_provider_megadiff.values.schema import Kind
+from airflow_provider_megadiff.values.schema import ColumnKind
 from tests.support.jdbc import JARS, database, execute_jdbc, through_driver
 from tests.support.postgres import execute
 from tests.support.reading import WITH_SERVERS, fetched, ids, opened, read_texts, texts_of
@@ -86,7 +86,7 @@ def test_a_type_arrives_exact(name, system, declared, arrow_type, values):
     execute_jdbc(source, f"CREATE TABLE {name} (v {declared})", *inserts)
     with opened(source | {"table": name}) as reading:
         [column] = reading.schema.columns
-        assert (DOCUMENT if column.kind is Kind.DOCUMENT else column.type) == arrow_type
+        assert (DOCUMENT if column.kind is ColumnKind.DOCUMENT else column.type) == arrow_type
         assert [row.get("V") for row in texts_of(reading)] == [None, *values.values(), None]
 
 

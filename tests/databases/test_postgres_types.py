@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff.errors import DataError, TransientError
-from airflow_provider_megadiff.values.schema import Kind
+from airflow_provider_megadiff.values.schema import ColumnKind
 from tests.support.postgres import execute
 from tests.support.reading import WITH_SERVERS, opened, read_texts, texts_of
 
@@ -81,7 +81,7 @@ def test_a_type_arrives_exact(postgres, name, declared, arrow_type, values):
     execute(postgres, f"INSERT INTO {name} SELECT v::{declared} FROM unnest(%s::text[]) v", [[None, *values, None]])
     with opened({"type": "postgres", "url": postgres, "table": name}) as reading:
         [column] = reading.schema.columns
-        assert (DOCUMENT if column.kind is Kind.DOCUMENT else column.type) == arrow_type
+        assert (DOCUMENT if column.kind is ColumnKind.DOCUMENT else column.type) == arrow_type
         assert [row.get("v") for row in texts_of(reading)] == [None, *values.values(), None]
 
 

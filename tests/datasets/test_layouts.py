@@ -10,7 +10,7 @@ from hypothesis import given, settings, strategies as st
 
 from airflow_provider_megadiff.spec.sinks import AvroSink, JsonlSink, ParquetSink
 from airflow_provider_megadiff.values.json import reference
-from airflow_provider_megadiff.values.json.inference import MAX_FIELDS, Shape
+from airflow_provider_megadiff.values.json.inference import MAX_FIELDS, InferredType
 from airflow_provider_megadiff.values.schema import Column, Schema
 from tests.support.avro import by_fastavro
 from tests.support.datasets import read, write
@@ -21,8 +21,11 @@ TEXT, LONG, STRING = pa.json_(), pa.int64(), pa.string()
 def assert_lossless(texts):
     """Whether the rows come together or one by one. Gives the type."""
     column = pa.array(texts, STRING)
-    layout = Shape.of(column).layout()
-    assert reduce(Shape.merged, (Shape.of(column[row : row + 1]) for row in range(len(texts)))).layout() == layout
+    layout = InferredType.of(column).layout()
+    assert (
+        reduce(InferredType.merged, (InferredType.of(column[row : row + 1]) for row in range(len(texts)))).layout()
+        == layout
+    )
     assert layout.texts(layout.typed(column)) == column
     return layout.type
 

@@ -18,7 +18,7 @@ from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
 from airflow_provider_megadiff.stores.registry import open_source
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.paths import Wildcard
-from airflow_provider_megadiff.values.schema import Column, Encryption, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption, Schema
 from airflow_provider_megadiff.values.tables import batch_of, schema_of
 from tests.support.datasets import read, table_of, texts, write
 from tests.support.strategies import arrays_of, arrow_types, json_texts
@@ -72,12 +72,12 @@ def test_the_deepest_column(kind):
 
 
 def test_names_kinds_and_tags(kind):
-    sealed = Encryption(("phone",), "aes_gcm", pa.decimal128(9, 2), Kind.TYPED)
+    sealed = Encryption(("phone",), "aes_gcm", pa.decimal128(9, 2), ColumnKind.TYPED)
     schema = Schema(
         (
             Column("a b", pa.int64(), nullable=False, original_name="a\tb"),
-            Column("a_b", pa.string(), Kind.UNTYPED, protected=((),)),
-            Column("1st é", pa.string(), Kind.DOCUMENT, sets=(("x.y", Wildcard.ITEM), ()), encrypted=(sealed,)),
+            Column("a_b", pa.string(), ColumnKind.UNTYPED, protected=((),)),
+            Column("1st é", pa.string(), ColumnKind.DOCUMENT, sets=(("x.y", Wildcard.ITEM), ()), encrypted=(sealed,)),
             Column("", pa.timestamp("us", "UTC")),
         ),
         primary_key=(("1st é", "phone"), ("a b",)),

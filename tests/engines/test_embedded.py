@@ -14,7 +14,7 @@ from airflow_provider_megadiff import DataError, Monitor, TransientError, compar
 from airflow_provider_megadiff.engines import embedded
 from airflow_provider_megadiff.engines.embedded import default_memory_limit, local_workspace
 from airflow_provider_megadiff.runtime.partitioning import Partitioner, hashed
-from airflow_provider_megadiff.runtime.spill import Spool
+from airflow_provider_megadiff.runtime.spill import SpillBuffer
 from airflow_provider_megadiff.runtime.workspace import private_folder
 
 
@@ -77,7 +77,7 @@ def test_a_full_disk_is_a_passing_fault_and_no_verdict(monkeypatch):
         with open("/dev/full", "wb") as file:
             file.write(b"rows")
 
-    monkeypatch.setattr(Spool, "write", write)
+    monkeypatch.setattr(SpillBuffer, "write", write)
     table = pa.table({"id": np.arange(500_000)})
     with pytest.raises(TransientError, match="disk is full"):
         compare(table, table, memory_limit="16MB")

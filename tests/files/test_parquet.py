@@ -6,7 +6,7 @@ import pytest
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES
-from airflow_provider_megadiff.values.schema import Kind
+from airflow_provider_megadiff.values.schema import ColumnKind
 from tests.support.files import opened, places, read
 
 
@@ -45,7 +45,7 @@ def test_folder_names_give_untyped_columns(save, tmp_path):
     save("outside=1/day=__HIVE_DEFAULT_PARTITION__/n=2/a.parquet", {"n": [2]})
     assert read(tmp_path / "outside=1") == [{"n": 1, "day": "007", "city": "São Paulo"}, {"n": 2}]
     with opened(tmp_path / "outside=1/day=*/*/*.parquet") as reading:
-        assert reading.schema["day"].kind is Kind.UNTYPED
+        assert reading.schema["day"].kind is ColumnKind.UNTYPED
 
 
 def test_a_json_column_is_a_document(save):

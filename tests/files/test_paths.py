@@ -62,7 +62,7 @@ def test_small_files_share_splits(write, tmp_path):
         write(f"{number:03}.json", f'{{"n": {number}}}')
     with opened(tmp_path) as reading:
         assert [[batch.num_rows for batch in split.read()] for split in reading.splits] == [[256], [44]]
-        assert reading.splits[1].place(1).endswith("257.json, line 1")
+        assert reading.splits[1].location(1).endswith("257.json, line 1")
 
 
 COMPRESSORS = {"gz": gzip.compress, "bz2": bz2.compress, "zst": lambda data: pa.compress(data, "zstd", asbytes=True)}

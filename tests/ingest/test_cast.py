@@ -7,7 +7,7 @@ import pytest
 
 from airflow_provider_megadiff import compare
 from airflow_provider_megadiff.errors import DataError, JobError
-from airflow_provider_megadiff.values.schema import Kind
+from airflow_provider_megadiff.values.schema import ColumnKind
 from tests.support.ingest import cast, derive, rows_of, tag
 
 
@@ -231,7 +231,7 @@ def test_types_are_inferred_from_every_row(jobs):
     schema = jobs.schema(data, cast(others="infer"))
     expected = ["bool", "int64", "double", "string", "date32[day]", "timestamp[us, tz=UTC]", "timestamp[us]"]
     assert [str(column.type) for column in schema.columns] == [*expected, "string", "string"]
-    assert {column.kind for column in schema.columns} == {Kind.TYPED}
+    assert {column.kind for column in schema.columns} == {ColumnKind.TYPED}
 
 
 @pytest.mark.parametrize(

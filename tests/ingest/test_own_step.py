@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff.errors import DataError, JobError
-from airflow_provider_megadiff.values.schema import Kind
+from airflow_provider_megadiff.values.schema import ColumnKind
 from tests.support import datasets
 from tests.support.ingest import cast, python, rows_of, tag
 
@@ -15,7 +15,11 @@ def test_a_function_adds_columns_and_the_others_keep_their_kind_and_tags(jobs):
     result = jobs.run("id,name\n1,ann\n", tag(primary_key="id"), own("shout", column="name", into="loud"))
     schema, _ = datasets.read(result.dataset)
     assert rows_of(result.dataset) == [{"id": "1", "name": "ann", "loud": "ANN"}]
-    assert (schema["id"].kind, schema["loud"].kind, schema.primary_key) == (Kind.UNTYPED, Kind.TYPED, (("id",),))
+    assert (schema["id"].kind, schema["loud"].kind, schema.primary_key) == (
+        ColumnKind.UNTYPED,
+        ColumnKind.TYPED,
+        (("id",),),
+    )
 
 
 def test_documents_are_json_columns_and_come_back_canonical(jobs):

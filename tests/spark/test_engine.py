@@ -15,7 +15,7 @@ from airflow_provider_megadiff.engines.spark.shuffle import Sender
 from airflow_provider_megadiff.errors import CancelledError, DataError, JobError, TransientError
 from airflow_provider_megadiff.jobs.session import start
 from airflow_provider_megadiff.monitor import Monitor
-from airflow_provider_megadiff.runtime.spill_cipher import Seal
+from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.spark import SparkSqlSource
 from tests.support import spark_tasks as tasks
@@ -181,6 +181,6 @@ def test_a_module_that_executors_lack_is_named(engine, tmp_path, monkeypatch):
 
 
 def test_a_slice_of_a_table_travels_without_the_rest():
-    seal, rows = Seal(), pa.record_batch({"n": range(100_000)})[5:10]
+    seal, rows = SpillCipher(), pa.record_batch({"n": range(100_000)})[5:10]
     assert len(blob := pack(seal, [rows])) < 2_000
     assert unpack(seal, blob) == [rows]

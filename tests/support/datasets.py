@@ -24,7 +24,7 @@ class Given:
     def read(self):
         yield self.batch
 
-    def place(self, row):
+    def location(self, row):
         return f"input, line {row + 1}"
 
 

@@ -25,4 +25,4 @@ def places(path, **settings):
     """The place of every row, without the folder."""
     with opened(path, **settings) as reading:
         counts = [(split, sum(batch.num_rows for batch in split.read())) for split in reading.splits]
-        return [split.place(row).rpartition("/")[2] for split, rows in counts for row in range(rows)]
+        return [split.location(row).rpartition("/")[2] for split, rows in counts for row in range(rows)]

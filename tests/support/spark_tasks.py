@@ -22,7 +22,7 @@ class Numbers:
         for first in range(self.start, self.end, 5):
             yield pa.record_batch({"n": pa.array(range(first, min(first + 5, self.end)), pa.int64())})
 
-    def place(self, row):
+    def location(self, row):
         return f"number {self.start + row}"
 
 
@@ -37,12 +37,14 @@ class Growing:
             file.write(".")
         yield from Numbers(0, len(self.log.read_text())).read()
 
-    def place(self, row):
+    def location(self, row):
         return str(row)
 
 
 def listed(split):
-    return [(n, split.place(row)) for row, n in enumerate(n for batch in split.read() for n in batch["n"].to_pylist())]
+    return [
+        (n, split.location(row)) for row, n in enumerate(n for batch in split.read() for n in batch["n"].to_pylist())
+    ]
 
 
 def counted(split):
@@ -80,7 +82,7 @@ def part_size(part):
 
 
 def refuse(split):
-    raise DataError(f"{split.place(1)}: the value 'naïve' is wrong. Correct it.")
+    raise DataError(f"{split.location(1)}: the value 'naïve' is wrong. Correct it.")
 
 
 def crash(split):

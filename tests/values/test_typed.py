@@ -14,7 +14,7 @@ from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.json.to_arrow import from_texts
 from airflow_provider_megadiff.values.parse import parse_scalars
 from airflow_provider_megadiff.values.time import times
-from airflow_provider_megadiff.values.time.reference import Form, parse_moment
+from airflow_provider_megadiff.values.time.reference import TimeKind, parse_exact_time
 from airflow_provider_megadiff.values.types import plain
 from tests.support.strategies import SCALARS, arrays_of, arrow_types
 
@@ -29,7 +29,7 @@ def one_by_one(scalar):
         return {entry[0].as_py(): one_by_one(entry[1]) for entry in scalar.values}
     if pa.types.is_list(kind):
         return [one_by_one(value) for value in scalar.values]
-    if times.form_of(kind):
+    if times.time_kind(kind):
         return times.format_ticks(kind, scalar.value)
     if pa.types.is_temporal(kind):
         return reference.parse(render(pa.array([scalar]))[0].as_py())
@@ -132,10 +132,10 @@ spelt_times = st.builds(
 
 
 @pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin"])
-@pytest.mark.parametrize("form", Form)
+@pytest.mark.parametrize("form", TimeKind)
 @given(texts=st.lists(spelt_times | st.sampled_from(["10:00:00.50", "soon"]), max_size=6))
 def test_vectorised_times_equal_exact(zone, form, texts):
-    moments = [parse_moment(text) for text in texts]
+    moments = [parse_exact_time(text) for text in texts]
     expected = [moment and str(moment.to(form, zone) or moment) for moment in moments]
     assert times.respell(pa.array(texts, pa.string()), form, zone).to_pylist() == expected
 
@@ -149,8 +149,8 @@ def test_vectorised_times_equal_exact(zone, form, texts):
     ],
 )
 def test_a_repeated_local_time_is_the_earlier_instant_and_a_skipped_one_is_none(local, instant):
-    assert parse_moment(local).to(Form.INSTANT, "Europe/Berlin") == (instant and parse_moment(instant))
-    assert parse_moment("2024-10-27T01:30:00Z").to(Form.LOCAL, "Europe/Berlin") is None
+    assert parse_exact_time(local).to(TimeKind.INSTANT, "Europe/Berlin") == (instant and parse_exact_time(instant))
+    assert parse_exact_time("2024-10-27T01:30:00Z").to(TimeKind.LOCAL, "Europe/Berlin") is None
 
 
 def test_nested_layouts_keep_their_values_in_the_plain_type():

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.diff.matching.pairs import find_differing_rows
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Indices, Mask
+from airflow_provider_megadiff.values.arrays import Flags, Indices
 
 MAX_GROUP_ROWS = 200_000
 """A group is matched in memory. A larger one is left to pair in the order of its text."""
@@ -26,7 +26,7 @@ _MAX_GROUP_CANDIDATES = 2_000_000
 _FIRST_NUMBER = r'^(?:[^"0-9-]|"(?:[^"\\]|\\.)*")*(?P<number>-?[0-9]+(?:\.[0-9]+)?(?:e-?[0-9]{1,2})?)'
 
 
-def assign_partners(plan: Plan, rows: pa.RecordBatch, groups: Indices, is_right: Mask, batch_rows: int) -> Indices:
+def assign_partners(plan: Plan, rows: pa.RecordBatch, groups: Indices, is_right: Flags, batch_rows: int) -> Indices:
     """Pair equal rows of the two sides within each group.
 
     Args:
@@ -67,7 +67,7 @@ def _sort_by_value(plan: Plan, rows: pa.RecordBatch, groups: Indices) -> Indices
 class _Matching:
     """The pairs found so far among rows that are sorted by group and value. Each round can only add to their number."""
 
-    def __init__(self, plan: Plan, rows: pa.RecordBatch, groups: Indices, is_right: Mask, batch_rows: int) -> None:
+    def __init__(self, plan: Plan, rows: pa.RecordBatch, groups: Indices, is_right: Flags, batch_rows: int) -> None:
         self.partners = np.full(len(groups), UNPAIRED)
         self._plan, self._rows, self._batch_rows = plan, rows, batch_rows
         self._groups, self._is_right = groups, is_right
@@ -106,7 +106,7 @@ class _Matching:
         exists = places < right_runs.searchsorted(left_runs, "right")
         return self._lefts[exists], self._rights[places[exists]]
 
-    def _in_unsettled_group(self, rows: Indices) -> Mask:
+    def _in_unsettled_group(self, rows: Indices) -> Flags:
         """Find the rows whose group still has an unpaired row on both sides."""
         unpaired = self.partners == UNPAIRED
         unsettled = np.intersect1d(self._groups[unpaired & self._is_right], self._groups[unpaired & ~self._is_right])

@@ -16,13 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.matching.assignment import MAX_GROUP_ROWS, UNPAIRED, assign_partners
-from airflow_provider_megadiff.diff.matching.findings import Brief, Findings
-from airflow_provider_megadiff.diff.matching.tally import Tally
+from airflow_provider_megadiff.diff.matching.findings import Findings, MatchTask
+from airflow_provider_megadiff.diff.matching.tally import MatchCounts
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, Batches, regrouped
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, Batches, coalesce
 from airflow_provider_megadiff.runtime.partitioning import HASH
-from airflow_provider_megadiff.runtime.spill import Spool
+from airflow_provider_megadiff.runtime.spill import SpillBuffer
 from airflow_provider_megadiff.runtime.workspace import Workspace
 from airflow_provider_megadiff.spec.summary import SIDES
 from airflow_provider_megadiff.values import arrays
@@ -35,11 +35,11 @@ _PASSES = (1, 4, 16, 64)
 _ASSIGNED_ROWS = 8192
 
 
-def match_repeats(brief: Brief, inputs: Sequence[Callable[[], Batches]], workspace: Workspace) -> Tally:
+def match_repeats(brief: MatchTask, inputs: Sequence[Callable[[], Batches]], workspace: Workspace) -> MatchCounts:
     tally = _matched(brief, inputs, workspace)
     if tally.duplicates.total() and 0 < tally.differing <= brief.max_keys:
         differing = [partial(_with_keys, brief.plan, pa.array(tally.keys), read) for read in inputs]
-        own = _matched(Brief(brief.plan, None), differing, workspace)
+        own = _matched(MatchTask(brief.plan, None), differing, workspace)
         tally.of_keys = Counter(equal=own.equal, tolerated=own.tolerated)
         tally.of_keys.update(own.duplicates)
     return tally
@@ -49,7 +49,7 @@ def _with_keys(plan: Plan, keys: pa.Array, read: Callable[[], Batches]) -> Batch
     return filter(len, (rows.filter(pc.is_in(plan.key_texts(rows), keys)) for rows in read()))
 
 
-def _matched(brief: Brief, inputs: Sequence[Callable[[], Batches]], workspace: Workspace) -> Tally:
+def _matched(brief: MatchTask, inputs: Sequence[Callable[[], Batches]], workspace: Workspace) -> MatchCounts:
     import duckdb
 
     try:
@@ -126,7 +126,7 @@ class _Repeats:
     def _count_share(self, share: int, passes: int) -> None:
         into = "INSERT INTO counted" if share else "CREATE OR REPLACE TEMP TABLE counted AS"
         chosen = f"hash(hash({self._fields}), 1) % {passes} = {share}" if passes > 1 else "true"
-        rows = (_sided(batch, index) for index, read in enumerate(self._inputs) for batch in regrouped(read()))
+        rows = (_sided(batch, index) for index, read in enumerate(self._inputs) for batch in coalesce(read()))
         with self._streaming(rows, side=pa.int8()):
             self._sql.execute(
                 f"{into} SELECT {self._fields}, count(*) - sum(side)::BIGINT AS lefts, sum(side)::BIGINT AS rights "
@@ -204,7 +204,7 @@ class _Repeats:
         self._sql.execute(f"DELETE FROM counted USING contested WHERE {joined}")
 
     def _pair(self, findings: Findings, unequal: Iterator[tuple[int, pa.RecordBatch]]) -> None:
-        spool = Spool(self._workspace)
+        spool = SpillBuffer(self._workspace)
         for index, rows in unequal:
             spool.add(_sided(rows, index).append_column("text", self._order(rows)))
         if not spool.bytes:

@@ -11,10 +11,10 @@ from airflow_provider_megadiff.diff.rules.normalise import match_labels, sort_li
 from airflow_provider_megadiff.diff.rules.scope import Scope
 from airflow_provider_megadiff.diff.rules.tolerance import tolerated
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Change, Indices, Mask
+from airflow_provider_megadiff.values.arrays import Flags, Indices, Transform
 from airflow_provider_megadiff.values.json import documents, marks, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types
-from airflow_provider_megadiff.values.paths import Step, Wildcard, format_path, format_step, is_plain_name
+from airflow_provider_megadiff.values.paths import Segment, Wildcard, format_path, format_segment, is_plain_name
 
 REASONS = ("missing_left", "missing_right", "null", "type", "value")
 
@@ -50,10 +50,10 @@ class Differences:
     def _texts(self) -> tuple[pa.Array, ...]:
         return self.paths, self.patterns, self.left, self.right
 
-    def select(self, where: Mask) -> "Differences":
+    def select(self, where: Flags) -> "Differences":
         return Differences(self.rows[where], *(arrays.select(texts, where) for texts in self._texts))
 
-    def with_values(self, change: Change) -> "Differences":
+    def with_values(self, change: Transform) -> "Differences":
         return replace(self, left=change(self.left), right=change(self.right))
 
     def reasons(self) -> Indices:
@@ -105,10 +105,10 @@ class _Unequal:
     differences: Differences
     steps: pa.Array
 
-    def at(self, step: Step) -> Mask:
+    def at(self, step: Segment) -> Flags:
         if isinstance(step, Wildcard):
             return np.ones(len(self.steps), np.bool_)
-        return arrays.mask(pc.equal(self.steps, reference.string(step) if isinstance(step, str) else step))
+        return arrays.to_flags(pc.equal(self.steps, reference.string(step) if isinstance(step, str) else step))
 
 
 def _map_members(found: Differences, scope: Scope) -> _Unequal:
@@ -123,12 +123,12 @@ def _map_members(found: Differences, scope: Scope) -> _Unequal:
 
 def _named_step(key: str) -> str:
     name = str(reference.parse(key))
-    return format_step(name) if is_plain_name(name) else f"[{key}]"
+    return format_segment(name) if is_plain_name(name) else f"[{key}]"
 
 
 def _public_step(key: str) -> str:
     name = str(reference.parse(key))
-    return format_step(name if is_plain_name(name) else Wildcard.KEY)
+    return format_segment(name if is_plain_name(name) else Wildcard.KEY)
 
 
 def _list_members(found: Differences, scope: Scope) -> _Unequal:

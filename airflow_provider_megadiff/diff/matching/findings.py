@@ -10,20 +10,20 @@ import pyarrow as pa
 from airflow_provider_megadiff.diff.matching.explain import REASONS, Differences
 from airflow_provider_megadiff.diff.matching.output import CHANGES, Output, Writer
 from airflow_provider_megadiff.diff.matching.pairs import find_differences, find_differing_rows
-from airflow_provider_megadiff.diff.matching.tally import Tally
+from airflow_provider_megadiff.diff.matching.tally import MatchCounts
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.diff.rules import masks
-from airflow_provider_megadiff.runtime.batches import Gatherer
+from airflow_provider_megadiff.runtime.batches import BatchCoalescer
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values.arrays import Flags
 from airflow_provider_megadiff.values.json import marks
 
 _REASONS = pa.array(REASONS)
 
 
 @dataclass(frozen=True)
-class Brief:
+class MatchTask:
     """What a worker is asked to do with its rows. Picklable."""
 
     plan: Plan
@@ -42,10 +42,10 @@ class Brief:
 class Findings:
     """For one thread. Rows come in the engine's form."""
 
-    def __init__(self, brief: Brief, writer: Writer | None) -> None:
-        self.tally = Tally()
+    def __init__(self, brief: MatchTask, writer: Writer | None) -> None:
+        self.tally = MatchCounts()
         self._plan, self._max_keys, self._writer = brief.plan, brief.max_keys, writer
-        self._only, self._unequal = {side: Gatherer() for side in SIDES}, Gatherer()
+        self._only, self._unequal = {side: BatchCoalescer() for side in SIDES}, BatchCoalescer()
 
     def add_only(self, side: Side, rows: pa.RecordBatch) -> None:
         """Rows that have no partner."""
@@ -54,7 +54,7 @@ class Findings:
             for enough in self._only[side].add(rows):
                 self._save_only(side, enough)
 
-    def add_pairs(self, left: pa.RecordBatch, right: pa.RecordBatch, partners: Mask) -> None:
+    def add_pairs(self, left: pa.RecordBatch, right: pa.RecordBatch, partners: Flags) -> None:
         """Rows side by side, of which only those under the mask are partners."""
         unequal = np.zeros(left.num_rows, np.bool_)
         for column in self._plan.values:
@@ -110,7 +110,7 @@ class Findings:
         self.add_only("left", left.filter(differ))
         self.add_only("right", right.filter(differ))
 
-    def _add_changed(self, left: pa.RecordBatch, right: pa.RecordBatch, found: Differences, changed: Mask) -> None:
+    def _add_changed(self, left: pa.RecordBatch, right: pa.RecordBatch, found: Differences, changed: Flags) -> None:
         keys, reasons = self._plan.key_texts(left), found.reasons()
         found = found.with_values(marks.unmark)
         self.tally.count_paths(found, reasons)

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.matching.duplicates import match_repeats
-from airflow_provider_megadiff.diff.matching.findings import Brief, Findings
-from airflow_provider_megadiff.diff.matching.tally import Tally
+from airflow_provider_megadiff.diff.matching.findings import Findings, MatchTask
+from airflow_provider_megadiff.diff.matching.tally import MatchCounts
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, bytes_per_batch
-from airflow_provider_megadiff.runtime.partitioning import HASH, Part
+from airflow_provider_megadiff.runtime.partitioning import HASH, Partition
 from airflow_provider_megadiff.runtime.sections import MAX_SECTIONS, Sections, loaded
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
@@ -28,19 +28,19 @@ _ALONE, _REPEATED = -1, -2
 _MIXERS = np.array([pow(0x9E3779B97F4A7C15, power, 2**64) for power in range(1, 6)], np.uint64)
 
 
-def match_part(brief: Brief, part: Part) -> Tally:
+def match_part(brief: MatchTask, part: Partition) -> MatchCounts:
     workspace = part.workspace
     if not part.fits:
         return match_repeats(brief, part.inputs, workspace)
     sides = workspace.map(lambda read: loaded(read()), part.inputs)
     if not (batches := [batch for side in sides for batch in side]):
-        return Tally()
+        return MatchCounts()
     rows, size = sum(map(len, batches)), sum(batch.nbytes for batch in batches)
     count = min(MAX_SECTIONS, 1 + max(rows // BATCH_ROWS, size // (2 * bytes_per_batch(batches[0].num_columns))))
     left, right = workspace.map(lambda side: Sections(side or [batches[0][:0]], count), sides)
     repeated: list[list[pa.RecordBatch]] = [[], []]
 
-    def match(sections: Sequence[int]) -> Tally:
+    def match(sections: Sequence[int]) -> MatchCounts:
         with brief.findings() as findings:
             for section in sections:
                 workspace.monitor.check()
@@ -54,7 +54,7 @@ def match_part(brief: Brief, part: Part) -> Tally:
     tallies = workspace.map(match, [range(first, count, threads) for first in range(threads)])
     if any(repeated):
         tallies.append(match_repeats(brief, [partial(iter, side) for side in repeated], workspace))
-    return Tally.merged(tallies)
+    return MatchCounts.merged(tallies)
 
 
 def _match(plan: Plan, findings: Findings, left: pa.RecordBatch, right: pa.RecordBatch) -> list[pa.RecordBatch]:

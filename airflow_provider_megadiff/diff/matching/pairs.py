@@ -8,7 +8,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.diff.matching.explain import Differences, explain
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values.arrays import Flags
 
 
 def find_differences(
@@ -24,7 +24,7 @@ def find_differences(
 
 def find_differing_rows(
     columns: Iterable[ColumnPlan], left: pa.RecordBatch, right: pa.RecordBatch, zone: str, *, tolerate: bool = True
-) -> Mask:
+) -> Flags:
     """Find the pairs of rows that differ in any of these columns."""
     differ = np.zeros(left.num_rows, np.bool_)
     for column in columns:

@@ -19,7 +19,7 @@ _TRACKED_PATHS = 20_000
 
 
 @dataclass
-class Tally:
+class MatchCounts:
     """Picklable, and of a bounded size."""
 
     equal: int = 0
@@ -39,7 +39,7 @@ class Tally:
     evidence: Evidence = field(default_factory=Evidence)
 
     @classmethod
-    def merged(cls, tallies: Iterable["Tally"]) -> "Tally":
+    def merged(cls, tallies: Iterable["MatchCounts"]) -> "MatchCounts":
         total = cls()
         for tally in tallies:
             for name in vars(total).keys() - {"evidence"}:

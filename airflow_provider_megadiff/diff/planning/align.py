@@ -19,7 +19,7 @@ from airflow_provider_megadiff.spec.summary import SIDES, Coercion, Side, TypeDi
 from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
 from airflow_provider_megadiff.values.paths import Path
-from airflow_provider_megadiff.values.schema import Column, Kind
+from airflow_provider_megadiff.values.schema import Column, ColumnKind
 
 
 class Alignment:
@@ -109,7 +109,11 @@ class Alignment:
         if not scope.settings.mask:
             self._note_drift(
                 name,
-                {side: self._sides[side].types_in(own) for side, own in stored.items() if own.kind is Kind.DOCUMENT},
+                {
+                    side: self._sides[side].types_in(own)
+                    for side, own in stored.items()
+                    if own.kind is ColumnKind.DOCUMENT
+                },
             )
         return ColumnPlan(name, field, sides, native_type(sides["left"].column, sides["right"].column, scope))
 

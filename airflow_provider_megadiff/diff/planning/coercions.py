@@ -9,14 +9,14 @@ import pyarrow as pa
 from airflow_provider_megadiff.diff.rules import coerce
 from airflow_provider_megadiff.diff.rules.scope import FIXED, IMPLIED, Clause, Scope
 from airflow_provider_megadiff.spec.summary import SIDES, Coercion, Side, TypeDifference
-from airflow_provider_megadiff.values.arrays import Change
+from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.json import marks
 from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.parse import TextReader
-from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, format_path
-from airflow_provider_megadiff.values.schema import Column, Kind, Notation
-from airflow_provider_megadiff.values.time.reference import Form
-from airflow_provider_megadiff.values.time.times import form_of
+from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, format_path
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Notation
+from airflow_provider_megadiff.values.time.reference import TimeKind
+from airflow_provider_megadiff.values.time.times import time_kind
 from airflow_provider_megadiff.values.types import (
     children,
     is_binary,
@@ -33,13 +33,13 @@ _DOCUMENT = pa.json_()
 """Stands for the type of a value that may be anything."""
 _CONTAINERS = {JsonType.LIST, JsonType.MAP}
 _PLURALS = {
-    Form.DATE: "dates",
-    Form.TIME: "times",
-    Form.LOCAL: "timestamps without a zone",
-    Form.INSTANT: "timestamps",
+    TimeKind.DATE: "dates",
+    TimeKind.TIME: "times",
+    TimeKind.LOCAL: "timestamps without a zone",
+    TimeKind.INSTANT: "timestamps",
     None: "strings that spell a time",
 }
-_PROMOTIONS = {(Form.DATE, Form.LOCAL), (Form.DATE, Form.INSTANT), (Form.LOCAL, Form.INSTANT)}
+_PROMOTIONS = {(TimeKind.DATE, TimeKind.LOCAL), (TimeKind.DATE, TimeKind.INSTANT), (TimeKind.LOCAL, TimeKind.INSTANT)}
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Coercions:
     clauses: dict[Side, list[Clause]] = field(default_factory=lambda: {side: [] for side in SIDES})
     notes: list[Coercion] = field(default_factory=list)
     type_differences: list[TypeDifference] = field(default_factory=list)
-    mark_changes: dict[Side, list[tuple[Path, Change]]] = field(default_factory=lambda: {side: [] for side in SIDES})
+    mark_changes: dict[Side, list[tuple[Path, Transform]]] = field(default_factory=lambda: {side: [] for side in SIDES})
     _readers: dict[Side, TextReader] = field(init=False)
     _marked: Collection[Side] = field(init=False)
 
@@ -77,10 +77,10 @@ class Coercions:
         self._readers = {side: self._reader(own, columns[OTHER[side]]) for side, own in columns.items()}
         for side, own in columns.items():
             other, held = columns[OTHER[side]], set(seen[OTHER[side]])
-            if own.kind is Kind.UNTYPED:
+            if own.kind is ColumnKind.UNTYPED:
                 types[side] = self._cells(side, other, held)
                 self._change_marks(OTHER[side], (), marks.unmark_bytes)
-            elif own.kind is Kind.TYPED and own.type == pa.string() and held & _CONTAINERS:
+            elif own.kind is ColumnKind.TYPED and own.type == pa.string() and held & _CONTAINERS:
                 self._change_marks(OTHER[side], (), marks.unmark_inner_bytes)
                 note = f"{side} text that is a JSON list or map is read as one"
                 self._read(side, (), coerce.as_json_containers, note)
@@ -89,7 +89,7 @@ class Coercions:
                     self._number_reader(side, clause.path)
                 elif clause.settings.get("as_") and own.notation.decimal_mark:
                     self.clauses[side].append(Clause(clause.path, {"reader": self._readers[side]}, IMPLIED))
-        self._values((), *types.values(), declared=all(own.kind is Kind.TYPED for own in columns.values()))
+        self._values((), *types.values(), declared=all(own.kind is ColumnKind.TYPED for own in columns.values()))
         self._sets(columns, marked)
         for column in columns.values():
             for path in column.protected:
@@ -103,7 +103,7 @@ class Coercions:
         for clauses in self.clauses.values():
             clauses.append(Clause(path, settings, rank))
 
-    def _change_marks(self, side: Side, path: Path, change: Change) -> None:
+    def _change_marks(self, side: Side, path: Path, change: Transform) -> None:
         if side in self._marked:
             self.mark_changes[side].append((path, change))
 
@@ -133,7 +133,7 @@ class Coercions:
         elif is_binary(own) and not is_binary(other):
             self.mark_changes[side].append((path, marks.mark_bytes))
 
-    def _read(self, side: Side, path: Path, read: Change, note: str) -> None:
+    def _read(self, side: Side, path: Path, read: Transform, note: str) -> None:
         self.clauses[side].append(Clause(path, {"read": read}, IMPLIED))
         self.note(path, note)
 
@@ -143,7 +143,7 @@ class Coercions:
 
     def _reader(self, own: Column, other: Column) -> TextReader:
         """Give the reader of a column's text. Cells may be the other side's export, and so in its notation."""
-        printed = other.notation if own.kind is Kind.UNTYPED else Notation()
+        printed = other.notation if own.kind is ColumnKind.UNTYPED else Notation()
         return TextReader(self.zone, own.notation.decimal_mark, currency=printed.currency, padded=printed.padded)
 
     def _number_reader(self, side: Side, path: Path) -> TextReader:
@@ -163,10 +163,10 @@ class Coercions:
         """Read the cells as JSON or as arrays. Gives False if their partner holds neither."""
         reader, notation = self._readers[side], other.notation
         has_decimal_commas = reader.decimal_mark == "," and held == {JsonType.NUMBER}
-        if other.kind is Kind.DOCUMENT and notation.array_of is not None:
+        if other.kind is ColumnKind.DOCUMENT and notation.array_of is not None:
             read_arrays = partial(coerce.as_arrays_of, notation.array_of, reader)
             self._read(side, (), read_arrays, f"{side} cells are read as arrays")
-        elif other.kind is Kind.DOCUMENT and notation.json and not has_decimal_commas:
+        elif other.kind is ColumnKind.DOCUMENT and notation.json and not has_decimal_commas:
             self._read(side, (), coerce.as_json, f"{side} cells are read as JSON")
         elif pa.types.is_nested(other.type) or (held and held <= _CONTAINERS):
             read = coerce.as_lists if is_list(other.type) else coerce.as_containers
@@ -184,7 +184,7 @@ class Coercions:
             return _DOCUMENT
         reader = self._readers[side]
         to = pa.bool_() if held == {JsonType.BOOLEAN} else other.type
-        if other.kind is Kind.UNTYPED or len(held) > 1:
+        if other.kind is ColumnKind.UNTYPED or len(held) > 1:
             self._as_text(mixed=bool(held))
         elif held == {JsonType.NUMBER}:
             read_numbers = partial(coerce.as_numbers, self._number_reader(side, ()))
@@ -196,14 +196,14 @@ class Coercions:
                 read_unpadded = partial(coerce.as_cells_of, to, reader)
                 self._read(each, (), read_unpadded, "spaces that pad a char(n) value do not count")
         elif self._read_cells_as(side, (), to):
-            zone = f" (in {self.zone} where no zone is given)" if form_of(to) is Form.INSTANT else ""
+            zone = f" (in {self.zone} where no zone is given)" if time_kind(to) is TimeKind.INSTANT else ""
             self.note((), f"{side} cells are read as {to}{zone}")
             return to
         return pa.string()
 
     def _read_cells_as(self, side: Side, path: Path, to: pa.DataType) -> bool:
         """Read the scalars at a path in the cells as a type. Gives False where the type or a rule forbids that."""
-        if to == pa.null() or (form_of(to) and self._has_format(path)):
+        if to == pa.null() or (time_kind(to) and self._has_format(path)):
             return False
         is_fractional = is_number(to) and not pa.types.is_integer(to)
         reader = self._number_reader(side, path) if is_fractional else self._readers[side]
@@ -257,12 +257,12 @@ class Coercions:
 
     def _scalars(self, side: Side, path: Path, own: pa.DataType, other: pa.DataType) -> None:
         self._bytes(side, path, own, other)
-        own_form, form = form_of(own), form_of(other)
+        own_form, form = time_kind(own), time_kind(other)
         # These types are only spelt as strings. In base64, another case is another value.
         if (is_binary(own) or own_form) and self.scope.at(path).settings.ignore_case:
             self._both(path, FIXED, ignore_case=False)
         if form and (own == _DOCUMENT or (own_form, form) in _PROMOTIONS) and not self._has_format(path):
-            zone = "" if form is Form.TIME else f" (time zone {self.zone})"
+            zone = "" if form is TimeKind.TIME else f" (time zone {self.zone})"
             note = f"{side} {_PLURALS[own_form]} are read as {_PLURALS[form]}{zone}"
             self._read(side, path, partial(coerce.as_moments, form, self._readers[side]), note)
         elif own == _DOCUMENT and (spelt := _spelt_name(other)):
@@ -284,7 +284,7 @@ def _spelt_name(data_type: pa.DataType) -> str | None:
 
 def _value_type(column: Column) -> pa.DataType:
     """Give a column's type. Documents may be anything, except in the parts that their store declares."""
-    if column.kind is not Kind.DOCUMENT:
+    if column.kind is not ColumnKind.DOCUMENT:
         return column.type
     return _DOCUMENT if column.outline is None else _without_unions(column.outline)
 
@@ -309,7 +309,7 @@ def _drops_nulls(own: pa.DataType, other: pa.DataType) -> bool:
     return bool(pa.types.is_struct(own) and meets_maps and children(own).keys() != children(other).keys())
 
 
-def _child(data_type: pa.DataType, step: Step) -> pa.DataType | None:
+def _child(data_type: pa.DataType, step: Segment) -> pa.DataType | None:
     if data_type == _DOCUMENT:
         return _DOCUMENT
     if is_list(data_type) != (step is Wildcard.ITEM):

@@ -12,13 +12,13 @@ from airflow_provider_megadiff.diff.rules.normalise import Normaliser
 from airflow_provider_megadiff.diff.rules.scope import TOLERANCES, Scope
 from airflow_provider_megadiff.spec.summary import Side
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Change, Mask
+from airflow_provider_megadiff.values.arrays import Flags, Transform
 from airflow_provider_megadiff.values.json import documents, marks
 from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.json.from_arrow import column_texts, render
 from airflow_provider_megadiff.values.paths import Path
-from airflow_provider_megadiff.values.schema import Column, Kind
-from airflow_provider_megadiff.values.time.times import form_of, storage_of
+from airflow_provider_megadiff.values.schema import Column, ColumnKind
+from airflow_provider_megadiff.values.time.times import storage_of, time_kind
 from airflow_provider_megadiff.values.types import is_binary, is_number, plain, walk
 
 DOCUMENT_METADATA = {"megadiff.kind": "document"}
@@ -35,7 +35,7 @@ class ColumnSide:
     scope: Scope
     source: Column
     """The column before its floats were widened."""
-    mark_changes: tuple[tuple[Path, Change], ...]
+    mark_changes: tuple[tuple[Path, Transform], ...]
     """The marks of bytes and sets to add and remove, before any rule applies."""
 
 
@@ -59,7 +59,7 @@ class ColumnPlan:
     @property
     def parses_cells(self) -> bool:
         """Whether untyped cells are compared in the other side's scalar type."""
-        untyped = any(side.column.kind is Kind.UNTYPED for side in self.sides.values())
+        untyped = any(side.column.kind is ColumnKind.UNTYPED for side in self.sides.values())
         return untyped and self.native not in (None, pa.string())
 
     @cached_property
@@ -71,7 +71,7 @@ class ColumnPlan:
     def is_loose(self) -> bool:
         """Whether two values can be equal without being identical."""
         tolerates = any(clause.settings.keys() & TOLERANCES for clause in self.scope.clauses)
-        is_exact_type = self.native is not None and not (is_number(self.native) or form_of(self.native))
+        is_exact_type = self.native is not None and not (is_number(self.native) or time_kind(self.native))
         return self.has_some_sets or (tolerates and (not is_exact_type or self.native == pa.string()))
 
     @property
@@ -98,7 +98,7 @@ class ColumnPlan:
             return self._encode_texts(own, column_texts(own.column, plain(array, own.column.type)), normaliser)
         if not self.parses_cells:
             return [_stored(array.cast(self.native))]
-        if own.column.kind is not Kind.UNTYPED:
+        if own.column.kind is not ColumnKind.UNTYPED:
             return [_stored(array.cast(self.native)), pa.nulls(len(array), pa.string())]
         values, misfits = normaliser.cells(array, self.native, own.scope.settings)
         return [_stored(values), misfits]
@@ -116,7 +116,7 @@ class ColumnPlan:
         """Give the values of `field` their native type again."""
         return _restored(stored, self.native)
 
-    def same(self, left: pa.RecordBatch, right: pa.RecordBatch) -> Mask:
+    def same(self, left: pa.RecordBatch, right: pa.RecordBatch) -> Flags:
         return np.logical_and.reduce([arrays.same(left[field], right[field]) for field in self.fields])  # type: ignore[no-any-return]
 
     def texts(self, rows: pa.RecordBatch) -> pa.Array:
@@ -142,7 +142,7 @@ class ColumnPlan:
         """Whether a side's values are compared as the very text that its store gives."""
         own = self.sides[side]
         widened = pa.types.is_floating(own.column.type)
-        return own.stored and not (self.inner or own.scope.clauses or widened or own.column.kind is Kind.UNTYPED)
+        return own.stored and not (self.inner or own.scope.clauses or widened or own.column.kind is ColumnKind.UNTYPED)
 
     @property
     def shown_as_text(self) -> bool:
@@ -165,24 +165,24 @@ def native_type(left: Column, right: Column, scope: Scope) -> pa.DataType | None
     """The scalar type that holds both columns exactly, if there is one and no rule rewrites their values."""
     settings = scope.settings
     kinds = {left.kind, right.kind}
-    if Kind.DOCUMENT in kinds or settings.as_ or settings.ignore or scope.masks_any:
+    if ColumnKind.DOCUMENT in kinds or settings.as_ or settings.ignore or scope.masks_any:
         return None
-    typed = [column.type for column in (left, right) if column.kind is Kind.TYPED] or [pa.string()]
+    typed = [column.type for column in (left, right) if column.kind is ColumnKind.TYPED] or [pa.string()]
     common = _common(typed[0], typed[-1])
     if common is None or not _is_native(common):
         return None
     is_text = common == pa.string()
-    if (is_text or Kind.UNTYPED in kinds or is_binary(common)) and (settings.trim or settings.empty_equals_null):
+    if (is_text or ColumnKind.UNTYPED in kinds or is_binary(common)) and (settings.trim or settings.empty_equals_null):
         return None
     if is_text and (settings.ignore_case or settings.read):
         return None
-    return None if settings.time_precision and (is_text or form_of(common)) else common
+    return None if settings.time_precision and (is_text or time_kind(common)) else common
 
 
 def _common(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
     if left == right:
         return left
-    if pa.types.is_timestamp(left) and form_of(left) is form_of(right) and left.unit == right.unit:
+    if pa.types.is_timestamp(left) and time_kind(left) is time_kind(right) and left.unit == right.unit:
         return pa.timestamp(left.unit, "UTC")
     if pa.types.is_signed_integer(left) and pa.types.is_signed_integer(right):
         return max(left, right, key=lambda data_type: data_type.bit_width)
@@ -199,7 +199,7 @@ def _is_native(data_type: pa.DataType) -> bool:
     """Whether DuckDB and Parquet both keep every value of the type."""
     if pa.types.is_decimal(data_type):
         return bool(0 <= data_type.scale <= data_type.precision <= _MAX_DIGITS)
-    if form_of(data_type):
+    if time_kind(data_type):
         return getattr(data_type, "unit", None) != "s"
     return is_number(data_type) or data_type in (pa.bool_(), pa.string(), pa.binary(), pa.uuid())
 
@@ -208,7 +208,7 @@ def _stored(array: pa.Array) -> pa.Array:
     """Times travel as plain integers, which no engine converts."""
     if isinstance(array.type, pa.UuidType):
         return array.storage
-    return array.view(storage_of(array.type)) if form_of(array.type) else array
+    return array.view(storage_of(array.type)) if time_kind(array.type) else array
 
 
 def _restored(array: pa.Array, to: pa.DataType) -> pa.Array:

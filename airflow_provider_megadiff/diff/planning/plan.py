@@ -15,7 +15,7 @@ from airflow_provider_megadiff.diff.planning.saved import SavedColumn
 from airflow_provider_megadiff.diff.planning.side import Reader
 from airflow_provider_megadiff.diff.rules.normalise import Normaliser
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.runtime.batches import Batches, regrouped
+from airflow_provider_megadiff.runtime.batches import Batches, coalesce
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.values import arrays
@@ -107,7 +107,7 @@ class Plan:
     ) -> Generator[pa.RecordBatch, None, Scanned]:
         """A split's rows in the engine's form, which is the same for both sides."""
         found = Scanned()
-        for rows in regrouped(self._encoded(side, reader, split, found)):
+        for rows in coalesce(self._encoded(side, reader, split, found)):
             if only_keys is not None:
                 rows = rows.filter(pc.is_in(self.key_texts(rows), only_keys))
             found.rows += rows.num_rows

@@ -21,7 +21,7 @@ from airflow_provider_megadiff.values.json import canonical, marks
 from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.json.to_arrow import from_texts
-from airflow_provider_megadiff.values.schema import Column, Kind
+from airflow_provider_megadiff.values.schema import Column, ColumnKind
 from airflow_provider_megadiff.values.types import children, map_children, walk
 
 _HIDING = frozenset({"ignore", "mask"})
@@ -44,7 +44,7 @@ class SavedColumn:
     def is_lossy(self) -> bool:
         """Whether the compared form may have lost something that is to be saved."""
         if self.compared.native is not None:
-            return self.compared.parses_cells and self._column.kind is Kind.UNTYPED
+            return self.compared.parses_cells and self._column.kind is ColumnKind.UNTYPED
         harmless = TOLERANCES | _HIDING | {"some_sets"} | ({"struct"} if self._type else set())
         scope = self.compared.sides[self.side].scope
         return not scope.settings.mask and any(clause.settings.keys() - harmless for clause in scope.clauses)
@@ -124,7 +124,7 @@ class SavedColumn:
         if compared.native is not None:
             return column.type
         reads_json = any(clause.settings.keys() & _READING for clause in self._hiding.clauses)
-        if column.kind is Kind.DOCUMENT or compared.inner or compared.is_masked or reads_json:
+        if column.kind is ColumnKind.DOCUMENT or compared.inner or compared.is_masked or reads_json:
             return None
         saved = _saved_type(column.type, self._hiding)
         return saved if all(_parquet_stores(inner) for _, inner in walk(saved)) else None

@@ -15,7 +15,7 @@ from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.paths import Path, format_path, overlap
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 
 
@@ -54,7 +54,7 @@ class Contents:
         """Whether it is known that no row has a column. None is one that the schema does not have."""
         if self.types is None:
             return column is None and not self.is_open
-        return column is None or (column.kind is Kind.DOCUMENT and column.name not in self.types)
+        return column is None or (column.kind is ColumnKind.DOCUMENT and column.name not in self.types)
 
     def types_in(self, column: Column) -> Collection[JsonType]:
         return (self.types or {}).get(column.name, ())
@@ -80,7 +80,7 @@ class PlainReader:
             try:
                 plain = {column.name: self._plain(column, batch[column.name]) for column in columns}
             except BadRows as error:
-                raise DataError(f"{split.place(int(rows[error.rows][0]))}: {error}") from None
+                raise DataError(f"{split.location(int(rows[error.rows][0]))}: {error}") from None
             yield batch_of(plain, batch.num_rows), 0
 
     def _plain(self, column: Column, array: pa.Array) -> pa.Array:

@@ -13,8 +13,8 @@ from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.values.aliases import add_renamed, fold, split_words
 from airflow_provider_megadiff.values.parse.time_formats import check_patterns
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap, parse_path
-from airflow_provider_megadiff.values.schema import Column, Kind, path_among
-from airflow_provider_megadiff.values.time.times import form_of
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, path_among
+from airflow_provider_megadiff.values.time.times import time_kind
 from airflow_provider_megadiff.values.types import is_list, is_number, types_at, walk
 
 
@@ -22,7 +22,7 @@ def _holds(test: Callable[[pa.DataType], object]) -> Callable[[pa.DataType], boo
     return lambda data_type: any(test(inner) or inner == pa.null() for _, inner in walk(data_type))
 
 
-_TIMES = _holds(lambda data_type: form_of(data_type) or data_type == pa.string())
+_TIMES = _holds(lambda data_type: time_kind(data_type) or data_type == pa.string())
 _NEEDS: dict[str, tuple[str, Callable[[pa.DataType], bool]]] = {
     "trim": ("string", _holds(pa.types.is_string)),
     "ignore_case": ("string", _holds(pa.types.is_string)),
@@ -113,10 +113,10 @@ class Rules:
 
     def check_types(self, name: str, columns: Collection[Column], scope: Scope) -> None:
         """Refuse the rules that the declared types rule out. Documents declare none."""
-        if not columns or any(column.kind is Kind.DOCUMENT for column in columns):
+        if not columns or any(column.kind is ColumnKind.DOCUMENT for column in columns):
             return
         declared = [column.type for column in columns]
-        if all(column.kind is Kind.UNTYPED for column in columns):
+        if all(column.kind is ColumnKind.UNTYPED for column in columns):
             declared.append(pa.float64())  # a tolerance reads their cells as numbers
         for clause, path in self._naming(name):
             readings = [other for other in scope.clauses if other.settings.get("as_") and overlap(other.path, path)]
@@ -153,7 +153,7 @@ def _list_flattened(path: Path, columns: Collection[Column]) -> Iterator[Path]:
     """Yield the columns that flatten a masked map which only one side has, as `address_city` does for `address`."""
     counts = Counter(fold(column.name) for column in columns)
     holders = [column for column in columns if column.name == path[0] and counts[fold(column.name)] == 1]
-    if not any(column.kind is Kind.DOCUMENT or pa.types.is_nested(column.type) for column in holders):
+    if not any(column.kind is ColumnKind.DOCUMENT or pa.types.is_nested(column.type) for column in holders):
         return
     start = [word for step in path if isinstance(step, str) for word in split_words(step)]
     for column in columns:

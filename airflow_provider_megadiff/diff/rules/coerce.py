@@ -8,13 +8,13 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.rules.scope import Settings
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Change
+from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.parse import TextReader, containers
 from airflow_provider_megadiff.values.time import times
-from airflow_provider_megadiff.values.time.reference import Form
+from airflow_provider_megadiff.values.time.reference import TimeKind
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_number
 
@@ -23,7 +23,7 @@ _TIME = r'^("(?:[+-]?[0-9]{4,}-[0-9]{2}-[0-9]{2}[Tt ])?[0-9]{2}:[0-9]{2}:[0-9]{2
 _ZONE = r'((?:[Zz]|[+-][0-9:]+)?")$'
 
 
-def _contents(texts: pa.Array, read: Change, *, numbers: bool = False) -> pa.Array:
+def _contents(texts: pa.Array, read: Transform, *, numbers: bool = False) -> pa.Array:
     """`read` is given the content of the strings, and gives canonical text, or null where it cannot."""
     types = json_types(texts)
     readable = (types == JsonType.STRING) | (numbers & (types == JsonType.NUMBER))
@@ -95,7 +95,7 @@ def as_arrays_of(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Arr
     return arrays.update(texts, json_types(texts) == JsonType.LIST, lists)
 
 
-def as_moments(form: Form, reader: TextReader, texts: pa.Array) -> pa.Array:
+def as_moments(form: TimeKind, reader: TextReader, texts: pa.Array) -> pa.Array:
     return _contents(texts, lambda found: canonical.quote(reader.time_texts(found, form)))
 
 
@@ -106,7 +106,7 @@ def as_spelt(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
 
 def as_base64(reader: TextReader, texts: pa.Array) -> pa.Array:
     """Read strings as bytes. Only those in hex or with white space can change, so no others are decoded."""
-    others = arrays.mask(pc.match_substring_regex(texts, r"[^A-Za-z0-9+/=\"]"))
+    others = arrays.to_flags(pc.match_substring_regex(texts, r"[^A-Za-z0-9+/=\"]"))
     return arrays.update(texts, others, partial(as_spelt, pa.binary(), reader))
 
 
@@ -130,7 +130,7 @@ def _misfits(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
     """Keep a number or time that is merely too fine as one, so that a tolerance can still accept it."""
     if is_number(to):
         return _contents(texts, partial(reader.number_texts, whole=pa.types.is_integer(to)))
-    form = times.form_of(to)
+    form = times.time_kind(to)
     return as_moments(form, reader, texts) if form else texts
 
 
@@ -140,7 +140,7 @@ def trimmed(texts: pa.Array) -> pa.Array:
 
 def case_folded(texts: pa.Array) -> pa.Array:
     def fold(strings: pa.Array) -> pa.Array:
-        foreign = ~arrays.mask(pc.string_is_ascii(strings))
+        foreign = ~arrays.to_flags(pc.string_is_ascii(strings))
         return canonical.quote(
             arrays.update(pc.ascii_lower(strings), foreign, partial(arrays.each, function=str.casefold))
         )

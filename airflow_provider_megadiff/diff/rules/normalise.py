@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.diff.rules import coerce, masks
 from airflow_provider_megadiff.diff.rules.scope import Scope, Settings
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values.arrays import Flags
 from airflow_provider_megadiff.values.json import canonical, documents, marks
 from airflow_provider_megadiff.values.json.documents import JsonType, Members, container_of, json_types
 from airflow_provider_megadiff.values.parse import TextReader
@@ -91,7 +91,7 @@ class Normaliser:
             return _trimmed(texts) if settings.trim else texts
         return coerce.as_ruled(texts, settings, self._reader(settings)) if settings.as_ else texts
 
-    def _masked(self, texts: pa.Array, where: Mask) -> pa.Array:
+    def _masked(self, texts: pa.Array, where: Flags) -> pa.Array:
         return arrays.update(texts, where, lambda found: masks.tokens(marks.unmark_sets(found), self.secret))
 
     def _enters(self, scope: Scope) -> bool:
@@ -137,10 +137,10 @@ def _strings(texts: pa.Array, settings: Settings) -> pa.Array:
     return coerce.cut_times(texts, settings.time_precision) if settings.time_precision else texts
 
 
-def _to_mask(texts: pa.Array, scope: Scope) -> Mask:
+def _to_mask(texts: pa.Array, scope: Scope) -> Flags:
     """A value that a mask's path cannot enter is masked whole: the secret may lie in it in another shape."""
     types = json_types(texts)
-    hidden: Mask = np.full(len(texts), scope.settings.mask)
+    hidden: Flags = np.full(len(texts), scope.settings.mask)
     for clause in scope.inside:
         if clause.settings.get("mask") and not clause.mid_name:
             hidden |= types != container_of(clause.path[0])

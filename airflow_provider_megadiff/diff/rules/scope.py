@@ -9,10 +9,10 @@ from typing import Any
 
 from airflow_provider_megadiff.spec.source import EpochUnit
 from airflow_provider_megadiff.values.aliases import Rest, follow, list_keys
-from airflow_provider_megadiff.values.arrays import Change, Mask
+from airflow_provider_megadiff.values.arrays import Flags, Transform
 from airflow_provider_megadiff.values.json.documents import Members
 from airflow_provider_megadiff.values.parse import TextReader
-from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, step_matches
+from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, segment_matches
 
 IMPLIED = -1
 """The rank of what megadiff decides by itself, so that any rule overrides it."""
@@ -43,7 +43,7 @@ class Settings:
     tolerance: Decimal | None = None
     relative_tolerance: Decimal | None = None
     time_tolerance: Decimal | None = None
-    read: Change | None = None
+    read: Transform | None = None
     """Respells one side's values as the other side spells them, before any rule reads them."""
     reader: TextReader | None = None
     """How this side's text is read, where the job's time zone alone does not say."""
@@ -71,11 +71,11 @@ class Clause:
     mid_name: bool = False
     """It masks the rest of a name, as `id` is of `user_id`, and so says nothing of a value that is not a map."""
 
-    def follow_aliases(self, step: Step) -> list["Clause"]:
+    def follow_aliases(self, step: Segment) -> list["Clause"]:
         """List the masks for a member whose name is another spelling of the start of this clause's path."""
         if not (self.path and self.settings.get("mask")):
             return []
-        exact = Rest(self.path[1:]) if step_matches(self.path[0], step) else None
+        exact = Rest(self.path[1:]) if segment_matches(self.path[0], step) else None
         rests = (rest for rest in follow(self.path, step) if rest != exact)
         return [Clause(rest.path, {"mask": True}, self.rank, rest.mid_name) for rest in rests]
 
@@ -133,12 +133,12 @@ class Scope:
         """Whether a member of this map is the same when null as when missing."""
         return self.settings.struct or member.settings.null_equals_missing
 
-    def enter(self, step: Step) -> "Scope":
+    def enter(self, step: Segment) -> "Scope":
         """The scope of a member. A wildcard stands for the members that no clause names."""
         clauses = []
         for clause in self.clauses:
             clauses += clause.follow_aliases(step)
-            if clause.path and step_matches(clause.path[0], step):
+            if clause.path and segment_matches(clause.path[0], step):
                 clauses.append(replace(clause, path=clause.path[1:], mid_name=False))
             elif not clause.path and (inherited := clause.settings.keys() & _INHERITED):
                 clauses.append(replace(clause, settings={name: clause.settings[name] for name in inherited}))
@@ -159,15 +159,15 @@ class Scope:
         return list(accumulate(path, Scope.enter, initial=self))
 
     def branches(
-        self, others: Wildcard, members_at: Callable[[Step], Mask], also: Iterable[str] = ()
-    ) -> Iterator[tuple[Mask, "Scope"]]:
+        self, others: Wildcard, members_at: Callable[[Segment], Flags], also: Iterable[str] = ()
+    ) -> Iterator[tuple[Flags, "Scope"]]:
         """Divide the members of maps (`KEY`) or of lists (`ITEM`) into groups that share a scope.
 
         Each key in `also` gets a group too, though no clause names it.
         """
         rest = members_at(others)
         for step in dict.fromkeys([*(clause.path[0] for clause in self.inside), *also]):
-            if step is not others and step_matches(others, step):
+            if step is not others and segment_matches(others, step):
                 named = members_at(step)
                 rest = rest & ~named
                 yield named, self.enter(step)

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.rules.scope import Settings
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values.arrays import Flags
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.time import times
-from airflow_provider_megadiff.values.time.reference import Form, Moment, parse_moment
+from airflow_provider_megadiff.values.time.reference import ExactTime, TimeKind, parse_exact_time
 
 # Of Arrow's 76 digits, this leaves 30 for the bound that it is multiplied by.
 _NUMBER, _NUMBER_TEXT = pa.decimal256(45, 25), r"-?[0-9]{1,20}(?:\.[0-9]{1,25})?"
@@ -31,7 +31,7 @@ _TIME_TYPES = {
 }
 
 
-def tolerated(left: pa.Array, right: pa.Array, settings: Settings, zone: str) -> Mask:
+def tolerated(left: pa.Array, right: pa.Array, settings: Settings, zone: str) -> Flags:
     """Which pairs of canonical texts the tolerances accept."""
     close = np.zeros(len(left), np.bool_)
     if settings.tolerance is not None or settings.relative_tolerance is not None:
@@ -45,15 +45,15 @@ def tolerated(left: pa.Array, right: pa.Array, settings: Settings, zone: str) ->
     return close
 
 
-def _holding(left: pa.Array, right: pa.Array, pattern: str) -> Mask:
+def _holding(left: pa.Array, right: pa.Array, pattern: str) -> Flags:
     return arrays.matching(left, pattern) & arrays.matching(right, pattern)
 
 
-def _one_by_one(left: pa.Array, right: pa.Array, where: Mask, test: Callable[[str, str], bool]) -> list[bool]:
+def _one_by_one(left: pa.Array, right: pa.Array, where: Flags, test: Callable[[str, str], bool]) -> list[bool]:
     return list(map(test, left.filter(where).to_pylist(), right.filter(where).to_pylist()))
 
 
-def _numbers(left: pa.Array, right: pa.Array, absolute: Decimal, relative: Decimal) -> Mask:
+def _numbers(left: pa.Array, right: pa.Array, absolute: Decimal, relative: Decimal) -> Flags:
     close, quick = np.zeros(len(left), np.bool_), np.zeros(len(left), np.bool_)
     bounds = pa.array([f"{absolute:f}", f"{relative:f}"])
     if arrays.matching(bounds, _BOUND_TEXT).all():
@@ -64,7 +64,7 @@ def _numbers(left: pa.Array, right: pa.Array, absolute: Decimal, relative: Decim
         if relative:
             larger = pc.max_element_wise(pc.abs(first), pc.abs(second))
             within = pc.or_(within, pc.less_equal(gap, pc.multiply(larger, share_bound)))
-        close[quick] = arrays.mask(within)
+        close[quick] = arrays.to_flags(within)
     close[~quick] = _one_by_one(left, right, ~quick, partial(numbers_close, absolute, relative))
     return close
 
@@ -78,7 +78,7 @@ def numbers_close(absolute: Decimal, relative: Decimal, left: str, right: str) -
         return gap.is_finite() and gap <= max(absolute, relative * max(abs(first), abs(second)))
 
 
-def _times(left: pa.Array, right: pa.Array, *, seconds: Decimal, zone: str) -> Mask:
+def _times(left: pa.Array, right: pa.Array, *, seconds: Decimal, zone: str) -> Flags:
     close, rest = np.zeros(len(left), np.bool_), np.ones(len(left), np.bool_)
     bound = min(int(Fraction(seconds) * 10**9), 2**64 - 1)
     for pattern, to in _TIME_TYPES.items():
@@ -90,7 +90,7 @@ def _times(left: pa.Array, right: pa.Array, *, seconds: Decimal, zone: str) -> M
                 pick(first, second, skip_nulls=False).view(pa.uint64())
                 for pick in (pc.min_element_wise, pc.max_element_wise)
             )
-            close[alike] = arrays.mask(pc.less_equal(pc.subtract(high, low), pa.scalar(bound, pa.uint64())))
+            close[alike] = arrays.to_flags(pc.less_equal(pc.subtract(high, low), pa.scalar(bound, pa.uint64())))
             rest &= ~alike
         if not rest.any():
             break
@@ -100,12 +100,12 @@ def _times(left: pa.Array, right: pa.Array, *, seconds: Decimal, zone: str) -> M
 
 def times_close(seconds: Decimal, zone: str, left: str, right: str) -> bool:
     """The definition. Times of unlike forms meet as instants."""
-    first, second = parse_moment(left), parse_moment(right)
+    first, second = parse_exact_time(left), parse_exact_time(right)
     if first and second and first.form is not second.form:
-        form = Form.INSTANT if Form.INSTANT in (first.form, second.form) else Form.LOCAL
+        form = TimeKind.INSTANT if TimeKind.INSTANT in (first.form, second.form) else TimeKind.LOCAL
         first, second = first.to(form, zone), second.to(form, zone)
     return first is not None and second is not None and abs(_seconds(first) - _seconds(second)) <= Fraction(seconds)
 
 
-def _seconds(moment: Moment) -> Fraction:
+def _seconds(moment: ExactTime) -> Fraction:
     return moment.seconds + Fraction(f"0.{moment.fraction}0")

@@ -16,12 +16,12 @@ from airflow_provider_megadiff.engines.spark.actions import collect
 from airflow_provider_megadiff.engines.spark.failures import explained
 from airflow_provider_megadiff.engines.spark.records import DDL, SCHEMA, Content, Outcome, Record, as_batches, unpack
 from airflow_provider_megadiff.engines.spark.session import is_classic, is_local
-from airflow_provider_megadiff.engines.spark.tasks import Body, Given, Terms, look_for, unseen, versions
+from airflow_provider_megadiff.engines.spark.tasks import Body, Given, TaskConfig, look_for, unseen, versions
 from airflow_provider_megadiff.errors import CancelledError, JobError
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.runtime.batches import Batches
-from airflow_provider_megadiff.runtime.spill_cipher import Seal
+from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 from airflow_provider_megadiff.spec.job import Job
 
 TASK_MEMORY = 1_000_000_000
@@ -33,7 +33,7 @@ class Cluster:
     ) -> None:
         self.session = session
         self.monitor = monitor
-        self.terms = Terms(Seal(), job.memory_limit or TASK_MEMORY, job.temp_folder, versions())
+        self.terms = TaskConfig(SpillCipher(), job.memory_limit or TASK_MEMORY, job.temp_folder, versions())
         self.sees_values = False
         """Whether Spark itself produces some of the rows."""
         self._cleanup = cleanup

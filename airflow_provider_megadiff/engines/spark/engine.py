@@ -17,12 +17,12 @@ from airflow_provider_megadiff.engines.spark.frames import open_frame
 from airflow_provider_megadiff.engines.spark.records import Content, Outcome, Record, pack
 from airflow_provider_megadiff.engines.spark.shuffle import Sender, combine, receive
 from airflow_provider_megadiff.errors import TransientError
-from airflow_provider_megadiff.runtime.partitioning import Part, Partitioner
+from airflow_provider_megadiff.runtime.partitioning import Partition, Partitioner
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import MAX_PARTITIONS, SparkSource
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.registry import open_source
 
 _TASKS_PER_CORE = 4
@@ -90,7 +90,7 @@ class ClusterEngine:
         self._partitions = partitions
 
     @contextmanager
-    def open(self, source: Source, resolve: Resolver) -> Iterator[tuple[Reading, Rows]]:
+    def open(self, source: Source, resolve: Resolver) -> Iterator[tuple[OpenSource, Rows]]:
         if isinstance(source, SparkSource):
             self._cluster.sees_values = True
             reading, frame, reader = open_frame(self._cluster.session, source)
@@ -108,7 +108,7 @@ class ClusterEngine:
         self,
         inputs: Sequence[tuple[Rows, Work[S]]],
         by: Sequence[str],
-        task: Callable[[Part], T],
+        task: Callable[[Partition], T],
         merge: Callable[[list[T]], T] | None = None,
     ) -> tuple[list[list[S]], list[T]]:
         cluster, sources = self._cluster, [cast(_Rows, rows) for rows, _ in inputs]

@@ -8,7 +8,7 @@ from pyspark.errors import AnalysisException, PySparkException, PythonException
 
 from airflow_provider_megadiff.engines.spark.records import pack, unpack
 from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError, TransientError, install_advice
-from airflow_provider_megadiff.runtime.spill_cipher import Seal
+from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 
 _SEALED = re.compile(r"megadiff-sealed-error<([\w+/=]+)>")
 _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
@@ -22,7 +22,7 @@ _CURE = (
 )
 
 
-def sealed_failure(seal: Seal, error: Exception) -> Exception:
+def sealed_failure(seal: SpillCipher, error: Exception) -> Exception:
     """An error that only the driver can read, since Spark writes what a task raises to its logs."""
     trace = "".join(traceback.format_exception(error))
     try:
@@ -34,7 +34,7 @@ def sealed_failure(seal: Seal, error: Exception) -> Exception:
     return RuntimeError(f"megadiff-sealed-error<{b64encode(blob).decode()}>")
 
 
-def explained(seal: Seal, error: Exception, *, quote: bool) -> Exception:
+def explained(seal: SpillCipher, error: Exception, *, quote: bool) -> Exception:
     """Our own error for one that ended a Spark job. `quote` says that Spark's words cannot hold a data value."""
     text = str(error)
     if found := _SEALED.search(text):

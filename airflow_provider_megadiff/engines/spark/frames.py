@@ -20,12 +20,12 @@ from pyspark.sql.types import (
 )
 
 from airflow_provider_megadiff.engines.spark.failures import first_line
-from airflow_provider_megadiff.engines.spark.splits import Arrival, Reader
+from airflow_provider_megadiff.engines.spark.splits import Reader, StreamedSplit
 from airflow_provider_megadiff.errors import DataError, JobError
-from airflow_provider_megadiff.runtime.batches import regrouped
-from airflow_provider_megadiff.runtime.spill_cipher import Seal
+from airflow_provider_megadiff.runtime.batches import coalesce
+from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 from airflow_provider_megadiff.spec.spark import SparkFrameSource, SparkSource, SparkSqlSource
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import check_names, plain_batch, schema_of
 from airflow_provider_megadiff.values.types import walk
@@ -33,7 +33,7 @@ from airflow_provider_megadiff.values.types import walk
 _DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
 
 
-def open_frame(session: SparkSession, source: SparkSource) -> tuple[Reading, DataFrame, Reader]:
+def open_frame(session: SparkSession, source: SparkSource) -> tuple[OpenSource, DataFrame, Reader]:
     """The reading has no splits of its own: each partition of the DataFrame is one."""
     label = "the Spark DataFrame" if isinstance(source, SparkFrameSource) else "the Spark SQL query"
     try:
@@ -51,7 +51,7 @@ def open_frame(session: SparkSession, source: SparkSource) -> tuple[Reading, Dat
     arrow = pa.schema([(field.name, _arrow_type(field, label)) for field in fields])
     schema = schema_of(arrow, label)
     frame = frame.toDF(*names).selectExpr(*map(_expression, names, fields))
-    return Reading(label, schema, ()), frame, _Partitions(label, arrow, schema)
+    return OpenSource(label, schema, ()), frame, _Partitions(label, arrow, schema)
 
 
 def _expression(name: str, field: StructField) -> str:
@@ -112,11 +112,11 @@ class _Partitions:
     arrow: pa.Schema
     schema: Schema
 
-    def __call__(self, seal: Seal, given: Iterable[pa.RecordBatch]) -> Iterator[Arrival]:
+    def __call__(self, seal: SpillCipher, given: Iterable[pa.RecordBatch]) -> Iterator[StreamedSplit]:
         context = TaskContext.get()
         assert context is not None
         number = context.partitionId()
-        yield Arrival(number, _Places(f"{self.label}, partition {number}"), map(self._plain, regrouped(given)))
+        yield StreamedSplit(number, _Places(f"{self.label}, partition {number}"), map(self._plain, coalesce(given)))
 
     def _plain(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         for name, column in zip(self.arrow.names, batch.columns, strict=True):
@@ -133,5 +133,5 @@ class _Partitions:
 class _Places:
     partition: str
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         return f"{self.partition}, row {row + 1}"

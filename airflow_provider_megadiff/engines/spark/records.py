@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark import cloudpickle
 
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES
-from airflow_provider_megadiff.runtime.spill_cipher import Seal
+from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 
 DDL = "slot int, position int, content int, blob binary"
 SCHEMA = pa.schema({"slot": pa.int32(), "position": pa.int32(), "content": pa.int32(), "blob": pa.binary()})
@@ -65,13 +65,13 @@ class _Pickler(cloudpickle.CloudPickler):
     dispatch_table = cloudpickle.CloudPickler.dispatch_table.new_child({pa.RecordBatch: _reduce_batch})
 
 
-def pack(seal: Seal, value: object) -> bytes:
+def pack(seal: SpillCipher, value: object) -> bytes:
     stream = io.BytesIO()
     _Pickler(stream).dump(value)  # type: ignore[no-untyped-call]
     return seal.encrypt(stream.getbuffer())
 
 
-def unpack(seal: Seal, blob: bytes | memoryview) -> Any:
+def unpack(seal: SpillCipher, blob: bytes | memoryview) -> Any:
     """The seal is checked first, so only what this run packed is ever unpickled."""
     return pickle.loads(seal.decrypt(blob))
 

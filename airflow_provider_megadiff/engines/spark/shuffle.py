@@ -19,9 +19,9 @@ from airflow_provider_megadiff.engines.spark.records import (
 )
 from airflow_provider_megadiff.engines.spark.splits import Reader
 from airflow_provider_megadiff.engines.spark.tasks import Given, outcome_of
-from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches, regrouped
-from airflow_provider_megadiff.runtime.partitioning import HASH, SPARE_BITS, Part, Partitioner, hashed, scatter
-from airflow_provider_megadiff.runtime.spill_cipher import Seal
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches, coalesce
+from airflow_provider_megadiff.runtime.partitioning import HASH, SPARE_BITS, Partition, Partitioner, hashed, scatter
+from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 from airflow_provider_megadiff.runtime.workspace import Workspace
 
 Merge = Callable[[list[Any]], object]
@@ -63,7 +63,7 @@ class Sender:
             blob = pack(workspace.seal, replace(outcome, balance=sent if outcome is outcomes[0] else 0))
             yield Record(outcomes[0].number % self.partitions, self.input, Content.OUTCOME, blob)
 
-    def _scattered(self, batch: pa.RecordBatch, seal: Seal) -> Iterator[Record]:
+    def _scattered(self, batch: pa.RecordBatch, seal: SpillCipher) -> Iterator[Record]:
         partitions = (batch.column(HASH).to_numpy() >> SPARE_BITS) % self.partitions
         for partition, rows in scatter(batch, partitions.astype(np.int64)):
             # A hot key would otherwise make one blob of all that was gathered.
@@ -75,7 +75,7 @@ class Sender:
 def _gathered(batches: Batches, size: int) -> Batches:
     pending: list[pa.RecordBatch] = []
     held = 0
-    for batch in regrouped(batch for batch in batches if batch.num_rows):
+    for batch in coalesce(batch for batch in batches if batch.num_rows):
         pending.append(batch)
         held += batch.nbytes
         if held >= size:
@@ -86,7 +86,7 @@ def _gathered(batches: Batches, size: int) -> Batches:
 
 
 def receive(
-    inputs: int, task: Callable[[Part], object], merge: Merge | None, workspace: Workspace, given: Given
+    inputs: int, task: Callable[[Partition], object], merge: Merge | None, workspace: Workspace, given: Given
 ) -> Iterator[Record]:
     """The second half of a shuffle. Its own outcome counts as that of one more input."""
     partitioner = Partitioner(inputs, workspace)
@@ -95,7 +95,7 @@ def receive(
         if content == Content.OUTCOME:
             yield from records
         else:
-            for batch in regrouped(workspace.seal.open(record.blob) for record in records):
+            for batch in coalesce(workspace.seal.open(record.blob) for record in records):
                 received += _tally(batch)
                 partitioner.add(index, batch)
     if received:

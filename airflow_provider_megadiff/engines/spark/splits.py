@@ -10,22 +10,22 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.engines.spark.records import Outcome, records_in, unpack
 from airflow_provider_megadiff.runtime.batches import Batches
-from airflow_provider_megadiff.runtime.spill_cipher import Seal
+from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 from airflow_provider_megadiff.runtime.splits import Split
 
 
-class Places(Protocol):
+class RowLocations(Protocol):
     """Picklable, once its rows have been read."""
 
-    def place(self, row: int) -> str: ...
+    def location(self, row: int) -> str: ...
 
 
 @dataclass
-class Arrival:
+class StreamedSplit:
     """A split whose batches stream past, and so can be read only once."""
 
     number: int
-    places: Places
+    places: RowLocations
     batches: Batches
     origins: list[Outcome] = field(default_factory=list)
     rows: int = 0
@@ -39,40 +39,40 @@ class Arrival:
             self.rows += batch.num_rows
             yield batch
 
-    def place(self, row: int) -> str:
-        return self.places.place(row)
+    def location(self, row: int) -> str:
+        return self.places.location(row)
 
 
-Reader = Callable[[Seal, Iterable[pa.RecordBatch]], Iterator[Arrival]]
+Reader = Callable[[SpillCipher, Iterable[pa.RecordBatch]], Iterator[StreamedSplit]]
 """Finds the splits in what Spark gives a task. Each is valid until the next is asked for."""
 
 
-def planned(seal: Seal, given: Iterable[pa.RecordBatch]) -> Iterator[Arrival]:
+def planned(seal: SpillCipher, given: Iterable[pa.RecordBatch]) -> Iterator[StreamedSplit]:
     """Each record is a split, which reads its own store."""
     for record in records_in(given):
         split: Split = unpack(seal, record.blob)
-        yield Arrival(record.slot, split, split.read())
+        yield StreamedSplit(record.slot, split, split.read())
 
 
-def staged(seal: Seal, given: Iterable[pa.RecordBatch]) -> Iterator[Arrival]:
+def staged(seal: SpillCipher, given: Iterable[pa.RecordBatch]) -> Iterator[StreamedSplit]:
     """The records of each split are the outcome of its staging, its places, and then its batches."""
     for number, records in groupby(records_in(given), lambda record: record.slot):
         blobs = (record.blob for record in records)
         origin, places = unpack(seal, next(blobs)), unpack(seal, next(blobs))
-        yield Arrival(number, places, map(seal.open, blobs), [origin])
+        yield StreamedSplit(number, places, map(seal.open, blobs), [origin])
 
 
 @dataclass
 class _Joined:
     starts: list[int] = field(default_factory=list)
-    places: list[Places] = field(default_factory=list)
+    places: list[RowLocations] = field(default_factory=list)
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         index = bisect_right(self.starts, row) - 1
-        return self.places[index].place(row - self.starts[index])
+        return self.places[index].location(row - self.starts[index])
 
 
-def merged(seal: Seal, given: Iterable[pa.RecordBatch]) -> Iterator[Arrival]:
+def merged(seal: SpillCipher, given: Iterable[pa.RecordBatch]) -> Iterator[StreamedSplit]:
     """Splits that were copied into one partition, as one. The outcomes of the copying itself are of no interest."""
     joined = _Joined()
 
@@ -83,5 +83,5 @@ def merged(seal: Seal, given: Iterable[pa.RecordBatch]) -> Iterator[Arrival]:
             whole.origins += copy.origins[0].origins
             yield from copy.batches
 
-    whole = Arrival(0, joined, batches())
+    whole = StreamedSplit(0, joined, batches())
     yield whole

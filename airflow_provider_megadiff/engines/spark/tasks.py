@@ -13,13 +13,13 @@ from airflow_provider_megadiff.engines.base import Work
 from airflow_provider_megadiff.engines.embedded import drain, local_workspace
 from airflow_provider_megadiff.engines.spark.failures import sealed_failure
 from airflow_provider_megadiff.engines.spark.records import Content, Outcome, Record, as_batches, pack
-from airflow_provider_megadiff.engines.spark.splits import Arrival, Reader
+from airflow_provider_megadiff.engines.spark.splits import Reader, StreamedSplit
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.redaction import collect_quotes, mark_quotes
 from airflow_provider_megadiff.runtime.batches import Batches
-from airflow_provider_megadiff.runtime.spill import Spool
-from airflow_provider_megadiff.runtime.spill_cipher import Seal
+from airflow_provider_megadiff.runtime.spill import SpillBuffer
+from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.runtime.workspace import Workspace
 
@@ -34,10 +34,10 @@ def versions() -> str:
 
 
 @dataclass(frozen=True)
-class Terms:
+class TaskConfig:
     """What every task of a run works under."""
 
-    seal: Seal
+    seal: SpillCipher
     memory: int
     temp_folder: str | None
     versions: str
@@ -80,7 +80,7 @@ def look_for(file: str, workspace: Workspace, given: Given) -> Iterator[Record]:
     yield Record(0, 0, Content.OUTCOME, pack(workspace.seal, Outcome(0, 0, os.path.exists(file))))
 
 
-def outcome_of(split: Arrival, result: object) -> Outcome:
+def outcome_of(split: StreamedSplit, result: object) -> Outcome:
     return Outcome(0, split.number, result, split.rows, tuple(split.origins))
 
 
@@ -91,7 +91,7 @@ def run(reader: Reader, task: Callable[[Split], object], workspace: Workspace, g
 
 def stage(reader: Reader, work: Work[object], workspace: Workspace, given: Given) -> Iterator[Record]:
     for split in reader(workspace.seal, given):
-        spool = Spool(workspace)  # a reader needs the outcome and the places first, and they are known last
+        spool = SpillBuffer(workspace)  # a reader needs the outcome and the places first, and they are known last
         outcome = outcome_of(split, drain(work(split), spool.add))
         yield Record(split.number, 0, Content.OUTCOME, pack(workspace.seal, outcome))
         yield Record(split.number, 1, Content.SPLIT, pack(workspace.seal, split.places))

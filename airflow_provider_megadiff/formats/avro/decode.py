@@ -17,7 +17,7 @@ from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, B
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_NUMBER_LENGTH, MAX_RECORD_BYTES
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, reference
-from airflow_provider_megadiff.values.json.shredding import Layout
+from airflow_provider_megadiff.values.json.shredding import Shredding
 from airflow_provider_megadiff.values.parse import UUID
 from airflow_provider_megadiff.values.tables import batch_of
 from airflow_provider_megadiff.values.time import times
@@ -117,7 +117,7 @@ def _union(walker: Walker, union: Node, places: Longs) -> tuple[pa.Array, Longs]
 
 def _texts(values: pa.Array) -> pa.Array:
     """Unlike `render`, this does not read again the text that is already inside."""
-    return Layout(values.type).texts(values)
+    return Shredding(values.type).texts(values)
 
 
 def _scalars(walker: Walker, node: Node, places: Longs) -> tuple[pa.Array, Longs]:

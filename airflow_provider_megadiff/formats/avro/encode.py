@@ -14,7 +14,7 @@ from airflow_provider_megadiff.formats.avro import scalars
 from airflow_provider_megadiff.formats.avro.nodes import Node
 from airflow_provider_megadiff.formats.avro.scalars import Pieces, constant, varints
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Indices, Mask
+from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.json import canonical, documents, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.shredding import items_of
@@ -59,7 +59,7 @@ def _holds_text(node: Node) -> bool:
     return node.kind == "string" and isinstance(node.type, pa.JsonType)
 
 
-def _spread(pieces: Pieces, given: Mask) -> Pieces:
+def _spread(pieces: Pieces, given: Flags) -> Pieces:
     return pieces if given.all() else [arrays.spread(joined(pieces, int(given.sum())), given)]
 
 
@@ -80,7 +80,7 @@ def _array(offsets: Indices, items: Pieces) -> Pieces:
     return [varints(counts), pc.binary_join(lists, b""), pa.array([b"", b"\0"]).take(np.sign(counts))]
 
 
-def _optional(union: Node, values: pa.Array, given: Mask) -> Pieces:
+def _optional(union: Node, values: pa.Array, given: Flags) -> Pieces:
     """For a union with one branch that is not null."""
     kinds = [branch.kind for branch in union.children]
     index = next(index for index, kind in enumerate(kinds) if kind != "null")
@@ -111,7 +111,7 @@ def _texts(node: Node, texts: pa.Array) -> Pieces:
         return _spread(_array(members.offsets, entries), given)
     known = pa.array([reference.string(name) for name in node.names], pa.string())
     whole = np.ones(members.containers, np.bool_)
-    whole[members.parents[~arrays.mask(pc.is_in(members.keys, known))]] = False
+    whole[members.parents[~arrays.to_flags(pc.is_in(members.keys, known))]] = False
     fields = [as_texts(members.child(name)) for name in node.names]
     return _spread([constant(b"", whole), *_record(node, fields)], given)
 

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.formats.avro.nodes import Node
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Bytes, Indices, Mask
+from airflow_provider_megadiff.values.arrays import Bytes, Flags, Indices
 from airflow_provider_megadiff.values.time import times
 
 Pieces = list[pa.Array]
@@ -17,7 +17,7 @@ _MORE_BITS = np.array([0, *(0x8080808080808080 & (2 ** (8 * size) - 1) for size 
 """By the size of a varint: the top bit of each byte that another follows."""
 
 
-def constant(data: bytes, where: Mask) -> pa.Array:
+def constant(data: bytes, where: Flags) -> pa.Array:
     return arrays.keep(pa.repeat(data, len(where)), where)
 
 
@@ -57,7 +57,7 @@ def _dense(node: Node, values: pa.Array) -> Pieces:
         case "int" | "long" | "enum":
             return [varints(values.view(times.storage_of(values.type)).to_numpy())]
         case "boolean":
-            return [_rows(arrays.mask(values).view(np.uint8)[:, None])]
+            return [_rows(arrays.to_flags(values).view(np.uint8)[:, None])]
         case "float" | "double":
             return [_rows(_matrix(values))]
     if pa.types.is_decimal(node.type):

@@ -82,16 +82,16 @@ def read_layout(source: CsvSource, cursor: Cursor, extension: str, optional: Col
     if len(cells := (spaced if spaced_header else dialect).cells(first)) > MAX_COLUMNS:
         raise cursor.error(TOO_WIDE)
     if not source.header:
-        return _by_position(source, dialect, len(cells), cursor.place(cursor.line))
+        return _by_position(source, dialect, len(cells), cursor.location(cursor.line))
     line = cursor.line
     _skip(dialect, cursor, 1 + source.skip_after_header)
     if spaced_header and any(spaced.spaces_in(b"".join(_first_records(spaced, cursor, 1)))[1:]):
         dialect = spaced
     if not by_name:
-        return _by_position(source, dialect, len(cells), cursor.place(line))
+        return _by_position(source, dialect, len(cells), cursor.location(line))
     names = [_name(source, cell) for cell in cells]
     has_index = not names[0] and _has_index(source, dialect, cursor, names)
-    layout = _by_name(source, dialect, names, cursor.place(line), optional, has_index=has_index)
+    layout = _by_name(source, dialect, names, cursor.location(line), optional, has_index=has_index)
     return replace(layout, below_title=line if title else None)
 
 

@@ -31,7 +31,7 @@ class Records:
     layout: Layout
     text: bytes
     first_line: int
-    place: Callable[[int], str]
+    location: Callable[[int], str]
     skips_empty_rows: Callable[[], bool]
     """Asked at a row of bare separators, if the job does not say what that is."""
     counts_skipped: bool = False
@@ -128,7 +128,7 @@ class Records:
             elif any(cells) or len(cells) > MAX_COLUMNS or not self._skips_empty_row():
                 if fault := self._fault(cells) or self._spacing_fault(record[1]):
                     line = self.first_line + int(lines_at(self.text, np.array([record.start()]))[0])
-                    raise DataError(f"{self.place(line)}: {fault}")
+                    raise DataError(f"{self.location(line)}: {fault}")
                 yield record.start(), dialect.separators.encode().join(cells[:width] + [b""] * (width - len(cells)))
             elif self.counts_skipped:
                 note_skipped("only_separators", 1)
@@ -171,4 +171,4 @@ class Records:
         if not self.source.null_values:
             return cells
         nulls = pc.utf8_lower(pa.array(self.source.null_values))
-        return arrays.keep(cells, ~arrays.mask(pc.is_in(pc.utf8_lower(cells), nulls)))
+        return arrays.keep(cells, ~arrays.to_flags(pc.is_in(pc.utf8_lower(cells), nulls)))

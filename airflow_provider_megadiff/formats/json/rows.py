@@ -18,7 +18,7 @@ from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.formats.json import syntax
 from airflow_provider_megadiff.fs.text_blocks import Cursor, lines_at
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Indices, Mask
+from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.paths import Path, format_path
@@ -66,9 +66,9 @@ def _take(cursor: Cursor, size: int, *, listed: bool) -> Rows:
     return Rows(texts, lambda: line + lines_at(text, syntax.offsets_in(text, texts)))
 
 
-def _refuse(cursor: Cursor, rows: Rows, wrong: Mask, cause: str) -> None:
+def _refuse(cursor: Cursor, rows: Rows, wrong: Flags, cause: str) -> None:
     if wrong.any():
-        raise DataError(f"{cursor.place(int(rows.lines()[wrong][0]))}: {cause}")
+        raise DataError(f"{cursor.location(int(rows.lines()[wrong][0]))}: {cause}")
 
 
 def _objects(cursor: Cursor, rows: Rows) -> Rows:
@@ -96,7 +96,7 @@ def _unpacked(cursor: Cursor, whole: Rows, path: Path) -> Rows:
 def _respelt(cursor: Cursor, whole: Rows) -> pa.Array:
     """Paths find only keys that are spelt canonically, and each once. Their order is that of the columns."""
     respell = partial(canonical.canonicalise, sort_keys=False)
-    return within_limits(respell, whole.texts, lambda row: cursor.place(int(whole.lines()[row])))
+    return within_limits(respell, whole.texts, lambda row: cursor.location(int(whole.lines()[row])))
 
 
 def _streamed(cursor: Cursor, start: int, path: Path) -> Iterator[Rows | Envelope]:
@@ -124,11 +124,11 @@ def _envelope(cursor: Cursor, before: bytes, first_line: int, path: Path) -> Env
     head_lines = int(lines_at(head, np.array([len(head)]))[0])
     text = head + cursor.take(size)
     hollow = Cursor(
-        iter([text]), lambda n: cursor.place(first_line + n if n < head_lines else rows_end + n - head_lines)
+        iter([text]), lambda n: cursor.location(first_line + n if n < head_lines else rows_end + n - head_lines)
     )
     whole = _take(hollow, len(text), listed=False)
     envelope = _respelt(hollow, whole)
-    repeated = ~arrays.mask(pc.equal(documents.pick(envelope, path), _ROWS.decode()))
+    repeated = ~arrays.to_flags(pc.equal(documents.pick(envelope, path), _ROWS.decode()))
     _refuse(hollow, whole, repeated, f"this document has {format_path(path)!r} twice. {syntax.MEND}")
     return Envelope(envelope)
 

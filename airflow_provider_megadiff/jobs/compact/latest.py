@@ -11,17 +11,17 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.pipeline.fields import field_texts
-from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches, regrouped
-from airflow_provider_megadiff.runtime.partitioning import Part
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches, coalesce
+from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values import arrays, deltas
-from airflow_provider_megadiff.values.arrays import Indices, Mask
+from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path, format_path
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.time.times import storage_of
 from airflow_provider_megadiff.values.union import column_or_nulls, conform
 
@@ -59,8 +59,8 @@ class SnapshotSplit:
             yield batch.append_column(WINDOW_COLUMN.name, ranks.slice(start, batch.num_rows))
             start += batch.num_rows
 
-    def place(self, row: int) -> str:
-        return self.split.place(row)
+    def location(self, row: int) -> str:
+        return self.split.location(row)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Versions:
 
     def _delta(self, batch: pa.RecordBatch, path: Path, forms: Forms) -> list[pa.Array]:
         column = self.schema[str(path[0])]
-        if len(path) == 1 and column.kind is Kind.TYPED and deltas.is_ordered_type(column.type):
+        if len(path) == 1 and column.kind is ColumnKind.TYPED and deltas.is_ordered_type(column.type):
             values = _require(batch.column(column.name), path, "delta")
             return [values if pa.types.is_integer(values.type) else values.view(storage_of(values.type))]
         found = deltas.read_deltas(_require(field_texts(self.schema, batch, path), path, "delta"))
@@ -164,7 +164,7 @@ def candidates(view: View, versions: Versions, split: Split) -> Generator[pa.Rec
         try:
             found = versions.of(batch, forms)
         except BadRows as bad:
-            raise DataError(f"{split.place(int(rows[bad.rows][0]))}: {bad}") from None
+            raise DataError(f"{split.location(int(rows[bad.rows][0]))}: {bad}") from None
         yield from _latest({versions.position: versions.own_schema}, [found])
     return count, forms
 
@@ -187,7 +187,7 @@ def refuse_to_delete(label: str, what: str) -> JobError:
     )
 
 
-def latest_versions(inputs: Mapping[int, Schema], part: Part) -> Batches:
+def latest_versions(inputs: Mapping[int, Schema], part: Partition) -> Batches:
     """Return the one version that is kept for each key of the part.
 
     Args:
@@ -198,8 +198,8 @@ def latest_versions(inputs: Mapping[int, Schema], part: Part) -> Batches:
     if part.fits:
         return _latest(inputs, list(batches))
     kept: list[pa.RecordBatch] = []
-    for batch in regrouped(batches):  # mostly one key, so little is left each time
-        kept = list(regrouped(_latest(inputs, [*kept, batch])))
+    for batch in coalesce(batches):  # mostly one key, so little is left each time
+        kept = list(coalesce(_latest(inputs, [*kept, batch])))
     return iter(kept)
 
 
@@ -241,7 +241,7 @@ def _latest(inputs: Mapping[int, Schema], batches: list[pa.RecordBatch]) -> Batc
         start += len(batch)
 
 
-def _keep_greatest(alive: Mask, groups: Indices, numbers: Indices) -> None:
+def _keep_greatest(alive: Flags, groups: Indices, numbers: Indices) -> None:
     """Of the rows that are still alive, leave those that have their group's greatest number."""
     least = numbers.min()
     if least == numbers.max():
@@ -251,7 +251,7 @@ def _keep_greatest(alive: Mask, groups: Indices, numbers: Indices) -> None:
     alive &= numbers == greatest[groups]
 
 
-def _greatest_rows(schema: Schema, rows: pa.StructArray, groups: Indices) -> Mask:
+def _greatest_rows(schema: Schema, rows: pa.StructArray, groups: Indices) -> Flags:
     """One row of each group: that with the greatest canonical text. The texts are made a few groups at a time."""
     order = np.argsort(groups, kind="stable")
     ordered = groups[order]

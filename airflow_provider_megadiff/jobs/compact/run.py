@@ -30,7 +30,7 @@ from airflow_provider_megadiff.jobs.ingest.run import IngestResult
 from airflow_provider_megadiff.jobs.session import Input, Run, job_of, start
 from airflow_provider_megadiff.jobs.write import open_writer
 from airflow_provider_megadiff.monitor import Monitor
-from airflow_provider_megadiff.runtime.partitioning import Part
+from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
@@ -39,13 +39,13 @@ from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource
 from airflow_provider_megadiff.spec.job_files import JobFile
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.source import Source, Window
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.globs import expand_datasets
-from airflow_provider_megadiff.stores.dataset.manifest import Manifest, Part as WrittenPart
+from airflow_provider_megadiff.stores.dataset.manifest import DataFile as WrittenPart, Manifest
 from airflow_provider_megadiff.stores.dataset.parts import PartWriter
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
 from airflow_provider_megadiff.stores.view import View
-from airflow_provider_megadiff.values.json.inference import Shape, merge_shapes, shapes_of
+from airflow_provider_megadiff.values.json.inference import InferredType, infer_types, merge_types
 from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order, period_of, split_runs
 from airflow_provider_megadiff.values.schema import Schema
 
@@ -104,7 +104,9 @@ def _open_inputs(run: Run, sources: Sequence[Source]) -> tuple[list[Input], list
     ], periods
 
 
-def _add_windows(run: Run, reading: Reading, rows: Rows, ranks: Mapping[Period | None, int]) -> tuple[Reading, Rows]:
+def _add_windows(
+    run: Run, reading: OpenSource, rows: Rows, ranks: Mapping[Period | None, int]
+) -> tuple[OpenSource, Rows]:
     """Give the rows of a snapshot a column with the rank of their own window."""
     if not any(reading.row_windows):
         return reading, rows
@@ -115,7 +117,7 @@ def _add_windows(run: Run, reading: Reading, rows: Rows, ranks: Mapping[Period |
     return replace(reading, schema=reading.schema.with_column(WINDOW_COLUMN), splits=splits), run.engine.rows(splits)
 
 
-def _open_guarded(run: Run, writer: DatasetWriter, sources: Sequence[Source]) -> tuple[Reading, Rows] | None:
+def _open_guarded(run: Run, writer: DatasetWriter, sources: Sequence[Source]) -> tuple[OpenSource, Rows] | None:
     """Open the dataset at the sink, if the job could delete keys from it and may not."""
     is_read_whole = any(source.window is None and _locate(source, run.resolve) == writer.path for source in sources)
     if writer.sink.replace or is_read_whole or writer.base is None or not writer.base.rows:
@@ -128,7 +130,7 @@ def _write(
     writer: DatasetWriter,
     inputs: list[Input],
     periods: list[Period | None],
-    guarded: tuple[Reading, Rows] | None,
+    guarded: tuple[OpenSource, Rows] | None,
 ) -> tuple[Draft, int]:
     """Stage the latest rows as parts, and return them with the number of rows read."""
     increments = list(map(_describe_increment, inputs))
@@ -176,7 +178,7 @@ def _prepare_parts(
         return parts
     run.monitor.begin("Surveying documents")
     found = [each.rows.run(partial(_find_shapes, each.view, versions)) for each, versions in inputs]
-    return writer.prepare(schema, merge_shapes(chain.from_iterable(found)))
+    return writer.prepare(schema, merge_types(chain.from_iterable(found)))
 
 
 def _describe_increment(opened: Input) -> Increment:
@@ -194,17 +196,17 @@ def _set_window(writer: DatasetWriter, window: Window | None) -> None:
     writer.set_window(window, extends_base=covers)
 
 
-def _check_same_key(replaced: Reading, schema: Schema) -> None:
+def _check_same_key(replaced: OpenSource, schema: Schema) -> None:
     if set(replaced.schema.primary_key) != set(schema.primary_key):
         raise refuse_to_delete(replaced.label, "rows that are not tagged with the sources' primary key")
 
 
-def _find_shapes(view: View, versions: Versions, split: Split) -> dict[str, Shape]:
-    return merge_shapes(shapes_of(versions.schema, versions.widen(batch)) for batch, _ in view.read(split))
+def _find_shapes(view: View, versions: Versions, split: Split) -> dict[str, InferredType]:
+    return merge_types(infer_types(versions.schema, versions.widen(batch)) for batch, _ in view.read(split))
 
 
 def _write_latest(
-    parts: PartWriter, inputs: Mapping[int, Schema], periods: Sequence[Period | None] | None, part: Part
+    parts: PartWriter, inputs: Mapping[int, Schema], periods: Sequence[Period | None] | None, part: Partition
 ) -> tuple[list[WrittenPart], int]:
     """Write the latest row of each key in the part.
 

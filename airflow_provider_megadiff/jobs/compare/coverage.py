@@ -7,7 +7,7 @@ from airflow_provider_megadiff.jobs.session import Input
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import Side
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 
 _FILE_LOCATION = ("type", "path", "conn_id", "exclude")
 _IN_MEMORY = ("data", "frame")
@@ -22,7 +22,7 @@ def describe_sources(job: CompareJob, inputs: Mapping[Side, Input]) -> dict[str,
     }
 
 
-def _identify(source: Source, reading: Reading) -> object:
+def _identify(source: Source, reading: OpenSource) -> object:
     """Return a value that is equal for two sources that read the same data with the same settings."""
     defaults = type(source).model_fields
     # A table or a frame in memory is the same only as itself.

@@ -4,8 +4,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.diff.matching.findings import Brief
-from airflow_provider_megadiff.diff.matching.tally import Tally
+from airflow_provider_megadiff.diff.matching.findings import MatchTask
+from airflow_provider_megadiff.diff.matching.tally import MatchCounts
 from airflow_provider_megadiff.engines.base import Rows
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.jobs.compare.scan import scan
@@ -13,7 +13,7 @@ from airflow_provider_megadiff.jobs.compare.sides import Sides
 from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.spec.compare import Recheck
 from airflow_provider_megadiff.spec.summary import SIDES, RecheckCount, Side
-from airflow_provider_megadiff.stores.view import Survey, survey
+from airflow_provider_megadiff.stores.view import DocumentStats, survey
 from airflow_provider_megadiff.values.json import documents
 
 
@@ -29,7 +29,7 @@ class Rechecker:
         if not any(source.reading.fetch for source in sides.inputs.values()):
             raise JobError("'recheck' is for live tables, and neither side is DynamoDB or SQL. Drop it.")
 
-    def settle(self, run: Run, brief: Brief, first: Tally) -> tuple[Tally, RecheckCount]:
+    def settle(self, run: Run, brief: MatchTask, first: MatchCounts) -> tuple[MatchCounts, RecheckCount]:
         """The counts, with what the differing keys hold now in place of what they held then."""
         if not first.differing:
             return first, RecheckCount(keys=0, settled=0)
@@ -68,4 +68,4 @@ class Rechecker:
         if reading.with_marks:
             splits = list(map(reading.with_marks, splits))
         rows, surveys = run.engine.rows(splits).stage(partial(survey, reading.schema, reading.label))
-        return rows if Survey.merged(surveys).types.keys() <= set(source.view.stored_names) else None
+        return rows if DocumentStats.merged(surveys).types.keys() <= set(source.view.stored_names) else None

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from airflow_provider_megadiff.diff.matching.findings import Brief
+from airflow_provider_megadiff.diff.matching.findings import MatchTask
 from airflow_provider_megadiff.diff.matching.output import Output, table_schemas
-from airflow_provider_megadiff.diff.matching.tally import Tally
+from airflow_provider_megadiff.diff.matching.tally import MatchCounts
 from airflow_provider_megadiff.diff.summarise import summarise
 from airflow_provider_megadiff.errors import JobError, MegadiffError
 from airflow_provider_megadiff.fs.paths import FilePath, locate
@@ -87,7 +87,7 @@ def _temporary(run: Run, job: CompareJob, cleanup: ExitStack) -> FilePath | None
     return locate(path, None, run.resolve)
 
 
-def _count(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary, Tally]:
+def _count(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary, MatchCounts]:
     inputs = {side: run.open(getattr(job, side)) for side in SIDES}
     tally = _counted(run, inputs)
     if folder:  # an earlier run's rows must not pass for this one's
@@ -96,21 +96,21 @@ def _count(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary,
     return summarise(job, labels, tally, None).model_copy(update=describe_sources(job, inputs)), tally
 
 
-def _counted(run: Run, inputs: dict[Side, Input]) -> Tally:
+def _counted(run: Run, inputs: dict[Side, Input]) -> MatchCounts:
     """As if all rows were alike."""
     counts = {}
     for side, source in inputs.items():
         run.monitor.begin(f"Counting {source.reading.label}", source.reading.rows)
         counts[side] = sum(source.rows.run(partial(_rows_in, source.view)))
     equal = min(counts.values())
-    return Tally(equal, only=Counter({side: rows - equal for side, rows in counts.items()}))
+    return MatchCounts(equal, only=Counter({side: rows - equal for side, rows in counts.items()}))
 
 
 def _rows_in(view: View, split: Split) -> int:
     return sum(batch.num_rows for batch, _ in view.read(split))
 
 
-def _compare(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary, Tally]:
+def _compare(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary, MatchCounts]:
     sides = open_sides(run, job)
     while True:
         try:
@@ -119,7 +119,7 @@ def _compare(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summar
             sides = replace(sides, alignment=sides.alignment.with_mixed_marks(error.field))
 
 
-def _compare_sides(run: Run, job: CompareJob, sides: Sides, folder: FilePath | None) -> tuple[Summary, Tally]:
+def _compare_sides(run: Run, job: CompareJob, sides: Sides, folder: FilePath | None) -> tuple[Summary, MatchCounts]:
     labels = {side: contents.label for side, contents in sides.contents.items()}
     if not sides.alignment.plan.columns:
         _refuse_no_columns(job, sides)
@@ -138,7 +138,7 @@ def _compare_sides(run: Run, job: CompareJob, sides: Sides, folder: FilePath | N
     return summary, tally
 
 
-def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tuple[Tally, dict[str, Any]]:
+def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tuple[MatchCounts, dict[str, Any]]:
     """The counts, and the further fields of the summary."""
     plan = sides.alignment.plan
     if not plan.columns:
@@ -150,7 +150,7 @@ def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tu
         recheck = Rechecker(job.recheck, sides)
     expected = [source.survey.rows if source.survey else source.reading.rows for source in sides.inputs.values()]
     run.monitor.begin("Reading rows", None if None in expected else sum(filter(None, expected)))
-    brief = Brief(plan, output, job.recheck.max_keys if job.recheck else 0)
+    brief = MatchTask(plan, output, job.recheck.max_keys if job.recheck else 0)
     tally, scanned = scan(run, brief, {side: (sides.inputs[side].rows, sides.readers[side]) for side in SIDES})
     for side, found in scanned.items():
         sides.alignment.confirm(side, found)

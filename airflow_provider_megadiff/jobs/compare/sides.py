@@ -21,12 +21,12 @@ from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import SIDES, Side
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.source import is_dataset
 from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values.aliases import fold
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
-from airflow_provider_megadiff.values.schema import Kind, Schema
+from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 
 _Survey = Callable[[Collection[str]], dict[str, set[JsonType]]]
 
@@ -86,7 +86,7 @@ def _rank_for_opening(run: Run, source: Source) -> int:
     return 0 if isinstance(source, DatasetSource) else 2
 
 
-def _declared(source: Source, reading: Reading) -> Contents:
+def _declared(source: Source, reading: OpenSource) -> Contents:
     if reading.schema.discovered:
         return Contents(reading.label, Schema((), discovered=True))
     return Contents(reading.label, View.of(source, reading.schema, reading.label).schema)
@@ -107,7 +107,10 @@ def _protect_all(contents: Contents) -> Contents:
 
 def _refuse_unknown_header(run: Run, own: Contents, other: Contents) -> None:
     """Refuse a CSV file whose names nothing confirms: they may be a row, and no mask would find its columns."""
-    names, others = [column.name for column in own.schema.columns if column.kind is Kind.UNTYPED], other.schema.names
+    names, others = (
+        [column.name for column in own.schema.columns if column.kind is ColumnKind.UNTYPED],
+        other.schema.names,
+    )
     if names and not (set(map(fold, names)) & set(map(fold, others)) or any(map(run.redactor.is_known, names))):
         raise JobError(
             f"{own.label} has none of the columns that the job or the other side has, so the protected fields cannot "
@@ -120,8 +123,8 @@ def _decrypted(own: Contents, other: Contents, stored: Schema, survey: _Survey) 
     names = [
         plain.name
         for sealed, plain in zip(stored.columns, own.schema.columns, strict=True)
-        if plain.kind is Kind.DOCUMENT
-        and (sealed.kind is not Kind.DOCUMENT or any(not tag.path for tag in sealed.encrypted))
+        if plain.kind is ColumnKind.DOCUMENT
+        and (sealed.kind is not ColumnKind.DOCUMENT or any(not tag.path for tag in sealed.encrypted))
     ]
     if not names:
         return own
@@ -144,7 +147,9 @@ def _windowed(own: Contents, other: Contents, survey: _Survey) -> Contents:
 
 
 def _has_text(contents: Contents) -> bool:
-    return any(column.kind is not Kind.DOCUMENT and column.type == pa.string() for column in contents.schema.columns)
+    return any(
+        column.kind is not ColumnKind.DOCUMENT and column.type == pa.string() for column in contents.schema.columns
+    )
 
 
 def _types_as_read(source: Input, reader: Reader, names: Collection[str]) -> dict[str, set[JsonType]]:

@@ -25,7 +25,7 @@ from airflow_provider_megadiff.values.schema import find_name
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-Part = Callable[[], Iterable[pa.RecordBatch]]
+BatchReader = Callable[[], Iterable[pa.RecordBatch]]
 
 _ANY_NUMBER = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])
 
@@ -38,7 +38,7 @@ class ResultTable:
     """
 
     schema: pa.Schema
-    _parts: Sequence[Part]
+    _parts: Sequence[BatchReader]
     _on_executors: bool = False
     """Whether Spark's executors can read the parts."""
 
@@ -126,7 +126,7 @@ def stacked(schema: pa.Schema, *tables: tuple[ResultTable, Callable[[pa.RecordBa
     return ResultTable(schema, parts, all(table._on_executors for table, _ in tables))
 
 
-def _reshaped(part: Part, reshape: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _reshaped(part: BatchReader, reshape: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     return map(reshape, part())
 
 

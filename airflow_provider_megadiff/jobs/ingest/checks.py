@@ -52,4 +52,4 @@ def _check_unique(run: Run, unique: UniqueKey, hidden: bool, channel: str, stage
 def _places(channel: str, key: str, split: Split) -> list[str]:
     """Of the first two rows with this key."""
     matches = (batch.column(ROW).filter(pc.equal(batch.column(KEY), key))[:2] for batch in only(channel, split))
-    return [split.place(row) for row in islice((row for rows in matches for row in rows.to_pylist()), 2)]
+    return [split.location(row) for row in islice((row for rows in matches for row in rows.to_pylist()), 2)]

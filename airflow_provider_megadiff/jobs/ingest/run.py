@@ -23,7 +23,7 @@ from airflow_provider_megadiff.jobs.session import Run, start
 from airflow_provider_megadiff.jobs.write import open_writer, write_rows
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.pipeline import plan
-from airflow_provider_megadiff.pipeline.base import Context, Converter, Tally
+from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
 from airflow_provider_megadiff.pipeline.run import ROWS, Counts, Pipeline, Stage, only
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
@@ -167,10 +167,10 @@ def _look(pipeline: Pipeline, look: Callable[[Schema, pa.RecordBatch], T], split
 
 
 @dataclass(frozen=True)
-class _SinkCheck(Converter):
+class _SinkCheck(PlannedStep):
     parts: PartWriter
 
-    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
         self.parts.check(batch)
         return batch
 

@@ -18,7 +18,7 @@ from airflow_provider_megadiff.spec.ingest import IngestJob
 from airflow_provider_megadiff.spec.job_files import fill_in
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import SparkSource
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.schema import Column
 from airflow_provider_megadiff.values.union import conform, union_schemas
@@ -38,7 +38,7 @@ def open_input(run: Run, job: IngestJob) -> tuple[Input, list[str]]:
     return run.complete(source, reading, rows), [*map(unit_column, job.units), *envelope]
 
 
-def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> Reading:
+def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> OpenSource:
     if isinstance(source, SparkSource):
         raise JobError(f"A source of type {source.type!r} takes no 'units'. Select them all in its query.")
     texts = {name: value for name, value in source if name in source.model_fields_set and isinstance(value, str)}
@@ -59,7 +59,7 @@ def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> 
     with_marks = first.with_marks and partial(_with_marks, first.with_marks)
     window = first.window if all(reading.window == first.window for reading in readings) else None
     schema = replace(schema, columns=columns)
-    return Reading(label, schema, splits, window=window, skipped=skipped, with_marks=with_marks)
+    return OpenSource(label, schema, splits, window=window, skipped=skipped, with_marks=with_marks)
 
 
 def _with_marks(mark: Callable[[Split], Split], split: Split) -> Split:
@@ -67,7 +67,7 @@ def _with_marks(mark: Callable[[Split], Split], split: Split) -> Split:
     return replace(unit, split=mark(unit.split))
 
 
-def _check_discovered_alike(readings: Sequence[Reading]) -> None:
+def _check_discovered_alike(readings: Sequence[OpenSource]) -> None:
     """Refuse documents beside declared columns. Their fields are not known yet, so no union can check them."""
     first = readings[0]
     for other in readings:
@@ -94,5 +94,5 @@ class _UnitSplit:
                 batch = batch.append_column(unit_column(name), pa.repeat(reference.string(value), len(batch)))
             yield batch
 
-    def place(self, row: int) -> str:
-        return self.split.place(row)
+    def location(self, row: int) -> str:
+        return self.split.location(row)

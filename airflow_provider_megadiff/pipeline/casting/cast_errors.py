@@ -10,8 +10,8 @@ from airflow_provider_megadiff.values.parse.dates import moment_readings
 from airflow_provider_megadiff.values.parse.decimal_marks import POINT_OR_THOUSANDS
 from airflow_provider_megadiff.values.parse.numbers import number_readings
 from airflow_provider_megadiff.values.parse.reader import Format, is_time
-from airflow_provider_megadiff.values.time.reference import Form, Moment
-from airflow_provider_megadiff.values.time.times import UNIT_DIGITS, form_of
+from airflow_provider_megadiff.values.time.reference import ExactTime, TimeKind
+from airflow_provider_megadiff.values.time.times import UNIT_DIGITS, time_kind
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_number
 
@@ -96,11 +96,11 @@ def _time(to: NamedType, given: Format, content: str) -> str:
     return "is no date or time that can be read without a format. Mend it, or give one, such as 'dd.MM.yy HH:mm'."
 
 
-def _moment(to: NamedType, moment: Moment) -> str:
-    form = form_of(to.arrow)
-    if moment.form is Form.TIME and form is not Form.TIME:
+def _moment(to: NamedType, moment: ExactTime) -> str:
+    form = time_kind(to.arrow)
+    if moment.form is TimeKind.TIME and form is not TimeKind.TIME:
         return f"has no date, which the type {to} needs. Use the type time."
-    if form in (Form.DATE, Form.TIME) and moment.form not in (Form.DATE, Form.TIME):
+    if form in (TimeKind.DATE, TimeKind.TIME) and moment.form not in (TimeKind.DATE, TimeKind.TIME):
         return f"has more than the type {to} holds. Use timestamp, or set 'truncate_times: true'."
     if len(moment.fraction) > UNIT_DIGITS[to.epoch_unit or getattr(to.arrow, "unit", "s")]:
         return f"is finer than the type {to}. Use a finer unit, as in timestamp(ns), or set 'truncate_times: true'."

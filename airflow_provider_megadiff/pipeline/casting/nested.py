@@ -10,19 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.pipeline.base import BadValues, Tally
+from airflow_provider_megadiff.pipeline.base import BadValues, StepCounts
 from airflow_provider_megadiff.pipeline.casting.cast_errors import explain, explain_not_json
 from airflow_provider_megadiff.pipeline.fields import field_name
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Indices, Mask
+from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.json import canonical, documents, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types
 from airflow_provider_megadiff.values.json.from_arrow import column_texts, render
 from airflow_provider_megadiff.values.parse.containers import parse_containers, parse_lists
 from airflow_provider_megadiff.values.parse.decimal_marks import count_marks
 from airflow_provider_megadiff.values.parse.reader import TRUE_OR_FALSE, Format, TextReader
-from airflow_provider_megadiff.values.paths import Path, Step, Wildcard, overlap
-from airflow_provider_megadiff.values.schema import Column, Kind, Notation
+from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, overlap
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Notation
 from airflow_provider_megadiff.values.time import times
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import children, is_binary
@@ -51,13 +51,13 @@ def cast_column(column: Column, to: NamedType) -> Column:
                 f"{field_name((column.name, *tag.path))!r} is encrypted, so its type can only be string. "
                 "Put this step before 'encrypt', or after 'decrypt'."
             )
-    if to.name == "json" and column.kind is not Kind.DOCUMENT and column.type == pa.string():
+    if to.name == "json" and column.kind is not ColumnKind.DOCUMENT and column.type == pa.string():
         column = replace(column, notation=Notation(json=True))
     if to.is_open:
-        return replace(column, type=pa.string(), kind=Kind.DOCUMENT, nullable=not to.required)
+        return replace(column, type=pa.string(), kind=ColumnKind.DOCUMENT, nullable=not to.required)
     if not any(pa.types.is_string(leaf.arrow) for _, leaf in leaves(to, ())):
         column = replace(column, notation=Notation())  # no text is left for it to describe
-    return replace(column, type=to.arrow, kind=Kind.TYPED, nullable=not to.required)
+    return replace(column, type=to.arrow, kind=ColumnKind.TYPED, nullable=not to.required)
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Caster:
     """Whether a record's other fields are dropped, and not refused."""
     blank_is_null: bool = False
     """For a CSV cell. A comparison would call that a difference, so only a derived field may do it."""
-    tally: Tally | None = None
+    tally: StepCounts | None = None
     """Where decimal marks are counted, for `check_marks`."""
 
     def cast(self, column: Column, values: pa.Array, to: NamedType, name: str) -> pa.Array:
@@ -82,9 +82,11 @@ class Caster:
         return values
 
     def _column(self, column: Column, values: pa.Array, to: NamedType, path: Path) -> pa.Array:
-        if column.kind is not Kind.DOCUMENT and column.type == pa.string():
-            return self._strings(values, to, path, blank_is_null=self.blank_is_null and column.kind is Kind.UNTYPED)
-        if column.kind is Kind.TYPED and not self._format(path, column.type):
+        if column.kind is not ColumnKind.DOCUMENT and column.type == pa.string():
+            return self._strings(
+                values, to, path, blank_is_null=self.blank_is_null and column.kind is ColumnKind.UNTYPED
+            )
+        if column.kind is ColumnKind.TYPED and not self._format(path, column.type):
             if column.type == to.arrow and not to.members:
                 return values
             if pa.types.is_floating(column.type) and pa.types.is_floating(to.arrow):
@@ -107,7 +109,7 @@ class Caster:
         if values.null_count > strings.null_count:
             wrong = arrays.present(strings) & ~arrays.present(values)
             if blank_is_null:
-                wrong &= arrays.mask(pc.not_equal(pc.utf8_trim_whitespace(strings), ""))
+                wrong &= arrays.to_flags(pc.not_equal(pc.utf8_trim_whitespace(strings), ""))
             if holds_json and wrong.any():
                 raise BadValues(wrong, path, canonical.quote(strings.filter(wrong)), partial(explain_not_json, to))
             if wrong.any():
@@ -123,7 +125,7 @@ class Caster:
 
     def _floats(self, floats: pa.Array, to: NamedType, path: Path) -> pa.Array:
         values = floats.cast(to.arrow, safe=False)
-        overflown = arrays.mask(pc.and_(pc.is_inf(values), pc.is_finite(floats)))
+        overflown = arrays.to_flags(pc.and_(pc.is_inf(values), pc.is_finite(floats)))
         wrong = overflown if self.reader.nearest_float else ~arrays.same(values.cast(floats.type), floats)
         if wrong.any():
             self._refuse(wrong, render(floats), to, path)
@@ -156,7 +158,7 @@ class Caster:
         self._refuse((types > JsonType.NULL) & ~arrays.present(values), texts, to, path, origin)
         return values
 
-    def _record(self, members: Members, to: NamedType, path: Path, inside: dict[Step, pa.DataType]) -> pa.Array:
+    def _record(self, members: Members, to: NamedType, path: Path, inside: dict[Segment, pa.DataType]) -> pa.Array:
         if not self.drop_unlisted:
             _refuse_unlisted(members, to, path)
         fields = {}
@@ -169,7 +171,7 @@ class Caster:
             return documents.objects(fields, members.containers)
         return pa.StructArray.from_arrays(list(fields.values()), type=to.arrow)
 
-    def _container(self, members: Members, to: NamedType, path: Path, inside: dict[Step, pa.DataType]) -> pa.Array:
+    def _container(self, members: Members, to: NamedType, path: Path, inside: dict[Segment, pa.DataType]) -> pa.Array:
         ((step, member),) = to.members.items()
         with _owned_by(members.parents, members.containers):
             items = self._texts(members.values, member, (*path, step), inside.get(step))
@@ -201,11 +203,11 @@ class Caster:
 
     def _format(self, path: Path, origin: pa.DataType | None) -> Format:
         """A format describes text. A value that is a time or bytes already is not read by it."""
-        typed = origin is not None and (times.form_of(origin) or is_binary(origin))
+        typed = origin is not None and (times.time_kind(origin) or is_binary(origin))
         return () if typed else self.formats.get(path, ())
 
     def _refuse(
-        self, rows: Mask, texts: pa.Array, to: NamedType, path: Path, origin: pa.DataType | None = None
+        self, rows: Flags, texts: pa.Array, to: NamedType, path: Path, origin: pa.DataType | None = None
     ) -> None:
         if rows.any():
             cause = partial(explain, to, self._format(path, origin), self.reader.decimal_mark)
@@ -227,7 +229,7 @@ def _spelt(values: pa.Array, to: NamedType) -> pa.Array:
 def _refuse_unlisted(members: Members, to: NamedType, path: Path) -> None:
     keys: pa.Array = members.keys
     listed = pc.is_in(keys, pa.array([reference.string(str(name)) for name in to.members]))
-    unlisted = ~arrays.mask(listed) & (json_types(members.values) != JsonType.NULL)
+    unlisted = ~arrays.to_flags(listed) & (json_types(members.values) != JsonType.NULL)
     if unlisted.any():
         cause = "is a field that the record's type does not list. Add it, or drop it with 'others: drop' on a cast."
         with _owned_by(members.parents, members.containers):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.pipeline.base import Chunk, Context, Converter, Tally
+from airflow_provider_megadiff.pipeline.base import Chunk, Context, PlannedStep, StepCounts
 from airflow_provider_megadiff.pipeline.lineage import Move, rearranged
 from airflow_provider_megadiff.spec.steps import BatchStep
 from airflow_provider_megadiff.values import arrays
@@ -15,11 +15,11 @@ from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Wildcard
-from airflow_provider_megadiff.values.schema import Column, Kind, Notation, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Notation, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 
 
-def batch(step: BatchStep, schema: Schema, context: Context) -> Iterator[Converter]:
+def batch(step: BatchStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     kept = {schema[name].name: schema[name] for name in step.keep}
     folded = tuple(column for column in schema.columns if column.name not in kept)
     if step.into in kept:
@@ -38,7 +38,7 @@ def batch(step: BatchStep, schema: Schema, context: Context) -> Iterator[Convert
 def _container(step: BatchStep, folded: tuple[Column, ...]) -> Column:
     """A typed column if one type holds the folded values, and else a document column."""
     types = {column.type for column in folded}
-    if not folded or any(c.kind is Kind.DOCUMENT for c in folded) or (step.container == "map" and len(types) > 1):
+    if not folded or any(c.kind is ColumnKind.DOCUMENT for c in folded) or (step.container == "map" and len(types) > 1):
         return replace(Column.document(step.into), nullable=False)
     record = pa.struct([(column.name, column.type) for column in folded])
     by_container = {"array": pa.list_(record), "map": pa.map_(pa.string(), types.pop()), "record": record}
@@ -46,7 +46,7 @@ def _container(step: BatchStep, folded: tuple[Column, ...]) -> Column:
 
 
 @dataclass(frozen=True)
-class _Batch(Converter):
+class _Batch(PlannedStep):
     folded: tuple[Column, ...]
     container: str
     size: int
@@ -58,11 +58,13 @@ class _Batch(Converter):
     def ready(self, batch: pa.RecordBatch) -> int:
         return int(self._starts(batch)[-1]) if self.gathers else len(batch)
 
-    def apply(self, chunk: Chunk, tally: Tally) -> Chunk:
+    def apply(self, chunk: Chunk, tally: StepCounts) -> Chunk:
         starts = self._starts(chunk.batch)
         offsets = np.append(starts, len(chunk)).astype(np.int32)
         *kept, into = self.schema.columns
-        values = self._texts(chunk.batch, offsets) if into.kind is Kind.DOCUMENT else self._typed(chunk.batch, offsets)
+        values = (
+            self._texts(chunk.batch, offsets) if into.kind is ColumnKind.DOCUMENT else self._typed(chunk.batch, offsets)
+        )
         firsts = replace(chunk, batch=chunk.batch.select([column.name for column in kept])).take(starts)
         columns = dict(zip(self.schema.names, [*firsts.batch.columns, values], strict=True))
         counts = arrays.offsets_of(chunk.origins.value_lengths().to_numpy())

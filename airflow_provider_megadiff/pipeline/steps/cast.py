@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError, suggest
-from airflow_provider_megadiff.pipeline.base import Context, Converter, Tally
+from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
 from airflow_provider_megadiff.pipeline.casting.inference import infer_types
 from airflow_provider_megadiff.pipeline.casting.nested import Caster, cast_column, leaves
 from airflow_provider_megadiff.pipeline.lineage import Move, rearranged
@@ -16,7 +16,7 @@ from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
 from airflow_provider_megadiff.values.parse.reader import Format, TextReader, check_format, is_time, takes_format
 from airflow_provider_megadiff.values.paths import Path, format_path
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema, find_name, path_among
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, find_name, path_among
 from airflow_provider_megadiff.values.tables import batch_of
 from airflow_provider_megadiff.values.type_names import NamedType, parse_type
 
@@ -32,7 +32,7 @@ class _Target:
     to: NamedType
 
 
-def cast(step: CastStep, schema: Schema, context: Context) -> Iterator[Converter]:
+def cast(step: CastStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     listed = [_Target(name, _origin(name, step, schema), parse_type(text)) for name, text in step.columns.items()]
     formats = _formats(step, listed)
     by_origin = {target.origin.name: target for target in listed if target.origin}
@@ -43,7 +43,7 @@ def cast(step: CastStep, schema: Schema, context: Context) -> Iterator[Converter
         raise JobError(f"The input has the column {others[0].name!r}, but {_UNLISTED}")
     targets = listed
     if step.others in ("keep", "infer"):
-        cells = [column.name for column in others if column.kind is Kind.UNTYPED and step.others == "infer"]
+        cells = [column.name for column in others if column.kind is ColumnKind.UNTYPED and step.others == "infer"]
         inferred = infer_types(cells, step.infer_types, step.timezone, context) if cells else {}
         targets = [by_origin.get(c.name) or _Target(c.name, c, inferred.get(c.name, _ANY)) for c in schema.columns]
         targets += [target for target in listed if target.origin is None]
@@ -94,12 +94,12 @@ def _formats(step: CastStep, targets: list[_Target]) -> Mapping[Path, Format]:
 
 
 @dataclass(frozen=True)
-class _Cast(Converter):
+class _Cast(PlannedStep):
     targets: tuple[_Target, ...]
     caster: Caster
     refused: tuple[str, ...]
 
-    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
         given = dict(zip(batch.schema.names, batch.columns, strict=True))
         for name in self.refused:
             if given[name].null_count < len(batch):
@@ -111,5 +111,5 @@ class _Cast(Converter):
             columns[target.name] = caster.cast(origin, values, target.to, target.name)
         return batch_of(columns, len(batch))
 
-    def check(self, tally: Tally) -> None:
+    def check(self, tally: StepCounts) -> None:
         check_marks(tally)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.pipeline.base import Context, Converter, Tally
+from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
 from airflow_provider_megadiff.pipeline.java_regex import python_pattern
 from airflow_provider_megadiff.pipeline.lineage import Move, rearranged
 from airflow_provider_megadiff.spec.steps import CleanseStep
@@ -24,7 +24,7 @@ from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.json.to_arrow import from_texts
 from airflow_provider_megadiff.values.paths import Path, Wildcard
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 from airflow_provider_megadiff.values.types import children, map_children
 
@@ -73,7 +73,7 @@ class _Rule:
         return arrays.put(members.join(), collided, pa.repeat(_COLLIDED, int(collided.sum())))
 
 
-def cleanse(step: CleanseStep, schema: Schema, context: Context) -> Iterator[Converter]:
+def cleanse(step: CleanseStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     rule = _Rule(python_pattern(step.pattern), step.replacement)
     names = _distinct_names(schema.names, rule)
     columns = [
@@ -115,23 +115,23 @@ def _cleansed_inside(column: Column, rule: _Rule) -> Column:
 
 
 @dataclass(frozen=True)
-class _Cleanse(Converter):
+class _Cleanse(PlannedStep):
     before: tuple[Column, ...]
     inside: _Rule | None
 
-    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
         columns = zip(self.before, self.schema.columns, batch.columns, strict=True)
         return batch_of({new.name: self._values(old, new, values) for old, new, values in columns}, len(batch))
 
     def _values(self, old: Column, new: Column, values: pa.Array) -> pa.Array:
-        if self.inside is None or not (old.kind is Kind.DOCUMENT or pa.types.is_nested(old.type)):
+        if self.inside is None or not (old.kind is ColumnKind.DOCUMENT or pa.types.is_nested(old.type)):
             return values
         before = column_texts(old, values)
         texts = self.inside.texts(before)
         if texts is before and old.type == new.type:
             return values
-        wrong = arrays.mask(pc.match_substring(texts, _COLLIDED))
-        if not wrong.any() and old.kind is not Kind.DOCUMENT:
+        wrong = arrays.to_flags(pc.match_substring(texts, _COLLIDED))
+        if not wrong.any() and old.kind is not ColumnKind.DOCUMENT:
             texts, wrong = from_texts(texts, new.type)
         if wrong.any():
             raise BadRows(wrong, old.name, _COLLISION)

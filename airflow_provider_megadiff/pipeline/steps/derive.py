@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.pipeline.base import BadValues, Chunk, Context, Converter, Tally
+from airflow_provider_megadiff.pipeline.base import BadValues, Chunk, Context, PlannedStep, StepCounts
 from airflow_provider_megadiff.pipeline.casting.nested import Caster, cast_column, leaves
 from airflow_provider_megadiff.pipeline.java_regex import Expression
 from airflow_provider_megadiff.pipeline.lineage import with_tags
@@ -21,7 +21,7 @@ from airflow_provider_megadiff.values.schema import Column, Schema
 from airflow_provider_megadiff.values.type_names import NamedType, parse_type
 
 
-def derive(step: DeriveStep, schema: Schema, context: Context) -> Iterator[Converter]:
+def derive(step: DeriveStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     for field in step.fields:
         try:
             converter = _plan(field, schema, context)
@@ -63,7 +63,7 @@ class _Formula:
         found = cast_column(origin, self.to)
         return Column(self.name, found.type, found.kind, nullable=not self.to.required, notation=found.notation)
 
-    def values(self, origin: Column, values: pa.Array, tally: Tally | None = None) -> pa.Array:
+    def values(self, origin: Column, values: pa.Array, tally: StepCounts | None = None) -> pa.Array:
         values = replace(self.caster, tally=tally).cast(origin, values, self.to, self.name)
         if self.expression is None:
             return values
@@ -82,7 +82,7 @@ def _expression(field: DerivedField) -> Expression:
     return expression
 
 
-def _plan(field: DerivedField, schema: Schema, context: Context) -> Converter:
+def _plan(field: DerivedField, schema: Schema, context: Context) -> PlannedStep:
     formula = _Formula.of(field, context)
     if field.source is None:
         template = Template.of(field.value or "", context)
@@ -103,7 +103,7 @@ def _plan(field: DerivedField, schema: Schema, context: Context) -> Converter:
     return _Derive(schema.with_column(column), formula, lookup, moves=lookup.moves(field.name, intact=intact))
 
 
-def _constant(formula: _Formula, value: pa.Array, schema: Schema) -> Converter:
+def _constant(formula: _Formula, value: pa.Array, schema: Schema) -> PlannedStep:
     origin = Column("", value.type)
     try:
         value = formula.values(origin, value)
@@ -119,26 +119,26 @@ def _with_values(batch: pa.RecordBatch, name: str, values: pa.Array) -> pa.Recor
 
 
 @dataclass(frozen=True)
-class _Constant(Converter):
+class _Constant(PlannedStep):
     name: str
     value: pa.Array
 
-    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
         return _with_values(batch, self.name, self.value.take(np.zeros(len(batch), np.int32)))
 
 
 @dataclass(frozen=True)
-class _Derive(Converter):
+class _Derive(PlannedStep):
     formula: _Formula
     origin: Lookup | Template
 
-    def apply(self, chunk: Chunk, tally: Tally) -> Chunk:
+    def apply(self, chunk: Chunk, tally: StepCounts) -> Chunk:
         values, found = self.origin.read(chunk)
         tally["found" if found else "missed"] += 1
         values = self.formula.values(self.origin.column, values, tally)
         return replace(chunk, batch=_with_values(chunk.batch, self.formula.name, values))
 
-    def check(self, tally: Tally) -> None:
+    def check(self, tally: StepCounts) -> None:
         check_marks(tally)
         if tally["missed"] and not tally["found"] and not self.formula.optional:
             raise JobError(

@@ -12,14 +12,14 @@ from airflow_provider_megadiff.crypto.fields import decrypt_field, encrypt_field
 from airflow_provider_megadiff.crypto.keyring import Keyring, load_keyring
 from airflow_provider_megadiff.crypto.tags import encryptions_at, field_name, opened_column, sealed_column
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.pipeline.base import Context, Converter, Tally
+from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
 from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.aliases import Rest, follow, rewrite_aliases
 from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path, format_path, overlap
-from airflow_provider_megadiff.values.schema import Column, Encryption, Kind, Schema, path_among
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption, Schema, path_among
 
 _Field = tuple[Column, Encryption]
 """A place for ciphertext, in its column as the fields before it leave that."""
@@ -27,7 +27,7 @@ _Alias = tuple[Column, Rest, Path]
 """A column whose rows may hold a listed field under another spelling, the way into it, and that field."""
 
 
-def encrypt(step: EncryptStep, schema: Schema, context: Context) -> Converter:
+def encrypt(step: EncryptStep, schema: Schema, context: Context) -> PlannedStep:
     listed = _listed(step.fields, schema, optional=step.optional)
     clear = tuple(
         (name, *path) for name, path in _listed(step.clear, schema, optional=step.optional or schema.discovered)
@@ -44,7 +44,7 @@ def encrypt(step: EncryptStep, schema: Schema, context: Context) -> Converter:
     return _Encrypt(schema, tuple(fields), _keyring_for(fields, step, context), step.optional, aliases, clear=clear)
 
 
-def decrypt(step: DecryptStep, schema: Schema, context: Context) -> Converter:
+def decrypt(step: DecryptStep, schema: Schema, context: Context) -> PlannedStep:
     listed = _listed(step.fields, schema) if step.fields else [(c.name, ()) for c in schema.columns if c.encrypted]
     if not listed and schema.columns:
         raise JobError("No field is tagged as encrypted. For files that another tool wrote, give 'fields' and 'codec'.")
@@ -78,7 +78,7 @@ def _find_aliases(paths: list[Path], schema: Schema, clear: tuple[Path, ...]) ->
         for rest in {rest for spelling, name in product(spellings, names) for rest in follow(spelling, name)}:
             if not rest.path:
                 _refuse_alias(column, (), path, clear)
-            elif column.kind is Kind.DOCUMENT or pa.types.is_nested(column.type) or not rest.mid_name:
+            elif column.kind is ColumnKind.DOCUMENT or pa.types.is_nested(column.type) or not rest.mid_name:
                 found.append((column, rest, path))
     return tuple(found)
 
@@ -115,7 +115,7 @@ def _ciphertexts_at(column: Column, path: Path, codec: str | None) -> list[Encry
         return tagged
     if codec is None:
         raise JobError(f"{name!r} is not tagged as encrypted. If another tool encrypted it, name its 'codec'.")
-    kind = Kind.TYPED if is_for_exchange(codec) else Kind.DOCUMENT
+    kind = ColumnKind.TYPED if is_for_exchange(codec) else ColumnKind.DOCUMENT
     return [replace(tag, plain_type=pa.string(), plain_kind=kind) for tag in encryptions_at(column, path, codec)]
 
 
@@ -128,13 +128,13 @@ def _keyring_for(fields: list[_Field], step: EncryptStep | DecryptStep, context:
 
 
 @dataclass(frozen=True)
-class _Encrypt(Converter):
+class _Encrypt(PlannedStep):
     fields: tuple[_Field, ...]
     keyring: Keyring
     optional: bool
     aliases: tuple[_Alias, ...]
 
-    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
         for column, tag in self.fields:
             values, name = batch[column.name], field_name(column, tag.path)
             if tag.path:
@@ -148,7 +148,7 @@ class _Encrypt(Converter):
         _refuse_alias(column, inner, listed, self.clear or ())
         return texts
 
-    def check(self, tally: Tally) -> None:
+    def check(self, tally: StepCounts) -> None:
         for name in () if self.optional else (field_name(column, tag.path) for column, tag in self.fields):
             if tally[f"missed {name}"] and not tally[f"found {name}"]:
                 raise JobError(
@@ -168,11 +168,11 @@ def _look_for(texts: pa.Array, path: Path) -> Literal["found", "missed", "empty"
 
 
 @dataclass(frozen=True)
-class _Decrypt(Converter):
+class _Decrypt(PlannedStep):
     fields: tuple[_Field, ...]
     keyring: Keyring
 
-    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
         for column, tag in self.fields:
             batch = _with_values(batch, column, decrypt_field(column, tag, batch[column.name], self.keyring))
         return batch

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError, MegadiffError
-from airflow_provider_megadiff.pipeline.base import Chunk, Context, Converter, QuotedRows, StepError, Tally
+from airflow_provider_megadiff.pipeline.base import Chunk, Context, PlannedStep, QuotedRows, StepCounts, StepError
 from airflow_provider_megadiff.pipeline.lineage import Move, rearranged
 from airflow_provider_megadiff.redaction import mark_quotes
 from airflow_provider_megadiff.spec.steps import PythonStep
@@ -21,13 +21,13 @@ from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of, plain_batch, schema_of
 
 _WORDS = re.compile(r"[^\W_]{2,}")
 
 
-def python(step: PythonStep, schema: Schema, context: Context) -> Iterator[Converter]:
+def python(step: PythonStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     function = _Function(step.function, step.options, schema)
     try:
         empty, _ = function(batch_of({column.name: pa.nulls(0, column.type) for column in schema.columns}, 0))
@@ -42,7 +42,11 @@ def python(step: PythonStep, schema: Schema, context: Context) -> Iterator[Conve
 
 def _column(given: Column, before: Column | None) -> Column:
     """A column keeps what is known about it, so long as it keeps its type."""
-    if before and before.type == given.type and (before.kind is Kind.DOCUMENT) == (given.kind is Kind.DOCUMENT):
+    if (
+        before
+        and before.type == given.type
+        and (before.kind is ColumnKind.DOCUMENT) == (given.kind is ColumnKind.DOCUMENT)
+    ):
         return replace(before, nullable=True)
     return replace(given, nullable=True)
 
@@ -78,7 +82,9 @@ class _Function:
     def columns(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         """As the function gets them."""
         pairs = zip(self.schema.columns, batch.columns, strict=True)
-        return {c.name: pa.json_().wrap_array(values) if c.kind is Kind.DOCUMENT else values for c, values in pairs}
+        return {
+            c.name: pa.json_().wrap_array(values) if c.kind is ColumnKind.DOCUMENT else values for c, values in pairs
+        }
 
     def _quotes(self, cause: str, rows: pa.RecordBatch) -> bool:
         """Tell whether a text holds a word or a number from these rows."""
@@ -99,11 +105,11 @@ class _Function:
             ) from None
         return function
 
-    def _rejected(self, rows: object, count: int) -> arrays.Mask:
+    def _rejected(self, rows: object, count: int) -> arrays.Flags:
         flags = pa.array(rows)
         if flags.type != pa.bool_() or len(flags) != count or not flags.true_count:
             raise JobError(f"{self.name} raised BadRows, which needs a boolean for each row, and at least one true.")
-        return arrays.mask(flags)
+        return arrays.to_flags(flags)
 
     def _sources(self, rows: object, count: int, given: int) -> Indices | None:
         """The input row of each output row, unless they are the same."""
@@ -111,7 +117,7 @@ class _Function:
             return None
         chosen = pa.array([] if rows is None else rows)
         if chosen.type == pa.bool_() and len(chosen) == count:
-            chosen = pa.array(np.flatnonzero(arrays.mask(chosen)))
+            chosen = pa.array(np.flatnonzero(arrays.to_flags(chosen)))
         numbers = pa.types.is_integer(chosen.type) and not chosen.null_count
         if rows is not None and len(chosen) == given and (numbers or not given):
             indices: Indices = chosen.cast(pa.int64(), safe=False).to_numpy()
@@ -124,7 +130,7 @@ class _Function:
 
 
 @dataclass(frozen=True)
-class _Python(Converter):
+class _Python(PlannedStep):
     function: _Function
     given: Schema
     fixed: frozenset[str] = frozenset()
@@ -133,10 +139,10 @@ class _Python(Converter):
     def opaque(self) -> bool:
         return True
 
-    def with_fixed_columns(self, names: frozenset[str]) -> Converter:
+    def with_fixed_columns(self, names: frozenset[str]) -> PlannedStep:
         return replace(self, fixed=names - set(self._new()))
 
-    def apply(self, chunk: Chunk, tally: Tally) -> Chunk:
+    def apply(self, chunk: Chunk, tally: StepCounts) -> Chunk:
         output, rows = self.function(chunk.batch)
         found = schema_of(output.schema, f"The result of {self.function.name}")
         if [(c.name, c.type, c.kind) for c in found.columns] != [(c.name, c.type, c.kind) for c in self.given.columns]:

@@ -12,9 +12,9 @@ from airflow_provider_megadiff.pipeline.base import (
     ROWS_REJECTED,
     Chunk,
     Context,
-    Converter,
     FailedRows,
-    Tally,
+    PlannedStep,
+    StepCounts,
 )
 from airflow_provider_megadiff.pipeline.fields import field_name, field_texts, single_path
 from airflow_provider_megadiff.pipeline.rate import percent, plan_rate
@@ -25,7 +25,7 @@ from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Schema
 
 
-def validate(step: ValidateStep, schema: Schema, context: Context) -> Iterator[Converter]:
+def validate(step: ValidateStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     if step.max_rows is not None and (step.min_rows or 0) > step.max_rows:
         raise JobError("'min_rows' is above 'max_rows', so no run could pass.")
     if step.required:
@@ -40,10 +40,10 @@ def validate(step: ValidateStep, schema: Schema, context: Context) -> Iterator[C
 
 
 @dataclass(frozen=True)
-class _Required(Converter):
+class _Required(PlannedStep):
     paths: tuple[Path, ...]
 
-    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
         for path in self.paths:
             values = field_texts(self.schema, batch, path) if path[1:] else batch.column(path[0])
             if values.null_count:
@@ -53,14 +53,14 @@ class _Required(Converter):
 
 
 @dataclass(frozen=True)
-class _Counts(Converter):
+class _Counts(PlannedStep):
     step: ValidateStep
 
-    def convert(self, batch: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
         tally["rows"] += len(batch)
         return batch
 
-    def check(self, tally: Tally) -> None:
+    def check(self, tally: StepCounts) -> None:
         step, rows, read, rejected = self.step, tally["rows"], tally[ROWS_READ], tally[ROWS_REJECTED]
         rejections = f"{rejected:,} of {read:,} rows were rejected"
         if step.max_rejected_rows is not None and rejected > step.max_rejected_rows:
@@ -78,6 +78,6 @@ class _Counts(Converter):
 
 
 @dataclass(frozen=True)
-class _Discard(Converter):
-    def apply(self, chunk: Chunk, tally: Tally) -> Chunk:
+class _Discard(PlannedStep):
+    def apply(self, chunk: Chunk, tally: StepCounts) -> Chunk:
         return chunk[:0]

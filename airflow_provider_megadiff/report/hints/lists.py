@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow_provider_megadiff.diff.evidence import Change, is_cut
 from airflow_provider_megadiff.diff.rules.masks import BLANK
-from airflow_provider_megadiff.values.paths import Path, Wildcard, step_matches
+from airflow_provider_megadiff.values.paths import Path, Wildcard, segment_matches
 
 Lists = list[tuple[list[Any], list[Any]]]
 
@@ -65,7 +65,7 @@ def _by_field(elements: list[Any], field: str | None) -> dict[object, Any]:
 def _lists_at(left: object, right: object, path: Path) -> Iterator[tuple[list[Any], list[Any]]]:
     if isinstance(left, dict) and isinstance(right, dict) and path:
         for name in left:
-            if name in right and step_matches(path[0], name):
+            if name in right and segment_matches(path[0], name):
                 yield from _lists_at(left[name], right[name], path[1:])
     elif isinstance(left, list) and isinstance(right, list):
         if path and path[0] is Wildcard.ITEM:

@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, Context, Decimal
 
 from airflow_provider_megadiff.report.hints.symptom import AS_TIME, Symptom, round_bound
 from airflow_provider_megadiff.spec.summary import Side
-from airflow_provider_megadiff.values.time.reference import DAY, Form, Moment, parse_moment
+from airflow_provider_megadiff.values.time.reference import DAY, ExactTime, TimeKind, parse_exact_time
 from airflow_provider_megadiff.values.time.times import UNIT_DIGITS
 
 _EXACT = Context(prec=200)
@@ -18,14 +18,14 @@ _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(?: (\d\d?)(:\d\d)(:\d\d
 
 
 def between(left: str, right: str) -> Iterator[Symptom]:
-    first, second = parse_moment(left), parse_moment(right)
-    if first is None or second is None or (first.form is Form.TIME) != (second.form is Form.TIME):
+    first, second = parse_exact_time(left), parse_exact_time(right)
+    if first is None or second is None or (first.form is TimeKind.TIME) != (second.form is TimeKind.TIME):
         return
     shift = _shift(first, second)
     alike = (first.form, str(first), str(second)) == (second.form, left, right)
-    readable = first.form is not Form.TIME  # as a timestamp
+    readable = first.form is not TimeKind.TIME  # as a timestamp
     if not shift:
-        one_zoned = (first.form is Form.INSTANT) != (second.form is Form.INSTANT)
+        one_zoned = (first.form is TimeKind.INSTANT) != (second.form is TimeKind.INSTANT)
         text = f"The same times are spelt in two ways{', if those without a zone are in UTC' * one_zoned}."
         yield Symptom(text, (AS_TIME,) if readable else ())
         return
@@ -37,7 +37,7 @@ def between(left: str, right: str) -> Iterator[Symptom]:
     yield Symptom(text, (("time_tolerance", _UPWARDS.abs(shift)),) if abs(shift) <= DAY else (), True)
 
 
-def closeness(pairs: list[tuple[Moment, Moment]]) -> Symptom | None:
+def closeness(pairs: list[tuple[ExactTime, ExactTime]]) -> Symptom | None:
     """Whether all the pairs lie within a minute."""
     gaps = [_shift(*pair).copy_abs() for pair in pairs]
     if any(first.form is not second.form for first, second in pairs) or not 0 < max(gaps) <= _NEAR_SECONDS:
@@ -47,7 +47,7 @@ def closeness(pairs: list[tuple[Moment, Moment]]) -> Symptom | None:
 
 
 def against_epoch(side: Side, text: str, number: str) -> Iterator[Symptom]:
-    if (moment := parse_moment(text)) and moment.form is not Form.TIME:
+    if (moment := parse_exact_time(text)) and moment.form is not TimeKind.TIME:
         for unit, digits in UNIT_DIGITS.items():
             if str(moment.ticks(digits)) == number:
                 cause = f"The {side} side spells out a time that the other holds as {_UNIT_NAMES[unit]} since 1970."
@@ -56,18 +56,18 @@ def against_epoch(side: Side, text: str, number: str) -> Iterator[Symptom]:
 
 def with_year_last(side: Side, text: str, other: str) -> Iterator[Symptom]:
     """A date such as 01/02/2024, which only a format can settle."""
-    if not (match := _YEAR_LAST.fullmatch(text)) or not (wanted := parse_moment(other)):
+    if not (match := _YEAR_LAST.fullmatch(text)) or not (wanted := parse_exact_time(other)):
         return
     first, mark, second, year, hour, minute, seconds = match.groups("")
     clock, clock_format = f"{hour:0>2}{minute or ':00'}{seconds}", " H:mm" * bool(hour) + ":ss" * bool(seconds)
     for leader, fields, day, month in (("day", "dM", first, second), ("month", "Md", second, first)):
-        moment = parse_moment(f"{year}-{month:0>2}-{day:0>2}T{clock}")
+        moment = parse_exact_time(f"{year}-{month:0>2}-{day:0>2}T{clock}")
         if moment and not _shift(moment, wanted):
             cause = f"The {side} side's dates need a format: they fit with the {leader} first."
             yield Symptom(cause, (AS_TIME, ("format", mark.join([*fields, "yyyy"]) + clock_format)))
 
 
-def _shortened(first: Moment, second: Moment) -> Iterator[Symptom]:
+def _shortened(first: ExactTime, second: ExactTime) -> Iterator[Symptom]:
     (fewer, side), (more, _) = sorted([(len(first.fraction), "left"), (len(second.fraction), "right")])
     for unit in ("us", "ms", "s"):
         digits, name = UNIT_DIGITS[unit], _UNIT_NAMES[unit]
@@ -78,7 +78,7 @@ def _shortened(first: Moment, second: Moment) -> Iterator[Symptom]:
                 yield Symptom(f"The {side} side is rounded to {name}.", (("time_tolerance", half),), True)
 
 
-def _shift(first: Moment, second: Moment) -> Decimal:
+def _shift(first: ExactTime, second: ExactTime) -> Decimal:
     fractions = _EXACT.subtract(Decimal(f"0.{second.fraction}"), Decimal(f"0.{first.fraction}"))
     return _EXACT.add(second.seconds - first.seconds, fractions)
 

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.json.reference import Number, Value
 from airflow_provider_megadiff.values.parse.decimal_marks import POINT_OR_THOUSANDS
 from airflow_provider_megadiff.values.parse.numbers import number_readings
-from airflow_provider_megadiff.values.time.reference import parse_moment
+from airflow_provider_megadiff.values.time.reference import parse_exact_time
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ def closeness(changes: list[tuple[str | None, str | None]]) -> Symptom | None:
     if decimals := _all_read(values, numbers.as_decimal):
         near = numbers.closeness(decimals)
         return near.after(AS_NUMBER) if near and any(_is_string(value) for pair in values for value in pair) else near
-    moments = _all_read(values, lambda value: parse_moment(value) if _is_string(value) else None)
+    moments = _all_read(values, lambda value: parse_exact_time(value) if _is_string(value) else None)
     return times.closeness(moments) if moments else None
 
 

@@ -26,9 +26,9 @@ from airflow_provider_megadiff.stores.dataset.storage import Storage, common_sub
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
-from airflow_provider_megadiff.values.json.inference import Shape
-from airflow_provider_megadiff.values.paths import Step
-from airflow_provider_megadiff.values.schema import Kind, Schema
+from airflow_provider_megadiff.values.json.inference import InferredType
+from airflow_provider_megadiff.values.paths import Segment
+from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 
 _WIDER = {
     **dict.fromkeys([pa.int8(), pa.int16(), pa.uint8(), pa.uint16()], pa.int32()),
@@ -51,7 +51,7 @@ class _Encoder(Encoder):
     def __init__(self, storage: Storage, avro_schema: Json, sink: AvroSink) -> None:
         super().__init__(storage)
         self._record = parse_schema(avro_schema)
-        fields: dict[Step, str] = dict(zip(storage.schema.names, self._record.names, strict=True))
+        fields: dict[Segment, str] = dict(zip(storage.schema.names, self._record.names, strict=True))
         keys = storage.schema.primary_key if "primary_key" in sink.marks else ()
         deltas = storage.schema.delta if "delta" in sink.marks else ()
         self._avro_schema = marked(
@@ -76,7 +76,7 @@ class _Encoder(Encoder):
                 raise BadRows(~arrays.present(joined(own, batch.num_rows)), name, _refusal(node))
             pieces += own
         records = joined(pieces, batch.num_rows)
-        if (large := arrays.mask(pc.greater(pc.binary_length(records), MAX_RECORD_BYTES))).any():
+        if (large := arrays.to_flags(pc.greater(pc.binary_length(records), MAX_RECORD_BYTES))).any():
             raise BadRows(large, "*", f"the row is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB. Split it.")
         return records
 
@@ -117,12 +117,12 @@ class _Given(_Encoder):
                 fields.append(pa.nulls(batch.num_rows, pa.json_()))
                 continue
             column, values = self._schema.columns[position], batch.column(position)
-            ready = column.kind is not Kind.DOCUMENT and column.type == node.type
+            ready = column.kind is not ColumnKind.DOCUMENT and column.type == node.type
             fields.append(values if ready else as_texts(column_texts(column, values)))
         return fields
 
 
-def encoder(sink: Sink, schema: Schema, shapes: Mapping[str, Shape], resolve: Resolver) -> Encoder:
+def encoder(sink: Sink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
     sink = cast(AvroSink, sink)
     try:
         given = load_schema(sink, resolve)

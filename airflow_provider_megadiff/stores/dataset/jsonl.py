@@ -17,9 +17,9 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import documents, reference
 from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
-from airflow_provider_megadiff.values.json.inference import Shape
+from airflow_provider_megadiff.values.json.inference import InferredType
 from airflow_provider_megadiff.values.json.to_arrow import from_texts
-from airflow_provider_megadiff.values.schema import Kind, Schema
+from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 
 
@@ -36,7 +36,7 @@ class _Encoder(Encoder):
         return arrays.concat(*pieces, "}\n")
 
 
-def encoder(sink: Sink, schema: Schema, shapes: Mapping[str, Shape], resolve: Resolver) -> Encoder:
+def encoder(sink: Sink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
     return _Encoder(Storage(schema, {}))
 
 
@@ -55,7 +55,7 @@ def _rows(lines: pa.Array, schema: Schema, label: str) -> pa.RecordBatch:
     columns = {}
     for index, column in enumerate(schema.columns):
         values = documents.nulls_as_absent(members.take(np.arange(index, len(members), len(schema.columns))))
-        if column.kind is not Kind.DOCUMENT:
+        if column.kind is not ColumnKind.DOCUMENT:
             values, misfits = from_texts(values, column.type)
             if misfits.any():
                 raise DataError(f"{label}: field {column.name!r} holds no valid {column.type}. Read the part as JSON.")

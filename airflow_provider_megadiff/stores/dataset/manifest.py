@@ -14,10 +14,10 @@ from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.stores.dataset.type_spelling import read_type, spell_type
-from airflow_provider_megadiff.values.json.shredding import Layout
+from airflow_provider_megadiff.values.json.shredding import Shredding
 from airflow_provider_megadiff.values.paths import Path, format_path, parse_path
 from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order
-from airflow_provider_megadiff.values.schema import Column, Encryption, Kind, Notation, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption, Notation, Schema
 
 FORMAT = 2
 
@@ -30,7 +30,7 @@ class DamagedManifestError(DataError):
 
 
 @dataclass(frozen=True)
-class Part:
+class DataFile:
     """One file of a dataset."""
 
     name: str
@@ -46,7 +46,7 @@ class Manifest:
     part_format: str
     storage: Storage
     window: Window | None
-    parts: tuple[Part, ...]
+    parts: tuple[DataFile, ...]
 
     @property
     def rows(self) -> int:
@@ -112,14 +112,14 @@ def _checksum(content: object) -> int:
     return zlib.crc32(json.dumps(content, separators=(",", ":")).encode())
 
 
-def _spell_part(part: Part, numbers: Mapping[Period | None, int]) -> dict[str, object]:
+def _spell_part(part: DataFile, numbers: Mapping[Period | None, int]) -> dict[str, object]:
     basics: dict[str, object] = {"name": part.name, "rows": part.rows, "bytes": part.bytes, "crc32": part.crc32}
     counts = {str(numbers[run.period]): run.rows for run in part.windows}
     return basics | {"rows_by_window": counts} if counts else basics
 
 
-def _read_part(content: dict[str, Any], periods: Sequence[Period | None]) -> Part:
-    part = msgspec.convert(content, Part)
+def _read_part(content: dict[str, Any], periods: Sequence[Period | None]) -> DataFile:
+    part = msgspec.convert(content, DataFile)
     counts = msgspec.convert(content.get("rows_by_window", {}), dict[str, int])
     if periods and sum(counts.values()) != part.rows:
         raise ValueError("not the windows of the part's rows")
@@ -146,7 +146,7 @@ def _read_paths(texts: Iterable[str]) -> tuple[Path, ...]:
     return tuple(map(_read_path, texts))
 
 
-def _spell_column(column: Column, layout: Layout | None) -> dict[str, object]:
+def _spell_column(column: Column, layout: Shredding | None) -> dict[str, object]:
     extras = {
         "original_name": column.original_name,
         "sets": _spell_paths(column.sets),
@@ -167,13 +167,13 @@ def _read_column(column: dict[str, Any]) -> Column:
     return Column(
         column["name"],
         read_type(column["type"]),
-        Kind(column["kind"]),
+        ColumnKind(column["kind"]),
         column["nullable"],
         column.get("original_name"),
         _read_paths(column.get("sets", ())),
         _read_paths(column.get("protected", ())),
         tuple(
-            Encryption(_read_path(e["path"]), e["codec"], read_type(e["type"]), Kind(e["kind"]))
+            Encryption(_read_path(e["path"]), e["codec"], read_type(e["type"]), ColumnKind(e["kind"]))
             for e in column.get("encrypted", ())
         ),
         read_type(column["declared"]) if "declared" in column else None,
@@ -202,5 +202,5 @@ def _read_notation(settings: dict[str, Any]) -> Notation:
     )
 
 
-def _read_layout(layout: dict[str, Any]) -> Layout:
-    return Layout(read_type(layout["type"]), frozenset(_read_paths(layout["optional"])))
+def _read_layout(layout: dict[str, Any]) -> Shredding:
+    return Shredding(read_type(layout["type"]), frozenset(_read_paths(layout["optional"])))

@@ -12,8 +12,8 @@ from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage, common_substitute
-from airflow_provider_megadiff.values.json.inference import Shape
-from airflow_provider_megadiff.values.paths import Step, Wildcard
+from airflow_provider_megadiff.values.json.inference import InferredType
+from airflow_provider_megadiff.values.paths import Segment, Wildcard
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.types import map_children
 
@@ -37,7 +37,7 @@ def _substitute(data_type: pa.DataType) -> pa.DataType:
     return pa.string() if needs_text else data_type
 
 
-def _substitute_inside(_: Step, data_type: pa.DataType) -> pa.DataType:
+def _substitute_inside(_: Segment, data_type: pa.DataType) -> pa.DataType:
     return map_children(_substitute(data_type), _substitute_inside)
 
 
@@ -73,7 +73,7 @@ class _Encoder(Encoder):
             yield write
 
 
-def encoder(sink: Sink, schema: Schema, shapes: Mapping[str, Shape], resolve: Resolver) -> Encoder:
+def encoder(sink: Sink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
     return _Encoder(Storage.typed(schema, shapes))
 
 

@@ -11,11 +11,11 @@ from itertools import chain
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.runtime.batches import regrouped
+from airflow_provider_megadiff.runtime.batches import coalesce
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.stores.dataset.folder import Folder, staged_name
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
-from airflow_provider_megadiff.stores.dataset.manifest import Part
+from airflow_provider_megadiff.stores.dataset.manifest import DataFile
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.schema import Schema
@@ -44,15 +44,15 @@ class PartWriter:
         """Whether it stores documents as typed values, and so must be prepared with shapes that cover every row."""
         return bool(self.encoder.storage.layouts)
 
-    def write(self, batches: Iterable[pa.RecordBatch], origin: Split | None = None) -> list[Part]:
+    def write(self, batches: Iterable[pa.RecordBatch], origin: Split | None = None) -> list[DataFile]:
         """Write as many parts as the rows need: none, if there is no row. `origin` is named in messages."""
-        pending = regrouped(batch for batch in batches if batch.num_rows)
-        parts: list[Part] = []
+        pending = coalesce(batch for batch in batches if batch.num_rows)
+        parts: list[DataFile] = []
         for first in pending:
             parts.append(self.write_one(chain([first], pending), origin, sum(part.rows for part in parts)))
         return parts
 
-    def write_one(self, batches: Iterable[pa.RecordBatch], origin: Split | None = None, before: int = 0) -> Part:
+    def write_one(self, batches: Iterable[pa.RecordBatch], origin: Split | None = None, before: int = 0) -> DataFile:
         """Take batches until the part is full."""
         file, rows = io.BytesIO(), 0
         with self.encoder.writing(file) as write:
@@ -65,7 +65,7 @@ class PartWriter:
         # The time comes first, so that tools which sort the names read one task's rows in order.
         name = f"part-{time.time_ns():016x}{secrets.token_hex(4)}{self.suffix}"
         self.folder.put(staged_name(name), data)
-        return Part(name, rows, len(data), zlib.crc32(data))
+        return DataFile(name, rows, len(data), zlib.crc32(data))
 
     def check(self, batch: pa.RecordBatch) -> None:
         """Raise `BadRows` for rows that the schema refuses, so that a job can set them aside first."""
@@ -82,7 +82,9 @@ class PartWriter:
             self._check_required(batch)
             write(batch)
         except BadRows as bad:
-            row = f"row {before + int(bad.rows.argmax()) + 1}, counting from {origin.place(0)}" if origin else "a row"
+            row = (
+                f"row {before + int(bad.rows.argmax()) + 1}, counting from {origin.location(0)}" if origin else "a row"
+            )
             raise DataError(f"{self.folder.path} cannot hold {row}: {bad}") from None
         except DataError as error:
             raise DataError(f"{self.folder.path} cannot hold a row: {error}") from None

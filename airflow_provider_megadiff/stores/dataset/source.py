@@ -13,10 +13,10 @@ from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import DatasetSource, FileSource
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.folder import Folder, folder_at, is_part
 from airflow_provider_megadiff.stores.dataset.formats import part_format
-from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME, Manifest, Part
+from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME, DataFile, Manifest
 from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.stores.dataset.union import union
 from airflow_provider_megadiff.stores.files.partitions import Partitioning
@@ -30,7 +30,7 @@ class _PartSplit:
     folder: Folder
     part_format: str
     storage: Storage
-    part: Part
+    part: DataFile
 
     def read(self) -> Batches:
         file = self.folder.path / self.part.name
@@ -50,7 +50,7 @@ class _PartSplit:
         if rows != self.part.rows:
             raise DataError(f"{file} has {rows:,} rows, but the manifest counts {self.part.rows:,}. {_CURE}")
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         return f"{self.folder.path / self.part.name}, row {row + 1}"
 
     def _missing(self) -> MegadiffError:
@@ -67,11 +67,11 @@ def is_dataset(place: FilePath) -> bool:
     return place.exists() and any(is_part(file.name) for file in place.list())
 
 
-def open_source(source: DatasetSource, resolve: Resolver) -> AbstractContextManager[Reading]:
+def open_source(source: DatasetSource, resolve: Resolver) -> AbstractContextManager[OpenSource]:
     return nullcontext(_open_folder(locate(source.path, source.conn_id, resolve)))
 
 
-def datasets_or_files(place: FilePath, extensions: Collection[str], source: FileSource) -> Reading | Listing:
+def datasets_or_files(place: FilePath, extensions: Collection[str], source: FileSource) -> OpenSource | Listing:
     """As `list_files`, but a part stands for its dataset, since only the manifest knows what is committed and secret.
 
     A part that is named by its own path is a plain file.
@@ -94,12 +94,12 @@ def datasets_or_files(place: FilePath, extensions: Collection[str], source: File
     return union(str(place), partitioning, readings).with_listing(listing)
 
 
-def _open_folder(place: FilePath) -> Reading:
+def _open_folder(place: FilePath) -> OpenSource:
     """Open one dataset, and list what else its folder holds."""
     return replace(_pinned(place), skipped=list_strays(place, is_part), files=frozenset([place.real_path]))
 
 
-def _pinned(place: FilePath) -> Reading:
+def _pinned(place: FilePath) -> OpenSource:
     folder = folder_at(place)
     current = folder.current()
     if current is None:
@@ -110,4 +110,6 @@ def _pinned(place: FilePath) -> Reading:
     manifest = Manifest.load(current.data, str(place / MANIFEST))
     splits = [_PartSplit(folder, manifest.part_format, manifest.storage, part) for part in manifest.parts]
     row_windows = [part.windows for part in manifest.parts]
-    return Reading(str(place), manifest.storage.schema, splits, manifest.rows, manifest.window, row_windows=row_windows)
+    return OpenSource(
+        str(place), manifest.storage.schema, splits, manifest.rows, manifest.window, row_windows=row_windows
+    )

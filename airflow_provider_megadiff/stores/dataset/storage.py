@@ -9,11 +9,11 @@ from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.from_arrow import render
-from airflow_provider_megadiff.values.json.inference import Shape, layout_of
-from airflow_provider_megadiff.values.json.shredding import Layout, items_of
+from airflow_provider_megadiff.values.json.inference import InferredType, shredding_of
+from airflow_provider_megadiff.values.json.shredding import Shredding, items_of
 from airflow_provider_megadiff.values.json.to_arrow import from_texts
 from airflow_provider_megadiff.values.parse import parse_scalars
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 from airflow_provider_megadiff.values.types import is_list, map_children
 
@@ -39,14 +39,16 @@ class Storage:
     """Moves batches between a dataset's schema and the types in its parts."""
 
     schema: Schema
-    layouts: Mapping[str, Layout]
+    layouts: Mapping[str, Shredding]
     """By name, for the document columns that the parts hold as typed values."""
 
     @classmethod
-    def typed(cls, schema: Schema, shapes: Mapping[str, Shape]) -> "Storage":
+    def typed(cls, schema: Schema, shapes: Mapping[str, InferredType]) -> "Storage":
         """With a layout for every document column."""
-        columns = [column for column in schema.columns if column.kind is Kind.DOCUMENT]
-        return cls(schema, {column.name: layout_of(column, shapes.get(column.name, Shape())) for column in columns})
+        columns = [column for column in schema.columns if column.kind is ColumnKind.DOCUMENT]
+        return cls(
+            schema, {column.name: shredding_of(column, shapes.get(column.name, InferredType())) for column in columns}
+        )
 
     def stored_schema(self, substitute: Substitute) -> Schema:
         def stored(data_type: pa.DataType, level: int = 0) -> pa.DataType:
@@ -54,7 +56,9 @@ class Storage:
                 return pa.string()
             return map_children(substitute(data_type), lambda _, child: stored(child, level + 1))
 
-        columns = (replace(column, type=stored(self._type(column)), kind=Kind.TYPED) for column in self.schema.columns)
+        columns = (
+            replace(column, type=stored(self._type(column)), kind=ColumnKind.TYPED) for column in self.schema.columns
+        )
         return replace(self.schema, columns=tuple(columns))
 
     def store(self, batch: pa.RecordBatch, stored: Schema) -> pa.RecordBatch:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.files.partitions import Partitioning
 from airflow_provider_megadiff.stores.files.typed import TypedFile, unite_files
 from airflow_provider_megadiff.values.schema import Schema
@@ -21,11 +21,11 @@ class _Widened:
     def read(self) -> Batches:
         return (self.dataset.widen(batch, self.schema) for batch in self.split.read())
 
-    def place(self, row: int) -> str:
-        return self.split.place(row)
+    def location(self, row: int) -> str:
+        return self.split.location(row)
 
 
-def union(label: str, folders: Partitioning, readings: Mapping[FilePath, Reading]) -> Reading:
+def union(label: str, folders: Partitioning, readings: Mapping[FilePath, OpenSource]) -> OpenSource:
     """`readings` go by folder. The window holds only where all agree.
 
     Several datasets have no key or delta. A key may recur in them, and compaction must not take them for one input.
@@ -38,4 +38,6 @@ def union(label: str, folders: Partitioning, readings: Mapping[FilePath, Reading
     windows = {own.window for own in readings.values()}
     rows = sum(own.rows or 0 for own in readings.values())
     row_windows = readings[datasets[0].path].row_windows if len(datasets) == 1 else ()
-    return Reading(label, schema, splits, rows, windows.pop() if len(windows) == 1 else None, row_windows=row_windows)
+    return OpenSource(
+        label, schema, splits, rows, windows.pop() if len(windows) == 1 else None, row_windows=row_windows
+    )

@@ -18,9 +18,9 @@ from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.dataset.folder import NEXT_MANIFEST, STAGED_NAME, folder_at
 from airflow_provider_megadiff.stores.dataset.formats import part_format
-from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME, DamagedManifestError, Manifest, Part
+from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME, DamagedManifestError, DataFile, Manifest
 from airflow_provider_megadiff.stores.dataset.parts import PartWriter, written_at
-from airflow_provider_megadiff.values.json.inference import Shape
+from airflow_provider_megadiff.values.json.inference import InferredType
 from airflow_provider_megadiff.values.schema import Schema
 
 _log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class Draft:
     """Staged parts that are to become a dataset. A part that is in no draft, as a retried task's, is removed."""
 
     written_by: PartWriter
-    parts: Sequence[Part]
+    parts: Sequence[DataFile]
 
     @property
     def rows(self) -> int:
@@ -82,7 +82,7 @@ class DatasetWriter:
             )
         self._window = window
 
-    def prepare(self, schema: Schema, shapes: Mapping[str, Shape] | None = None) -> PartWriter:
+    def prepare(self, schema: Schema, shapes: Mapping[str, InferredType] | None = None) -> PartWriter:
         """Make a writer of staged parts, which tasks on any machine may use."""
         encoder = part_format(self.sink.type).encoder(self.sink, schema, shapes or {}, self._resolve)
         return PartWriter(self._folder, schema, encoder, f"-{self._id}.{self.sink.type}")

@@ -16,7 +16,7 @@ from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.databases import DynamoDBExportSource
 from airflow_provider_megadiff.spec.limits import MAX_RECORD_BYTES
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
 
 _SUMMARY, _FILES = "manifest-summary.json", "manifest-files.json"
@@ -59,12 +59,12 @@ class _DataFile:
         if found != self.items:
             raise DataError(f"{self.file} holds {found:,} items, but the manifest says {self.items:,}. {_COPY_AGAIN}")
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         return f"{self.file}, item {row + 1}"
 
 
 @contextmanager
-def open_source(source: DynamoDBExportSource, resolve: Resolver) -> Iterator[Reading]:
+def open_source(source: DynamoDBExportSource, resolve: Resolver) -> Iterator[OpenSource]:
     path = source.path.removesuffix(_SUMMARY).removesuffix(_FILES)
     folder = locate(path or ".", source.conn_id, resolve)
     if not (folder / _SUMMARY).exists():
@@ -85,6 +85,6 @@ def open_source(source: DynamoDBExportSource, resolve: Resolver) -> Iterator[Rea
             f"{folder}: its files hold {rows:,} items, but the summary says {summary.item_count:,}. {_COPY_AGAIN}"
         )
     files = [_DataFile(folder / "data" / name, items, source.fields) for name, items in counts.items()]
-    reading = Reading(str(folder), schema_of(source.fields), files, rows, with_marks=with_marks)
+    reading = OpenSource(str(folder), schema_of(source.fields), files, rows, with_marks=with_marks)
     skipped = list_strays(folder / "data", counts.__contains__)
     yield replace(reading, skipped=skipped, files=frozenset([folder.real_path]))

@@ -19,7 +19,7 @@ _UNITS_OF_A_LANE = 500
 _MOST_LANES = 32
 
 
-class Pace:
+class RateLimiter:
     """Keeps to a rate of read capacity units. A round of pages costs about a second's worth, and is then waited out."""
 
     def __init__(self, rate: float) -> None:
@@ -47,7 +47,7 @@ def _cost(reply: Reply) -> float:
 
 def pages(service: Service, operation: str, requests: Sequence[Request], rate: float | None) -> Iterator[list[bytes]]:
     """The items of each round of pages. Only a missing LastEvaluatedKey ends a request: an empty page does not."""
-    pace, waiting = Pace(rate) if rate else None, deque(requests)
+    pace, waiting = RateLimiter(rate) if rate else None, deque(requests)
     lanes = pace.lanes if pace else LANES
     with ThreadPoolExecutor(lanes, "megadiff-dynamodb", CURRENT.set, (current_monitor(),)) as pool:
         while waiting:

@@ -10,10 +10,10 @@ from botocore import exceptions
 from botocore.config import Config
 
 from airflow_provider_megadiff.errors import JobError, MegadiffError
+from airflow_provider_megadiff.runtime.aws_errors import AwsErrorKind, classify_aws_error
 from airflow_provider_megadiff.runtime.retries import RetryableError, ThrottledError, retried
 from airflow_provider_megadiff.spec.access import AwsAccess
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
-from airflow_provider_megadiff.stores.aws_errors import AwsErrorKind, classify_aws_error
 
 Reply = dict[str, Any]
 """What boto3 returns, but with `Items` as the bytes of a JSON list."""

@@ -13,9 +13,9 @@ from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches
 from airflow_provider_megadiff.spec.access import AwsAccess, Resolver, access
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
-from airflow_provider_megadiff.stores.dynamodb.pages import LANES, Pace, Request, pages
+from airflow_provider_megadiff.stores.dynamodb.pages import LANES, RateLimiter, Request, pages
 from airflow_provider_megadiff.stores.dynamodb.requests import key_queries, scan_request
 from airflow_provider_megadiff.stores.dynamodb.service import DeniedError, Service
 
@@ -46,12 +46,12 @@ class _Requests:
         if held:
             yield read_items(held, self.fields, self.service.label, self.marked)
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         return f"{self.service.label}, {self.part}item {row + 1}"
 
 
 @contextmanager
-def open_source(source: DynamoDBSource, resolve: Resolver) -> Iterator[Reading]:
+def open_source(source: DynamoDBSource, resolve: Resolver) -> Iterator[OpenSource]:
     label = f"DynamoDB table {source.table}" + (f", index {source.index}" if source.index else "")
     service = Service(access(resolve, source.conn_id, AwsAccess) if source.conn_id else OWN_CREDENTIALS, source, label)
     table = _description(service, source)
@@ -70,7 +70,7 @@ def open_source(source: DynamoDBSource, resolve: Resolver) -> Iterator[Reading]:
         queries = key_queries(source, _key_types(table), keys)
         return splits if queries is None else [replace(whole, operation="query", requests=queries)]
 
-    yield Reading(label, schema_of(source.fields), splits, fetch=fetch, with_marks=with_marks)
+    yield OpenSource(label, schema_of(source.fields), splits, fetch=fetch, with_marks=with_marks)
 
 
 def _count_segments(table: dict[str, Any], rate: float | None) -> int:
@@ -80,7 +80,7 @@ def _count_segments(table: dict[str, Any], rate: float | None) -> int:
     An empty segment costs one request. Under a capacity limit, more segments than the limit can feed gain nothing.
     """
     by_size: int = math.ceil(table.get("TableSizeBytes", 0) / SEGMENT_BYTES)
-    return min(max(by_size, Pace(rate).lanes if rate else _FEWEST_SEGMENTS), _MOST_SEGMENTS)
+    return min(max(by_size, RateLimiter(rate).lanes if rate else _FEWEST_SEGMENTS), _MOST_SEGMENTS)
 
 
 def _description(service: Service, source: DynamoDBSource) -> dict[str, Any]:

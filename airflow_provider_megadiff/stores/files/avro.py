@@ -17,10 +17,10 @@ from airflow_provider_megadiff.formats.avro.marks import marked_paths
 from airflow_provider_megadiff.formats.avro.nodes import Node, columns_of
 from airflow_provider_megadiff.fs.byte_ranges import SPLIT_BYTES, grouped
 from airflow_provider_megadiff.fs.paths import FilePath, locate
-from airflow_provider_megadiff.runtime.batches import Batches, regrouped
+from airflow_provider_megadiff.runtime.batches import Batches, coalesce
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import EXTENSIONS, AvroSource
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
 from airflow_provider_megadiff.stores.files.partitions import Partitioning
 from airflow_provider_megadiff.stores.files.typed import TypedFile, each_file, unite_files
@@ -73,7 +73,7 @@ class _Split:
 
     def read(self) -> Batches:
         alike = groupby(self.ranges, lambda own: (own.file.header.schema, own.file.header.calendar, own.file.partition))
-        return regrouped(batch for _, ranges in alike for batch in self._decode(list(ranges)))
+        return coalesce(batch for _, ranges in alike for batch in self._decode(list(ranges)))
 
     def _decode(self, ranges: list[_Range]) -> Batches:
         """Small files are decoded together, so an error must be traced to its file afterwards."""
@@ -87,7 +87,7 @@ class _Split:
                     deque(first.decode(own.blocks()), maxlen=0)
             raise
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         for own in self.ranges:
             if row < len(own.rows):
                 break
@@ -118,12 +118,12 @@ def _size(own: _Range) -> int:
     return min(own.end, own.file.path.size or SPLIT_BYTES) - own.start
 
 
-def open_source(source: AvroSource, resolve: Resolver) -> AbstractContextManager[Reading]:
+def open_source(source: AvroSource, resolve: Resolver) -> AbstractContextManager[OpenSource]:
     place = locate(source.path, source.conn_id, resolve)
-    if isinstance(found := datasets_or_files(place, EXTENSIONS["avro"], source), Reading):
+    if isinstance(found := datasets_or_files(place, EXTENSIONS["avro"], source), OpenSource):
         return nullcontext(found)
     folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
     files = each_file(partial(_file, folders, cache(_record_and_columns)), found.files)
     schema = unite_files(files)
     splits = [_Split(schema, ranges) for ranges in grouped(chain.from_iterable(map(_ranges, files)), _size)]
-    return nullcontext(Reading(str(place), schema, splits).with_listing(found))
+    return nullcontext(OpenSource(str(place), schema, splits).with_listing(found))

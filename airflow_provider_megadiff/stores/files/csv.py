@@ -22,7 +22,7 @@ from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.skipped import note_skipped
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import EXTENSIONS, CsvSource
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.files.partitions import Partitioning
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.schema import Column, Schema
@@ -58,11 +58,11 @@ class _Csv:
             )
         if warn and layout.below_title and not piece.index:
             note_skipped("title_line", layout.below_title)
-            place = piece.place(layout.below_title)
+            place = piece.location(layout.below_title)
             _log.warning("%s is read as the header, below a title. If it is not, set 'skip_rows'.", place)
         skips = cache(partial(_skips_empty_rows, self.source, piece.file, self.folders.names, warn=warn))
         for line, text in layout.dialect.chunks(piece.cursor() if piece.index else cursor):
-            yield Records(self.source, layout, text, line, piece.place, skips, counts_skipped=warn)
+            yield Records(self.source, layout, text, line, piece.location, skips, counts_skipped=warn)
 
 
 def _skips_empty_rows(source: CsvSource, file: TextFile, optional: Sequence[str], *, warn: bool = False) -> bool:
@@ -72,7 +72,7 @@ def _skips_empty_rows(source: CsvSource, file: TextFile, optional: Sequence[str]
         return False
     batches: list[pa.RecordBatch] = []
     for line, text in layout.dialect.chunks(cursor):
-        batches.append(pa.record_batch(Records(source, layout, text, line, cursor.place, lambda: True).columns()))
+        batches.append(pa.record_batch(Records(source, layout, text, line, cursor.location, lambda: True).columns()))
         if sum(map(len, batches)) >= _ROWS_TO_JUDGE:
             break
     rows = pa.concat_batches(batches)[:_ROWS_TO_JUDGE]
@@ -88,7 +88,7 @@ def _top(source: CsvSource, file: TextFile, optional: Sequence[str]) -> tuple[Cu
     blocks = piece.blocks()
     if source.separator and not source.separator.isascii():
         blocks = _with_stand_in(blocks, source.separator, file.path)
-    cursor = Cursor(blocks, piece.place)
+    cursor = Cursor(blocks, piece.location)
     return cursor, read_layout(source, cursor, file.path.extension, optional)
 
 
@@ -114,7 +114,7 @@ def _names(source: CsvSource, files: Sequence[TextFile], in_folders: Sequence[st
             # A title passes for a header until rows follow, and would be reported as a missing key or column.
             skips = cache(partial(_skips_empty_rows, source, file, in_folders))
             for line, text in islice(layout.dialect.chunks(cursor), 1):
-                Records(source, layout, text, line, cursor.place, skips).columns()
+                Records(source, layout, text, line, cursor.location, skips).columns()
             return list(dict.fromkeys([*(source.columns or layout.positions), *in_folders]))
     if source.header and not source.columns:
         raise DataError(f"{files[0].path} is empty: it has not even a header. If that is right, list the 'columns'.")
@@ -122,7 +122,7 @@ def _names(source: CsvSource, files: Sequence[TextFile], in_folders: Sequence[st
 
 
 @contextmanager
-def open_source(source: CsvSource, resolve: Resolver) -> Iterator[Reading]:
+def open_source(source: CsvSource, resolve: Resolver) -> Iterator[OpenSource]:
     place = locate(source.path, source.conn_id, resolve)
     listing = list_files(place, (*EXTENSIONS["csv"], *EXTENSIONS["text"]), source.exclude)
     chosen = source.columns if source.header and source.positions is None else None  # else they only give names
@@ -133,4 +133,4 @@ def open_source(source: CsvSource, resolve: Resolver) -> Iterator[Reading]:
     columns = (Column.untyped(name, None if name in folders.names else source.decimal_mark) for name in names)
     schema = Schema(tuple(columns), discovered=not names)
     splits = [TextSplit(_Csv(source, names, folders), pieces) for pieces in groups]
-    yield Reading(str(place), schema, splits).with_listing(listing)
+    yield OpenSource(str(place), schema, splits).with_listing(listing)

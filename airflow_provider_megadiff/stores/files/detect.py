@@ -18,7 +18,7 @@ from airflow_provider_megadiff.spec.files import (
     TextSource,
 )
 from airflow_provider_megadiff.stores import registry
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.source import is_dataset
 
 _SOURCES: dict[str, type[FileSource]] = {
@@ -46,5 +46,5 @@ def infer(source: InferredSource, resolve: Resolver) -> FileSource:
     return _SOURCES[types[0]](**settings)
 
 
-def open_source(source: InferredSource, resolve: Resolver) -> AbstractContextManager[Reading]:
+def open_source(source: InferredSource, resolve: Resolver) -> AbstractContextManager[OpenSource]:
     return registry.open_source(infer(source, resolve), resolve)

@@ -27,7 +27,7 @@ from airflow_provider_megadiff.fs.text_blocks import BLOCK_BYTES, Cursor
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import EXTENSIONS, JsonSource
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
 from airflow_provider_megadiff.stores.files.partitions import Partitioning, check_agreement, folder_values, repeat_text
 from airflow_provider_megadiff.values import arrays
@@ -35,7 +35,7 @@ from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.columns import field_columns
 from airflow_provider_megadiff.values.paths import Path, Wildcard, parse_path
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 
 _BATCH_ROWS = 8192  # however short a row is, it takes room in every column
@@ -77,7 +77,7 @@ class _Json:
             # It is cut before commas. Each piece is made a list of its own.
             head = next(blocks, b"")
             blocks = chain([b"[" + head[1:] if piece.index else head], blocks, [b"]"] if piece.end else [])
-        cursor = Cursor(blocks, piece.place)
+        cursor = Cursor(blocks, piece.location)
         cursor.skip_byte_order_mark()
         yield from scan(cursor, self.data_path)
 
@@ -124,18 +124,18 @@ class _Split:
                 yield self._columns(batch.slice(start, _BATCH_ROWS), first + start)
             first += batch.num_rows
 
-    def place(self, row: int) -> str:
-        return self.rows.place(row)
+    def location(self, row: int) -> str:
+        return self.rows.location(row)
 
     def _columns(self, batch: pa.RecordBatch, first: int) -> pa.RecordBatch:
         texts, *around = batch.columns[: 1 + len(self.source.envelope)]
-        members = within_limits(canonical.fields, texts, lambda row: self.place(first + row))
+        members = within_limits(canonical.fields, texts, lambda row: self.location(first + row))
         columns = field_columns(members, self.source.fields, self.label)
         for name, values in zip(self.source.envelope, map(documents.nulls_as_absent, around), strict=True):
             columns[name] = pc.coalesce(columns[name], values) if name in columns else values
         for column, folders in zip(self.folder_columns, batch.columns[1 + len(around) :], strict=False):
             own = columns.get(column.name, pa.nulls(batch.num_rows, pa.string()))
-            columns[column.name] = _merge_folder(column, own, folders, lambda row: self.place(first + row))
+            columns[column.name] = _merge_folder(column, own, folders, lambda row: self.location(first + row))
         return batch_of(columns, batch.num_rows)
 
 
@@ -143,7 +143,7 @@ def _merge_folder(column: Column, own: pa.Array, folders: pa.Array, place: Calla
     """Give each row its own value of a field, which must agree with its folder's, or else the folder's."""
     check_agreement(Column.document(column.name), own, arrays.keep(folders, arrays.present(own)), place)
     values = folder_values(folders)
-    if column.kind is Kind.DOCUMENT:
+    if column.kind is ColumnKind.DOCUMENT:
         return pc.coalesce(own, canonical.quote(values))
     return pc.coalesce(values, canonical.content(own))
 
@@ -162,11 +162,11 @@ def _single(text: str, setting: str) -> Path:
     return path
 
 
-def open_source(source: JsonSource, resolve: Resolver) -> AbstractContextManager[Reading]:
+def open_source(source: JsonSource, resolve: Resolver) -> AbstractContextManager[OpenSource]:
     data_path = _single(source.data_field, "data_field") if source.data_field else ()
     envelope_paths = tuple(_single(text, "envelope") for text in source.envelope.values())
     place = locate(source.path, source.conn_id, resolve)
-    if isinstance(found := datasets_or_files(place, EXTENSIONS["json"], source), Reading):
+    if isinstance(found := datasets_or_files(place, EXTENSIONS["json"], source), OpenSource):
         if source.fields or source.data_field:
             raise JobError(f"{place} is a dataset, whose manifest lists its columns. Drop 'fields' and 'data_field'.")
         return nullcontext(found)
@@ -179,4 +179,4 @@ def open_source(source: JsonSource, resolve: Resolver) -> AbstractContextManager
     columns = {name: Column.document(name) for name in names} | {column.name: column for column in folder_columns}
     schema = Schema(tuple(columns.values()), discovered=source.fields is None)
     splits = [replace(split, folder_columns=folder_columns) for split in splits]
-    return nullcontext(Reading(str(place), schema, splits).with_listing(found))
+    return nullcontext(OpenSource(str(place), schema, splits).with_listing(found))

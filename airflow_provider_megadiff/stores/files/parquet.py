@@ -23,16 +23,16 @@ from airflow_provider_megadiff.formats.parquet.int96 import (
 from airflow_provider_megadiff.fs.byte_ranges import grouped
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.fs.text_blocks import decoding
-from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, Batches, bytes_per_batch, regrouped
+from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, Batches, bytes_per_batch, coalesce
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import EXTENSIONS, ParquetSource
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_RECORD_BYTES
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
 from airflow_provider_megadiff.stores.files.partitions import Partitioning
 from airflow_provider_megadiff.stores.files.typed import TypedFile, each_file, unite_files
 from airflow_provider_megadiff.values.nested import empty_batch
-from airflow_provider_megadiff.values.schema import Kind, Schema
+from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import schema_of
 from airflow_provider_megadiff.values.types import walk
 
@@ -83,8 +83,8 @@ class _Split:
         by_file = [list(groups) for _, groups in groupby(self.groups, lambda group: group.file.path)]
         batches = ((groups[0].file, batch) for groups in by_file for batch in _read(groups[0].file, groups))
         arrow = self.schema.arrow
-        typed = all(column.kind is Kind.TYPED for column in self.schema.columns)
-        return regrouped(
+        typed = all(column.kind is ColumnKind.TYPED for column in self.schema.columns)
+        return coalesce(
             # Most batches are right as they are, and with many small files it pays to notice.
             pa.record_batch(batch.columns, arrow)
             if typed and not file.partition and (batch.schema.names, batch.schema.types) == (arrow.names, arrow.types)
@@ -92,7 +92,7 @@ class _Split:
             for file, batch in batches
         )
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         for group in self.groups:
             if row < group.rows:
                 break
@@ -212,9 +212,9 @@ def _row_groups(file: _File, footer: _Footer) -> Iterator[_RowGroup]:
             first_row += rows
 
 
-def open_source(source: ParquetSource, resolve: Resolver) -> AbstractContextManager[Reading]:
+def open_source(source: ParquetSource, resolve: Resolver) -> AbstractContextManager[OpenSource]:
     place = locate(source.path, source.conn_id, resolve)
-    if isinstance(found := datasets_or_files(place, EXTENSIONS["parquet"], source), Reading):
+    if isinstance(found := datasets_or_files(place, EXTENSIONS["parquet"], source), OpenSource):
         return nullcontext(found)
     folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
     footers = each_file(_read_footer, found.files)
@@ -222,4 +222,4 @@ def open_source(source: ParquetSource, resolve: Resolver) -> AbstractContextMana
     schema = unite_files(files)
     groups = [group for file, footer in zip(files, footers, strict=True) for group in _row_groups(file, footer)]
     splits = [_Split(schema, some) for some in grouped(groups, lambda group: group.size)]
-    return nullcontext(Reading(str(place), schema, splits, sum(group.rows for group in groups)).with_listing(found))
+    return nullcontext(OpenSource(str(place), schema, splits, sum(group.rows for group in groups)).with_listing(found))

@@ -16,7 +16,7 @@ from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
-from airflow_provider_megadiff.values.schema import Column, Kind
+from airflow_provider_megadiff.values.schema import Column, ColumnKind
 
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _TURN_OFF = "or set 'hive_partitioning: false' to ignore the folders' names."
@@ -71,7 +71,7 @@ def repeat_text(text: str | None, rows: int) -> pa.Array:
 
 def folder_values(texts: pa.Array) -> pa.Array:
     """Turn the texts of folders into untyped values, with null for Hive's default partition."""
-    return arrays.keep(texts, ~arrays.mask(pc.equal(texts, _NULL_FOLDER)))
+    return arrays.keep(texts, ~arrays.to_flags(pc.equal(texts, _NULL_FOLDER)))
 
 
 def fill_column(column: Column, text: str | None, rows: int, file: FilePath) -> pa.Array:
@@ -80,7 +80,7 @@ def fill_column(column: Column, text: str | None, rows: int, file: FilePath) -> 
         return pa.nulls(rows, column.type)
     value = repeat_text(text, 1)
     try:
-        value = canonical.quote(value) if column.kind is Kind.DOCUMENT else value.cast(column.type)
+        value = canonical.quote(value) if column.kind is ColumnKind.DOCUMENT else value.cast(column.type)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise DataError(
             f"{file}: the column {column.name!r} is {column.type} in another file, but this file's folder gives it a "
@@ -98,8 +98,8 @@ def check_agreement(column: Column, values: pa.Array, texts: pa.Array, place: Ca
         texts: For each row, its folder's text, or null if there is nothing to check.
         place: Says where the row of a given number is.
     """
-    own = values if column.type == pa.string() and column.kind is not Kind.DOCUMENT else _to_text(column, values)
-    rows = np.flatnonzero(arrays.present(texts) & ~arrays.mask(pc.equal(own, texts)))
+    own = values if column.type == pa.string() and column.kind is not ColumnKind.DOCUMENT else _to_text(column, values)
+    rows = np.flatnonzero(arrays.present(texts) & ~arrays.to_flags(pc.equal(own, texts)))
     if not len(rows):
         return
     pairs = pa.table({"own": own.take(rows), "folder": texts.take(rows), "row": rows})

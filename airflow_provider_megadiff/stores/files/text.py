@@ -17,7 +17,7 @@ from airflow_provider_megadiff.fs.text_blocks import line_ends
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import TextSource
-from airflow_provider_megadiff.stores.base import Reading
+from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.files.partitions import Partitioning
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
@@ -51,11 +51,11 @@ class _Lines:
 
 
 @contextmanager
-def open_source(source: TextSource, resolve: Resolver) -> Iterator[Reading]:
+def open_source(source: TextSource, resolve: Resolver) -> Iterator[OpenSource]:
     place = locate(source.path, source.conn_id, resolve)
     listing = list_files(place, None, source.exclude)
     folders = Partitioning.find(listing.root, listing.files, enabled=source.hive_partitioning)
     schema = Schema((_LINE, *(Column.untyped(name) for name in folders.names if name != _LINE.name)))
     groups = plan_pieces(as_text_files(listing.files, source), partial(cuts_at, re.compile(rb"\n")))
     splits = [TextSplit(_Lines(folders), pieces) for pieces in groups]
-    yield Reading(str(place), schema, splits, text=source).with_listing(listing)
+    yield OpenSource(str(place), schema, splits, text=source).with_listing(listing)

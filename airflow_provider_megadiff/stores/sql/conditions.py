@@ -31,7 +31,7 @@ TIMES = (Family.DATE, Family.LOCAL, Family.INSTANT)
 
 
 @dataclass(frozen=True)
-class Operand:
+class SqlColumn:
     """A column as conditions see it."""
 
     column: Column
@@ -52,7 +52,7 @@ class Binder(Protocol):
 class Range:
     """From `low` up to but not including `high`. One of the ends may be open."""
 
-    operand: Operand
+    operand: SqlColumn
     low: Parameter | None
     high: Parameter | None
     nulls: bool = False
@@ -63,8 +63,8 @@ class Range:
 
 
 @dataclass(frozen=True, repr=False)
-class Among:
-    operand: Operand
+class InList:
+    operand: SqlColumn
     values: Sequence[Parameter]
     nulls: bool = False
 
@@ -72,7 +72,7 @@ class Among:
         return f"{self.operand.sql} {binder.any_of(self.values)}" if self.values else "1 = 0"
 
 
-Condition = Range | Among
+Condition = Range | InList
 
 
 def where(conditions: Iterable[Condition], binder: Binder, *more: str) -> str:

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.databases import SqlSource
-from airflow_provider_megadiff.stores.sql.conditions import NUMBERS, TIMES, Family, Operand, Parameter, Range
+from airflow_provider_megadiff.stores.sql.conditions import NUMBERS, TIMES, Family, Parameter, Range, SqlColumn
 from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.stores.window import epoch_bounds, microseconds
 from airflow_provider_megadiff.values.schema import Schema
-from airflow_provider_megadiff.values.time.reference import DAY, parse_moment
+from airflow_provider_megadiff.values.time.reference import DAY, parse_exact_time
 
 DEFAULT_PARTITIONS = 8
 
@@ -27,11 +27,11 @@ _CALENDAR = (
 """The seconds that every database takes as a time."""
 
 
-def schema_of(operands: Sequence[Operand]) -> Schema:
+def schema_of(operands: Sequence[SqlColumn]) -> Schema:
     return Schema(tuple(operand.column for operand in operands))
 
 
-def parameter_at(operand: Operand, position: Fraction | int) -> Parameter | None:
+def parameter_at(operand: SqlColumn, position: Fraction | int) -> Parameter | None:
     """The column's value at or just below a number, or a second since 1970. None if the column has no such value."""
     data_type = operand.column.type
     if operand.family in TIMES:
@@ -48,23 +48,23 @@ def parameter_at(operand: Operand, position: Fraction | int) -> Parameter | None
     return Decimal(f"{steps}e-{places}") if abs(steps) < 10**digits else None
 
 
-def position_of(operand: Operand, text: str | None) -> Fraction | None:
+def position_of(operand: SqlColumn, text: str | None) -> Fraction | None:
     """The inverse of `parameter_at`, from a value's text. None for null, NaN and infinity."""
     if text is None:
         return None
     if operand.family in TIMES:
-        return Fraction(moment.seconds) if (moment := parse_moment(text.strip('"'))) else None
+        return Fraction(moment.seconds) if (moment := parse_exact_time(text.strip('"'))) else None
     return Fraction(number) if (number := Decimal(text)).is_finite() else None
 
 
-def between(operand: Operand, low: Fraction | int, high: Fraction | int, *, nulls: bool = False) -> list[Range]:
+def between(operand: SqlColumn, low: Fraction | int, high: Fraction | int, *, nulls: bool = False) -> list[Range]:
     """A condition that at least these positions meet, if there is one."""
     past = high + (DAY if operand.family is Family.DATE else 1)
     ends = parameter_at(operand, low), parameter_at(operand, past)
     return [] if ends == (None, None) else [Range(operand, *ends, nulls)]
 
 
-def window_ranges(source: SqlSource, operands: Sequence[Operand], label: str) -> list[Range]:
+def window_ranges(source: SqlSource, operands: Sequence[SqlColumn], label: str) -> list[Range]:
     """A condition that every row of the window meets, where the database can tell."""
     if (window := source.window) is None:
         return []
@@ -84,7 +84,7 @@ def window_ranges(source: SqlSource, operands: Sequence[Operand], label: str) ->
 
 
 def partition_ranges(
-    source: SqlSource, operands: Sequence[Operand], label: str, extremes: Callable[[Operand], Sequence[str | None]]
+    source: SqlSource, operands: Sequence[SqlColumn], label: str, extremes: Callable[[SqlColumn], Sequence[str | None]]
 ) -> list[list[Range]]:
     """The conditions of each split. Together they hold every row once, whatever the bounds are."""
     schema = schema_of(operands)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Bytes, Indices, Mask
+from airflow_provider_megadiff.values.arrays import Bytes, Flags, Indices
 from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.json.documents import (
     BACKSLASH,
@@ -53,7 +53,7 @@ def _unescape(inner: str) -> bytes | None:
         return None
 
 
-def _escaped(texts: pa.Array) -> Mask:
+def _escaped(texts: pa.Array) -> Flags:
     data, offsets = arrays.text_bytes(texts)
     return arrays.holding(data == BACKSLASH, offsets)
 
@@ -70,9 +70,9 @@ def numbers(texts: pa.Array) -> pa.Array:
 
 
 def _drop_trailing_zeros(texts: pa.Array) -> pa.Array:
-    fractions = arrays.mask(pc.match_substring(texts, "."))
+    fractions = arrays.to_flags(pc.match_substring(texts, "."))
     texts = arrays.update(texts, fractions, lambda found: pc.ascii_rtrim(pc.ascii_rtrim(found, "0"), "."))
-    return arrays.update(texts, arrays.mask(pc.equal(texts, "-0")), lambda zeros: pa.repeat("0", len(zeros)))
+    return arrays.update(texts, arrays.to_flags(pc.equal(texts, "-0")), lambda zeros: pa.repeat("0", len(zeros)))
 
 
 def compact(texts: pa.Array) -> pa.Array:
@@ -84,7 +84,7 @@ def compact(texts: pa.Array) -> pa.Array:
     return arrays.keep(arrays.from_bytes(data.compress(~blank), offsets - dropped), arrays.present(texts))
 
 
-def _blanks(data: Bytes) -> Mask:
+def _blanks(data: Bytes) -> Flags:
     blank = data <= _SPACE
     return blank & outside_strings(data) if blank.any() else blank
 

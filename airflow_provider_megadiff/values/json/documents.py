@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Bytes, Change, Indices, Mask
+from airflow_provider_megadiff.values.arrays import Bytes, Flags, Indices, Transform
 from airflow_provider_megadiff.values.json import reference
-from airflow_provider_megadiff.values.paths import Path, Step, Wildcard
+from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard
 
 QUOTE, BACKSLASH, COMMA, COLON = b'"\\,:'
 OPENER, CLOSER = b"{}"  # "[" and "]" differ from these only in bit 5
@@ -52,7 +52,7 @@ def nulls_as_absent(texts: pa.Array) -> pa.Array:
     return arrays.keep(texts, json_types(texts) != JsonType.NULL)
 
 
-def outside_strings(data: Bytes) -> Mask:
+def outside_strings(data: Bytes) -> Flags:
     """Which bytes of JSON text lie outside strings. The text must not start inside one."""
     quotes = data == QUOTE
     if len(slashes := np.flatnonzero(data == BACKSLASH)):
@@ -101,10 +101,10 @@ class Members:
     def positions(self) -> Indices:
         return np.arange(len(self.parents)) - self.offsets.take(self.parents)
 
-    def at(self, step: Step) -> Mask:
+    def at(self, step: Segment) -> Flags:
         """The members that one step of a path leads to."""
         if self.keys is not None and isinstance(step, str):
-            return arrays.mask(pc.equal(self.keys, reference.string(step)))
+            return arrays.to_flags(pc.equal(self.keys, reference.string(step)))
         if self.keys is None and isinstance(step, int):
             return np.equal(self.positions, step)
         return np.full(len(self.parents), step is (Wildcard.ITEM if self.keys is None else Wildcard.KEY))
@@ -155,7 +155,7 @@ def split(containers: pa.Array, json_type: JsonType) -> Members:
     )
 
 
-def container_of(step: Step) -> JsonType:
+def container_of(step: Segment) -> JsonType:
     """The type of value that a step leads into."""
     return JsonType.MAP if isinstance(step, str) or step is Wildcard.KEY else JsonType.LIST
 
@@ -170,7 +170,7 @@ def pick(texts: pa.Array, path: Path) -> pa.Array:
     return texts
 
 
-def rewrite(texts: pa.Array, path: Path, change: Change, blocked: Change = lambda texts: texts) -> pa.Array:
+def rewrite(texts: pa.Array, path: Path, change: Transform, blocked: Transform = lambda texts: texts) -> pa.Array:
     """Change every value at a path, JSON nulls too. A member that `change` makes absent is removed.
 
     `blocked` is given the values, other than null, that the path runs into and cannot enter: a string or a list

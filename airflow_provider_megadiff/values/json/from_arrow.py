@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, documents, reference
-from airflow_provider_megadiff.values.schema import Column, Kind
+from airflow_provider_megadiff.values.schema import Column, ColumnKind
 from airflow_provider_megadiff.values.time import times
 from airflow_provider_megadiff.values.types import is_binary, is_list, plain
 from airflow_provider_megadiff.values.uuids import format_uuids
@@ -18,7 +18,7 @@ from airflow_provider_megadiff.values.uuids import format_uuids
 
 def column_texts(column: Column, array: pa.Array) -> pa.Array:
     """The canonical text of a column of any kind. An untyped cell is a string."""
-    return array if column.kind is Kind.DOCUMENT else documents.nulls_as_absent(render(array))
+    return array if column.kind is ColumnKind.DOCUMENT else documents.nulls_as_absent(render(array))
 
 
 def render(array: pa.Array) -> pa.Array:
@@ -48,7 +48,7 @@ def _strings(array: pa.Array) -> pa.Array:
     """The content of the values whose canonical text is a string."""
     if pa.types.is_string(array.type):
         return array
-    if times.form_of(array.type):
+    if times.time_kind(array.type):
         return times.format_times(array)
     if isinstance(array.type, pa.UuidType):
         return format_uuids(array)

@@ -12,10 +12,10 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types, split
 from airflow_provider_megadiff.values.json.from_arrow import render
-from airflow_provider_megadiff.values.json.shredding import Layout
+from airflow_provider_megadiff.values.json.shredding import Shredding
 from airflow_provider_megadiff.values.json.to_arrow import from_texts
 from airflow_provider_megadiff.values.paths import Path, Wildcard
-from airflow_provider_megadiff.values.schema import Column, Kind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 
 MAX_FIELDS = 200
 """Objects with more distinct keys than this are maps."""
@@ -41,7 +41,7 @@ class _Numbers:
     def of(cls, texts: pa.Array) -> "_Numbers":
         lengths = pc.binary_length(texts).to_numpy()
         points = pc.find_substring(texts, ".").to_numpy()
-        whole_digits = np.where(points < 0, lengths, points) - arrays.mask(pc.starts_with(texts, "-"))
+        whole_digits = np.where(points < 0, lengths, points) - arrays.to_flags(pc.starts_with(texts, "-"))
         scale = int(np.where(points < 0, 0, lengths - points - 1).max())
         data, _ = arrays.text_bytes(texts)
         plain = bool(data.max() <= ord("9"))  # no exponent, NaN or Infinity
@@ -76,7 +76,7 @@ def _all_long(texts: pa.Array) -> bool:
 
 
 @dataclass(frozen=True)
-class Shape:
+class InferredType:
     """The values at one place in some documents. The shape of no values is `Shape()`."""
 
     count: int = 0
@@ -85,13 +85,13 @@ class Shape:
     type: JsonType | None = JsonType.NULL
     """The type of all that are not null. None if only text can hold them."""
     numbers: _Numbers = field(default_factory=_Numbers)
-    fields: Mapping[str, "Shape"] = field(default_factory=dict)
+    fields: Mapping[str, "InferredType"] = field(default_factory=dict)
     """The members of objects that are records."""
-    members: "Shape | None" = None
+    members: "InferredType | None" = None
     """The items of lists, or the values of objects that are maps."""
 
     @classmethod
-    def of(cls, texts: pa.Array, level: int = 0) -> "Shape":
+    def of(cls, texts: pa.Array, level: int = 0) -> "InferredType":
         """The shape of an array of canonical text."""
         types = json_types(texts)
         counts = np.bincount(types, minlength=len(JsonType)).tolist()
@@ -118,20 +118,20 @@ class Shape:
                 return cls(count, nulls, kind, fields=fields)._bounded()
         return cls(count, nulls, kind, members=cls.of(members.values, level + 1))
 
-    def merged(self, other: "Shape") -> "Shape":
+    def merged(self, other: "InferredType") -> "InferredType":
         count, nulls = self.count + other.count, self.nulls + other.nulls
         kind = other.type if self.type is JsonType.NULL else self.type
         if kind is None or other.type not in (kind, JsonType.NULL):
-            return Shape(count, nulls, None)
-        fields = merge_shapes([self.fields, other.fields])
+            return InferredType(count, nulls, None)
+        fields = merge_types([self.fields, other.fields])
         members = [shape for shape in (self.members, other.members) if shape is not None]
         if members or len(fields) > MAX_FIELDS:
-            return Shape(count, nulls, kind, members=reduce(Shape.merged, [*members, *fields.values()]))
-        return Shape(count, nulls, kind, self.numbers.merged(other.numbers), fields)._bounded()
+            return InferredType(count, nulls, kind, members=reduce(InferredType.merged, [*members, *fields.values()]))
+        return InferredType(count, nulls, kind, self.numbers.merged(other.numbers), fields)._bounded()
 
-    def layout(self) -> Layout:
+    def layout(self) -> Shredding:
         optional: set[Path] = set()
-        return Layout(self._type((), optional), frozenset(optional))
+        return Shredding(self._type((), optional), frozenset(optional))
 
     def _type(self, path: Path, optional: set[Path]) -> pa.DataType:
         if self.fields:
@@ -143,7 +143,7 @@ class Shape:
                 # One null cannot stand for both an absent member and a null one.
                 types[name] = pa.json_() if absent and shape.nulls else shape._type((*path, name), optional)
             return pa.struct(types)
-        members = self.members or Shape()
+        members = self.members or InferredType()
         match self.type:
             case JsonType.LIST:
                 return pa.list_(members._type((*path, Wildcard.ITEM), optional))
@@ -155,38 +155,38 @@ class Shape:
                 return pa.bool_()
         return pa.json_() if self.type is None else pa.string()
 
-    def _bounded(self) -> "Shape":
-        return self if self._nodes() <= _MAX_NODES else Shape(self.count, self.nulls, None)
+    def _bounded(self) -> "InferredType":
+        return self if self._nodes() <= _MAX_NODES else InferredType(self.count, self.nulls, None)
 
     def _nodes(self) -> int:
         return 1 + sum(shape._nodes() for shape in (*self.fields.values(), self.members) if shape is not None)
 
 
-def shapes_of(schema: Schema, batch: pa.RecordBatch) -> dict[str, Shape]:
+def infer_types(schema: Schema, batch: pa.RecordBatch) -> dict[str, InferredType]:
     """The shape of each document column."""
     columns = zip(schema.columns, batch.columns, strict=True)
-    return {column.name: _shape_of(column, texts) for column, texts in columns if column.kind is Kind.DOCUMENT}
+    return {column.name: _shape_of(column, texts) for column, texts in columns if column.kind is ColumnKind.DOCUMENT}
 
 
-def _shape_of(column: Column, texts: pa.Array) -> Shape:
+def _shape_of(column: Column, texts: pa.Array) -> InferredType:
     """For a column with a declared type, record only whether that type gives every value back unchanged."""
     if column.declared is None or column.encrypted:
-        return Shape.of(texts)
+        return InferredType.of(texts)
     values, misfits = from_texts(texts, column.declared)
-    fits = not misfits.any() and Layout(column.declared).texts(values).equals(texts)
-    return Shape() if fits else Shape(type=None)
+    fits = not misfits.any() and Shredding(column.declared).texts(values).equals(texts)
+    return InferredType() if fits else InferredType(type=None)
 
 
-def layout_of(column: Column, shape: Shape) -> Layout:
+def shredding_of(column: Column, shape: InferredType) -> Shredding:
     """Choose how to store a document column. A declared type wins, so that every run gives other tools one schema."""
     if column.declared is None or column.encrypted:
         return shape.layout()
-    return Layout(pa.json_() if shape.type is None else column.declared)
+    return Shredding(pa.json_() if shape.type is None else column.declared)
 
 
-def merge_shapes(all_shapes: Iterable[Mapping[str, Shape]]) -> dict[str, Shape]:
+def merge_types(all_shapes: Iterable[Mapping[str, InferredType]]) -> dict[str, InferredType]:
     """Merge the shapes that have the same name."""
-    total: dict[str, Shape] = {}
+    total: dict[str, InferredType] = {}
     for shapes in all_shapes:
         for name, shape in shapes.items():
             total[name] = total[name].merged(shape) if name in total else shape

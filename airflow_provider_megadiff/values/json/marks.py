@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values.arrays import Flags
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 
 BYTES = "\x02"
@@ -28,14 +28,14 @@ def mark_sets(lists: pa.Array) -> pa.Array:
     return arrays.concat(lists, SET)
 
 
-def is_bytes(texts: pa.Array) -> Mask:
+def is_bytes(texts: pa.Array) -> Flags:
     """Find the values that are marked as bytes."""
-    return arrays.mask(pc.starts_with(texts, f'"{BYTES}'))
+    return arrays.to_flags(pc.starts_with(texts, f'"{BYTES}'))
 
 
-def is_set(texts: pa.Array) -> Mask:
+def is_set(texts: pa.Array) -> Flags:
     """Find the values that are marked as sets."""
-    return arrays.mask(pc.ends_with(texts, SET))
+    return arrays.to_flags(pc.ends_with(texts, SET))
 
 
 def unmark(texts: pa.Array, marks: str = BYTES + SET) -> pa.Array:

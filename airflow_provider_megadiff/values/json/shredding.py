@@ -15,7 +15,7 @@ from airflow_provider_megadiff.values.types import is_list
 
 
 @dataclass(frozen=True)
-class Layout:
+class Shredding:
     """A type that holds every value of a document column. Where it is JSON, the value stays canonical text."""
 
     type: pa.DataType

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Mask
+from airflow_provider_megadiff.values.arrays import Flags
 from airflow_provider_megadiff.values.json import canonical, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types, split
 from airflow_provider_megadiff.values.parse import parse_scalars
@@ -16,7 +16,7 @@ from airflow_provider_megadiff.values.types import is_list
 ReadScalars = Callable[[pa.Array, pa.DataType], pa.Array]
 
 
-def from_texts(texts: pa.Array, to: pa.DataType, read: ReadScalars = parse_scalars) -> tuple[pa.Array, Mask]:
+def from_texts(texts: pa.Array, to: pa.DataType, read: ReadScalars = parse_scalars) -> tuple[pa.Array, Flags]:
     """The values in a plain type, and the rows in which something does not fit it.
 
     `read` turns the content of scalars into their type, so the string "5" fits an integer. A struct refuses a
@@ -36,7 +36,7 @@ def from_texts(texts: pa.Array, to: pa.DataType, read: ReadScalars = parse_scala
         for _, misfits in fields:
             wrong |= misfits
         known = pa.array([reference.string(field.name) for field in to], pa.string())
-        misfits = ~arrays.mask(pc.is_in(members.keys, known))
+        misfits = ~arrays.to_flags(pc.is_in(members.keys, known))
         values = pa.Array.from_buffers(to, members.containers, [None], children=[field for field, _ in fields])
     elif is_list(to):
         items, misfits = from_texts(members.values, to.value_type, read)

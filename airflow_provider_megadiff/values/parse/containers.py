@@ -36,7 +36,7 @@ def parse_lists(strings: pa.Array, *, json_elements: bool = False) -> pa.Array:
 
 
 def _sql_arrays(strings: pa.Array, *, json_elements: bool) -> pa.Array:
-    candidates = arrays.keep(strings, arrays.mask(pc.match_substring_regex(strings, rf"^\s*{_BOUNDS}\{{")))
+    candidates = arrays.keep(strings, arrays.to_flags(pc.match_substring_regex(strings, rf"^\s*{_BOUNDS}\{{")))
     return canonical.read_json(arrays.each(candidates, partial(_as_json, json_elements)))
 
 

@@ -3,7 +3,7 @@
 import re
 
 from airflow_provider_megadiff.values.time.joda import MONTHS
-from airflow_provider_megadiff.values.time.reference import Moment, parse_moment
+from airflow_provider_megadiff.values.time.reference import ExactTime, parse_exact_time
 
 _MONTHS = {name.lower(): n for n, full in enumerate(MONTHS, 1) for name in (full, full[:3])} | {"sept": 9}
 _CLOCK = r"(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?(?P<zone> ?(?:z|utc|[+-][\d:]+))?"
@@ -23,9 +23,9 @@ _POSTGRES_YEAR = re.compile(r"(?P<year>\d{4,7})(?P<rest>-\d\d-\d\d.*?)(?P<bc> BC
 """PostgreSQL prints a year after 9999 without a sign, and one before the year 1 with a trailing BC."""
 
 
-def moment_readings(text: str) -> set[Moment]:
+def moment_readings(text: str) -> set[ExactTime]:
     """List every date or time that the text can mean: one for 25/12/2024 or 1 May 2024, and two for 01/02/2024."""
-    if moment := parse_moment(text):
+    if moment := parse_exact_time(text):
         return {moment}
     spellings = [_iso_clock(match)] if (match := _TIME.fullmatch(text)) else []
     if (match := _POSTGRES_YEAR.fullmatch(text)) and (year := int(match["year"])):
@@ -33,7 +33,7 @@ def moment_readings(text: str) -> set[Moment]:
     for match in filter(None, (pattern.fullmatch(text) for pattern in _DATES)):
         day = f"{match['year']}-{_MONTHS.get(match['month'].lower(), match['month']):0>2}-{match['day']:0>2}"
         spellings.append(f"{day}T{_iso_clock(match)}" if match["hour"] else day)
-    return set(filter(None, map(parse_moment, spellings)))
+    return set(filter(None, map(parse_exact_time, spellings)))
 
 
 def _iso_clock(match: re.Match[str]) -> str:
@@ -45,7 +45,7 @@ def _iso_clock(match: re.Match[str]) -> str:
     return f"{hour:02}{match['rest']}{match['zone'] or ''}"
 
 
-def read_moment(text: str) -> Moment | None:
+def read_moment(text: str) -> ExactTime | None:
     """Read a text that can mean only one date or time."""
     readings = moment_readings(text)
     return readings.pop() if len(readings) == 1 else None

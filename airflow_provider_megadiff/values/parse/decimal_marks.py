@@ -45,7 +45,7 @@ def with_decimal_point(strings: pa.Array, decimal_mark: str) -> pa.Array:
     def ungroup(texts: pa.Array) -> pa.Array:
         return pc.replace_substring_regex(arrays.keep(texts, arrays.matching(texts, number)), groups, "")
 
-    strings = arrays.update(strings, arrays.mask(pc.match_substring_regex(strings, groups)), ungroup)
+    strings = arrays.update(strings, arrays.to_flags(pc.match_substring_regex(strings, groups)), ungroup)
     return strings if decimal_mark == "." else pc.replace_substring(strings, decimal_mark, ".")
 
 

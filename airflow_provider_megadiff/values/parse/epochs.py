@@ -8,18 +8,18 @@ import pyarrow as pa
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.parse.numbers import read_number
 from airflow_provider_megadiff.values.time import times
-from airflow_provider_megadiff.values.time.reference import Form, Moment
+from airflow_provider_megadiff.values.time.reference import ExactTime, TimeKind
 
 _PLAIN_COUNT = re.compile(r"-?[0-9]{1,140}(?:\.[0-9]{1,140})?")
 
 
-def read_epoch(unit: str, text: str) -> Moment | None:
+def read_epoch(unit: str, text: str) -> ExactTime | None:
     """Read one count exactly, with any fraction."""
     count = text if _PLAIN_COUNT.fullmatch(text) else read_number(text) or ""
     if not _PLAIN_COUNT.fullmatch(count):
         return None
     whole, _, fraction = count.partition(".")
-    return Moment.from_ticks(Form.INSTANT, int(whole + fraction), len(fraction) + times.UNIT_DIGITS[unit])
+    return ExactTime.from_ticks(TimeKind.INSTANT, int(whole + fraction), len(fraction) + times.UNIT_DIGITS[unit])
 
 
 def epochs_as_iso(unit: str, strings: pa.Array) -> pa.Array:

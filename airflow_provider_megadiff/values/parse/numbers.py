@@ -70,7 +70,7 @@ def parse_nearest_floats(strings: pa.Array, to: pa.DataType) -> pa.Array:
     """Round each number to the nearest float. One that overflows the type does not fit."""
     texts = number_texts(strings)
     values = texts.cast(to)
-    return arrays.keep(values, ~arrays.mask(pc.is_inf(values)) | arrays.mask(pc.ends_with(texts, "Infinity")))
+    return arrays.keep(values, ~arrays.to_flags(pc.is_inf(values)) | arrays.to_flags(pc.ends_with(texts, "Infinity")))
 
 
 def _short_numbers(strings: pa.Array, to: pa.DataType) -> pa.Array | None:
@@ -130,11 +130,11 @@ def _floats(strings: pa.Array, to: pa.DataType) -> pa.Array:
     texts = number_texts(strings)
     values = texts.cast(pa.float64()).cast(to, safe=False)
     # So few digits always survive the trip.
-    doubtful = arrays.mask(pc.greater(pc.binary_length(texts), 15 if to == pa.float64() else 4))
+    doubtful = arrays.to_flags(pc.greater(pc.binary_length(texts), 15 if to == pa.float64() else 4))
     if doubtful.any():
         doubtful = doubtful.copy()
         doubtful[doubtful] = ~arrays.same(render(values.filter(doubtful)), texts.filter(doubtful))
-    doubtful = doubtful | arrays.mask(pc.match_substring(texts, "e"))
+    doubtful = doubtful | arrays.to_flags(pc.match_substring(texts, "e"))
     return arrays.put(values, doubtful, arrays.each(strings.filter(doubtful), partial(_float, to.bit_width), to))
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Change
+from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.parse.dates import read_moment
@@ -19,7 +19,7 @@ from airflow_provider_megadiff.values.parse.numbers import number_texts, parse_n
 from airflow_provider_megadiff.values.parse.scalars import parse_booleans, parse_hex, parse_scalars
 from airflow_provider_megadiff.values.parse.time_formats import EPOCHS, check_patterns, parse_with_patterns
 from airflow_provider_megadiff.values.time import times
-from airflow_provider_megadiff.values.time.reference import Form, parse_moment
+from airflow_provider_megadiff.values.time.reference import TimeKind, parse_exact_time
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_binary, is_number
 
@@ -31,7 +31,7 @@ _BOOLEAN_WORDS: Format = (*TRUE_OR_FALSE, "t/f", "yes/no", "y/n", "1/0")
 
 
 def is_time(to: NamedType) -> bool:
-    return bool(to.epoch_unit or times.form_of(to.arrow))
+    return bool(to.epoch_unit or times.time_kind(to.arrow))
 
 
 def takes_format(to: NamedType) -> bool:
@@ -80,7 +80,7 @@ class TextReader:
     def read(self, strings: pa.Array, to: NamedType, given: Format = ()) -> pa.Array:
         """Read strings as a scalar type. White space around a value counts only in a string or an enum."""
         if to.symbols:
-            return arrays.keep(strings, arrays.mask(pc.is_in(strings, pa.array(to.symbols))))
+            return arrays.keep(strings, arrays.to_flags(pc.is_in(strings, pa.array(to.symbols))))
         if pa.types.is_string(to.arrow):
             return pc.ascii_rtrim(strings, " ") if self.padded else strings
         if is_time(to):
@@ -108,7 +108,7 @@ class TextReader:
         """Give the canonical text of numbers of any length. `whole` says that whole numbers are expected."""
         return self._numbers(number_texts, strings, whole=whole)
 
-    def time_texts(self, strings: pa.Array, form: Form) -> pa.Array:
+    def time_texts(self, strings: pa.Array, form: TimeKind) -> pa.Array:
         """Give the ISO 8601 text of times of any precision, converted to `form` where they have it."""
         return _retry(partial(times.respell, form=form, zone=self.zone, read=read_moment), strings)
 
@@ -118,15 +118,15 @@ class TextReader:
         def by_pattern(text: str, precision: str, rest: pa.Array) -> pa.Array:
             return times.format_times(parse_with_patterns(rest, [text], pa.timestamp(precision, "UTC"), self.zone))
 
-        readers: list[Change] = [partial(by_pattern, pattern, precision) for precision in ("us", "ns") if pattern]
+        readers: list[Transform] = [partial(by_pattern, pattern, precision) for precision in ("us", "ns") if pattern]
         if unit:
             readers.append(partial(self._numbers, partial(epochs_as_iso, unit), whole=False))
         # Beside a pattern, no other order of day and month is tried. ISO 8601 is how a typed value arrives.
-        read = parse_moment if pattern else read_moment
-        readers.append(partial(times.respell, form=Form.INSTANT, zone=self.zone, read=read))
+        read = parse_exact_time if pattern else read_moment
+        readers.append(partial(times.respell, form=TimeKind.INSTANT, zone=self.zone, read=read))
         return _retry(partial(_first_fit, readers), strings)
 
-    def _numbers(self, parse: Change, strings: pa.Array, *, whole: bool) -> pa.Array:
+    def _numbers(self, parse: Transform, strings: pa.Array, *, whole: bool) -> pa.Array:
         def read(texts: pa.Array) -> pa.Array:
             if self.decimal_mark:
                 return parse(with_decimal_point(texts, self.decimal_mark))
@@ -156,7 +156,7 @@ class TextReader:
         return arrays.put(others, whole, parse_scalars(strings.filter(whole), pa.int64()))
 
 
-def _retry(read: Change, strings: pa.Array, clean: Change = pc.utf8_trim_whitespace) -> pa.Array:
+def _retry(read: Transform, strings: pa.Array, clean: Transform = pc.utf8_trim_whitespace) -> pa.Array:
     """Read the strings, then clean and read again those that did not fit. Most need no cleaning."""
     values = read(strings)
     if values.null_count == strings.null_count:
@@ -165,7 +165,7 @@ def _retry(read: Change, strings: pa.Array, clean: Change = pc.utf8_trim_whitesp
     return arrays.put(values, rest, read(clean(strings.filter(rest))))
 
 
-def _first_fit(readers: list[Change], strings: pa.Array) -> pa.Array:
+def _first_fit(readers: list[Transform], strings: pa.Array) -> pa.Array:
     first, *others = readers
     found = first(strings)
     for read in others:

@@ -20,7 +20,7 @@ def parse_scalars(strings: pa.Array, to: pa.DataType, zone: str = "UTC") -> pa.A
     """Parse strings as a scalar type, exactly. Times without a zone are in `zone`."""
     if pa.types.is_string(to):
         return strings
-    if times.form_of(to):
+    if times.time_kind(to):
         return times.parse_times(strings, to, zone, read_moment)
     if pa.types.is_boolean(to):
         return parse_booleans(strings, ("true/false",))

@@ -12,7 +12,13 @@ from airflow_provider_megadiff.values.parse.dates import read_moment
 from airflow_provider_megadiff.values.parse.epochs import epochs_as_iso
 from airflow_provider_megadiff.values.time import times
 from airflow_provider_megadiff.values.time.joda import ABBREVIATIONS, compile_pattern
-from airflow_provider_megadiff.values.time.reference import Form, Moment, parse_moment, utc_offset, zone_named
+from airflow_provider_megadiff.values.time.reference import (
+    ExactTime,
+    TimeKind,
+    parse_exact_time,
+    utc_offset,
+    zone_named,
+)
 
 ISO = "iso"
 EPOCHS = {f"epoch_{unit}": unit for unit in times.UNIT_DIGITS}
@@ -106,11 +112,11 @@ def _placed(local: pa.Array, zones: pa.Array) -> pa.Array:
         zone = ABBREVIATIONS.get(name.upper(), name)
         if zone_named(zone) is None:
             return pa.nulls(len(texts), pa.string())
-        instants = times.respell(texts, Form.INSTANT, zone)
-        return arrays.keep(instants, arrays.mask(pc.ends_with(instants, "Z")))
+        instants = times.respell(texts, TimeKind.INSTANT, zone)
+        return arrays.keep(instants, arrays.to_flags(pc.ends_with(instants, "Z")))
 
     names = zones.unique().drop_null().to_pylist()
-    changes = [(arrays.mask(pc.equal(zones, name)), partial(place, name)) for name in names]
+    changes = [(arrays.to_flags(pc.equal(zones, name)), partial(place, name)) for name in names]
     return arrays.update_all(arrays.keep(local, arrays.present(zones)), changes)
 
 
@@ -132,9 +138,9 @@ def wall_clock(texts: pa.Array, zone: str) -> pa.Array:
     """Give what the zone's clocks show at these ISO 8601 times, even in an hour that they repeat."""
 
     def repeated_hour(text: str) -> str | None:
-        if (instant := parse_moment(text)) is None:
+        if (instant := parse_exact_time(text)) is None:
             return None
-        return str(Moment(Form.LOCAL, instant.seconds + utc_offset(instant.seconds, zone), instant.fraction))
+        return str(ExactTime(TimeKind.LOCAL, instant.seconds + utc_offset(instant.seconds, zone), instant.fraction))
 
-    local = times.respell(texts, Form.LOCAL, zone)
-    return arrays.update(local, arrays.mask(pc.ends_with(local, "Z")), partial(arrays.each, function=repeated_hour))
+    local = times.respell(texts, TimeKind.LOCAL, zone)
+    return arrays.update(local, arrays.to_flags(pc.ends_with(local, "Z")), partial(arrays.each, function=repeated_hour))

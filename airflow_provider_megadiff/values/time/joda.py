@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Indices, Mask
+from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.time.reference import DAY
 
 ABBREVIATIONS = {"UT": "UTC", "UTC": "UTC", "GMT": "UTC"} | {
@@ -140,7 +140,7 @@ def _position(words: pa.Array, names: list[str]) -> Indices:
     return positions
 
 
-def _days(parts: dict[str, pa.Array], count: int, this_year: int) -> tuple[Indices, Mask]:
+def _days(parts: dict[str, pa.Array], count: int, this_year: int) -> tuple[Indices, Flags]:
     """Days since 1970, and whether there is such a day."""
     year = _number(parts, "y", count, 2000 if parts.keys() & {"M", "month", "d", "D"} else 1970)
     if "y" in parts:
@@ -157,7 +157,7 @@ def _days(parts: dict[str, pa.Array], count: int, this_year: int) -> tuple[Indic
     return np.where(real, days, 0), real
 
 
-def _clock(parts: dict[str, pa.Array], count: int) -> tuple[Indices, Mask]:
+def _clock(parts: dict[str, pa.Array], count: int) -> tuple[Indices, Flags]:
     """Seconds since midnight, and whether there is such a time."""
     letter = next((letter for letter in _HOURS if letter in parts), "H")
     hour, minute, second = (_number(parts, name, count, 0) for name in (letter, "m", "s"))

@@ -20,7 +20,7 @@ _ISO = re.compile(
 _TIME = re.compile(_CLOCK, re.ASCII)
 
 
-class Form(Enum):
+class TimeKind(Enum):
     DATE = "date"
     TIME = "time"
     LOCAL = "timestamp without a zone"
@@ -28,15 +28,15 @@ class Form(Enum):
 
 
 @dataclass(frozen=True)
-class Moment:
+class ExactTime:
     """Whole seconds since 1970 (for an instant in UTC, for a time since midnight), and the digits of the fraction."""
 
-    form: Form
+    form: TimeKind
     seconds: int
     fraction: str = ""
 
     @classmethod
-    def from_ticks(cls, form: Form, ticks: int, digits: int) -> "Moment":
+    def from_ticks(cls, form: TimeKind, ticks: int, digits: int) -> "ExactTime":
         """From a count of 10^-digits seconds."""
         seconds, rest = divmod(ticks, 10**digits)
         return cls(form, seconds, str(rest).zfill(digits).rstrip("0"))
@@ -49,34 +49,34 @@ class Moment:
 
     def __str__(self) -> str:
         days, seconds = divmod(self.seconds, DAY)
-        if self.form is Form.TIME:
+        if self.form is TimeKind.TIME:
             seconds = self.seconds  # SQL allows 24:00:00
         clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{self.fraction}".rstrip(".")
-        if self.form is Form.TIME:
+        if self.form is TimeKind.TIME:
             return clock
         cycles, days = divmod(days, _CYCLE_DAYS)
         day = _EPOCH + timedelta(days)
         year = day.year + 400 * cycles
         text = (f"{year:04}" if 0 <= year <= 9999 else f"{year:+05}") + f"-{day:%m-%d}"
-        return text if self.form is Form.DATE else f"{text}T{clock}{'Z' if self.form is Form.INSTANT else ''}"
+        return text if self.form is TimeKind.DATE else f"{text}T{clock}{'Z' if self.form is TimeKind.INSTANT else ''}"
 
-    def to(self, form: Form, zone: str) -> "Moment | None":
+    def to(self, form: TimeKind, zone: str) -> "ExactTime | None":
         """The same moment in another form, if it has one. A date is its midnight, and zoneless means in `zone`.
 
         A local time that occurs twice is the earlier instant, and one that the clocks skip is no instant.
         """
         if form is self.form:
             return self
-        if Form.TIME in (form, self.form):
+        if TimeKind.TIME in (form, self.form):
             return None
         seconds = self.seconds
-        if Form.INSTANT in (form, self.form):
-            local = seconds + utc_offset(seconds, zone) if self.form is Form.INSTANT else seconds
+        if TimeKind.INSTANT in (form, self.form):
+            local = seconds + utc_offset(seconds, zone) if self.form is TimeKind.INSTANT else seconds
             instant = local - _local_offset(local, zone)
-            if instant + utc_offset(instant, zone) != local or (self.form is Form.INSTANT and instant != seconds):
+            if instant + utc_offset(instant, zone) != local or (self.form is TimeKind.INSTANT and instant != seconds):
                 return None
-            seconds = instant if form is Form.INSTANT else local
-        if form is Form.DATE and (seconds % DAY or self.fraction):
+            seconds = instant if form is TimeKind.INSTANT else local
+        if form is TimeKind.DATE and (seconds % DAY or self.fraction):
             return None
         return replace(self, form=form, seconds=seconds)
 
@@ -115,15 +115,15 @@ def _seconds(hours: str | None, minutes: str | None, seconds: str | None) -> int
     return int(hours or 0) * 3600 + int(minutes or 0) * 60 + int(seconds or 0)
 
 
-def parse_moment(text: str) -> Moment | None:
+def parse_exact_time(text: str) -> ExactTime | None:
     """Read ISO 8601: a date, a time, or both with `T` or a space between, any fraction and any offset."""
     match = _ISO.fullmatch(text) or _TIME.fullmatch(text)
     if match is None:
-        return Moment(Form.TIME, DAY) if text == "24:00:00" else None
+        return ExactTime(TimeKind.TIME, DAY) if text == "24:00:00" else None
     seconds = _seconds(match["hour"], match["minute"], match["second"])
     fraction = (match["fraction"] or "").rstrip("0")
     if match.re is _TIME:
-        return Moment(Form.TIME, seconds, fraction)
+        return ExactTime(TimeKind.TIME, seconds, fraction)
     cycles, year = divmod(int(match["year"]) - 2000, 400)
     try:
         day = date(2000 + year, int(match["month"]), int(match["day"]))
@@ -132,5 +132,5 @@ def parse_moment(text: str) -> Moment | None:
     seconds += ((day - _EPOCH.date()).days + cycles * _CYCLE_DAYS) * DAY
     if match["zone"]:
         offset = _seconds(match["zh"], match["zm"], match["zs"])
-        return Moment(Form.INSTANT, seconds + (offset if match["sign"] == "-" else -offset), fraction)
-    return Moment(Form.LOCAL if match["hour"] else Form.DATE, seconds, fraction)
+        return ExactTime(TimeKind.INSTANT, seconds + (offset if match["sign"] == "-" else -offset), fraction)
+    return ExactTime(TimeKind.LOCAL if match["hour"] else TimeKind.DATE, seconds, fraction)

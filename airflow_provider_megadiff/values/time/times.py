@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.time.reference import DAY, Form, Moment, parse_moment, utc_offset
+from airflow_provider_megadiff.values.time.reference import DAY, ExactTime, TimeKind, parse_exact_time, utc_offset
 
 UNIT_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 MICROSECOND_TYPES = {
-    Form.DATE: pa.date32(),
-    Form.TIME: pa.time64("us"),
-    Form.LOCAL: pa.timestamp("us"),
-    Form.INSTANT: pa.timestamp("us", "UTC"),
+    TimeKind.DATE: pa.date32(),
+    TimeKind.TIME: pa.time64("us"),
+    TimeKind.LOCAL: pa.timestamp("us"),
+    TimeKind.INSTANT: pa.timestamp("us", "UTC"),
 }
 _FOUR_DIGIT_YEARS = (-62_135_596_800, 253_402_300_800)
 
@@ -24,12 +24,12 @@ _CLOCK = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]"
 _OFFSET = r"(?:Z|[+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?)"
 
 
-def form_of(data_type: pa.DataType) -> Form | None:
+def time_kind(data_type: pa.DataType) -> TimeKind | None:
     if pa.types.is_timestamp(data_type):
-        return Form.INSTANT if data_type.tz else Form.LOCAL
+        return TimeKind.INSTANT if data_type.tz else TimeKind.LOCAL
     if pa.types.is_date(data_type):
-        return Form.DATE
-    return Form.TIME if pa.types.is_time(data_type) else None
+        return TimeKind.DATE
+    return TimeKind.TIME if pa.types.is_time(data_type) else None
 
 
 def storage_of(data_type: pa.DataType) -> pa.DataType:
@@ -43,22 +43,22 @@ def infinity_of(data_type: pa.DataType) -> int:
 
 def format_times(times: pa.Array) -> pa.Array:
     """ISO 8601 without trailing zeros. Instants are in UTC."""
-    form = form_of(times.type)
+    form = time_kind(times.type)
     ticks = times.view(storage_of(times.type))
-    digits = 0 if form is Form.DATE else UNIT_DIGITS[times.type.unit]
+    digits = 0 if form is TimeKind.DATE else UNIT_DIGITS[times.type.unit]
     seconds = ticks.fill_null(0).to_numpy().astype(np.int64)
-    seconds = seconds * DAY if form is Form.DATE else seconds // 10**digits
-    low, high = (0, DAY) if form is Form.TIME else _FOUR_DIGIT_YEARS
+    seconds = seconds * DAY if form is TimeKind.DATE else seconds // 10**digits
+    low, high = (0, DAY) if form is TimeKind.TIME else _FOUR_DIGIT_YEARS
     usual = (seconds >= low) & (seconds < high)
     if digits == 9:
         usual &= np.abs(seconds) < infinity_of(times.type) // 10**9 - DAY
-    zoneless = times.view(pa.timestamp(times.type.unit)) if form is Form.INSTANT else times
+    zoneless = times.view(pa.timestamp(times.type.unit)) if form is TimeKind.INSTANT else times
     texts = arrays.keep(zoneless, usual).cast(pa.string())
     if digits:
         texts = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")
-    if form in (Form.LOCAL, Form.INSTANT):
+    if form in (TimeKind.LOCAL, TimeKind.INSTANT):
         texts = pc.binary_replace_slice(texts, 10, 11, "T")
-    if form is Form.INSTANT:
+    if form is TimeKind.INSTANT:
         texts = arrays.concat(texts, "Z")
     return arrays.put(texts, ~usual, arrays.each(ticks.filter(~usual), partial(format_ticks, times.type)))
 
@@ -66,14 +66,14 @@ def format_times(times: pa.Array) -> pa.Array:
 def format_ticks(data_type: pa.DataType, ticks: int) -> str:
     if abs(ticks) >= infinity_of(data_type):
         return "infinity" if ticks > 0 else "-infinity"
-    form = form_of(data_type)
-    if form is None or form is Form.DATE:
-        return str(Moment(Form.DATE, ticks * DAY))
-    return str(Moment.from_ticks(form, ticks, UNIT_DIGITS[data_type.unit]))
+    form = time_kind(data_type)
+    if form is None or form is TimeKind.DATE:
+        return str(ExactTime(TimeKind.DATE, ticks * DAY))
+    return str(ExactTime.from_ticks(form, ticks, UNIT_DIGITS[data_type.unit]))
 
 
 def parse_times(
-    strings: pa.Array, to: pa.DataType, zone: str, read: Callable[[str], Moment | None] = parse_moment
+    strings: pa.Array, to: pa.DataType, zone: str, read: Callable[[str], ExactTime | None] = parse_exact_time
 ) -> pa.Array:
     """ISO 8601 as a date, time or timestamp type. Null where the text is none, or the type cannot hold it exactly.
 
@@ -85,37 +85,37 @@ def parse_times(
     return arrays.put(times, rest, slow.view(to))
 
 
-def parse_ticks(to: pa.DataType, zone: str, read: Callable[[str], Moment | None], text: str) -> int | None:
-    form = form_of(to)
-    if form is not Form.TIME and text in ("infinity", "-infinity"):
+def parse_ticks(to: pa.DataType, zone: str, read: Callable[[str], ExactTime | None], text: str) -> int | None:
+    form = time_kind(to)
+    if form is not TimeKind.TIME and text in ("infinity", "-infinity"):
         return infinity_of(to) * (1 if text == "infinity" else -1)
     moment = read(text)
     if form is None or moment is None or (moment := moment.to(form, zone)) is None:
         return None
-    ticks = moment.seconds // DAY if form is Form.DATE else moment.ticks(UNIT_DIGITS[to.unit])
+    ticks = moment.seconds // DAY if form is TimeKind.DATE else moment.ticks(UNIT_DIGITS[to.unit])
     return ticks if ticks is not None and abs(ticks) < infinity_of(to) else None
 
 
 def _parse_common(strings: pa.Array, to: pa.DataType, zone: str) -> pa.Array:
     """Arrow's parser, on the spellings that it is known to read right. Null for the others."""
-    form = form_of(to)
-    if form is Form.DATE:
+    form = time_kind(to)
+    if form is TimeKind.DATE:
         return _cast(strings, _DATE, to)
     digits = UNIT_DIGITS[to.unit]
     clock = _CLOCK + (rf"(?:\.[0-9]{{1,{digits}}})?" if digits else "")
     # Arrow does not notice when nanoseconds overflow.
     day = r"(?:1[7-9]|2[01])[0-9]{2}-[0-9]{2}-[0-9]{2}" if digits == 9 else _DATE
     zoneless = pa.timestamp(to.unit)
-    if form is Form.TIME:
+    if form is TimeKind.TIME:
         return _cast(arrays.concat("1970-01-01T", strings), f"1970-01-01T{clock}", zoneless).cast(to)
     local = f"{day}(?:[T ]{clock})?"
-    if form is Form.LOCAL:
+    if form is TimeKind.LOCAL:
         times = _cast(strings, local, to)
     else:
         times = _cast(strings, f"{day}[T ]{clock}{_OFFSET}", pa.timestamp(to.unit, "UTC")).view(to)
     if times.null_count == strings.null_count:
         return times
-    if form is Form.LOCAL:
+    if form is TimeKind.LOCAL:
         others = _shift(_cast(strings, f"{day}[T ]{clock}{_OFFSET}", pa.timestamp(to.unit, "UTC")), zone, 1)
     else:
         others = _shift(_cast(strings, local, zoneless), zone, -1)
@@ -159,7 +159,9 @@ def _shift(times: pa.Array, zone: str, direction: int) -> pa.Array:
     return pc.add(ticks, arrays.each(pc.divide(ticks, DAY * per_second), steady_offset, pa.int64()))
 
 
-def respell(strings: pa.Array, form: Form, zone: str, read: Callable[[str], Moment | None] = parse_moment) -> pa.Array:
+def respell(
+    strings: pa.Array, form: TimeKind, zone: str, read: Callable[[str], ExactTime | None] = parse_exact_time
+) -> pa.Array:
     """The canonical spelling of each string that is a moment, in the given form if it has one. Null for the others."""
 
     def exactly(text: str) -> str | None:

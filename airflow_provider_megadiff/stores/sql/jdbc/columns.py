@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.stores.sql.conditions import Family, Operand
+from airflow_provider_megadiff.stores.sql.conditions import Family, SqlColumn
 from airflow_provider_megadiff.stores.sql.jdbc.jvm import java
 from airflow_provider_megadiff.stores.sql.jdbc.rows import Getter, cell, method
 from airflow_provider_megadiff.values.bad_rows import BadRows
@@ -17,7 +17,7 @@ from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.parse import number_texts, parse_scalars
 from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column, Notation
 from airflow_provider_megadiff.values.time import times
-from airflow_provider_megadiff.values.time.reference import Form
+from airflow_provider_megadiff.values.time.reference import TimeKind
 
 
 class Times(Enum):
@@ -46,7 +46,7 @@ class Way(Enum):
     INSTANT = auto()
 
 
-_FORMS = {Way.DATE: Form.DATE, Way.TIME: Form.TIME, Way.LOCAL: Form.LOCAL, Way.INSTANT: Form.INSTANT}
+_FORMS = {Way.DATE: TimeKind.DATE, Way.TIME: TimeKind.TIME, Way.LOCAL: TimeKind.LOCAL, Way.INSTANT: TimeKind.INSTANT}
 _ARRAY_ELEMENTS = {
     **dict.fromkeys(("_numeric", "_money"), UNBOUNDED_DECIMAL),
     **dict.fromkeys(("_float4", "_float8"), pa.float64()),
@@ -79,13 +79,13 @@ class JdbcColumn:
     """The SQL that fetches a value, for which `{}` stands."""
 
     @property
-    def operand(self) -> Operand:
+    def operand(self) -> SqlColumn:
         declared = UNBOUNDED_DECIMAL if self.way in (Way.NUMBER, Way.DECFLOAT) else None
         if self.declared in _ARRAY_ELEMENTS:
             declared = pa.list_(_ARRAY_ELEMENTS[self.declared])
         column = Column.document(self.name, declared) if self.type is None else Column(self.name, self.type)
         notation = Notation(padded=self.way is Way.PADDED, json=self.way is Way.JSON)
-        return Operand(replace(column, notation=notation), self.sql, self.family)
+        return SqlColumn(replace(column, notation=notation), self.sql, self.family)
 
     @property
     def has_nanoseconds(self) -> bool:

@@ -7,7 +7,7 @@ from airflow_provider_megadiff.stores.sql.jdbc.columns import ENDS_OF_TIME, TIME
 from airflow_provider_megadiff.stores.sql.jdbc.jvm import java
 from airflow_provider_megadiff.stores.sql.jdbc.types import describe
 from airflow_provider_megadiff.values.json import reference
-from airflow_provider_megadiff.values.time.reference import parse_moment
+from airflow_provider_megadiff.values.time.reference import parse_exact_time
 
 _ELEMENT = 2
 """The column of an array's ResultSet that follows the index."""
@@ -33,7 +33,7 @@ def _element(rows: Any, way: Way) -> str:
     if way in TIME_CLASSES:
         text = str(rows.getObject(_ELEMENT, java(TIME_CLASSES[way]).class_))
         ends = (infinity for end, infinity in ENDS_OF_TIME.items() if text.startswith(end))
-        return reference.string(next(ends, None) or str(parse_moment(text) or text))
+        return reference.string(next(ends, None) or str(parse_exact_time(text) or text))
     text = str(rows.getString(_ELEMENT))
     return (
         text if way in (Way.JSON, Way.DECFLOAT) else reference.string(text.rstrip(" ") if way is Way.PADDED else text)

@@ -14,8 +14,8 @@ from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.retries import resumed, retried
 from airflow_provider_megadiff.spec.access import JdbcAccess
 from airflow_provider_megadiff.spec.databases import SqlSource
-from airflow_provider_megadiff.stores.base import Reading
-from airflow_provider_megadiff.stores.sql.conditions import Among, Condition, Operand, where
+from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.sql.conditions import Condition, InList, SqlColumn, where
 from airflow_provider_megadiff.stores.sql.faults import PERMISSION_DENIED, Stage, is_transient
 from airflow_provider_megadiff.stores.sql.jdbc.columns import JdbcColumn
 from airflow_provider_megadiff.stores.sql.jdbc.database import Database, Markers
@@ -48,12 +48,14 @@ class _Share:
                 rows += batch.num_rows
                 yield batch
         except BadRows as bad:
-            raise DataError(f"{self.place(rows + int(bad.rows.argmax()))}, column {bad.field!r}: {bad.cause}") from None
+            raise DataError(
+                f"{self.location(rows + int(bad.rows.argmax()))}, column {bad.field!r}: {bad.cause}"
+            ) from None
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         return f"{self.database.label}, {self.part}row {row + 1}"
 
-    def extremes(self, operand: Operand) -> list[str | None]:
+    def extremes(self, operand: SqlColumn) -> list[str | None]:
         """The least and the greatest value of a column, as canonical text."""
         column = next(column for column in self.columns if column.sql == operand.sql)
         try:
@@ -71,14 +73,14 @@ class _Share:
     def with_keys(self, keys: pa.Table) -> Sequence["_Share | _Exactly"]:
         """The key column with the most values is looked up in as many statements as that takes."""
         found = key_conditions([column.operand for column in self.columns], keys)
-        lists = sorted((c for c in found if isinstance(c, Among)), key=lambda among: -len(among.values))
+        lists = sorted((c for c in found if isinstance(c, InList)), key=lambda among: -len(among.values))
         short = [among for among in lists[1:3] if len(among.values) <= _MOST_PARAMETERS]
-        others = [*self.conditions, *short, *(condition for condition in found if not isinstance(condition, Among))]
+        others = [*self.conditions, *short, *(condition for condition in found if not isinstance(condition, InList))]
         if not lists:
             return [replace(self, conditions=others)]
         longest = lists[0]
         chunks = [
-            Among(longest.operand, longest.values[start : start + _MOST_PARAMETERS], longest.nulls and not start)
+            InList(longest.operand, longest.values[start : start + _MOST_PARAMETERS], longest.nulls and not start)
             for start in range(0, max(len(longest.values), 1), _MOST_PARAMETERS)
         ]
         return [_Exactly(self._look_up([*others, chunk]), chunk) for chunk in chunks]
@@ -93,19 +95,19 @@ class _Exactly:
     """Only the rows with the very strings asked for. If a database ignores case, two lookups could find one row."""
 
     share: _Share
-    among: Among
+    among: InList
 
     def read(self) -> Batches:
         name, strings = self.among.operand.column.name, [v for v in self.among.values if isinstance(v, str)]
         for batch in self.share.read():
             yield batch.filter(pc.is_in(batch[name], pa.array([*strings, None]))) if strings else batch
 
-    def place(self, row: int) -> str:
-        return self.share.place(row)
+    def location(self, row: int) -> str:
+        return self.share.location(row)
 
 
 @contextmanager
-def open_jdbc(source: SqlSource, way_in: JdbcAccess) -> Iterator[Reading]:
+def open_jdbc(source: SqlSource, way_in: JdbcAccess) -> Iterator[OpenSource]:
     if source.iam_region:
         raise JobError("'iam_region' works only with PostgreSQL, read without its Java driver.")
     if source.partitions not in (None, 1) and not source.partition_column:
@@ -120,7 +122,7 @@ def open_jdbc(source: SqlSource, way_in: JdbcAccess) -> Iterator[Reading]:
     if source.partition_column:
         ranges = partition_ranges(source, operands, database.label, whole.extremes)
         shares = [replace(whole, conditions=[*window, *own], part=f"part {n}, ") for n, own in enumerate(ranges, 1)]
-    yield Reading(database.label, schema_of(operands), shares, fetch=whole.with_keys)
+    yield OpenSource(database.label, schema_of(operands), shares, fetch=whole.with_keys)
 
 
 def _describe(source: SqlSource, database: Database) -> tuple[str, list[JdbcColumn]]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import TransientError
-from airflow_provider_megadiff.stores.sql.conditions import Family, Operand
+from airflow_provider_megadiff.stores.sql.conditions import Family, SqlColumn
 from airflow_provider_megadiff.stores.sql.names import quoted
 from airflow_provider_megadiff.stores.sql.postgres.encoding import Encoding
 from airflow_provider_megadiff.stores.sql.postgres.scalars import ANY_NUMBER, AS_JSON, Scalar, scalar_of
@@ -20,7 +20,7 @@ from airflow_provider_megadiff.stores.sql.postgres_session import find_print_set
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json.documents import Members, nulls_as_absent
 from airflow_provider_megadiff.values.json.from_arrow import render
-from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column, Kind
+from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column, ColumnKind
 from airflow_provider_megadiff.values.tables import check_names
 
 _MAX_DIMENSIONS = 6
@@ -52,18 +52,18 @@ class PostgresColumn:
     """Some array in the column has several dimensions, so that no one list type fits them all."""
 
     @property
-    def operand(self) -> Operand:
+    def operand(self) -> SqlColumn:
         if self.scalar.type is None or self.nests:
             number = pa.list_(UNBOUNDED_DECIMAL) if self.is_array else UNBOUNDED_DECIMAL
             column = Column.document(self.name, number if self.scalar == ANY_NUMBER else None)
         else:
             column = Column(self.name, pa.list_(self.scalar.type) if self.is_array else self.scalar.type)
         notation = self.scalar.notation
-        if self.is_array and column.kind is Kind.DOCUMENT:
+        if self.is_array and column.kind is ColumnKind.DOCUMENT:
             notation = replace(notation, json=False, array_of=self.scalar.type or pa.json_())
         column = replace(column, notation=notation)
         family = None if self.is_array else self.scalar.family
-        return Operand(column, self._sql + ("::text" if family is Family.STRING else ""), family)
+        return SqlColumn(column, self._sql + ("::text" if family is Family.STRING else ""), family)
 
     @property
     def _sql(self) -> str:

@@ -52,7 +52,7 @@ class RdsToken:
     def __call__(self) -> str:
         from botocore.exceptions import BotoCoreError, ClientError
 
-        from airflow_provider_megadiff.stores.aws_errors import find_aws_error
+        from airflow_provider_megadiff.runtime.aws_errors import find_aws_error
 
         try:
             client = self.aws.client("rds", region_name=self.region)

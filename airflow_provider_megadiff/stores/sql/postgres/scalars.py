@@ -12,7 +12,7 @@ from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.stores.sql.conditions import Family
 from airflow_provider_megadiff.stores.sql.postgres_session import PRINTED_TEXT
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Change
+from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.schema import Notation
 from airflow_provider_megadiff.values.time import times
@@ -29,7 +29,7 @@ class Scalar:
     type: pa.DataType | None
     """None for canonical text."""
     family: Family | None = None
-    decode: Change | None = None
+    decode: Transform | None = None
     """By default, what arrives is cast to the type."""
     notation: Notation = field(default_factory=Notation)
 

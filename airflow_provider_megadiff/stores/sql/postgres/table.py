@@ -14,8 +14,8 @@ from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.retries import resumed, retried
 from airflow_provider_megadiff.spec.access import PostgresAccess
 from airflow_provider_megadiff.spec.databases import SqlSource
-from airflow_provider_megadiff.stores.base import Reading
-from airflow_provider_megadiff.stores.sql.conditions import TIMES, Condition, Family, Operand, where
+from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.sql.conditions import TIMES, Condition, Family, SqlColumn, where
 from airflow_provider_megadiff.stores.sql.keys import key_conditions, match_as_utf8
 from airflow_provider_megadiff.stores.sql.names import label_of, subquery, table_spellings
 from airflow_provider_megadiff.stores.sql.postgres.columns import PostgresColumn, describe
@@ -73,7 +73,7 @@ class _Share:
         except MegadiffError as error:
             raise type(error)(f"{self.server.label}, column {column.name!r}: {error}.") from None
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         return f"{self.server.label}, {self.part}row {row + 1}"
 
     def with_keys(self, keys: pa.Table) -> list["_Share"]:
@@ -83,11 +83,11 @@ class _Share:
 
 
 @contextmanager
-def open_postgres(source: SqlSource, way_in: PostgresAccess) -> Iterator[Reading]:
+def open_postgres(source: SqlSource, way_in: PostgresAccess) -> Iterator[OpenSource]:
     server = Server(way_in, label_of(source, "PostgreSQL"), source.accept_row_security)
     with ExitStack() as held:
 
-        def attempt() -> Reading:
+        def attempt() -> OpenSource:
             with ExitStack() as transaction:
                 planner = transaction.enter_context(server.planner())
                 reading = _plan(source, server, planner)
@@ -99,7 +99,7 @@ def open_postgres(source: SqlSource, way_in: PostgresAccess) -> Iterator[Reading
         yield retried(attempt)
 
 
-def _plan(source: SqlSource, server: Server, planner: Planner) -> Reading:
+def _plan(source: SqlSource, server: Server, planner: Planner) -> OpenSource:
     stored_as = planner.encoding.stored_as
     if stored_as and not (source.table or source.query or "").isascii():
         raise JobError(
@@ -129,7 +129,7 @@ def _plan(source: SqlSource, server: Server, planner: Planner) -> Reading:
     if len(shares) > 1:
         [(snapshot,)] = planner.execute("SELECT pg_export_snapshot()")
         shares = [replace(share, snapshot=snapshot, part=f"part {n}, ") for n, share in enumerate(shares, 1)]
-    return Reading(server.label, schema_of(operands), shares, fetch=whole.with_keys)
+    return OpenSource(server.label, schema_of(operands), shares, fetch=whole.with_keys)
 
 
 def _find_table(planner: Planner, table: str, label: str) -> str:
@@ -140,7 +140,7 @@ def _find_table(planner: Planner, table: str, label: str) -> str:
     raise JobError(f"{label}: there is no such table or view. {suggest(table.removeprefix('public.'), names)}")
 
 
-def _extremes(operand: Operand) -> list[str]:
+def _extremes(operand: SqlColumn) -> list[str]:
     """The least and the greatest finite value, as JSON spells them whatever the session's date style."""
     finite = f"isfinite({operand.sql})" if operand.family in TIMES else f"abs({operand.sql}) < 1e30"
     only = "" if operand.family is Family.INTEGER else f" FILTER (WHERE {finite})"

@@ -12,12 +12,12 @@ FLOORS_PYTEST = PATH="$(abspath $(FLOORS))/bin:$$PATH" $(FLOORS)/bin/pytest -n 2
 # What the oldest Airflow allows, but does not run with.
 FLOORS_CAPS := fastapi<0.137
 # The tests that `make test` repeats there. They use every dependency, and should take about a minute.
-FLOORS_QUICK := tests/fixtures tests/formats tests/values/test_typed.py \
-	tests/files/test_csv.py tests/files/test_json.py tests/files/test_parquet.py tests/avro/test_reading.py \
-	tests/diff/test_rows.py tests/ingest/test_cast.py tests/ingest/test_derive.py \
-	tests/compact/test_compact.py tests/crypto/test_codecs.py tests/dil/test_translation.py tests/cli/test_commands.py \
-	tests/databases/test_postgres_types.py tests/databases/test_jdbc_types.py tests/databases/test_dynamodb_items.py \
-	tests/airflow/test_operators.py tests/airflow/test_report_route.py tests/spark/test_frame_types.py
+FLOORS_QUICK := tests/fixtures tests/formats tests/values/json/test_arrow.py \
+	tests/stores/files/test_csv.py tests/stores/files/test_json.py tests/stores/files/test_parquet.py tests/formats/avro/test_reading.py \
+	tests/jobs/compare/test_rows.py tests/pipeline/steps/test_cast.py tests/pipeline/steps/test_derive.py \
+	tests/jobs/compact/test_compact.py tests/crypto/test_codecs.py tests/dil/test_translation.py tests/cli/test_commands.py \
+	tests/stores/sql/postgres/test_types.py tests/stores/sql/jdbc/test_types.py tests/stores/dynamodb/test_items.py \
+	tests/operators/test_operators.py tests/ui/test_report_route.py tests/engines/spark/test_frame_types.py
 
 .PHONY: demo test test-floors test-floors-quick lint airflow bench servers pins
 

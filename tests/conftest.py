@@ -9,6 +9,11 @@ from hypothesis import HealthCheck, settings
 
 import tests.support.airflow  # noqa: F401 - Airflow reads its settings once, when a test first imports it
 
+pytest_plugins = [
+    f"tests.support.fixtures.{name}"
+    for name in ("airflow", "comparisons", "databases", "datasets", "files", "ingest", "report", "spark")
+]
+
 for name in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[name]
 os.environ.update(

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from tests.spark.test_agreement import agreed
+from tests.engines.spark.test_agreement import agreed
 from tests.support.dynamodb import write_export
 
 

@@ -22,7 +22,7 @@ from tests.support import increments
 from tests.support.datasets import read, write_parts
 from tests.support.increments import dataset, day, row_texts
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 @pytest.fixture(autouse=True)

@@ -48,7 +48,7 @@ def test_the_commit_that_hides_plain_files_says_so(place, caplog, name, warnings
 
 
 def test_a_writer_killed_at_every_step(place, tmp_path):
-    command = [sys.executable, "-m", "tests.datasets.killed_writer", place.path, *filter(None, [place.endpoint])]
+    command = [sys.executable, "-m", "tests.stores.dataset.killed_writer", place.path, *filter(None, [place.endpoint])]
     last = int(subprocess.check_output(command, cwd=ROOT, env=os.environ | {"TMPDIR": str(tmp_path)}))
     outcomes = []
     for step in range(last):

@@ -113,8 +113,9 @@ class View:
                 within, unreadable = rows_within(window, self.schema, batch)
                 if unreadable.any():
                     raise DataError(
-                        f"{split.location(int(rows[unreadable][0]))}: the window's field {window.field!r} is not a time. "
-                        "It must be a timestamp, a date, ISO 8601 text, or a number with the window's 'unit' set."
+                        f"{split.location(int(rows[unreadable][0]))}: the window's field {window.field!r} is not "
+                        "a time. It must be a timestamp, a date, ISO 8601 text, or a number with the window's "
+                        "'unit' set."
                     )
                 batch, rows = batch.filter(within), rows[within]
             if batch.num_rows:

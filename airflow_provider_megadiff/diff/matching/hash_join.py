@@ -17,8 +17,7 @@ from airflow_provider_megadiff.diff.matching.findings import Findings, MatchTask
 from airflow_provider_megadiff.diff.matching.tally import MatchCounts
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, bytes_per_batch
-from airflow_provider_megadiff.runtime.partitioning import HASH, Partition
-from airflow_provider_megadiff.runtime.sections import MAX_SECTIONS, Sections, loaded
+from airflow_provider_megadiff.runtime.partitioning import HASH, MAX_SECTIONS, Partition, Sections, loaded
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 

@@ -68,7 +68,7 @@ class Redactor:
     active: bool = False
     _job_words: set[str] = field(default_factory=set, repr=False)
     _protected_names: set[str] = field(default_factory=set, repr=False)
-    _doubtful_names: set[str] = field(default_factory=set, repr=False)
+    _undeclared_names: list[frozenset[str]] = field(default_factory=list, repr=False)
 
     def add_settings(self, settings: Spec) -> None:
         """Turn on if a job or source protects a field. Messages may repeat its texts, since the user wrote them."""
@@ -78,13 +78,15 @@ class Redactor:
             if isinstance(setting, str):
                 self._job_words.update([setting, *re.split(r"[./\[\]]", setting), *setting.split("/")])
 
-    def add_doubtful_names(self, names: Collection[str]) -> None:
-        """Note column names that may be data, as the first row of a CSV file is if it has no header.
+    def add_tagged_names(self, names: Collection[str]) -> None:
+        """Turn on if a source's own tags protect or encrypt these columns."""
+        self.active |= bool(names)
+        self._job_words.update(names)
+        self._protected_names.update(map(str.casefold, names))
 
-        Names among which all the protected ones are found must be real.
-        """
-        if not self._protected_names or not self._protected_names <= set(map(str.casefold, names)):
-            self._doubtful_names.update(names)
+    def add_doubtful_names(self, names: Collection[str]) -> None:
+        """Note a source's column names that may be data, as the first row of a CSV file is if it has no header."""
+        self._undeclared_names.append(frozenset(names))
 
     def redact(self, text: str, quotes: Iterable[str] = ()) -> str:
         """Withhold partition values, doubtful names and these quotes from a message."""
@@ -150,9 +152,14 @@ class Redactor:
 
     def _find_doubtful_names(self, text: str) -> set[str]:
         """Find the doubtful names that a message quotes, also as `cleanse` respells and numbers them."""
-        stems = set(map(_stem, self._doubtful_names)) - {""}
+        doubtful = {name for names in self._undeclared_names if not self._are_real(names) for name in names}
+        stems = set(map(_stem, doubtful)) - {""}
         respelled = {name for name in _QUOTED.findall(text) if _stem(name) in stems}
-        return respelled | {name for name in self._doubtful_names if repr(name) in text}
+        return respelled | {name for name in doubtful if repr(name) in text}
+
+    def _are_real(self, names: Iterable[str]) -> bool:
+        """Tell whether a source's names include all the protected ones, and so cannot be a row of data."""
+        return bool(self._protected_names) and self._protected_names <= set(map(str.casefold, names))
 
     def is_known(self, name: str) -> bool:
         """Tell whether the job has this name, give or take a typo."""

@@ -69,7 +69,9 @@ class Run:
         """Open a source without reading its rows."""
         self.redactor.add_settings(source)
         reading, rows = self.cleanup.enter_context(self.engine.open(source, self.resolve))
-        self.redactor.active |= any(column.protected or column.encrypted for column in reading.schema.columns)
+        self.redactor.add_tagged_names(
+            [each.name for each in reading.schema.columns if each.protected or each.encrypted]
+        )
         self._doubt_names(source, reading.schema)
         return reading, rows
 

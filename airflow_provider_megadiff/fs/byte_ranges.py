@@ -77,7 +77,7 @@ class Piece:
         return f"{self.file.path}, line {self.file.lines_before(self.index) + line + 1}"
 
 
-class Format(Protocol):
+class TextFormat(Protocol):
     """How one kind of text holds rows. Picklable."""
 
     def batches(self, piece: Piece) -> Batches:
@@ -89,7 +89,7 @@ class Format(Protocol):
 
 @dataclass(frozen=True)
 class TextSplit:
-    format: Format
+    format: TextFormat
     pieces: Sequence[Piece]
     batch_bytes: int = BATCH_BYTES
 
@@ -136,7 +136,7 @@ class _Places:
         self._first_rows, self._runs, self._rows = first_rows, runs, rows
 
 
-def grouped(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+def group_into_splits(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
     """The items in order, in groups that each make a split."""
     group: list[T] = []
     total = 0
@@ -159,10 +159,10 @@ def plan_pieces(whole: Iterable[TextFile], cuts: Callable[[TextFile], Iterable[i
     """The pieces of each split. `cuts` finds offsets in a large file, about `SPLIT_BYTES` apart, between its rows."""
     files = (replace(file, cuts=tuple(cuts(file))) if file.worth_cutting else file for file in whole)
     pieces = (Piece(file, index) for file in files for index in range(len(file.cuts) + 1))
-    return grouped(pieces, lambda piece: piece.size)
+    return group_into_splits(pieces, lambda piece: piece.size)
 
 
-def cuts_at(boundary: re.Pattern[bytes], file: TextFile) -> Iterator[int]:
+def find_cuts(boundary: re.Pattern[bytes], file: TextFile) -> Iterator[int]:
     """Cuts for a format in which a pattern always ends between two rows. Only small samples are read."""
     size = file.path.size or 0
     count = math.ceil(size / SPLIT_BYTES)
@@ -171,7 +171,7 @@ def cuts_at(boundary: re.Pattern[bytes], file: TextFile) -> Iterator[int]:
             yield offset + found.end()
 
 
-def cuts_among(offsets: Iterable[int]) -> Iterator[int]:
+def choose_cuts(offsets: Iterable[int]) -> Iterator[int]:
     """Cuts for a format that must be followed from its start, which gives these offsets between rows."""
     last = 0
     for offset in offsets:

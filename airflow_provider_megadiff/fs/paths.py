@@ -84,7 +84,7 @@ class FilePath:
         return os.path.realpath(self.path) if self.is_local else f"{self.fs._fs_token}:{self.path.rstrip('/')}"
 
     @contextmanager
-    def faults(self, action: str) -> Iterator[None]:
+    def translate_errors(self, action: str) -> Iterator[None]:
         """Turn the file system's errors into ours. `action` is a verb, such as "read"."""
         try:
             yield
@@ -98,7 +98,7 @@ class FilePath:
     @contextmanager
     def open(self, mode: Literal["rb", "wb"] = "rb") -> Iterator[BinaryIO]:
         """Open the file. Writing makes the folders above it, and reading holds it to its pinned version."""
-        with self.faults("read" if mode == "rb" else "write"):
+        with self.translate_errors("read" if mode == "rb" else "write"):
             if mode == "wb" and not self.fs.async_impl:  # object stores have no folders, and s3fs would make a bucket
                 self.fs.makedirs(posixpath.dirname(self.path), exist_ok=True)
             options = {"block_size": _READ_AHEAD} if mode == "rb" and self.fs.async_impl else {}
@@ -112,7 +112,7 @@ class FilePath:
         """Return the file with the version that it has now. Reading any other is then a transient error."""
         if not self.is_local:
             return self  # its listing told the version
-        with self.faults("reach"):
+        with self.translate_errors("reach"):
             status = os.stat(self.path)
         if not stat.S_ISREG(status.st_mode):
             raise JobError(f"{self} is a pipe or device, which can be read only once. Save it as a file first.")
@@ -143,7 +143,7 @@ class FilePath:
         return TransientError(f"{self} changed while it was being read. Run the job again once it is complete.")
 
     def read_bytes(self, start: int | None = None, end: int | None = None) -> bytes:
-        with self.faults("read"):
+        with self.translate_errors("read"):
             return bytes(self.fs.cat_file(self.path, start=start, end=end))
 
     def write_bytes(self, content: bytes) -> None:
@@ -185,7 +185,7 @@ class FilePath:
         return Entry(inner, info["type"] == "directory")
 
     def _list_s3(self) -> Sequence[dict[str, Any]]:
-        with self.faults("list"):
+        with self.translate_errors("list"):
             return list_prefix(self.fs, self.path)
 
     def list(self) -> Sequence["FilePath"]:
@@ -200,7 +200,7 @@ class FilePath:
         if info["type"] == "directory" and not info.get("islink"):
             for inner in self.list():
                 inner.remove()
-        with self.faults("remove"):
+        with self.translate_errors("remove"):
             try:
                 if info["type"] != "directory" or info.get("islink"):
                     self.fs.rm_file(self.path)
@@ -210,14 +210,14 @@ class FilePath:
                 return
 
     def _info(self) -> dict[str, Any] | None:
-        with self.faults("reach"):
+        with self.translate_errors("reach"):
             try:
                 return dict(self.fs.info(self.path))
             except (FileNotFoundError, NotADirectoryError):
                 return None
 
     def _entries(self) -> Sequence[dict[str, Any]]:
-        with self.faults("list"):
+        with self.translate_errors("list"):
             try:
                 entries = self.fs.ls(self.path, detail=True)
             except FileNotFoundError:

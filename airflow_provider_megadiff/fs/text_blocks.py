@@ -1,6 +1,7 @@
 """Text files, read a block at a time as UTF-8, with a count of lines for messages."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -10,7 +11,6 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.fs.paths import FilePath
-from airflow_provider_megadiff.fs.signatures import refuse_other_format
 from airflow_provider_megadiff.spec.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_RECORD_BYTES
 from airflow_provider_megadiff.values.arrays import Flags, Indices
 
@@ -21,7 +21,7 @@ _SET_ENCODING = "Set 'encoding' to the file's own, such as 'cp1252' or 'utf-16'.
 
 
 @contextmanager
-def decoding(path: FilePath, form: str) -> Iterator[None]:
+def translate_decode_errors(path: FilePath, form: str) -> Iterator[None]:
     """Turn Arrow's complaints about a file's content into ours. They may quote data, so their text is left out."""
     try:
         yield
@@ -59,7 +59,10 @@ def _read_plain(path: FilePath, file: BinaryIO, end: int | None) -> Iterator[byt
 
 
 def _decompressed(path: FilePath, file: BinaryIO) -> Iterator[bytes]:
-    with decoding(path, f"compressed with {path.codec}"), pa.CompressedInputStream(file, path.codec) as stream:
+    with (
+        translate_decode_errors(path, f"compressed with {path.codec}"),
+        pa.CompressedInputStream(file, path.codec) as stream,
+    ):
         size = 0
         while block := stream.read(BLOCK_BYTES):
             if (size := size + len(block)) > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * file.tell()):
@@ -158,3 +161,24 @@ class Cursor:
     def error(self, cause: str, offset: int = 0) -> DataError:
         """A fault at an offset in the text."""
         return DataError(f"{self.location(self.line + int(np.count_nonzero(line_ends(self.text)[:offset])))}: {cause}")
+
+
+_DECOMPRESS = "Decompress it first."
+_SIGNATURES = {
+    rb"\x1f\x8b\x08": "compressed with gzip, though its name does not end in .gz. Set 'compression: gzip'.",
+    rb"BZh[1-9]1AY&SY": "compressed with bzip2, though its name does not end in .bz2. Set 'compression: bz2'.",
+    rb"\x28\xb5\x2f\xfd": "compressed with Zstandard, though its name does not end in .zst. Set 'compression: zstd'.",
+    rb"\xfd7zXZ\x00": f"compressed with xz. {_DECOMPRESS}",
+    rb"\x04\x22\x4d\x18": f"compressed with LZ4. {_DECOMPRESS}",
+    rb"\xff\x06\x00\x00sNaPpY": f"compressed with Snappy. {_DECOMPRESS}",
+    rb"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save it as text.",
+    rb"PAR1\x15": "a Parquet file. Set 'type: parquet'.",
+    rb"Obj\x01": "an Avro file. Set 'type: avro'.",
+}
+
+
+def refuse_other_format(path: FilePath, start: bytes) -> None:
+    """Raise a `DataError` that names the format if the start of a file is that of a known binary one."""
+    for signature, cause in _SIGNATURES.items():
+        if re.match(signature, start):
+            raise DataError(f"{path} is not plain text: it is {cause}")

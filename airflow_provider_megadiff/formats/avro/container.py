@@ -28,7 +28,7 @@ _CURE = "Copy or write the file again."
 
 
 @contextmanager
-def naming(file: object) -> Iterator[None]:
+def locate_errors(file: object) -> Iterator[None]:
     """Say which file is at fault."""
     try:
         yield
@@ -38,7 +38,7 @@ def naming(file: object) -> Iterator[None]:
         raise DataError(f"{file}: its Avro schema cannot be used: {error}. Mend the program that wrote it.") from None
 
 
-def damaged(cause: str) -> DataError:
+def damage_error(cause: str) -> DataError:
     return DataError(f"the file is damaged: {cause}. {_CURE}")
 
 
@@ -68,7 +68,7 @@ def read_header(file: BinaryIO) -> Header:
             key = _read_bytes(file, MAX_RECORD_BYTES)
             metadata[key] = _read_bytes(file, MAX_RECORD_BYTES)
             if file.tell() > MAX_RECORD_BYTES:
-                raise damaged("its header does not end")
+                raise damage_error("its header does not end")
     codec = metadata.get(b"avro.codec", b"null").decode(errors="replace")
     if codec not in _DECOMPRESS:
         raise DataError(f"the codec {codec[:40]!r} is unknown. Write the file with one of {', '.join(_DECOMPRESS)}.")
@@ -78,26 +78,26 @@ def read_header(file: BinaryIO) -> Header:
     )
 
 
-def stored_blocks(file: BinaryIO, header: Header, start: int, end: int) -> Iterator[Block]:
+def read_compressed_blocks(file: BinaryIO, header: Header, start: int, end: int) -> Iterator[Block]:
     """The blocks that follow the markers which begin in a range of bytes, still compressed."""
     if not _seek_marker(file, header.marker, max(start, header.length), end):
         return
     while file.tell() - _MARKER_BYTES < end and (first := file.read(1)):
         rows, data = _read_long(file, first), _read_bytes(file, MAX_BLOCK_BYTES)
         if _read(file, _MARKER_BYTES) != header.marker or rows < 0:
-            raise damaged(f"the block that ends at byte {file.tell():,} is not whole")
+            raise damage_error(f"the block that ends at byte {file.tell():,} is not whole")
         yield Block(rows, data)
 
 
 def blocks(file: BinaryIO, header: Header, start: int, end: int) -> Iterator[Block]:
-    for rows, data in stored_blocks(file, header, start, end):
+    for rows, data in read_compressed_blocks(file, header, start, end):
         if rows > _MAX_BLOCK_ROWS:
             raise _too_large()
         limit = min(MAX_BLOCK_BYTES, rows * MAX_RECORD_BYTES, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * len(data)))
         try:
             data = _DECOMPRESS[header.codec](data, limit)
         except (OSError, ValueError, IndexError, zlib.error, lzma.LZMAError):
-            raise damaged(f"the block that ends at byte {file.tell():,} cannot be decompressed") from None
+            raise damage_error(f"the block that ends at byte {file.tell():,} cannot be decompressed") from None
         if len(data) > limit:
             raise _too_large()
         yield Block(rows, data)
@@ -135,7 +135,7 @@ def _read_long(file: BinaryIO, first: bytes = b"") -> int:
         value |= (byte & 127) << shift
         if byte < 128:
             return (value >> 1) ^ -(value & 1)
-    raise damaged("a number does not end")
+    raise damage_error("a number does not end")
 
 
 def _read_bytes(file: BinaryIO, limit: int) -> bytes:

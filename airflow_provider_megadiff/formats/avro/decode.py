@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.formats.avro.container import Block, damaged
+from airflow_provider_megadiff.formats.avro.container import Block, damage_error
 from airflow_provider_megadiff.formats.avro.nodes import Node, parse_schema, record_of
 from airflow_provider_megadiff.formats.avro.walk import Longs, Walker, long_at
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, Batches
@@ -26,12 +26,12 @@ _MAX_DECIMAL_BYTES = 1024  # Arrow's widest has 32, and the rest can only be pad
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
 
-def record_in(avro_schema: bytes) -> Node:
+def parse_row_schema(avro_schema: bytes) -> Node:
     """The rows of a file with this schema. Values that are no records make one column, `value`."""
     try:
         content = json.loads(avro_schema)
     except (ValueError, RecursionError):
-        raise damaged("its schema is not JSON") from None
+        raise damage_error("its schema is not JSON") from None
     node = parse_schema(content)
     return node if node.kind == "record" else record_of({"value": node})
 
@@ -62,7 +62,7 @@ def _batches(record: Node, blocks: Sequence[Block]) -> Batches:
             places = starts[first : first + 2 * BATCH_ROWS]
             yield batch_of(dict(zip(record.names, _fields(walker, record, places)[0], strict=True)), len(places))
     except (ValueError, IndexError, OverflowError):
-        raise damaged("a block does not hold what the schema says") from None
+        raise damage_error("a block does not hold what the schema says") from None
     except RecursionError:
         raise DataError(f"a value is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it.") from None
 
@@ -73,7 +73,7 @@ def _fields(walker: Walker, record: Node, places: Longs) -> tuple[list[pa.Array]
         try:
             values, places = _values(walker, node, places)
         except pa.ArrowInvalid:
-            raise damaged(f"the field {name!r} holds a value that is no valid {node.type}") from None
+            raise damage_error(f"the field {name!r} holds a value that is no valid {node.type}") from None
         fields.append(values)
     return fields, places
 

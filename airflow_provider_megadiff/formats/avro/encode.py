@@ -24,12 +24,12 @@ from airflow_provider_megadiff.values.types import is_number
 _CONTAINERS = {"record": JsonType.MAP, "recursion": JsonType.MAP, "map": JsonType.MAP, "array": JsonType.LIST}
 
 
-def as_texts(texts: pa.Array) -> pa.Array:
+def wrap_as_json(texts: pa.Array) -> pa.Array:
     """Mark canonical text as such."""
     return pa.json_().wrap_array(texts)
 
 
-def joined(pieces: Pieces, length: int) -> pa.Array:
+def join_pieces(pieces: Pieces, length: int) -> pa.Array:
     if len(pieces) < 2:
         return pieces[0] if pieces else pa.repeat(b"", length)
     return pc.binary_join_element_wise(*pieces, b"")
@@ -60,7 +60,7 @@ def _holds_text(node: Node) -> bool:
 
 
 def _spread(pieces: Pieces, given: Flags) -> Pieces:
-    return pieces if given.all() else [arrays.spread(joined(pieces, int(given.sum())), given)]
+    return pieces if given.all() else [arrays.spread(join_pieces(pieces, int(given.sum())), given)]
 
 
 def _containers(node: Node, values: pa.Array) -> Pieces:
@@ -76,7 +76,7 @@ def _record(record: Node, fields: list[pa.Array]) -> Pieces:
 
 def _array(offsets: Indices, items: Pieces) -> Pieces:
     counts = np.diff(offsets)
-    lists = pa.ListArray.from_arrays(offsets, joined(items, int(offsets[-1])))
+    lists = pa.ListArray.from_arrays(offsets, join_pieces(items, int(offsets[-1])))
     return [varints(counts), pc.binary_join(lists, b""), pa.array([b"", b"\0"]).take(np.sign(counts))]
 
 
@@ -99,20 +99,20 @@ def _texts(node: Node, texts: pa.Array) -> Pieces:
     if node.kind == "null":
         return [constant(b"", ~arrays.present(texts))]
     if node.kind == "union":
-        return _optional(node, as_texts(texts), arrays.present(texts)) if node.optional else [_union(node, texts)]
+        return _optional(node, wrap_as_json(texts), arrays.present(texts)) if node.optional else [_union(node, texts)]
     if node.kind not in _CONTAINERS:
         return scalars.encode(node, from_texts(texts, node.type)[0])
     given = json_types(texts) == _CONTAINERS[node.kind]
     members = documents.split(arrays.select(texts, given), _CONTAINERS[node.kind])
     if node.kind == "array":
-        return _spread(_array(members.offsets, encode(node.children[0], as_texts(members.values))), given)
+        return _spread(_array(members.offsets, encode(node.children[0], wrap_as_json(members.values))), given)
     if node.kind == "map":
-        entries = _record(node.children[0], [canonical.content(members.keys), as_texts(members.values)])
+        entries = _record(node.children[0], [canonical.content(members.keys), wrap_as_json(members.values)])
         return _spread(_array(members.offsets, entries), given)
     known = pa.array([reference.string(name) for name in node.names], pa.string())
     whole = np.ones(members.containers, np.bool_)
     whole[members.parents[~arrays.to_flags(pc.is_in(members.keys, known))]] = False
-    fields = [as_texts(members.child(name)) for name in node.names]
+    fields = [wrap_as_json(members.child(name)) for name in node.names]
     return _spread([constant(b"", whole), *_record(node, fields)], given)
 
 
@@ -124,8 +124,8 @@ def _union(union: Node, texts: pa.Array) -> pa.Array:
         for index, branch in enumerate(union.children):
             waiting = ~arrays.present(encoded) & ((types == _json_type(branch)) == alike)
             if count := int(waiting.sum()):
-                pieces = [varints(np.full(count, index)), *encode(branch, as_texts(texts.filter(waiting)))]
-                encoded = arrays.put(encoded, waiting, joined(pieces, count))
+                pieces = [varints(np.full(count, index)), *encode(branch, wrap_as_json(texts.filter(waiting)))]
+                encoded = arrays.put(encoded, waiting, join_pieces(pieces, count))
     return encoded
 
 

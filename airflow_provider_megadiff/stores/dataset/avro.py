@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.formats.avro import container
-from airflow_provider_megadiff.formats.avro.decode import decode_blocks, record_in
-from airflow_provider_megadiff.formats.avro.encode import as_texts, encode, joined
-from airflow_provider_megadiff.formats.avro.given import conformed, load_schema
-from airflow_provider_megadiff.formats.avro.marks import marked
+from airflow_provider_megadiff.formats.avro.decode import decode_blocks, parse_row_schema
+from airflow_provider_megadiff.formats.avro.encode import encode, join_pieces, wrap_as_json
+from airflow_provider_megadiff.formats.avro.inference import Json, infer_schema
+from airflow_provider_megadiff.formats.avro.lumos import add_marks
 from airflow_provider_megadiff.formats.avro.nodes import Node, SchemaError, parse_schema
-from airflow_provider_megadiff.formats.avro.schemas import Json, inferred_schema
+from airflow_provider_megadiff.formats.avro.sink_schema import conform_to_record, load_schema
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.limits import MAX_RECORD_BYTES
@@ -54,7 +54,7 @@ class _Encoder(Encoder):
         fields: dict[Segment, str] = dict(zip(storage.schema.names, self._record.names, strict=True))
         keys = storage.schema.primary_key if "primary_key" in sink.marks else ()
         deltas = storage.schema.delta if "delta" in sink.marks else ()
-        self._avro_schema = marked(
+        self._avro_schema = add_marks(
             avro_schema, *({(fields.get(first, first), *inner) for first, *inner in paths} for paths in (keys, deltas))
         )
         self._codec = sink.codec
@@ -73,9 +73,9 @@ class _Encoder(Encoder):
         for name, node, values in zip(self._record.names, self._record.children, self._fields(batch), strict=True):
             own = encode(node, values)
             if any(piece.null_count for piece in own):
-                raise BadRows(~arrays.present(joined(own, batch.num_rows)), name, _refusal(node))
+                raise BadRows(~arrays.present(join_pieces(own, batch.num_rows)), name, _refusal(node))
             pieces += own
-        records = joined(pieces, batch.num_rows)
+        records = join_pieces(pieces, batch.num_rows)
         if (large := arrays.to_flags(pc.greater(pc.binary_length(records), MAX_RECORD_BYTES))).any():
             raise BadRows(large, "*", f"the row is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB. Split it.")
         return records
@@ -93,7 +93,7 @@ def _refusal(node: Node) -> str:
 class _Inferred(_Encoder):
     def __init__(self, storage: Storage, top: Json, sink: AvroSink) -> None:
         self._stored = storage.stored_schema(_substitute)
-        super().__init__(storage, inferred_schema(self._stored, top), sink)
+        super().__init__(storage, infer_schema(self._stored, top), sink)
 
     def _fields(self, batch: pa.RecordBatch) -> list[pa.Array]:
         return list(self.storage.store(batch, self._stored).columns)
@@ -104,7 +104,7 @@ class _Given(_Encoder):
 
     def __init__(self, schema: Schema, avro_schema: Json, sink: AvroSink) -> None:
         self._schema = schema
-        stored, self._positions = conformed(schema, parse_schema(avro_schema))
+        stored, self._positions = conform_to_record(schema, parse_schema(avro_schema))
         super().__init__(Storage(stored, {}), avro_schema, sink)
 
     def check(self, batch: pa.RecordBatch) -> None:
@@ -118,7 +118,7 @@ class _Given(_Encoder):
                 continue
             column, values = self._schema.columns[position], batch.column(position)
             ready = column.kind is not ColumnKind.DOCUMENT and column.type == node.type
-            fields.append(values if ready else as_texts(column_texts(column, values)))
+            fields.append(values if ready else wrap_as_json(column_texts(column, values)))
         return fields
 
 
@@ -135,7 +135,7 @@ def encoder(sink: Sink, schema: Schema, shapes: Mapping[str, InferredType], reso
 
 def read(data: bytes, storage: Storage, label: str) -> Batches:
     file = io.BytesIO(data)
-    with container.naming(label):
+    with container.locate_errors(label):
         header = container.read_header(file)
-        batches = decode_blocks(record_in(header.schema), container.blocks(file, header, 0, len(data)))
+        batches = decode_blocks(parse_row_schema(header.schema), container.blocks(file, header, 0, len(data)))
         yield from map(storage.restore, batches)

@@ -59,7 +59,7 @@ class Folder:
 
     def current(self) -> Version | None:
         file = self.path / MANIFEST
-        with file.faults("read"):
+        with file.translate_errors("read"):
             try:
                 return self._fetch(file)
             except FileNotFoundError:
@@ -84,7 +84,7 @@ class Folder:
         move = fs.cp_file if fs.async_impl else fs.mv
 
         def publish_one(name: str) -> bool:
-            with self.path.faults("write to"):
+            with self.path.translate_errors("write to"):
                 try:
                     move((self.path / staged_name(name)).path, (self.path / name).path)
                 except FileNotFoundError:
@@ -117,12 +117,12 @@ class _LocalFolder(Folder):
     has_atomic_swap = True
 
     def put(self, name: str, data: bytes) -> None:
-        with self.path.faults("write to"), self._open(name, os.O_EXCL) as file:
+        with self.path.translate_errors("write to"), self._open(name, os.O_EXCL) as file:
             _write(file, data)
 
     def swap(self, expected: Version | None, data: bytes) -> bool:
         draft = Path(self.path.path, NEXT_MANIFEST)
-        with self.path.faults("write to"), self._locked(draft) as file:
+        with self.path.translate_errors("write to"), self._locked(draft) as file:
             if self.current() != expected:
                 return False
             _write(file, data)
@@ -179,7 +179,7 @@ class _S3Folder(Folder):
 
     def put(self, name: str, data: bytes) -> None:
         # One request, so that a killed writer leaves no unfinished multipart upload to pay for.
-        with self.path.faults("write to"):
+        with self.path.translate_errors("write to"):
             self._put(name, data)
 
     def swap(self, expected: Version | None, data: bytes) -> bool:
@@ -200,7 +200,7 @@ class _S3Folder(Folder):
 
     def _put_manifest(self, data: bytes, condition: dict[str, str]) -> int:
         """Write the manifest on a condition, and return the HTTP status. Raise faults that are not the condition's."""
-        with self.path.faults("write to"):
+        with self.path.translate_errors("write to"):
             try:
                 self._put(MANIFEST, data, **condition)
             except OSError as error:

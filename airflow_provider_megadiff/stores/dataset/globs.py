@@ -37,7 +37,7 @@ def expand_datasets(source: Source, resolve: Resolver) -> tuple[list[Source], Sk
 def _find_unfinished(root: FilePath, pattern: str, datasets: set[str]) -> list[str]:
     """Name the folders that match the pattern below the root, other than datasets and their parents."""
     prefix = root.path.rstrip("/") + "/"
-    with root.faults("list"):
+    with root.translate_errors("list"):
         matches = root.fs.glob(glob.escape(prefix) + pattern.strip("/"), detail=True)
     read = {"."} | {str(folder) for name in datasets for folder in (name, *PurePosixPath(name).parents)}
     names = (posixpath.relpath(path, prefix) for path, info in matches.items() if info["type"] == "directory")

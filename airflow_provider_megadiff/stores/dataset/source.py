@@ -19,8 +19,8 @@ from airflow_provider_megadiff.stores.dataset.formats import part_format
 from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME, DataFile, Manifest
 from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.stores.dataset.union import union
-from airflow_provider_megadiff.stores.files.partitions import Partitioning
-from airflow_provider_megadiff.stores.files.typed import each_file
+from airflow_provider_megadiff.stores.partitions import Partitioning
+from airflow_provider_megadiff.stores.typed_files import map_files
 
 _CURE = "Restore the dataset, or write it again."
 
@@ -34,7 +34,7 @@ class _PartSplit:
 
     def read(self) -> Batches:
         file = self.folder.path / self.part.name
-        with file.faults("read"):
+        with file.translate_errors("read"):
             try:
                 data = file.fs.cat_file(file.path)
             except FileNotFoundError:
@@ -86,7 +86,7 @@ def datasets_or_files(place: FilePath, extensions: Collection[str], source: File
     if plain:
         raise JobError(f"{place} holds both datasets and other files, such as {plain[0]}. Name one kind with a glob.")
     folders = list(dict.fromkeys(FilePath(file.fs, dirname(file.path), dirname(file.label) or ".") for file in files))
-    readings = dict(zip(folders, each_file(_pinned, folders), strict=True))
+    readings = dict(zip(folders, map_files(_pinned, folders), strict=True))
     # A dataset that has lost all its parts must fail when it is read, like one that has lost some.
     bare = (folder for folder in listing.manifest_folders if folder not in readings and not folder_at(folder).parts())
     readings |= {folder: reading for folder in bare if (reading := _pinned(folder)).splits}

@@ -7,8 +7,8 @@ from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.stores.base import OpenSource
-from airflow_provider_megadiff.stores.files.partitions import Partitioning
-from airflow_provider_megadiff.stores.files.typed import TypedFile, unite_files
+from airflow_provider_megadiff.stores.partitions import Partitioning
+from airflow_provider_megadiff.stores.typed_files import TypedFile, union_file_schemas
 from airflow_provider_megadiff.values.schema import Schema
 
 
@@ -31,7 +31,7 @@ def union(label: str, folders: Partitioning, readings: Mapping[FilePath, OpenSou
     Several datasets have no key or delta. A key may recur in them, and compaction must not take them for one input.
     """
     datasets = [TypedFile(folder, own.schema, folders.read(folder / "")) for folder, own in readings.items()]
-    schema = unite_files(datasets)
+    schema = union_file_schemas(datasets)
     if len(datasets) > 1:
         schema = replace(schema, primary_key=(), delta=())
     splits = [_Widened(split, own, schema) for own in datasets for split in readings[own.path].splits]

@@ -15,9 +15,8 @@ from airflow_provider_megadiff.spec.access import AwsAccess, Resolver, access
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
-from airflow_provider_megadiff.stores.dynamodb.pages import LANES, RateLimiter, Request, pages
 from airflow_provider_megadiff.stores.dynamodb.requests import key_queries, scan_request
-from airflow_provider_megadiff.stores.dynamodb.service import DeniedError, Service
+from airflow_provider_megadiff.stores.dynamodb.service import LANES, DeniedError, RateLimiter, Request, Service, pages
 
 SEGMENT_BYTES = 16 * 2**20
 _FEWEST_SEGMENTS = 16

@@ -12,18 +12,18 @@ from typing import BinaryIO
 from airflow_provider_megadiff.errors import DataError, TransientError
 from airflow_provider_megadiff.formats.avro import container
 from airflow_provider_megadiff.formats.avro.container import Block, Header
-from airflow_provider_megadiff.formats.avro.decode import decode_blocks, record_in
-from airflow_provider_megadiff.formats.avro.marks import marked_paths
+from airflow_provider_megadiff.formats.avro.decode import decode_blocks, parse_row_schema
+from airflow_provider_megadiff.formats.avro.lumos import find_marked_paths
 from airflow_provider_megadiff.formats.avro.nodes import Node, columns_of
-from airflow_provider_megadiff.fs.byte_ranges import SPLIT_BYTES, grouped
+from airflow_provider_megadiff.fs.byte_ranges import SPLIT_BYTES, group_into_splits
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.runtime.batches import Batches, coalesce
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import EXTENSIONS, AvroSource
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
-from airflow_provider_megadiff.stores.files.partitions import Partitioning
-from airflow_provider_megadiff.stores.files.typed import TypedFile, each_file, unite_files
+from airflow_provider_megadiff.stores.partitions import Partitioning
+from airflow_provider_megadiff.stores.typed_files import TypedFile, map_files, union_file_schemas
 from airflow_provider_megadiff.values.schema import Schema
 
 
@@ -45,8 +45,8 @@ class _File(TypedFile):
         return map(self.header.calendar.to_gregorian, batches) if self.header.calendar else batches
 
     def rows_between(self, start: int, end: int) -> int:
-        with container.naming(self.path), self.open() as file:
-            return sum(block.rows for block in container.stored_blocks(file, self.header, start, end))
+        with container.locate_errors(self.path), self.open() as file:
+            return sum(block.rows for block in container.read_compressed_blocks(file, self.header, start, end))
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class _Split:
                 yield first.in_schema(batch, self.schema)
         except DataError:
             for own in ranges:
-                with container.naming(own.file.path):
+                with container.locate_errors(own.file.path):
                     deque(first.decode(own.blocks()), maxlen=0)
             raise
 
@@ -96,14 +96,14 @@ class _Split:
 
 
 def _record_and_columns(avro_schema: bytes) -> tuple[Node, Schema]:
-    record = record_in(avro_schema)
+    record = parse_row_schema(avro_schema)
     return record, replace(
-        columns_of(record), primary_key=marked_paths(record, "pk"), delta=marked_paths(record, "delta")
+        columns_of(record), primary_key=find_marked_paths(record, "pk"), delta=find_marked_paths(record, "delta")
     )
 
 
 def _file(folders: Partitioning, parse: Callable[[bytes], tuple[Node, Schema]], path: FilePath) -> _File:
-    with path.open() as file, container.naming(path):
+    with path.open() as file, container.locate_errors(path):
         header = container.read_header(file)
         record, schema = parse(header.schema)
     return _File(path, schema, folders.read(path), header, record)
@@ -123,7 +123,7 @@ def open_source(source: AvroSource, resolve: Resolver) -> AbstractContextManager
     if isinstance(found := datasets_or_files(place, EXTENSIONS["avro"], source), OpenSource):
         return nullcontext(found)
     folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
-    files = each_file(partial(_file, folders, cache(_record_and_columns)), found.files)
-    schema = unite_files(files)
-    splits = [_Split(schema, ranges) for ranges in grouped(chain.from_iterable(map(_ranges, files)), _size)]
+    files = map_files(partial(_file, folders, cache(_record_and_columns)), found.files)
+    schema = union_file_schemas(files)
+    splits = [_Split(schema, ranges) for ranges in group_into_splits(chain.from_iterable(map(_ranges, files)), _size)]
     return nullcontext(OpenSource(str(place), schema, splits).with_listing(found))

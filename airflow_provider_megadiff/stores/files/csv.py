@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.formats.csv.layout import STAND_IN, Layout, read_layout
-from airflow_provider_megadiff.formats.csv.rows import Records
-from airflow_provider_megadiff.fs.byte_ranges import Piece, TextFile, TextSplit, as_text_files, cuts_among, plan_pieces
+from airflow_provider_megadiff.formats.csv.reader import Records
+from airflow_provider_megadiff.fs.byte_ranges import Piece, TextFile, TextSplit, as_text_files, choose_cuts, plan_pieces
 from airflow_provider_megadiff.fs.listing import list_files
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.fs.text_blocks import Cursor
@@ -23,7 +23,7 @@ from airflow_provider_megadiff.runtime.skipped import note_skipped
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import EXTENSIONS, CsvSource
 from airflow_provider_megadiff.stores.base import OpenSource
-from airflow_provider_megadiff.stores.files.partitions import Partitioning
+from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.schema import Column, Schema
 
@@ -104,7 +104,7 @@ def _cuts(source: CsvSource, optional: Sequence[str], file: TextFile) -> Iterato
     if file.path.is_local and (source.separator or "").isascii():
         cursor, layout = _top(source, file, optional)
         if layout is not None:
-            yield from cuts_among(cursor.offset for _ in layout.dialect.chunks(cursor))
+            yield from choose_cuts(cursor.offset for _ in layout.dialect.chunks(cursor))
 
 
 def _names(source: CsvSource, files: Sequence[TextFile], in_folders: Sequence[str]) -> Sequence[str]:

@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.formats.json import syntax
-from airflow_provider_megadiff.formats.json.rows import Envelope, Rows, scan, within_limits
+from airflow_provider_megadiff.formats.json.reader import Envelope, RowBatch, apply_locating_errors, scan
 from airflow_provider_megadiff.fs.byte_ranges import (
     Piece,
     TextFile,
     TextSplit,
     as_text_files,
-    cuts_among,
-    cuts_at,
+    choose_cuts,
+    find_cuts,
     plan_pieces,
 )
 from airflow_provider_megadiff.fs.paths import locate
@@ -29,7 +29,7 @@ from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import EXTENSIONS, JsonSource
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
-from airflow_provider_megadiff.stores.files.partitions import Partitioning, check_agreement, folder_values, repeat_text
+from airflow_provider_megadiff.stores.partitions import Partitioning, check_agreement, folder_values, repeat_text
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.json import canonical, documents
@@ -69,9 +69,9 @@ class _Json:
             yield pa.record_batch(columns, names=[""] * len(columns))
 
     def lines(self, piece: Piece) -> Iterator[Indices]:
-        return (found.lines() for found in self._scan(piece) if isinstance(found, Rows))
+        return (found.lines() for found in self._scan(piece) if isinstance(found, RowBatch))
 
-    def _scan(self, piece: Piece) -> Iterator[Rows | Envelope]:
+    def _scan(self, piece: Piece) -> Iterator[RowBatch | Envelope]:
         blocks = piece.blocks()
         if piece.file.cuts and not self.data_path and _starts_a_list(_start(piece.file)):
             # It is cut before commas. Each piece is made a list of its own.
@@ -83,9 +83,9 @@ class _Json:
 
     def cuts(self, file: TextFile) -> Iterator[int]:
         if self.data_path or not _starts_a_list(cursor := _start(file)):
-            return cuts_at(_BETWEEN_DOCUMENTS, file)
+            return find_cuts(_BETWEEN_DOCUMENTS, file)
         # Only a pass from the start can tell a list's own commas. Over a network, that costs too much.
-        return cuts_among(_commas(cursor) if file.path.is_local else ())
+        return choose_cuts(_commas(cursor) if file.path.is_local else ())
 
 
 def _start(file: TextFile) -> Cursor:
@@ -129,7 +129,7 @@ class _Split:
 
     def _columns(self, batch: pa.RecordBatch, first: int) -> pa.RecordBatch:
         texts, *around = batch.columns[: 1 + len(self.source.envelope)]
-        members = within_limits(canonical.fields, texts, lambda row: self.location(first + row))
+        members = apply_locating_errors(canonical.fields, texts, lambda row: self.location(first + row))
         columns = field_columns(members, self.source.fields, self.label)
         for name, values in zip(self.source.envelope, map(documents.nulls_as_absent, around), strict=True):
             columns[name] = pc.coalesce(columns[name], values) if name in columns else values

@@ -20,17 +20,17 @@ from airflow_provider_megadiff.formats.parquet.int96 import (
     int96_fields,
     merge_needs,
 )
-from airflow_provider_megadiff.fs.byte_ranges import grouped
+from airflow_provider_megadiff.fs.byte_ranges import group_into_splits
 from airflow_provider_megadiff.fs.paths import FilePath, locate
-from airflow_provider_megadiff.fs.text_blocks import decoding
+from airflow_provider_megadiff.fs.text_blocks import translate_decode_errors
 from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, Batches, bytes_per_batch, coalesce
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import EXTENSIONS, ParquetSource
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_RECORD_BYTES
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
-from airflow_provider_megadiff.stores.files.partitions import Partitioning
-from airflow_provider_megadiff.stores.files.typed import TypedFile, each_file, unite_files
+from airflow_provider_megadiff.stores.partitions import Partitioning
+from airflow_provider_megadiff.stores.typed_files import TypedFile, map_files, union_file_schemas
 from airflow_provider_megadiff.values.nested import empty_batch
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import schema_of
@@ -104,10 +104,10 @@ class _Split:
 def _opened(path: FilePath, int96_unit: str) -> Iterator[pq.ParquetFile]:
     # Arrow reads a file of its own without the interpreter's lock.
     with (
-        path.faults("read"),
+        path.translate_errors("read"),
         pa.OSFile(path.path) if path.is_local else path.open() as file,
         path.unchanged(file) if path.is_local else nullcontext(),
-        decoding(path, "Parquet"),
+        translate_decode_errors(path, "Parquet"),
     ):
         try:
             parquet = pq.ParquetFile(
@@ -217,9 +217,9 @@ def open_source(source: ParquetSource, resolve: Resolver) -> AbstractContextMana
     if isinstance(found := datasets_or_files(place, EXTENSIONS["parquet"], source), OpenSource):
         return nullcontext(found)
     folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
-    footers = each_file(_read_footer, found.files)
+    footers = map_files(_read_footer, found.files)
     files = list(_plan_files(folders, footers, source.int96_unit))
-    schema = unite_files(files)
+    schema = union_file_schemas(files)
     groups = [group for file, footer in zip(files, footers, strict=True) for group in _row_groups(file, footer)]
-    splits = [_Split(schema, some) for some in grouped(groups, lambda group: group.size)]
+    splits = [_Split(schema, some) for some in group_into_splits(groups, lambda group: group.size)]
     return nullcontext(OpenSource(str(place), schema, splits, sum(group.rows for group in groups)).with_listing(found))

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.fs.byte_ranges import Piece, TextSplit, as_text_files, cuts_at, plan_pieces
+from airflow_provider_megadiff.fs.byte_ranges import Piece, TextSplit, as_text_files, find_cuts, plan_pieces
 from airflow_provider_megadiff.fs.listing import list_files
 from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.fs.text_blocks import line_ends
@@ -18,7 +18,7 @@ from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import TextSource
 from airflow_provider_megadiff.stores.base import OpenSource
-from airflow_provider_megadiff.stores.files.partitions import Partitioning
+from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.schema import Column, Schema
@@ -56,6 +56,6 @@ def open_source(source: TextSource, resolve: Resolver) -> Iterator[OpenSource]:
     listing = list_files(place, None, source.exclude)
     folders = Partitioning.find(listing.root, listing.files, enabled=source.hive_partitioning)
     schema = Schema((_LINE, *(Column.untyped(name) for name in folders.names if name != _LINE.name)))
-    groups = plan_pieces(as_text_files(listing.files, source), partial(cuts_at, re.compile(rb"\n")))
+    groups = plan_pieces(as_text_files(listing.files, source), partial(find_cuts, re.compile(rb"\n")))
     splits = [TextSplit(_Lines(folders), pieces) for pieces in groups]
     yield OpenSource(str(place), schema, splits, text=source).with_listing(listing)

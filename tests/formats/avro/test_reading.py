@@ -113,7 +113,7 @@ def test_codecs_as_avros_java_library_writes_them(codec):
 @pytest.mark.parametrize("split_bytes", [7, 16, 100, 1000])
 def test_each_block_belongs_to_one_split(tmp_path, monkeypatch, split_bytes):
     monkeypatch.setattr(avro, "SPLIT_BYTES", split_bytes)
-    monkeypatch.setattr(avro, "grouped", lambda ranges, _: ([own] for own in ranges))
+    monkeypatch.setattr(avro, "group_into_splits", lambda ranges, _: ([own] for own in ranges))
     path = avro_file(tmp_path / "a.avro", fields(id="long"), [{"id": n} for n in range(600)], sync_interval=60)
     with open_source(AvroSource(path=path), no_connections) as reading:
         assert len(reading.splits) > 1

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from airflow_provider_megadiff.errors import DataError, JobError
-from airflow_provider_megadiff.formats.avro.schemas import legal_names
+from airflow_provider_megadiff.formats.avro.inference import legal_names
 from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.spec.sinks import AvroSink
 from airflow_provider_megadiff.stores.dataset import avro

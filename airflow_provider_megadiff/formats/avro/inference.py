@@ -39,7 +39,7 @@ def legal_names(names: Collection[str]) -> dict[str, str]:
     return legal
 
 
-def inferred_schema(schema: Schema, top: Json) -> Json:
+def infer_schema(schema: Schema, top: Json) -> Json:
     """For columns whose types Avro has. If `top` has Gobblin's `source.type`, every type and field gets one."""
     top = {"type": "record", "name": "Row"} | top
     inference = _Inference(gobblin=SOURCE_TYPE in top)

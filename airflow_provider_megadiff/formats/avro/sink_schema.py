@@ -6,8 +6,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import suggest
+from airflow_provider_megadiff.formats.avro.inference import Json, legal_names
 from airflow_provider_megadiff.formats.avro.nodes import Node, SchemaError, columns_of, parse_schema
-from airflow_provider_megadiff.formats.avro.schemas import Json, legal_names
 from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.base import is_url
@@ -65,7 +65,7 @@ def _check_node(node: Node) -> None:
         _check_node(child)
 
 
-def conformed(schema: Schema, record: Node) -> tuple[Schema, list[int | None]]:
+def conform_to_record(schema: Schema, record: Node) -> tuple[Schema, list[int | None]]:
     """The columns in the record's order and types, under their own names and tags, and where each field's is."""
     positions: dict[str, int] = {}
     for position, (name, legal) in enumerate(legal_names(schema.names).items()):

@@ -30,7 +30,7 @@ _ROWS = b'["the rows, which were streamed"]'
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowBatch:
     texts: pa.Array
     lines: Callable[[], Indices]
     envelopes: pa.Array | None = None
@@ -46,7 +46,7 @@ class Envelope:
     text: pa.Array
 
 
-def scan(cursor: Cursor, path: Path) -> Iterator[Rows | Envelope]:
+def scan(cursor: Cursor, path: Path) -> Iterator[RowBatch | Envelope]:
     while cursor.fill():
         if cursor.text.isspace() and not cursor.text.strip(syntax.BLANK):
             cursor.take(cursor.whole_lines() or len(cursor.text))
@@ -60,24 +60,24 @@ def scan(cursor: Cursor, path: Path) -> Iterator[Rows | Envelope]:
             cursor.grow(_TOO_LONG)
 
 
-def _take(cursor: Cursor, size: int, *, listed: bool) -> Rows:
+def _take(cursor: Cursor, size: int, *, listed: bool) -> RowBatch:
     texts, line = syntax.values(cursor, size, listed=listed), cursor.line
     text = cursor.take(size)
-    return Rows(texts, lambda: line + lines_at(text, syntax.offsets_in(text, texts)))
+    return RowBatch(texts, lambda: line + lines_at(text, syntax.offsets_in(text, texts)))
 
 
-def _refuse(cursor: Cursor, rows: Rows, wrong: Flags, cause: str) -> None:
+def _refuse(cursor: Cursor, rows: RowBatch, wrong: Flags, cause: str) -> None:
     if wrong.any():
         raise DataError(f"{cursor.location(int(rows.lines()[wrong][0]))}: {cause}")
 
 
-def _objects(cursor: Cursor, rows: Rows) -> Rows:
+def _objects(cursor: Cursor, rows: RowBatch) -> RowBatch:
     wrong = json_types(rows.texts) != JsonType.MAP
     _refuse(cursor, rows, wrong, 'a row must be a JSON object, such as {"id": 1}, and this is another kind of value.')
     return rows
 
 
-def _unpacked(cursor: Cursor, whole: Rows, path: Path) -> Rows:
+def _unpacked(cursor: Cursor, whole: RowBatch, path: Path) -> RowBatch:
     """The rows of whole documents. Each has the line of its document."""
     if not path and (json_types(whole.texts) != JsonType.LIST).all():
         return _objects(cursor, whole)
@@ -90,16 +90,16 @@ def _unpacked(cursor: Cursor, whole: Rows, path: Path) -> Rows:
     kept = np.flatnonzero(types != JsonType.NULL if path else types)
     members = documents.split(lists.take(kept), JsonType.LIST)
     parents = kept.take(members.parents)
-    return _objects(cursor, Rows(members.values, lambda: whole.lines().take(parents), envelopes, parents))
+    return _objects(cursor, RowBatch(members.values, lambda: whole.lines().take(parents), envelopes, parents))
 
 
-def _respelt(cursor: Cursor, whole: Rows) -> pa.Array:
+def _respelt(cursor: Cursor, whole: RowBatch) -> pa.Array:
     """Paths find only keys that are spelt canonically, and each once. Their order is that of the columns."""
     respell = partial(canonical.canonicalise, sort_keys=False)
-    return within_limits(respell, whole.texts, lambda row: cursor.location(int(whole.lines()[row])))
+    return apply_locating_errors(respell, whole.texts, lambda row: cursor.location(int(whole.lines()[row])))
 
 
-def _streamed(cursor: Cursor, start: int, path: Path) -> Iterator[Rows | Envelope]:
+def _streamed(cursor: Cursor, start: int, path: Path) -> Iterator[RowBatch | Envelope]:
     first_line, before = cursor.line, cursor.take(start + 1)[:-1]
     for chunk in count():
         size, closed = syntax.next_items(cursor)
@@ -133,7 +133,7 @@ def _envelope(cursor: Cursor, before: bytes, first_line: int, path: Path) -> Env
     return Envelope(envelope)
 
 
-def within_limits(change: Callable[[pa.Array], T], texts: pa.Array, place: Callable[[int], str]) -> T:
+def apply_locating_errors(change: Callable[[pa.Array], T], texts: pa.Array, place: Callable[[int], str]) -> T:
     """Apply a change that may find a value past a limit. If it does, halve the rows until that value is found."""
     try:
         return change(texts)
@@ -141,5 +141,5 @@ def within_limits(change: Callable[[pa.Array], T], texts: pa.Array, place: Calla
         if len(texts) == 1:
             raise DataError(f"{place(0)}: {error}.") from None
     half = len(texts) // 2
-    within_limits(change, texts[:half], place)
-    return within_limits(change, texts[half:], lambda row: place(half + row))
+    apply_locating_errors(change, texts[:half], place)
+    return apply_locating_errors(change, texts[half:], lambda row: place(half + row))

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.fs.paths import FilePath
-from airflow_provider_megadiff.stores.files.partitions import Partition, check_agreement, fill_column, repeat_text
+from airflow_provider_megadiff.stores.partitions import Partition, check_agreement, fill_column, repeat_text
 from airflow_provider_megadiff.values.schema import Column, Schema
 from airflow_provider_megadiff.values.tables import plain_batch
 from airflow_provider_megadiff.values.union import conform, union_schemas
@@ -44,7 +44,7 @@ class TypedFile:
         return conform(batch, schema.columns, str(self.path))
 
 
-def each_file(read: Callable[[FilePath], T], paths: Sequence[FilePath]) -> list[T]:
+def map_files(read: Callable[[FilePath], T], paths: Sequence[FilePath]) -> list[T]:
     """Read a little of every file. Over a network, that is mostly waiting, so several are read at once."""
     if paths[0].is_local:
         return list(map(read, paths))
@@ -52,7 +52,7 @@ def each_file(read: Callable[[FilePath], T], paths: Sequence[FilePath]) -> list[
         return list(pool.map(read, paths))
 
 
-def unite_files(files: Sequence[TypedFile]) -> Schema:
+def union_file_schemas(files: Sequence[TypedFile]) -> Schema:
     """Return the union of the files' schemas, followed by the columns that only folder names hold."""
     distinct = {id(file.schema): file for file in files}.values()
     schema = union_schemas([(str(file.path), file.schema) for file in distinct])

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from airflow_provider_megadiff.formats.avro.inference import SOURCE_TYPE, Json
 from airflow_provider_megadiff.formats.avro.nodes import Node, parse_schema
-from airflow_provider_megadiff.formats.avro.schemas import SOURCE_TYPE, Json
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.types import is_number
 
 _ATTRIBUTES = "attributes_json"
 
 
-def marked(schema: Json, keys: set[Path], deltas: set[Path]) -> Json:
+def add_marks(schema: Json, keys: set[Path], deltas: set[Path]) -> Json:
     """A key that lies partly where there is no field, as in a map, is not marked: the rest would pass for all of it."""
     if not keys and not deltas:
         return schema
@@ -26,7 +26,7 @@ def marked(schema: Json, keys: set[Path], deltas: set[Path]) -> Json:
     return copy
 
 
-def marked_paths(record: Node, mark: str) -> tuple[Path, ...]:
+def find_marked_paths(record: Node, mark: str) -> tuple[Path, ...]:
     """The fields marked as "pk" or "delta"."""
     return tuple(path for path, field, _ in _fields(record, (), set()) if _attributes(field).get(mark) is True)
 

@@ -12,7 +12,7 @@ from airflow_provider_megadiff.cli.previous import CompareCommand
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.report.progress import watch
-from airflow_provider_megadiff.report.visible import visible
+from airflow_provider_megadiff.report.visible import show_invisible
 from airflow_provider_megadiff.spec.base import absolute
 
 if TYPE_CHECKING:
@@ -186,9 +186,9 @@ def _print_written(result: "IngestResult", as_json: bool) -> None:
     read = f"Read {result.rows_read:,} row{'s' * (result.rows_read != 1)}"
     counts = f"{read}, rejected {result.rows_rejected:,}, and wrote {result.rows_written:,}"
     with printing():
-        print(json.dumps(result.to_dict()) if as_json else f"{counts} to {visible(result.path)}")
+        print(json.dumps(result.to_dict()) if as_json else f"{counts} to {show_invisible(result.path)}")
         for line in () if as_json else describe_skipped(result.skipped):
-            print(f"Skipped {visible(line)}")
+            print(f"Skipped {show_invisible(line)}")
 
 
 @app.command()
@@ -217,7 +217,7 @@ def keygen(file: Annotated[str, Argument(metavar="FILE", help="The keyring file.
 
     active = keygen(file)
     with printing():
-        print(f"The active key of {visible(file)} is now {active}.")
+        print(f"The active key of {show_invisible(file)} is now {active}.")
 
 
 @app.command()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from airflow_provider_megadiff.errors import JobError, MegadiffError, ValidationFailedError
-from airflow_provider_megadiff.report.visible import visible
+from airflow_provider_megadiff.report.visible import show_invisible
 
 DIFFERS, FAILED, STOPPED = 1, 2, 130
 
@@ -27,7 +27,7 @@ def reported() -> Iterator[None]:
 
 def _message(error: Exception) -> str:
     if isinstance(error, MegadiffError):
-        return f"Error: {visible(str(error))}"
+        return f"Error: {show_invisible(str(error))}"
     if os.environ.get("MEGADIFF_DEBUG"):
         return "".join(traceback.format_exception(error))
     frame = traceback.extract_tb(error.__traceback__)[-1]

@@ -9,7 +9,7 @@ import signal
 import sys
 import warnings
 
-from airflow_provider_megadiff.report.visible import visible
+from airflow_provider_megadiff.report.visible import show_invisible
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
@@ -18,7 +18,7 @@ def prepare() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files and parts are removed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {visible(str(message))}\n"
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {show_invisible(str(message))}\n"
     logging.getLogger("airflow_provider_megadiff").addHandler(logging.StreamHandler())
     # The rest takes a third off the time of a small job.
     gc.set_threshold(500_000)

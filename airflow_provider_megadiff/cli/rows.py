@@ -7,7 +7,7 @@ from rich.cells import cell_len, set_cell_size
 
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.jobs.show import all_strings, stream_strings
-from airflow_provider_megadiff.report.visible import visible
+from airflow_provider_megadiff.report.visible import show_invisible
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import documents
 
@@ -30,7 +30,7 @@ def print_table(source: str, fields: list[str] | None, limit: int | None, reveal
     shown = _DEFAULT_ROWS if limit is None else limit
     table = all_strings(source, fields=fields, limit=shown + 1, reveal=reveal, resolve=resolve)
     columns = [
-        [visible(text) for text in (name, *table[name][:shown].fill_null("NULL").to_pylist())]
+        [show_invisible(text) for text in (name, *table[name][:shown].fill_null("NULL").to_pylist())]
         for name in table.column_names
     ]
     widths = [min(_ALIGNED_WIDTH, max(map(cell_len, column))) for column in columns]

@@ -1,17 +1,19 @@
 """The bounded sample of a difference that the report shows. Its cost hardly grows with the number of changes."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeVar
+from operator import itemgetter
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
 from airflow_provider_megadiff.diff.planning.plan import Plan
-from airflow_provider_megadiff.diff.sample import Sample, ranks_of
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
@@ -19,8 +21,10 @@ from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import render
 
 K = TypeVar("K")
+T = TypeVar("T")
+Ranks = npt.NDArray[np.uint64]
 
-CUT = "…"
+ELLIPSIS = "…"
 """Stands for what is left out of a long value. Canonical text never starts or ends with it."""
 
 _MAX_TEXT = 8000
@@ -29,9 +33,71 @@ _MAX_SAMPLES = 400
 _MAX_COLUMNS = 100
 _ROWS = 50
 _CHANGES = 500
+_HASHED_BYTES = 128
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Change(NamedTuple):
+def rank_keys(keys: pa.Array) -> Ranks:
+    """Keys in a scrambled order. It only chooses what to show, so collisions do no harm."""
+    data, offsets = arrays.text_bytes(keys)
+    padded = np.concatenate([data, np.zeros(8, np.uint8)])
+    words = np.ndarray(len(data) + 1, "<u8", padded, strides=(1,))  # the eight bytes from each position
+    lengths = np.diff(offsets)
+    ranks = lengths.astype(np.uint64)
+    for start in range(0, min(int(lengths.max(initial=0)), _HASHED_BYTES), 8):
+        remaining = np.clip(lengths - start, 0, 8).astype(np.uint64)
+        mixed = (ranks ^ (words[np.minimum(offsets[:-1] + start, len(data))] << (64 - 8 * remaining))) * _MIXER
+        mixed = (mixed ^ (mixed >> 32)) * _MIXER
+        ranks = np.where(remaining, mixed ^ (mixed >> 29), ranks)
+    return ranks
+
+
+@dataclass
+class Sample(Generic[T]):
+    """The items of the lowest ranks, up to a number and a total size. It keeps the first, whatever its size."""
+
+    max_items: int
+    max_size: int
+    size_of: Callable[[T], int]
+    seen: int = 0
+    bound: int = 2**64 - 1
+    """Every item that ranks below this was kept."""
+    ranked: list[tuple[int, T]] = field(default_factory=list)
+
+    @property
+    def items(self) -> list[T]:
+        return [item for _, item in self.ranked]
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.ranked) == self.seen
+
+    def add(self, ranks: Ranks, fetch: Callable[[Indices], Iterable[T]]) -> None:
+        """Offer items by their ranks. Only those with a chance are fetched, by their positions."""
+        self.seen += len(ranks)
+        chosen = np.flatnonzero(ranks < np.uint64(self.bound))
+        if len(chosen) > self.max_items:  # one too many, which then sets the bound
+            chosen = np.sort(chosen[np.argpartition(ranks[chosen], self.max_items)[: self.max_items + 1]])
+        if len(chosen):
+            self._keep(zip(ranks[chosen].tolist(), fetch(chosen), strict=True))
+
+    def merge(self, other: "Sample[T]") -> None:
+        self.seen += other.seen
+        self.bound = min(self.bound, other.bound)
+        self._keep(other.ranked)
+
+    def _keep(self, more: Iterable[tuple[int, T]]) -> None:
+        self.ranked = sorted([*self.ranked, *more], key=itemgetter(0))
+        size = 0
+        for index, (rank, item) in enumerate(self.ranked):
+            size += self.size_of(item)
+            if index and (index == self.max_items or size > self.max_size or rank > self.bound):
+                self.bound = min(self.bound, rank)
+                del self.ranked[index:]
+                return
+
+
+class ValueChange(NamedTuple):
     """Two values at one path, as canonical text. None is absent."""
 
     key: str
@@ -40,7 +106,7 @@ class Change(NamedTuple):
     right: str | None
 
 
-class Pair(NamedTuple):
+class ChangedRow(NamedTuple):
     """A changed row: for each column, its name and both values."""
 
     key: str
@@ -55,11 +121,11 @@ class Evidence:
     """Gathered by one thread, then pickled and merged. It sees only values whose masks are already blanked out."""
 
     def __init__(self) -> None:
-        self.changes: dict[tuple[str, str], Sample[Change]] = {}
+        self.changes: dict[tuple[str, str], Sample[ValueChange]] = {}
         """By pattern and reason, so that a rare reason still has its examples."""
-        self.nested: dict[str, Sample[Change]] = {}
+        self.nested: dict[str, Sample[ValueChange]] = {}
         """By column, whole lists and maps that differ. Only these can show that a list was reordered."""
-        self.pairs: Sample[Pair] = Sample(_ROWS, 2**19, _pair_size)
+        self.pairs: Sample[ChangedRow] = Sample(_ROWS, 2**19, _pair_size)
         self.marks: Sample[tuple[str, str]] = Sample(40 * _ROWS, 2**19, _size)
         """Keys with their differing paths. Since keys set the ranks, these are the keys of `pairs` first."""
         self.only: dict[Side, Sample[Row]] = {side: Sample(_ROWS, 2**19, _row_size) for side in SIDES}
@@ -76,7 +142,7 @@ class Evidence:
     def add_changes(self, changes: pa.RecordBatch) -> None:
         """Rows of `changes/`: key, path, left, right, reason, and `pattern`, the path as the summary gives it."""
         keys = pc.run_end_encode(changes["key"])  # a row's changes lie together
-        ranks = np.repeat(ranks_of(keys.values), np.diff(keys.run_ends.to_numpy(), prepend=0))
+        ranks = np.repeat(rank_keys(keys.values), np.diff(keys.run_ends.to_numpy(), prepend=0))
         self.marks.add(ranks, lambda rows: ((_key(key), path) for key, path in _rows(changes, rows, "key", "path")))
         patterns, reasons = (pc.dictionary_encode(changes[name]) for name in ("pattern", "reason"))
         codes = patterns.indices.to_numpy().astype(np.int64) * len(reasons.dictionary) + reasons.indices.to_numpy()
@@ -93,7 +159,7 @@ class Evidence:
 
     def add_pairs(self, keys: pa.Array, left: pa.RecordBatch, right: pa.RecordBatch, documents: frozenset[str]) -> None:
         """Changed rows, side by side. The columns in `documents` hold canonical text, and the others are typed."""
-        ranks = ranks_of(keys)
+        ranks = rank_keys(keys)
         self.pairs.add(ranks, partial(_pairs, keys, left, right, documents))
         for name in left.schema.names:
             if name in documents or pa.types.is_nested(left[name].type):
@@ -101,7 +167,9 @@ class Evidence:
                 if not (containers := json_types(lefts) >= JsonType.LIST).any():
                     continue
                 rows = np.flatnonzero(containers & ~arrays.same(lefts, rights))
-                cells = pa.record_batch([keys, pa.repeat("", len(keys)), lefts, rights], names=list(Change._fields))
+                cells = pa.record_batch(
+                    [keys, pa.repeat("", len(keys)), lefts, rights], names=list(ValueChange._fields)
+                )
                 self.nested.setdefault(name, _changes_sample()).add(ranks[rows], partial(_changes, cells, rows))
         self._forget_rarest(self.nested)
 
@@ -125,27 +193,27 @@ class Evidence:
         self._merge_samples(self.changes, other.changes)
         self._merge_samples(self.nested, other.nested)
 
-    def at(self, pattern: str) -> dict[str, Sample[Change]]:
+    def at(self, pattern: str) -> dict[str, Sample[ValueChange]]:
         """The samples of one path, by reason. The commonest reason comes first."""
         found = [(reason, sample) for (name, reason), sample in self.changes.items() if name == pattern]
         return dict(sorted(found, key=lambda entry: (-entry[1].seen, entry[0])))
 
-    def is_whole(self, sample: Sample[Change]) -> bool:
+    def is_whole(self, sample: Sample[ValueChange]) -> bool:
         return sample.is_whole and not self.lost_count
 
-    def _merge_samples(self, mine: dict[K, Sample[Change]], others: dict[K, Sample[Change]]) -> None:
+    def _merge_samples(self, mine: dict[K, Sample[ValueChange]], others: dict[K, Sample[ValueChange]]) -> None:
         for name, sample in others.items():
             mine.setdefault(name, _changes_sample()).merge(sample)
         self._forget_rarest(mine)
 
-    def _forget_rarest(self, samples: dict[K, Sample[Change]]) -> None:
+    def _forget_rarest(self, samples: dict[K, Sample[ValueChange]]) -> None:
         for name in sorted(samples, key=lambda name: -samples[name].seen)[_MAX_SAMPLES:]:
             del samples[name]
             self.lost_count = True
 
 
 def is_cut(text: str | None) -> bool:
-    return text is not None and (text.startswith(CUT) or text.endswith(CUT))
+    return text is not None and (text.startswith(ELLIPSIS) or text.endswith(ELLIPSIS))
 
 
 def shared_start(left: str, right: str) -> int:
@@ -165,11 +233,11 @@ def excerpts(left: str | None, right: str | None, length: int = _MAX_TEXT) -> tu
 def _excerpt(text: str | None, start: int, length: int = _MAX_TEXT) -> str | None:
     if text is None:
         return None
-    return CUT * bool(start) + text[start : start + length] + CUT * (len(text) > start + length)
+    return ELLIPSIS * bool(start) + text[start : start + length] + ELLIPSIS * (len(text) > start + length)
 
 
 def _key(key: str) -> str:
-    return key if len(key) <= _MAX_KEY else key[:_MAX_KEY] + CUT
+    return key if len(key) <= _MAX_KEY else key[:_MAX_KEY] + ELLIPSIS
 
 
 def _rows(batch: pa.RecordBatch, rows: Indices, *names: str) -> Iterator[tuple[str, ...]]:
@@ -181,22 +249,22 @@ def _texts(batch: pa.RecordBatch, documents: frozenset[str]) -> Iterator[tuple[s
     return zip(*(column.to_pylist() for column in columns), strict=True)
 
 
-def _changes(batch: pa.RecordBatch, rows: Indices, chosen: Indices) -> Iterator[Change]:
-    for key, path, left, right in _rows(batch, rows[chosen], *Change._fields):
-        yield Change(_key(key), path, *excerpts(left, right))
+def _changes(batch: pa.RecordBatch, rows: Indices, chosen: Indices) -> Iterator[ValueChange]:
+    for key, path, left, right in _rows(batch, rows[chosen], *ValueChange._fields):
+        yield ValueChange(_key(key), path, *excerpts(left, right))
 
 
 def _pairs(
     keys: pa.Array, left: pa.RecordBatch, right: pa.RecordBatch, documents: frozenset[str], chosen: Indices
-) -> Iterator[Pair]:
+) -> Iterator[ChangedRow]:
     names = left.schema.names
     lefts, rights = (_texts(side.take(chosen), documents) for side in (left, right))
     for key, before, after in zip(keys.take(chosen).to_pylist(), lefts, rights, strict=True):
         kept = sorted(sorted(range(len(names)), key=lambda index: before[index] == after[index])[:_MAX_COLUMNS])
-        yield Pair(_key(key), tuple((names[index], *excerpts(before[index], after[index])) for index in kept))
+        yield ChangedRow(_key(key), tuple((names[index], *excerpts(before[index], after[index])) for index in kept))
 
 
-def _changes_sample() -> Sample[Change]:
+def _changes_sample() -> Sample[ValueChange]:
     return Sample(_CHANGES, 2**17, _size)
 
 
@@ -208,5 +276,5 @@ def _row_size(cells: Iterable[Iterable[str | None]]) -> int:
     return sum(map(_size, cells))
 
 
-def _pair_size(pair: Pair) -> int:
+def _pair_size(pair: ChangedRow) -> int:
     return _row_size(pair.cells)

@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import Any
 
-from airflow_provider_megadiff.diff.matching.tally import MAX_PATHS, MatchCounts
+from airflow_provider_megadiff.diff.matching.counts import MAX_PATHS, MatchCounts
 from airflow_provider_megadiff.diff.planning.align import Alignment
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.spec.compare import CompareJob

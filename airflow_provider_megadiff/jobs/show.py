@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.diff.rules.masks import BLANK
+from airflow_provider_megadiff.diff.rules.normalise import MASKED
 from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.jobs.session import start
 from airflow_provider_megadiff.redaction import Redactor
@@ -83,7 +83,7 @@ def _texts(column: Column, rows: pa.RecordBatch, protected: Sequence[Path]) -> p
     ciphertexts = [tag.path for tag in column.encrypted]
 
     def blank(path: Path, values: pa.Array) -> pa.Array:
-        return values if path in ciphertexts else pa.repeat(BLANK, len(values))
+        return values if path in ciphertexts else pa.repeat(MASKED, len(values))
 
     for rest in (rest for path in protected for rest in follow(path, column.name)):
         texts = rewrite_aliases(texts, rest, blank)

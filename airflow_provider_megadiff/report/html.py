@@ -11,9 +11,10 @@ from typing import NamedTuple
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
-from airflow_provider_megadiff.diff.evidence import Evidence, Pair, Row
+from airflow_provider_megadiff.diff.evidence import ChangedRow, Evidence, Row
+from airflow_provider_megadiff.plurals import format_count
 from airflow_provider_megadiff.report import markup, story
-from airflow_provider_megadiff.report.hints import Advice, advise
+from airflow_provider_megadiff.report.hints.advice import Advice, advise
 from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Summary
 from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, format_path, is_plain_name, parse_path
 
@@ -57,7 +58,7 @@ def _template() -> Template:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, optimized=False
     )  # the page is rendered once, so optimising it costs more than it saves
-    environment.filters.update(text=markup.text, value=markup.value, counted=story.counted, digits="{:,}".format)
+    environment.filters.update(text=markup.text, value=markup.value, counted=format_count, digits="{:,}".format)
     environment.globals.update(story=story, contrast=markup.contrast, fit=_fit, examples=_examples, SIDES=SIDES)
     return environment.from_string(_asset("report.html"))
 
@@ -109,7 +110,7 @@ def _general(step: Segment) -> Segment:
     return step if isinstance(step, str) and is_plain_name(step) else Wildcard.KEY
 
 
-def _cells(pair: Pair, changed: list[Path] | None) -> list[_Cell]:
+def _cells(pair: ChangedRow, changed: list[Path] | None) -> list[_Cell]:
     cells = []
     for name, left, right in pair.cells:
         first, second = markup.contrast(left or "null", right or "null", (name,), changed)

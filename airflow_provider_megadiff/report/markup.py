@@ -9,14 +9,14 @@ from typing import Any, cast
 
 from markupsafe import Markup, escape
 
-from airflow_provider_megadiff.diff.evidence import CUT, excerpts, is_cut, shared_start
-from airflow_provider_megadiff.diff.rules.masks import BLANK
-from airflow_provider_megadiff.report.visible import code_point, runs
+from airflow_provider_megadiff.diff.evidence import ELLIPSIS, excerpts, is_cut, shared_start
+from airflow_provider_megadiff.diff.rules.normalise import MASKED
+from airflow_provider_megadiff.report.visible import code_point, split_invisible
 from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.json.reference import Value
 from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, overlap
 
-Sides = tuple[Markup, Markup]
+MarkupPair = tuple[Markup, Markup]
 _Member = tuple[Segment, str | None, str | None]
 
 _LENGTH = 160
@@ -27,21 +27,21 @@ _WORDS = {
     None: Markup('<span class="word missing">missing</span>'),
     "null": Markup('<span class="word null">null</span>'),
     '""': Markup('""<span class="word empty">empty</span>'),
-    BLANK: Markup('<span class="word masked">masked</span>'),
+    MASKED: Markup('<span class="word masked">masked</span>'),
 }
 _EASILY_MISSED = re.compile(r'( {2,}|(?:^|(?<=^")) | (?="?$))')
 
 
 def text(content: str, length: int = _LENGTH) -> Markup:
     """Any text from the user or the data."""
-    return _shown(content if len(content) <= length else content[:length] + CUT)
+    return _shown(content if len(content) <= length else content[:length] + ELLIPSIS)
 
 
 def value(canonical: str | None, length: int = _LENGTH) -> Markup:
     return _WORDS[canonical] if canonical in _WORDS else text(canonical or "", length)
 
 
-def contrast(left: str | None, right: str | None, path: Path = (), changed: list[Path] | None = None) -> Sides:
+def contrast(left: str | None, right: str | None, path: Path = (), changed: list[Path] | None = None) -> MarkupPair:
     """Two values with their differing leaves marked.
 
     `changed` lists the paths that count. It tells a tolerated leaf, which differs, from a masked one, which cannot.
@@ -54,7 +54,7 @@ class _Contrast:
     changed: list[Path] | None
     room: int = _MAX_MEMBERS
 
-    def values(self, left: str | None, right: str | None, path: Path) -> Sides:
+    def values(self, left: str | None, right: str | None, path: Path) -> MarkupPair:
         differs, length = self._differs(left, right, path), _CONTEXT if len(path) > 1 else _LENGTH
         if not (left and right and left[0] == right[0] in "[{") or is_cut(left) or is_cut(right):
             return _leaves(*excerpts(left, right, _LENGTH)) if differs else _unmarked(left, right, length)
@@ -66,8 +66,8 @@ class _Contrast:
 
     def _differs(self, left: str | None, right: str | None, path: Path) -> bool:
         if self.changed is None:
-            return left != right or (not path and left == BLANK)
-        return (left != right or BLANK in (left or "")) and any(overlap(path, other) for other in self.changed)
+            return left != right or (not path and left == MASKED)
+        return (left != right or MASKED in (left or "")) and any(overlap(path, other) for other in self.changed)
 
     def _paired(self, left: Value, right: Value, path: Path) -> list[_Member]:
         lefts, rights = _members(left), _members(right)
@@ -78,7 +78,7 @@ class _Contrast:
             return list(_aligned(list(lefts.values()), list(rights.values())))
         return [(step, lefts.get(step), rights.get(step)) for step in sorted(lefts.keys() | rights.keys())]
 
-    def _containers(self, members: list[_Member], path: Path) -> Iterator[Sides]:
+    def _containers(self, members: list[_Member], path: Path) -> Iterator[MarkupPair]:
         done = 0
         for differs, group in groupby(members, lambda member: self._differs(member[1], member[2], (*path, member[0]))):
             run = list(group)
@@ -101,7 +101,7 @@ class _Contrast:
                 yield name + first, name + second
 
 
-def _unmarked(left: str | None, right: str | None, length: int) -> Sides:
+def _unmarked(left: str | None, right: str | None, length: int) -> MarkupPair:
     first = value(left, length)
     return first, first if left == right else value(right, length)
 
@@ -118,12 +118,12 @@ def _aligned(left: list[str], right: list[str]) -> Iterator[_Member]:
             yield Wildcard.ITEM, first, second
 
 
-def _left_out(what: str) -> Sides:
-    note = Markup('<span class="left-out">{} {}</span>').format(CUT, what)
+def _left_out(what: str) -> MarkupPair:
+    note = Markup('<span class="left-out">{} {}</span>').format(ELLIPSIS, what)
     return note, note
 
 
-def _leaves(left: str | None, right: str | None) -> Sides:
+def _leaves(left: str | None, right: str | None) -> MarkupPair:
     """Both values marked as a whole, and within them the characters that differ."""
     first, second = value(left, 2 * _LENGTH), value(right, 2 * _LENGTH)
     if left and right and left not in _WORDS and right not in _WORDS:
@@ -153,5 +153,6 @@ def _shown(piece: str, whole: str | None = None, start: int = 0) -> Markup:
 
 def _with_codes(chars: str) -> str:
     return "".join(
-        f'<span class="code">{code_point(part)}</span>' if hidden else escape(part) for part, hidden in runs(chars)
+        f'<span class="code">{code_point(part)}</span>' if hidden else escape(part)
+        for part, hidden in split_invisible(chars)
     )

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from airflow_provider_megadiff.monitor import Monitor
-from airflow_provider_megadiff.report.visible import visible
+from airflow_provider_megadiff.report.visible import show_invisible
 
 _LINE_SECONDS = 10.0
 _FRAME_SECONDS = 0.1
@@ -27,7 +27,7 @@ class _Counter(Monitor):
 
     def begin(self, phase: str, total_rows: int | None = None) -> None:
         with self._lock:
-            self.phase, self.rows, self.total, self.started = visible(phase), 0, total_rows, time.monotonic()
+            self.phase, self.rows, self.total, self.started = show_invisible(phase), 0, total_rows, time.monotonic()
 
     def advance(self, rows: int) -> None:
         with self._lock:

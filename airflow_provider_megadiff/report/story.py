@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from airflow_provider_megadiff.diff.evidence import Change, is_cut
+from airflow_provider_megadiff.diff.evidence import ValueChange, is_cut
+from airflow_provider_megadiff.plurals import format_count
 from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Skips, Summary
 from airflow_provider_megadiff.values.json import reference
 
@@ -14,12 +15,8 @@ _SKIPPED_NAMES = 5
 class Repeated(NamedTuple):
     """One example of a change, and how often the same two values occur."""
 
-    change: Change
+    change: ValueChange
     times: int
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def percent(part: int, whole: int) -> str:
@@ -33,12 +30,12 @@ def percent(part: int, whole: int) -> str:
 def headline(summary: Summary) -> str:
     if summary.count_only:
         if not (gap := summary.left_rows - summary.right_rows):
-            return f"Both sides have {counted(summary.left_rows, 'row')}"
-        return f"The {'left' if gap > 0 else 'right'} side has {counted(abs(gap), 'more row')}"
+            return f"Both sides have {format_count(summary.left_rows, 'row')}"
+        return f"The {'left' if gap > 0 else 'right'} side has {format_count(abs(gap), 'more row')}"
     differing, columns = summary.differing_rows, len(summary.columns_left_only) + len(summary.columns_right_only)
-    lone = f"{counted(columns, 'column')} {'is' if columns == 1 else 'are'} on one side only"
+    lone = f"{format_count(columns, 'column')} {'is' if columns == 1 else 'are'} on one side only"
     if differing:
-        rows = f"{differing:,} of {counted(summary.equal + differing, 'row')} differ{'s' * (differing == 1)}"
+        rows = f"{differing:,} of {format_count(summary.equal + differing, 'row')} differ{'s' * (differing == 1)}"
         return f"{rows}, and {lone}" if columns else rows
     if columns:
         return f"No row differs, but {lone}"
@@ -51,7 +48,7 @@ def gate(summary: Summary) -> str | None:
     """How the job's limits on differing rows were met, if it has any."""
     limits = []
     if summary.max_differing_rows is not None:
-        limits.append(counted(summary.max_differing_rows, "differing row"))
+        limits.append(format_count(summary.max_differing_rows, "differing row"))
     if summary.max_differing_share is not None:
         limits.append(f"{100 * summary.max_differing_share:g}% of the rows")
     if not limits:
@@ -74,15 +71,17 @@ def notes(summary: Summary) -> Iterator[str]:
         yield "No key is on both sides. If keys are spelt differently, give them a rule such as 'as' or 'trim'."
     if summary.tolerated:
         yield f"A tolerance accepted {summary.tolerated:,} of the equal rows."
-    if repeats := [f"{counted(n, 'row')} on the {side}" for side in SIDES if (n := summary.duplicate_keys[side])]:
+    if repeats := [f"{format_count(n, 'row')} on the {side}" for side in SIDES if (n := summary.duplicate_keys[side])]:
         yield f"Keys repeat in {' and '.join(repeats)}. Rows with one key pair one to one, in sorted order."
     if summary.ambiguous_rows:
-        yield f"In {counted(summary.ambiguous_rows, 'flattened row')} a cell holds the delimiter, which is ambiguous."
+        rows = format_count(summary.ambiguous_rows, "flattened row")
+        yield f"In {rows} a cell holds the delimiter, which is ambiguous."
     if recheck := summary.recheck:
         if recheck.skipped:
             yield "The recheck was skipped: more rows differ than its max_keys, or a fetched row has a new field."
         else:
-            yield f"Of {counted(recheck.keys, 'differing key')} fetched again, {recheck.settled:,} had become equal."
+            keys = format_count(recheck.keys, "differing key")
+            yield f"Of {keys} fetched again, {recheck.settled:,} had become equal."
 
 
 def _describe_sources(summary: Summary) -> Iterator[str]:
@@ -95,7 +94,7 @@ def _describe_sources(summary: Summary) -> Iterator[str]:
 def describe_skipped(skipped: Skips) -> Iterator[str]:
     """Yield a phrase for each cause, such as `1 file (unrelated file): README.md`."""
     for cause, found in skipped.items():
-        counts = [counted(number, noun) for noun, number in (("file", found.files), ("row", found.rows)) if number]
+        counts = [format_count(number, noun) for noun, number in (("file", found.files), ("row", found.rows)) if number]
         names = found.names[:_SKIPPED_NAMES]
         more = f" and {found.files - len(names):,} more" if found.files > len(names) else ""
         listed = f": {', '.join(names)}{more}" if names else ""
@@ -107,9 +106,9 @@ def reasons(count: PathCount) -> list[tuple[str, int]]:
     return [(reason.replace("_", " "), rows) for reason, rows in ranked]
 
 
-def commonest(changes: list[Change]) -> list[Repeated]:
+def commonest(changes: list[ValueChange]) -> list[Repeated]:
     """Changes with the same two values as one, the most frequent first."""
-    examples: dict[object, Change] = {}
+    examples: dict[object, ValueChange] = {}
     counts: Counter[object] = Counter()
     for change in sorted(changes, key=lambda change: key_order(change.key)):
         values = change if is_cut(change.left) or is_cut(change.right) else (change.left, change.right)

@@ -6,11 +6,12 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from airflow_provider_megadiff.diff.evidence import CUT, Evidence, excerpts
+from airflow_provider_megadiff.diff.evidence import ELLIPSIS, Evidence, excerpts
+from airflow_provider_megadiff.plurals import format_count
 from airflow_provider_megadiff.report import story
-from airflow_provider_megadiff.report.hints import advise
+from airflow_provider_megadiff.report.hints.advice import advise
 from airflow_provider_megadiff.report.hints.suggestion import Suggestion
-from airflow_provider_megadiff.report.visible import escaped, visible
+from airflow_provider_megadiff.report.visible import escape_invisible, show_invisible
 from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Summary
 
 _LINES = 32
@@ -25,7 +26,7 @@ def summary_text(summary: Summary) -> str:
     return _Screen(summary, None).text()
 
 
-def story_text(summary: Summary, evidence: Evidence) -> str:
+def detailed_text(summary: Summary, evidence: Evidence) -> str:
     """The same with examples, which show data values, and with hints and rules for Python."""
     return _Screen(summary, evidence, spell=Suggestion.for_python).text()
 
@@ -36,7 +37,7 @@ def print_summary(summary: Summary, evidence: Evidence, report_path: str | None 
     width = max(shutil.get_terminal_size().columns, 40) if terminal else _WIDTH
     text = _Screen(summary, evidence, width, colour).text()
     if report_path:
-        text += f"\n\nReport: {visible(report_path)}"
+        text += f"\n\nReport: {show_invisible(report_path)}"
     print(text)
 
 
@@ -57,8 +58,8 @@ class _Screen:
         """Pieces of text with their styles. All text passes through here, so none can steer the terminal."""
         line, room = "", sys.maxsize if whole else self.width
         for text, style in pieces:
-            text = visible(text[: room + 1] if not whole else text)
-            text = text if len(text) <= room else (text[: room - 1] + CUT) * bool(room)
+            text = show_invisible(text[: room + 1] if not whole else text)
+            text = text if len(text) <= room else (text[: room - 1] + ELLIPSIS) * bool(room)
             room -= len(text)
             line += f"\x1b[{style}m{text}\x1b[0m" if self.colour and style and text else text
         return line
@@ -69,7 +70,7 @@ class _Screen:
         yield self._line((verdict, _VERDICTS[summary.verdict]), (f" {story.headline(summary)}", _BOLD))
         if gate := story.gate(summary):
             yield self._line((gate, _GREEN if summary.passed else _RED), whole=True)
-        rows = {"left": story.counted(summary.left_rows, "row"), "right": story.counted(summary.right_rows, "row")}
+        rows = {"left": format_count(summary.left_rows, "row"), "right": format_count(summary.right_rows, "row")}
         for side in SIDES:
             count = rows[side].rjust(max(map(len, rows.values())))
             yield self._line((f"  {side:<7}", _DIM), (f"{count}  {getattr(summary, side)}", ""))
@@ -88,7 +89,7 @@ class _Screen:
     def _paths(self, room: int) -> list[str]:
         """The first paths in detail, and then as many more as fit, a line each."""
         counts, room = self.summary.paths, max(room, 6)
-        pad = min(max((len(visible(count.path)) for count in counts[:room]), default=0), self.width // 3)
+        pad = min(max((len(show_invisible(count.path)) for count in counts[:room]), default=0), self.width // 3)
         lines: list[str] = []
         shown = 0
         for count in counts:
@@ -99,13 +100,13 @@ class _Screen:
             if self.evidence and len(lines) + 3 + min(len(counts) - shown, 3) <= room:
                 lines += self._details(count, self.evidence)
         if more := len(counts) - shown + self.summary.paths_omitted:
-            lines.append(self._line((f"and {story.counted(more, 'more path')}", _DIM)))
+            lines.append(self._line((f"and {format_count(more, 'more path')}", _DIM)))
         return lines
 
     def _path(self, count: PathCount, pad: int) -> str:
         most = max(other.rows for other in self.summary.paths)
         bar = f"{'━' * max(1, _BAR * count.rows // most):<{_BAR}}  " if self.colour else ""
-        rows = story.counted(count.rows, "row").ljust(len(story.counted(most, "row")))
+        rows = format_count(count.rows, "row").ljust(len(format_count(most, "row")))
         reasons = ", ".join(
             reason if len(count.reasons) == 1 else f"{rows:,} {reason}" for reason, rows in story.reasons(count)
         )
@@ -125,7 +126,9 @@ class _Screen:
         for hint in advice.hints[:1]:
             yield self._line((f"  {hint.text}", ""), (f" ({hint.extent})", _DIM), whole=True)
         if advice.rule:
-            yield self._line((f"  {advice.promise}: ", _DIM), (escaped(self.spell(advice.rule)), _CYAN), whole=True)
+            yield self._line(
+                (f"  {advice.promise}: ", _DIM), (escape_invisible(self.spell(advice.rule)), _CYAN), whole=True
+            )
 
     def _only(self) -> Iterator[str]:
         for side in SIDES:

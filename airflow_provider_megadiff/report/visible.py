@@ -13,7 +13,7 @@ def is_invisible(char: str) -> bool:
     return not char.isprintable() or _UNSEEN.match(char) is not None
 
 
-def runs(text: str) -> Iterator[tuple[str, bool]]:
+def split_invisible(text: str) -> Iterator[tuple[str, bool]]:
     """The text in pieces: runs of ordinary characters, and single invisible ones, which are flagged."""
     start = 0
     if not text.isprintable() or _UNSEEN.search(text):
@@ -29,11 +29,11 @@ def code_point(char: str) -> str:
     return f"U+{ord(char):04X}"
 
 
-def escaped(code: str) -> str:
+def escape_invisible(code: str) -> str:
     """YAML or Python in whose quoted strings each invisible character is an escape, so that it survives pasting."""
-    return "".join(f"\\U{ord(piece):08X}" if hidden else piece for piece, hidden in runs(code))
+    return "".join(f"\\U{ord(piece):08X}" if hidden else piece for piece, hidden in split_invisible(code))
 
 
-def visible(text: str) -> str:
+def show_invisible(text: str) -> str:
     """Plain text in which each invisible character reads like `<U+00A0>`."""
-    return "".join(f"<{code_point(piece)}>" if hidden else piece for piece, hidden in runs(text))
+    return "".join(f"<{code_point(piece)}>" if hidden else piece for piece, hidden in split_invisible(text))

@@ -5,8 +5,7 @@ import numpy as np
 import pyarrow as pa
 from hypothesis import given, strategies as st
 
-from airflow_provider_megadiff.diff.evidence import Evidence, excerpts, shared_start
-from airflow_provider_megadiff.diff.sample import ranks_of
+from airflow_provider_megadiff.diff.evidence import Evidence, excerpts, rank_keys, shared_start
 
 
 def changes(keys, pattern="v", reason="value", left="1", right="2"):
@@ -85,7 +84,7 @@ def test_one_sided_rows_are_counted_past_the_sample():
 
 @given(st.lists(st.text(max_size=200), min_size=1, max_size=8))
 def test_a_rank_depends_on_its_key_alone(keys):
-    assert ranks_of(pa.array(keys)).tolist() == [ranks_of(pa.array([key]))[0] for key in keys]
+    assert rank_keys(pa.array(keys)).tolist() == [rank_keys(pa.array([key]))[0] for key in keys]
 
 
 @given(st.text("ab", max_size=300), st.text("ab", max_size=50), st.text("ab", max_size=50))

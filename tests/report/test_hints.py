@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from airflow_provider_megadiff.jobs.compare.run import compare
-from airflow_provider_megadiff.report.hints import Advice, advise
+from airflow_provider_megadiff.report.hints.advice import Advice, advise
 from airflow_provider_megadiff.report.hints.suggestion import Suggestion
 from airflow_provider_megadiff.spec.summary import PathCount
 

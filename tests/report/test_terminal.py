@@ -12,7 +12,7 @@ import yaml
 from airflow_provider_megadiff.jobs.compare.run import compare
 from airflow_provider_megadiff.report import story
 from airflow_provider_megadiff.report.progress import LogMonitor, watch
-from airflow_provider_megadiff.report.terminal import print_summary, story_text, summary_text
+from airflow_provider_megadiff.report.terminal import detailed_text, print_summary, summary_text
 
 
 class Terminal(io.StringIO):
@@ -41,7 +41,7 @@ def test_the_text_for_logs_holds_no_data_value(documents):
     result = documents(left, [{"id": "secret-1", "v": "secret-2", "m": {"secret-3": 2}}], keys="id")
     assert "2 of 2 rows differ" in summary_text(result.summary)
     assert "secret" not in summary_text(result.summary) + repr(result)
-    assert "secret-4" in story_text(result.summary, result.evidence)
+    assert "secret-4" in detailed_text(result.summary, result.evidence)
 
 
 def test_a_wide_difference_fits_one_screen(printed):

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.matching.assignment import MAX_GROUP_ROWS, UNPAIRED, assign_partners
+from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.findings import Findings, MatchTask
-from airflow_provider_megadiff.diff.matching.tally import MatchCounts
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, Batches, coalesce
@@ -35,7 +35,7 @@ _PASSES = (1, 4, 16, 64)
 _ASSIGNED_ROWS = 8192
 
 
-def match_repeats(brief: MatchTask, inputs: Sequence[Callable[[], Batches]], workspace: Workspace) -> MatchCounts:
+def match_duplicates(brief: MatchTask, inputs: Sequence[Callable[[], Batches]], workspace: Workspace) -> MatchCounts:
     tally = _matched(brief, inputs, workspace)
     if tally.duplicates.total() and 0 < tally.differing <= brief.max_keys:
         differing = [partial(_with_keys, brief.plan, pa.array(tally.keys), read) for read in inputs]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.explain import REASONS, Differences
 from airflow_provider_megadiff.diff.matching.output import CHANGES, Output, Writer
 from airflow_provider_megadiff.diff.matching.pairs import find_differences, find_differing_rows
-from airflow_provider_megadiff.diff.matching.tally import MatchCounts
 from airflow_provider_megadiff.diff.planning.plan import Plan
-from airflow_provider_megadiff.diff.rules import masks
+from airflow_provider_megadiff.diff.rules.normalise import redact_tokens
 from airflow_provider_megadiff.runtime.batches import BatchCoalescer
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.values import arrays
@@ -92,7 +92,7 @@ class Findings:
                 in_column[np.concatenate([piece.rows for piece in pieces])] = True
                 self.tally.columns[column.name] += int(in_column.sum())
                 changed |= in_column
-                found += [piece.with_values(masks.blanked) for piece in pieces] if column.is_masked else pieces
+                found += [piece.with_values(redact_tokens) for piece in pieces] if column.is_masked else pieces
         count, tolerated = int(changed.sum()), ~changed
         if any(column.has_some_sets for column in self._plan.values):  # a set equals a list without any tolerance
             tolerated &= find_differing_rows(self._plan.values, left, right, self._plan.zone, tolerate=False)

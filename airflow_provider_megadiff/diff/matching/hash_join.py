@@ -12,9 +12,9 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.diff.matching.duplicates import match_repeats
+from airflow_provider_megadiff.diff.matching.counts import MatchCounts
+from airflow_provider_megadiff.diff.matching.duplicates import match_duplicates
 from airflow_provider_megadiff.diff.matching.findings import Findings, MatchTask
-from airflow_provider_megadiff.diff.matching.tally import MatchCounts
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, bytes_per_batch
 from airflow_provider_megadiff.runtime.partitioning import HASH, MAX_SECTIONS, Partition, Sections, loaded
@@ -30,7 +30,7 @@ _MIXERS = np.array([pow(0x9E3779B97F4A7C15, power, 2**64) for power in range(1, 
 def match_part(brief: MatchTask, part: Partition) -> MatchCounts:
     workspace = part.workspace
     if not part.fits:
-        return match_repeats(brief, part.inputs, workspace)
+        return match_duplicates(brief, part.inputs, workspace)
     sides = workspace.map(lambda read: loaded(read()), part.inputs)
     if not (batches := [batch for side in sides for batch in side]):
         return MatchCounts()
@@ -52,7 +52,7 @@ def match_part(brief: MatchTask, part: Partition) -> MatchCounts:
     threads = min(workspace.threads, count)
     tallies = workspace.map(match, [range(first, count, threads) for first in range(threads)])
     if any(repeated):
-        tallies.append(match_repeats(brief, [partial(iter, side) for side in repeated], workspace))
+        tallies.append(match_duplicates(brief, [partial(iter, side) for side in repeated], workspace))
     return MatchCounts.merged(tallies)
 
 

@@ -1,25 +1,119 @@
 """From a job and two schemas to a plan. Whatever is wrong with the job shows here, before rows are compared."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from airflow_provider_megadiff.diff.planning.coercions import OTHER, Coercions, widened
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan, ColumnSide, native_type
-from airflow_provider_megadiff.diff.planning.keys import Key, keys_of
-from airflow_provider_megadiff.diff.planning.names import Names
 from airflow_provider_megadiff.diff.planning.plan import Plan, Scanned
 from airflow_provider_megadiff.diff.planning.side import Contents, refuse_ciphertext
 from airflow_provider_megadiff.diff.rules.clauses import Rules
 from airflow_provider_megadiff.diff.rules.scope import Scope
 from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.spec.compare import CompareJob
+from airflow_provider_megadiff.spec.limits import MAX_DEPTH
 from airflow_provider_megadiff.spec.summary import SIDES, Coercion, Side, TypeDifference
 from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
-from airflow_provider_megadiff.values.paths import Path
-from airflow_provider_megadiff.values.schema import Column, ColumnKind
+from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, find_name, path_among
+from airflow_provider_megadiff.values.types import types_at, walk
+
+
+class ColumnPairs:
+    """Columns pair by exact name, and then ignoring case where that is unambiguous. A pair has its left name."""
+
+    def __init__(self, left: Contents, right: Contents) -> None:
+        self._complete = not (left.is_unread or right.is_unread)
+        self.pairs: dict[str, dict[Side, Column]] = {column.name: {"left": column} for column in left.schema.columns}
+        left_names, right_names = set(left.schema.names), set(right.schema.names)
+        lefts, rights = _by_fold(left_names - right_names), _by_fold(right_names - left_names)
+        self._aliases = {
+            names[0]: lefts[folded][0] for folded, names in rights.items() if len(names) == len(lefts[folded]) == 1
+        }
+        for column in right.schema.columns:
+            self.pairs.setdefault(self._aliases.get(column.name, column.name), {})["right"] = column
+
+    def find(self, name: str) -> str:
+        """The pair that either side's name stands for. An unknown name comes back as it is."""
+        return self._aliases.get(name) or (name if name in self.pairs else find_name(name, self.pairs) or name)
+
+    def column(self, side: Side, name: str) -> Column | None:
+        return self.pairs.get(name, {}).get(side)
+
+    def locate(self, text: str) -> Path:
+        """A user's path, which starts at the name of a pair if it can."""
+        try:
+            path = path_among(text, list(self.pairs))
+        except JobError:
+            if self._complete:
+                raise
+            path = (text,)  # the documents may yet turn out to have a field of that name
+        if len(path) > MAX_DEPTH + 1:
+            raise JobError(f"The path {text[:40]!r}... leads deeper than the limit of {MAX_DEPTH} levels.")
+        if any("\ud800" <= character <= "\udfff" for character in format_path(path)):
+            raise JobError(f"The path {text!r} is not Unicode. Mend it, or reach such a name with *.")
+        first, *inner = path
+        return (self.find(first) if isinstance(first, str) else first, *inner)
+
+
+def _by_fold(names: Iterable[str]) -> dict[str, list[str]]:
+    folded = defaultdict(list)
+    for name in names:
+        folded[name.casefold()].append(name)
+    return folded
+
+
+@dataclass(frozen=True)
+class Key:
+    """A column, or one value inside it."""
+
+    column: str
+    inner: Path
+    tagged: bool
+    """The job names no key, so this one is from a side's primary key."""
+
+    def __str__(self) -> str:
+        return format_path((self.column, *self.inner))
+
+    def missing(self, side: Contents, column: Column | None) -> JobError:
+        """`column` is the side's own, if it has one that merely lacks the inner path."""
+        if column is None:
+            cure = suggest(self.column, side.found_names)
+        elif pa.types.is_struct(column.type):
+            fields = (path for path, _ in walk(column.type) if path and all(isinstance(step, str) for step in path))
+            cure = suggest(str(self), (format_path((self.column, *path)) for path in fields))
+        else:
+            cure = f"No row has that path inside {column.name!r}. Mend it, or read JSON text with 'as: json'."
+        origin = " It is the tagged primary key: pair it with 'rename', or give the job 'keys'." * self.tagged
+        return JobError(f"{side.label} has no key {str(self)!r}. {cure}{origin}")
+
+
+def resolve_keys(job: CompareJob, sides: Mapping[Side, Contents], names: ColumnPairs) -> list[Key]:
+    """Refuses a key that a side with rows is known to lack."""
+    if job.keys is None:
+        tagged = sides["left"].schema.primary_key or sides["right"].schema.primary_key
+        paths: list[Path] = [(names.find(str(first)), *inner) for first, *inner in tagged]
+    else:
+        paths = [names.locate(text) for text in job.keys]
+    keys = [_make_key(path, tagged=job.keys is None) for path in dict.fromkeys(paths)]
+    for side, contents in sides.items():
+        for key in [] if contents.empty else keys:
+            column = names.column(side, key.column)
+            if contents.lacks(column):
+                raise key.missing(contents, None)
+            if column and column.type != pa.string() and not types_at(column.type, key.inner):
+                raise key.missing(contents, column)
+    return keys
+
+
+def _make_key(path: Path, *, tagged: bool) -> Key:
+    if not isinstance(path[0], str) or any(isinstance(step, Wildcard) for step in path):
+        raise JobError(f"The key {format_path(path)!r} must lead to one value of a row, with no wildcard.")
+    return Key(path[0], path[1:], tagged)
 
 
 class Alignment:
@@ -27,11 +121,11 @@ class Alignment:
 
     def __init__(self, job: CompareJob, sides: Mapping[Side, Contents], mixed_marks: Collection[str] = ()) -> None:
         self._job, self._sides, self._zone, self._mixed_marks = job, sides, job.timezone, mixed_marks
-        self._names = Names(sides["left"], sides["right"])
+        self._names = ColumnPairs(sides["left"], sides["right"])
         columns = [column for contents in sides.values() for column in contents.schema.columns]
         self._rules = Rules.of(job, self._names.locate).with_masks((job.left, job.right), columns)
         self._used_rules: set[int] = set()
-        self.keys = keys_of(job, sides, self._names)
+        self.keys = resolve_keys(job, sides, self._names)
         self.one_sided: dict[Side, list[str]] = {side: [] for side in SIDES}
         self.coercions: dict[Coercion, None] = {}
         """In order, and each once."""

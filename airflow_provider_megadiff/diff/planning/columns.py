@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.diff.rules import masks
-from airflow_provider_megadiff.diff.rules.normalise import Normaliser
+from airflow_provider_megadiff.diff.rules.normalise import Normaliser, redact_tokens
 from airflow_provider_megadiff.diff.rules.scope import TOLERANCES, Scope
 from airflow_provider_megadiff.spec.summary import Side
 from airflow_provider_megadiff.values import arrays
@@ -127,7 +126,7 @@ class ColumnPlan:
 
     def blanked(self, texts: pa.Array) -> pa.Array:
         """Make canonical text fit to be shown, with no token and no mark."""
-        return marks.unmark(masks.blanked(texts) if self.is_masked else texts)
+        return marks.unmark(redact_tokens(texts) if self.is_masked else texts)
 
     @property
     def is_masked(self) -> bool:

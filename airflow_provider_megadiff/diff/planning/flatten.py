@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.diff.planning.names import Names
+from airflow_provider_megadiff.diff.planning.align import ColumnPairs
 from airflow_provider_megadiff.diff.planning.side import Contents, Reader, refuse_ciphertext
 from airflow_provider_megadiff.diff.rules.clauses import Rules
 from airflow_provider_megadiff.diff.rules.scope import Clause, Scope
@@ -57,7 +57,7 @@ def flatten(
     line, *folders = lines.schema.names
     kept = tuple(table.schema[name] for folder in folders if (name := find_name(folder, table.schema.names)))
     beside = {*folders, *(column.name for column in kept)}
-    names = Names(table, lines)
+    names = ColumnPairs(table, lines)
     rules = Rules.of(job, names.locate)
     cells = tuple(column for column in _chosen(job, table, rules) if column.name not in beside)
     on_cells = {

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.planning.columns import DOCUMENT_METADATA, ColumnPlan
-from airflow_provider_megadiff.diff.rules import masks
-from airflow_provider_megadiff.diff.rules.normalise import Normaliser
+from airflow_provider_megadiff.diff.rules.normalise import Normaliser, count_tokens, redact_tokens
 from airflow_provider_megadiff.diff.rules.scope import TOLERANCES, Clause, Scope
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.spec.summary import Side
@@ -67,7 +66,7 @@ class SavedColumn:
         if self._hiding.clauses or self.compared.inner:
             texts = nulls_as_absent(Normaliser(zone, b"").column(texts, self._hiding, self.compared.inner))
         if self.compared.is_masked:  # a rule may have exposed a field to a mask; its value must not come back
-            texts = masks.blanked(arrays.keep(texts, masks.count_tokens(texts) >= masks.count_tokens(compared)))
+            texts = redact_tokens(arrays.keep(texts, count_tokens(texts) >= count_tokens(compared)))
         return _unless_same(texts, compared)
 
     def decode(self, rows: pa.RecordBatch) -> pa.Array:

@@ -6,7 +6,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.diff.rules.scope import Settings
+from airflow_provider_megadiff.diff.rules.scope import RuleSettings
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.json import canonical, documents
@@ -30,7 +30,7 @@ def _contents(texts: pa.Array, read: Transform, *, numbers: bool = False) -> pa.
     return arrays.update(texts, readable, lambda found: pc.coalesce(read(canonical.content(found)), found))
 
 
-def as_ruled(texts: pa.Array, settings: Settings, reader: TextReader) -> pa.Array:
+def as_ruled(texts: pa.Array, settings: RuleSettings, reader: TextReader) -> pa.Array:
     """Read the values as a rule's `as` says."""
     match settings.as_:
         case "number":  # a user who says that 007 is a number means 7

@@ -1,5 +1,7 @@
 """Applying rules to canonical text. Afterwards, equal means identical, but for tolerances."""
 
+import base64
+import hmac
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.diff.rules import coerce, masks
-from airflow_provider_megadiff.diff.rules.scope import Scope, Settings
+from airflow_provider_megadiff.diff.rules import coerce
+from airflow_provider_megadiff.diff.rules.scope import RuleSettings, Scope
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags
 from airflow_provider_megadiff.values.json import canonical, documents, marks
@@ -18,6 +20,9 @@ from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.parse.decimal_marks import count_fractions, count_marks
 from airflow_provider_megadiff.values.paths import Path, Wildcard, parse_path
 
+MASKED = '"<masked>"'
+# Canonical text holds no control character, so no data can be mistaken for a token.
+_TOKEN_PREFIX = "\x01"
 _EMPTY = pa.array(['""', f'"{marks.BYTES}"', "[]", "{}"])
 
 
@@ -68,16 +73,16 @@ class Normaliser:
             texts = pc.if_else(pc.is_in(texts, _EMPTY), "null", texts)
         return self._masked(texts, _to_mask(texts, scope)) if scope.masks_any else texts
 
-    def cells(self, cells: pa.Array, to: pa.DataType, settings: Settings) -> tuple[pa.Array, pa.Array]:
+    def cells(self, cells: pa.Array, to: pa.DataType, settings: RuleSettings) -> tuple[pa.Array, pa.Array]:
         """Parse untyped cells as a scalar type. Gives those that fit, and the canonical text of the others."""
         if settings.marks_field:
             count_marks(cells, settings.marks_field, self.marks)
         return coerce.parse_cells(cells, to, self._reader(settings))
 
-    def _reader(self, settings: Settings) -> TextReader:
+    def _reader(self, settings: RuleSettings) -> TextReader:
         return settings.reader or TextReader(self.zone)
 
-    def _read(self, texts: pa.Array, settings: Settings) -> pa.Array:
+    def _read(self, texts: pa.Array, settings: RuleSettings) -> pa.Array:
         if settings.marks_field:
             strings = canonical.content(texts.filter(json_types(texts) == JsonType.STRING))
             count_marks(strings, settings.marks_field, self.marks)
@@ -92,7 +97,7 @@ class Normaliser:
         return coerce.as_ruled(texts, settings, self._reader(settings)) if settings.as_ else texts
 
     def _masked(self, texts: pa.Array, where: Flags) -> pa.Array:
-        return arrays.update(texts, where, lambda found: masks.tokens(marks.unmark_sets(found), self.secret))
+        return arrays.update(texts, where, lambda found: tokenise(marks.unmark_sets(found), self.secret))
 
     def _enters(self, scope: Scope) -> bool:
         return scope.rewrites_members or any(clause.rank not in self.used for clause in scope.inside)
@@ -129,7 +134,7 @@ def _trimmed(texts: pa.Array) -> pa.Array:
     return arrays.update(texts, ~marks.is_bytes(texts), coerce.trimmed)
 
 
-def _strings(texts: pa.Array, settings: Settings) -> pa.Array:
+def _strings(texts: pa.Array, settings: RuleSettings) -> pa.Array:
     if settings.trim:
         texts = coerce.trimmed(texts)
     if settings.ignore_case:
@@ -176,3 +181,20 @@ def _sorted(members: Members, match_by: str | None) -> Members:
     return members.take(
         pc.sort_indices(order, [(name, "ascending") for name in order.column_names]).to_numpy().view(np.int64)
     )
+
+
+def tokenise(texts: pa.Array, secret: bytes) -> pa.Array:
+    """Strings that are equal exactly where the values are, and say nothing else about them."""
+    digests = arrays.each(texts.view(pa.binary()), lambda text: base64.b64encode(hmac.digest(secret, text, "sha256")))
+    return arrays.concat(f'"{_TOKEN_PREFIX}', digests, '"')
+
+
+def count_tokens(texts: pa.Array) -> arrays.Indices:
+    """Count the masked values in each text."""
+    counts: arrays.Indices = pc.count_substring(texts, _TOKEN_PREFIX).fill_null(0).to_numpy()
+    return counts
+
+
+def redact_tokens(texts: pa.Array) -> pa.Array:
+    """Canonical text with a blank for each token, at any depth."""
+    return pc.replace_substring_regex(texts, f'"{_TOKEN_PREFIX}[^"]*"', MASKED)

@@ -25,7 +25,7 @@ _INHERITED = _REWRITES | TOLERANCES
 
 
 @dataclass(frozen=True)
-class Settings:
+class RuleSettings:
     """Those of a rule, and those that only coercions set."""
 
     ignore: bool = False
@@ -100,8 +100,8 @@ class Scope:
         return self.adding(replace(clause, settings={"unordered": True}) for clause in some_sets)
 
     @cached_property
-    def settings(self) -> Settings:
-        return Settings(**{name: value for clause in self.here for name, value in clause.settings.items()})
+    def settings(self) -> RuleSettings:
+        return RuleSettings(**{name: value for clause in self.here for name, value in clause.settings.items()})
 
     @property
     def here(self) -> list[Clause]:

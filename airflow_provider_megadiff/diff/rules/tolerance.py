@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.diff.rules.scope import Settings
+from airflow_provider_megadiff.diff.rules.scope import RuleSettings
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags
 from airflow_provider_megadiff.values.json import canonical
@@ -31,7 +31,7 @@ _TIME_TYPES = {
 }
 
 
-def tolerated(left: pa.Array, right: pa.Array, settings: Settings, zone: str) -> Flags:
+def tolerated(left: pa.Array, right: pa.Array, settings: RuleSettings, zone: str) -> Flags:
     """Which pairs of canonical texts the tolerances accept."""
     close = np.zeros(len(left), np.bool_)
     if settings.tolerance is not None or settings.relative_tolerance is not None:

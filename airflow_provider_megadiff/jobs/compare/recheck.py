@@ -4,8 +4,8 @@ from functools import partial
 
 import pyarrow as pa
 
+from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.findings import MatchTask
-from airflow_provider_megadiff.diff.matching.tally import MatchCounts
 from airflow_provider_megadiff.engines.base import Rows
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.jobs.compare.scan import scan

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.findings import MatchTask
 from airflow_provider_megadiff.diff.matching.output import Output, table_schemas
-from airflow_provider_megadiff.diff.matching.tally import MatchCounts
 from airflow_provider_megadiff.diff.summarise import summarise
 from airflow_provider_megadiff.errors import JobError, MegadiffError
 from airflow_provider_megadiff.fs.paths import FilePath, locate

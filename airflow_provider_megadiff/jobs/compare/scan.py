@@ -5,9 +5,9 @@ from functools import partial
 
 import pyarrow as pa
 
+from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.findings import MatchTask
 from airflow_provider_megadiff.diff.matching.hash_join import match_part
-from airflow_provider_megadiff.diff.matching.tally import MatchCounts
 from airflow_provider_megadiff.diff.planning.plan import Scanned
 from airflow_provider_megadiff.diff.planning.side import Reader
 from airflow_provider_megadiff.engines.base import Rows

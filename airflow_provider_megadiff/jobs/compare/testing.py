@@ -10,10 +10,10 @@ def assert_match(left: object, right: object, **settings: Any) -> None:
     """
     __tracebackhide__ = True  # pytest then points at the caller's line
     from airflow_provider_megadiff.jobs.compare.run import compare
-    from airflow_provider_megadiff.report.terminal import story_text
+    from airflow_provider_megadiff.report.terminal import detailed_text
 
     settings.setdefault("keep_rows", False)
     with compare(left, right, **settings) as result:
         if not result.passed:
             report = f"\n\nReport: {result.report_path}" if result.report_path else ""
-            raise AssertionError(story_text(result.summary, result.evidence) + report)
+            raise AssertionError(detailed_text(result.summary, result.evidence) + report)

@@ -4,18 +4,18 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from airflow_provider_megadiff.diff.evidence import Change, is_cut
-from airflow_provider_megadiff.diff.rules.masks import BLANK
+from airflow_provider_megadiff.diff.evidence import ValueChange, is_cut
+from airflow_provider_megadiff.diff.rules.normalise import MASKED
 from airflow_provider_megadiff.values.paths import Path, Wildcard, segment_matches
 
 Lists = list[tuple[list[Any], list[Any]]]
 
 # With the numbers of canonical text as bytes, Python's own == and repr tell values apart exactly, and quickly.
 _parse = json.JSONDecoder(parse_int=str.encode, parse_float=str.encode, parse_constant=str.encode).decode
-_BLANK = repr(_parse(BLANK))
+_BLANK = repr(_parse(MASKED))
 
 
-def differing_lists(cells: list[Change], path: Path) -> list[Lists | None]:
+def differing_lists(cells: list[ValueChange], path: Path) -> list[Lists | None]:
     """For each cell that may differ at the path, its pairs of lists. None where the cell is too long to tell."""
     found: list[Lists | None] = []
     for cell in cells:

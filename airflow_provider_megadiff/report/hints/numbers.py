@@ -5,7 +5,8 @@ from decimal import Context, Decimal
 
 import numpy as np
 
-from airflow_provider_megadiff.report.hints.symptom import Symptom, round_bound
+from airflow_provider_megadiff.plurals import format_count
+from airflow_provider_megadiff.report.hints.suggestion import Symptom, round_bound
 from airflow_provider_megadiff.spec.summary import Side
 from airflow_provider_megadiff.values.json.reference import Number, Value
 from airflow_provider_megadiff.values.parse.numbers import read_number
@@ -51,7 +52,7 @@ def _shortened(side: Side, short: Decimal, long: Decimal) -> Iterator[Symptom]:
     # Trailing zeros are gone, so 1.2 may be rounded to one place or to more.
     for places in reversed(range(_places(short), min(_places(long), _MAX_PLACES, -gap.adjusted()))):
         step = Decimal(1).scaleb(-places)
-        to = f"{places} decimal place{'s' * (places != 1)}" if places else "whole numbers"
+        to = format_count(places, "decimal place") if places else "whole numbers"
         if gap <= step / 2:
             yield Symptom(f"The {side} side is the other rounded to {to}.", (("tolerance", step / 2),), True)
         if gap < step and abs(short) < abs(long):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, Context, Decimal
 
-from airflow_provider_megadiff.report.hints.symptom import AS_TIME, Symptom, round_bound
+from airflow_provider_megadiff.plurals import format_count
+from airflow_provider_megadiff.report.hints.suggestion import AS_TIME, Symptom, round_bound
 from airflow_provider_megadiff.spec.summary import Side
 from airflow_provider_megadiff.values.time.reference import DAY, ExactTime, TimeKind, parse_exact_time
 from airflow_provider_megadiff.values.time.times import UNIT_DIGITS
@@ -86,5 +87,5 @@ def _shift(first: ExactTime, second: ExactTime) -> Decimal:
 def _duration(seconds: Decimal) -> str:
     for name, length in (("day", DAY), ("hour", 3600), ("minute", 60)):
         if seconds % length == 0:
-            return f"{int(seconds // length):,} {name}{'s' * (seconds != length)}"
-    return f"{seconds.normalize():,f} second{'s' * (seconds != 1)}"
+            return format_count(int(seconds // length), name)
+    return format_count(seconds.normalize(), "second")

@@ -7,7 +7,7 @@ from typing import TypeGuard, TypeVar
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.report.hints import numbers, times
-from airflow_provider_megadiff.report.hints.symptom import AS_NUMBER, Symptom
+from airflow_provider_megadiff.report.hints.suggestion import AS_NUMBER, Symptom
 from airflow_provider_megadiff.spec.summary import Side
 from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.json.reference import Number, Value

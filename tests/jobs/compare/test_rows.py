@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_megadiff import CancelledError, DataError, JobError, Monitor
-from airflow_provider_megadiff.diff.matching import tally
+from airflow_provider_megadiff.diff.matching import counts as match_counts
 
 
 def counts(comparison):
@@ -124,7 +124,7 @@ def test_the_summary_counts_a_row_once_per_path_and_reason_and_holds_no_data(dif
 
 @pytest.mark.parametrize("tracked", [20_000, 110])
 def test_the_summary_has_at_most_a_hundred_paths(diff, monkeypatch, tracked):
-    monkeypatch.setattr(tally, "_TRACKED_PATHS", tracked)
+    monkeypatch.setattr(match_counts, "_TRACKED_PATHS", tracked)
     left, right = ([{"id": n, "v": {f"u{n}": value, "all": value}} for n in range(300)] for value in (1, 2))
     summary = diff(left, right, keys="id").summary
     assert (len(summary.paths), summary.paths_omitted, summary.paths[0].rows) == (100, 201, 300)

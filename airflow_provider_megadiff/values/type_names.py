@@ -1,6 +1,7 @@
-"""Types as a job spells them: `long`, `decimal(12,2)`, `array<record<sku: string not null, price: double>>`.
+"""Parse and print the type names of jobs: `long`, `decimal(12,2)`, `array<record<sku: string not null>>`.
 
-Arrow's names, which summaries and messages print, are accepted too: `int64`, `timestamp[ms, tz=UTC]`.
+The parser also accepts Arrow's names, such as `int64` and `timestamp[ms, tz=UTC]`. Manifests have their own names,
+which are part of a stored format and never change.
 """
 
 import json
@@ -12,8 +13,9 @@ from typing import TypeVar
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError, suggest
-from airflow_provider_megadiff.values.paths import Segment, Wildcard
+from airflow_provider_megadiff.values.paths import Segment, Wildcard, is_plain_name
 from airflow_provider_megadiff.values.time.times import UNIT_DIGITS
+from airflow_provider_megadiff.values.types import is_binary, is_list, plain_type
 
 T = TypeVar("T")
 
@@ -95,11 +97,9 @@ class NamedType:
         return self.name.removeprefix("epoch_") if self.name.startswith("epoch_") else None
 
     def __str__(self) -> str:
-        if self.name == "decimal":
-            return f"decimal({self.arrow.precision},{self.arrow.scale})"
         if self.branches:
             return f"union<{', '.join(map(str, self.branches))}>"
-        return f"{self.name}({self.arrow.unit})" if self.name in _WITH_UNIT and self.arrow.unit != "us" else self.name
+        return format_type(self.arrow) if self.name in (*_WITH_UNIT, "decimal") else self.name
 
 
 def parse_type(text: str) -> NamedType:
@@ -107,6 +107,46 @@ def parse_type(text: str) -> NamedType:
     parsed = parser.type(0)
     parser.expect("")
     return parsed
+
+
+def format_type(data_type: pa.DataType) -> str:
+    """Return the name that a job gives to an Arrow type. Use it in every summary and message.
+
+    The name describes the values and not their layout. It leaves out a timestamp's display zone, the width of
+    fixed-size bytes, and dictionary encoding. `parse_type` reads it back, unless a map has other keys than strings.
+    """
+    data_type = plain_type(data_type)
+    if pa.types.is_nested(data_type):
+        return _format_nested(data_type)
+    if pa.types.is_decimal(data_type):
+        return f"decimal({data_type.precision},{data_type.scale})"
+    if is_binary(data_type):
+        return "bytes"
+    if pa.types.is_timestamp(data_type):
+        name = "timestamp" if data_type.tz else "local_timestamp"
+    elif pa.types.is_time(data_type):
+        name = "time"
+    elif pa.types.is_duration(data_type):
+        name = "duration"
+    else:
+        return next((name for name, known in _SCALARS.items() if known == data_type), str(data_type))
+    return name if data_type.unit == "us" else f"{name}({data_type.unit})"
+
+
+def _format_nested(data_type: pa.DataType) -> str:
+    if is_list(data_type):
+        return f"array<{format_type(data_type.value_type)}>"
+    if pa.types.is_map(data_type):
+        keys = "" if data_type.key_type == pa.string() else f"{format_type(data_type.key_type)}, "
+        return f"map<{keys}{format_type(data_type.item_type)}>"
+    if pa.types.is_union(data_type):
+        return f"union<{', '.join(format_type(branch.type) for branch in data_type)}>"
+    fields = [f"{_format_field_name(member.name)}: {format_type(member.type)}" for member in data_type]
+    return f"record<{', '.join(fields)}>"
+
+
+def _format_field_name(name: str) -> str:
+    return name if is_plain_name(name) else json.dumps(name, ensure_ascii=False)
 
 
 def _nested(name: str, arrow: pa.DataType, members: Sequence[tuple[Segment, NamedType]]) -> NamedType:

@@ -26,7 +26,7 @@ _WEAKNESSES = {
 }
 
 
-def cipher_for(codec: str, keyring: Keyring) -> Cipher:
+def make_cipher(codec: str, keyring: Keyring) -> Cipher:
     """Raises `JobError` if the keyring holds no key for this codec."""
     if codec not in _CIPHERS:
         raise JobError(f"The data is encrypted with {codec!r}, which this megadiff does not know. Upgrade megadiff.")

@@ -5,9 +5,9 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.crypto.codecs import cipher_for, is_for_exchange
+from airflow_provider_megadiff.crypto.codecs import is_for_exchange, make_cipher
 from airflow_provider_megadiff.crypto.keyring import Keyring
-from airflow_provider_megadiff.crypto.tags import field_name, opened_column, sealed_column
+from airflow_provider_megadiff.crypto.tags import add_encryption, field_name, remove_encryption
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Transform
@@ -15,7 +15,7 @@ from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
-from airflow_provider_megadiff.values.json.to_arrow import from_texts
+from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption
 from airflow_provider_megadiff.values.types import is_number
 
@@ -26,31 +26,31 @@ _SIMPLE_TEXT = r'"[^"\\\x00-\x1f]*"|-?[1-9][0-9]{0,30}'
 
 def plain_column(column: Column) -> Column:
     """The column once decrypted. What was encrypted in it is protected."""
-    return reduce(opened_column, column.encrypted, column)
+    return reduce(remove_encryption, column.encrypted, column)
 
 
 def decrypt_column(column: Column, array: pa.Array, keyring: Keyring) -> pa.Array:
     """The values of `plain_column`. Raises `BadRows` where one does not open."""
     for tag in column.encrypted:
-        array, column = decrypt_field(column, tag, array, keyring), opened_column(column, tag)
+        array, column = decrypt_field(column, tag, array, keyring), remove_encryption(column, tag)
     return array
 
 
 def encrypt_field(column: Column, tag: Encryption, array: pa.Array, keyring: Keyring) -> pa.Array:
     """The values of `sealed_column`."""
-    cipher = cipher_for(tag.codec, keyring)
+    cipher = make_cipher(tag.codec, keyring)
 
     def seal(texts: pa.Array) -> pa.Array:
         texts = canonical.content(texts) if is_for_exchange(tag.codec) else texts
         return arrays.concat('"', arrays.update(texts, arrays.present(texts), cipher.encrypt), '"')
 
     cause = f"it holds a lone surrogate, which {tag.codec} cannot store. Mend the text, or use aes_gcm."
-    return _rewritten(column, tag, array, seal, sealed_column(column, tag), cause)
+    return _rewritten(column, tag, array, seal, add_encryption(column, tag), cause)
 
 
 def decrypt_field(column: Column, tag: Encryption, array: pa.Array, keyring: Keyring) -> pa.Array:
     """The values of `opened_column`."""
-    cipher = cipher_for(tag.codec, keyring)
+    cipher = make_cipher(tag.codec, keyring)
 
     def open_(texts: pa.Array) -> pa.Array:
         strings = canonical.content(texts)
@@ -66,7 +66,7 @@ def decrypt_field(column: Column, tag: Encryption, array: pa.Array, keyring: Key
         f"it does not decrypt as {tag.codec} with {keyring.label}. Either the key is wrong, or the value was altered "
         "or never encrypted. Use the keyring that encrypted it, or restore the data."
     )
-    return _rewritten(column, tag, array, open_, opened_column(column, tag), cause)
+    return _rewritten(column, tag, array, open_, remove_encryption(column, tag), cause)
 
 
 def _from_content(contents: pa.Array, plain_type: pa.DataType) -> pa.Array:

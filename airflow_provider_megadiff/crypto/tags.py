@@ -14,7 +14,7 @@ def field_name(column: Column, path: Path) -> str:
     return format_path((column.name, *path)) if path else column.name
 
 
-def encryptions_at(column: Column, path: Path, codec: str) -> list[Encryption]:
+def plan_encryptions(column: Column, path: Path, codec: str) -> list[Encryption]:
     """The tags for ciphertext at a path: one, or one for each field of a struct that a `*` stands for."""
     if clash := next((other for other in column.encrypted if overlap(other.path, path)), None):
         raise JobError(
@@ -38,7 +38,7 @@ def encryptions_at(column: Column, path: Path, codec: str) -> list[Encryption]:
     return [Encryption(found, codec, leaf, ColumnKind.TYPED) for found, leaf in leaves]
 
 
-def sealed_column(column: Column, tag: Encryption) -> Column:
+def add_encryption(column: Column, tag: Encryption) -> Column:
     """The column once it holds this ciphertext."""
     column = replace(_protected(column, tag.path), encrypted=(*column.encrypted, tag))
     if not tag.path:
@@ -54,7 +54,7 @@ def sealed_column(column: Column, tag: Encryption) -> Column:
     return replace(column, type=sealed)
 
 
-def opened_column(column: Column, tag: Encryption) -> Column:
+def remove_encryption(column: Column, tag: Encryption) -> Column:
     """The column once this ciphertext is decrypted. Where no Arrow type can hold the result, it holds documents."""
     column = replace(_protected(column, tag.path), encrypted=tuple(other for other in column.encrypted if other != tag))
     if not tag.path:

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.stores.dataset.manifest import DataFile
 from airflow_provider_megadiff.stores.dataset.parts import PartWriter
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
-from airflow_provider_megadiff.values.json.inference import InferredType, infer_types, merge_types
+from airflow_provider_megadiff.values.inference import InferredType, infer_types, merge_types
 from airflow_provider_megadiff.values.schema import Schema
 
 

@@ -20,10 +20,10 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
-from airflow_provider_megadiff.values.json.to_arrow import from_texts
+from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.paths import Path, Segment, overlap, parse_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, find_name, path_among
-from airflow_provider_megadiff.values.time.reference import zone_named
+from airflow_provider_megadiff.values.time.reference import find_zone
 from airflow_provider_megadiff.values.types import is_list, types_at
 
 SURROUNDING = "\0"
@@ -66,7 +66,7 @@ def _is_path(text: str) -> bool:
 def clock_value(text: str, zone: str, now: datetime) -> pa.Array:
     """The run's own time, or for P7D the start of the day seven days before it."""
     if (match := CLOCK.fullmatch(text)) and match["days"]:
-        local = zone_named(zone)
+        local = find_zone(zone)
         now = datetime.combine(now.astimezone(local).date() - timedelta(int(match["days"])), time(), local)
     return pa.array([now.astimezone(UTC)], pa.timestamp("us", "UTC"))
 

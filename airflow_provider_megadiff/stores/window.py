@@ -19,7 +19,7 @@ from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.parse.epochs import read_epoch
 from airflow_provider_megadiff.values.paths import Wildcard
 from airflow_provider_megadiff.values.schema import Schema
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.time.reference import ExactTime, TimeKind, parse_exact_time
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_number
@@ -41,7 +41,7 @@ def rows_within(window: Window, schema: Schema, batch: pa.RecordBatch) -> tuple[
     if is_number(column.type) and window.unit is None:
         raise JobError(f"The window's field {window.field!r} is a number. Set the window's 'unit': s, ms, us or ns.")
     values = batch.column(column.name)
-    if times.time_kind(column.type) is TimeKind.INSTANT and column.type.unit == "us":
+    if iso.time_kind(column.type) is TimeKind.INSTANT and column.type.unit == "us":
         ticks = values.view(pa.int64())
     else:
         values = documents.nulls_as_absent(documents.pick(column_texts(column, values), path))
@@ -65,10 +65,10 @@ def _instants(texts: pa.Array, window: Window, reader: TextReader) -> pa.Array:
 
 
 def _ticks(moment: ExactTime | None, zone: str) -> int | None:
-    if moment is None or moment.form is TimeKind.TIME:
+    if moment is None or moment.kind is TimeKind.TIME:
         return None
     # A local time that the clocks skip must still fall in exactly one window: that of the gap's far side.
-    instant = moment.to(TimeKind.INSTANT, zone) or ExactTime(moment.form, moment.seconds + 3600).to(
+    instant = moment.to(TimeKind.INSTANT, zone) or ExactTime(moment.kind, moment.seconds + 3600).to(
         TimeKind.INSTANT, zone
     )
     if instant is None:
@@ -80,7 +80,7 @@ def _epochs(texts: pa.Array, unit: str, reader: TextReader) -> pa.Array:
     numbers = arrays.update(
         texts, json_types(texts) != JsonType.NUMBER, lambda strings: reader.number_texts(canonical.content(strings))
     )
-    shift = 6 - times.UNIT_DIGITS[unit]
+    shift = 6 - iso.UNIT_DIGITS[unit]
     whole = arrays.matching(numbers, rf"-?[1-9][0-9]{{0,{min(17 - shift, 18)}}}") & (shift >= 0)
     counts = arrays.select(numbers, whole).cast(pa.int64()).to_numpy() * np.int64(10 ** max(shift, 0))
 
@@ -98,5 +98,5 @@ def _epochs(texts: pa.Array, unit: str, reader: TextReader) -> pa.Array:
 
 def epoch_bounds(window: Window, unit: str) -> tuple[int, int]:
     """Whole counts of the unit since 1970, between which the window lies. For a store that narrows its reading."""
-    per_second = 10 ** times.UNIT_DIGITS[unit]
+    per_second = 10 ** iso.UNIT_DIGITS[unit]
     return microseconds(window.start) * per_second // 10**6, -(-microseconds(window.end) * per_second // 10**6)

@@ -106,7 +106,7 @@ def slices(data: Bytes, starts: Indices, ends: Indices) -> pa.Array:
     return from_bytes(data, bounds).take(np.arange(1, len(bounds), 2, dtype=np.int32))
 
 
-def holding(found: Flags, offsets: Indices) -> Flags:
+def rows_containing(found: Flags, offsets: Indices) -> Flags:
     """Which strings hold a byte that is marked in `found`."""
     rows = np.zeros(len(offsets) - 1, np.bool_)
     rows[np.searchsorted(offsets, np.flatnonzero(found).astype(offsets.dtype), "right") - 1] = True

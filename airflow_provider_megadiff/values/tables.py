@@ -10,8 +10,9 @@ from airflow_provider_megadiff.redaction import mark_quotes
 from airflow_provider_megadiff.spec.limits import MAX_COLUMNS
 from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.json.from_arrow import render
+from airflow_provider_megadiff.values.nested import to_plain
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
-from airflow_provider_megadiff.values.types import children, plain, plain_type, walk
+from airflow_provider_megadiff.values.types import children, plain_type, walk
 
 
 def check_names(names: list[str], label: str) -> None:
@@ -42,7 +43,7 @@ def _column(field: pa.Field) -> Column:
 def plain_batch(batch: pa.RecordBatch, schema: Schema) -> pa.RecordBatch:
     """A foreign batch in the schema that `schema_of` gave for it."""
     columns = [
-        nulls_as_absent(render(array)) if column.kind is ColumnKind.DOCUMENT else plain(array)
+        nulls_as_absent(render(array)) if column.kind is ColumnKind.DOCUMENT else to_plain(array)
         for column, array in zip(schema.columns, batch.columns, strict=True)
     ]
     return batch_of(dict(zip(schema.names, columns, strict=True)), batch.num_rows)

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.values.paths import Segment, Wildcard, is_plain_name
-from airflow_provider_megadiff.values.time.times import UNIT_DIGITS
+from airflow_provider_megadiff.values.time.iso import UNIT_DIGITS
 from airflow_provider_megadiff.values.types import is_binary, is_list, plain_type
 
 T = TypeVar("T")

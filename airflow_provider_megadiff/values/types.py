@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from airflow_provider_megadiff.values.arrays import offsets_of
 from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, overlap
 
 
@@ -85,37 +83,3 @@ def plain_type(data_type: pa.DataType) -> pa.DataType:
     if pa.types.is_nested(data_type):
         return map_children(data_type, lambda _, child: plain_type(child))
     return _PLAIN.get(data_type, data_type)
-
-
-def plain(array: pa.Array, to: pa.DataType | None = None) -> pa.Array:
-    """The same values in their plain type, or in a wider one that `union_types` gave."""
-    to = plain_type(array.type) if to is None else to
-    if array.type == to:
-        return array
-    if array.type == pa.null():
-        return pa.nulls(len(array), to)
-    if isinstance(array, pa.RunEndEncodedArray):
-        return plain(pc.run_end_decode(array), to)
-    if isinstance(array, pa.DictionaryArray):
-        return plain(array.dictionary, to).take(array.indices)
-    if isinstance(array, pa.ExtensionArray) and pa.types.is_nested(to):
-        return plain(array.storage, to)
-    return _rebuilt(array, to) if pa.types.is_nested(to) else array.cast(to)
-
-
-def _rebuilt(array: pa.Array, to: pa.DataType) -> pa.Array:
-    """Arrow's own cast mixes up the rows of list views, and corrupts lists of nulls."""
-    nulls = array.is_null()
-    if pa.types.is_struct(to):
-        given = {field.name: array.field(index) for index, field in enumerate(array.type)}
-        fields = [plain(given.get(field.name, pa.nulls(len(array))), field.type) for field in to]
-        return pa.StructArray.from_arrays(fields, type=to, mask=nulls)
-    if pa.types.is_map(to):
-        array = pa.ListArray.from_buffers(
-            pa.list_(array.type.field(0)), len(array), array.buffers()[:2], offset=array.offset, children=[array.values]
-        )
-    offsets, items = offsets_of(array.value_lengths().fill_null(0).to_numpy()), array.flatten()
-    if pa.types.is_map(to):
-        keys, values = plain(items.field(0), to.key_type), plain(items.field(1), to.item_type)
-        return pa.MapArray.from_arrays(offsets, keys, values, to, mask=nulls)
-    return pa.ListArray.from_arrays(offsets, plain(items, to.value_type), to, mask=nulls)

@@ -6,10 +6,11 @@ from dataclasses import replace
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.values.nested import to_plain
 from airflow_provider_megadiff.values.paths import Segment, format_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
-from airflow_provider_megadiff.values.types import children, is_binary, is_list, plain
+from airflow_provider_megadiff.values.types import children, is_binary, is_list
 
 _UNITS = ("s", "ms", "us", "ns")
 _SIGNED_INTEGERS = (pa.int8(), pa.int16(), pa.int32(), pa.int64())
@@ -88,7 +89,7 @@ def conform(batch: pa.RecordBatch, columns: Iterable[Column], label: str) -> pa.
     conformed = {}
     for column in columns:
         try:
-            conformed[column.name] = plain(column_or_nulls(batch, column.name, column.type), column.type)
+            conformed[column.name] = to_plain(column_or_nulls(batch, column.name, column.type), column.type)
         except pa.ArrowInvalid:
             raise DataError(
                 f"{label}: a value in the column {column.name!r} does not fit {column.type}, the type that the other "

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from hypothesis import given, settings, strategies as st
 
 from airflow_provider_megadiff.crypto import cipher
-from airflow_provider_megadiff.crypto.codecs import cipher_for
+from airflow_provider_megadiff.crypto.codecs import make_cipher
 from airflow_provider_megadiff.crypto.keyring import Keyring, parse_keyring
 from airflow_provider_megadiff.errors import JobError
 from tests.support.conformance import conformance_file
@@ -26,11 +26,11 @@ def vectors():
 
 
 def sealed(codec, texts, keyring=KEYRING):
-    return cipher_for(codec, keyring).encrypt(pa.array(texts, pa.string())).to_pylist()
+    return make_cipher(codec, keyring).encrypt(pa.array(texts, pa.string())).to_pylist()
 
 
 def opened(codec, ciphertexts, keyring=KEYRING):
-    return cipher_for(codec, keyring).decrypt(pa.array(ciphertexts, pa.string())).to_pylist()
+    return make_cipher(codec, keyring).decrypt(pa.array(ciphertexts, pa.string())).to_pylist()
 
 
 @pytest.mark.parametrize("codec", ["enc_basic", "enc_strong"])
@@ -136,4 +136,4 @@ def test_a_mangled_ciphertext_harms_no_neighbour(codec, data):
 @pytest.mark.parametrize("codec", CODECS)
 def test_a_keyring_of_another_sort_is_refused(codec):
     with pytest.raises(JobError, match=r"empty\.json holds no"):
-        cipher_for(codec, Keyring("empty.json"))
+        make_cipher(codec, Keyring("empty.json"))

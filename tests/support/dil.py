@@ -8,7 +8,7 @@ import javaproperties
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.crypto.codecs import cipher_for
+from airflow_provider_megadiff.crypto.codecs import make_cipher
 from airflow_provider_megadiff.crypto.keyring import parse_keyring
 from airflow_provider_megadiff.errors import MegadiffError
 from tests.support import avro
@@ -82,7 +82,9 @@ def revealed(value, password, codec="enc_basic"):
     if isinstance(value, list):
         return [revealed(inner, password, codec) for inner in value]
     if isinstance(value, str) and value.startswith("ENC("):
-        return {"$decrypts_to": cipher_for(codec, parse_keyring(password, "key")).decrypt(pa.array([value]))[0].as_py()}
+        return {
+            "$decrypts_to": make_cipher(codec, parse_keyring(password, "key")).decrypt(pa.array([value]))[0].as_py()
+        }
     return value
 
 

@@ -15,8 +15,8 @@ from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, format_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Notation
+from airflow_provider_megadiff.values.time.iso import time_kind
 from airflow_provider_megadiff.values.time.reference import TimeKind
-from airflow_provider_megadiff.values.time.times import time_kind
 from airflow_provider_megadiff.values.types import (
     children,
     is_binary,

@@ -15,10 +15,11 @@ from airflow_provider_megadiff.values.arrays import Flags, Transform
 from airflow_provider_megadiff.values.json import documents, marks
 from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.json.from_arrow import column_texts, render
+from airflow_provider_megadiff.values.nested import to_plain
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind
-from airflow_provider_megadiff.values.time.times import storage_of, time_kind
-from airflow_provider_megadiff.values.types import is_binary, is_number, plain, walk
+from airflow_provider_megadiff.values.time.iso import storage_of, time_kind
+from airflow_provider_megadiff.values.types import is_binary, is_number, walk
 
 DOCUMENT_METADATA = {"megadiff.kind": "document"}
 _MAX_DIGITS = 38
@@ -94,7 +95,7 @@ class ColumnPlan:
         """The arrays of `fields`. In those of a key inside a column, absent and null are still apart."""
         own = self.sides[side]
         if self.native is None:
-            return self._encode_texts(own, column_texts(own.column, plain(array, own.column.type)), normaliser)
+            return self._encode_texts(own, column_texts(own.column, to_plain(array, own.column.type)), normaliser)
         if not self.parses_cells:
             return [_stored(array.cast(self.native))]
         if own.column.kind is not ColumnKind.UNTYPED:

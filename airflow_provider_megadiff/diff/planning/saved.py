@@ -19,7 +19,7 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, marks
 from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
-from airflow_provider_megadiff.values.json.to_arrow import from_texts
+from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.schema import Column, ColumnKind
 from airflow_provider_megadiff.values.types import children, map_children, walk
 

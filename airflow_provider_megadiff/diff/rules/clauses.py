@@ -14,7 +14,7 @@ from airflow_provider_megadiff.values.aliases import add_renamed, fold, split_wo
 from airflow_provider_megadiff.values.parse.time_formats import check_patterns
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap, parse_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, path_among
-from airflow_provider_megadiff.values.time.times import time_kind
+from airflow_provider_megadiff.values.time.iso import time_kind
 from airflow_provider_megadiff.values.types import is_list, is_number, types_at, walk
 
 

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.parse import TextReader, containers
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.time.reference import TimeKind
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_number
@@ -130,7 +130,7 @@ def _misfits(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
     """Keep a number or time that is merely too fine as one, so that a tolerance can still accept it."""
     if is_number(to):
         return _contents(texts, partial(reader.number_texts, whole=pa.types.is_integer(to)))
-    form = times.time_kind(to)
+    form = iso.time_kind(to)
     return as_moments(form, reader, texts) if form else texts
 
 
@@ -150,7 +150,7 @@ def case_folded(texts: pa.Array) -> pa.Array:
 
 def cut_times(texts: pa.Array, precision: str) -> pa.Array:
     """Strings that are ISO 8601 times, without the digits beyond a precision, and without trailing zeros."""
-    if digits := times.UNIT_DIGITS[precision]:
+    if digits := iso.UNIT_DIGITS[precision]:
         texts = pc.replace_substring_regex(texts, rf"{_TIME}\.[0-9]{{{digits}}})[0-9]+{_ZONE}", r"\1\2")
         return pc.replace_substring_regex(texts, rf"{_TIME})(?:(\.[0-9]*[1-9])0+|\.0+){_ZONE}", r"\1\2\3")
     return pc.replace_substring_regex(texts, rf"{_TIME})\.[0-9]+{_ZONE}", r"\1\2")

@@ -15,7 +15,7 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.time.reference import ExactTime, TimeKind, parse_exact_time
 
 # Of Arrow's 76 digits, this leaves 30 for the bound that it is multiplied by.
@@ -84,7 +84,7 @@ def _times(left: pa.Array, right: pa.Array, *, seconds: Decimal, zone: str) -> F
     for pattern, to in _TIME_TYPES.items():
         if (alike := rest & _holding(left, right, pattern)).any():
             first, second = (
-                times.parse_times(arrays.select(side, alike), to, "UTC").view(pa.int64()) for side in (left, right)
+                iso.parse_times(arrays.select(side, alike), to, "UTC").view(pa.int64()) for side in (left, right)
             )
             low, high = (
                 pick(first, second, skip_nulls=False).view(pa.uint64())
@@ -101,8 +101,8 @@ def _times(left: pa.Array, right: pa.Array, *, seconds: Decimal, zone: str) -> F
 def times_close(seconds: Decimal, zone: str, left: str, right: str) -> bool:
     """The definition. Times of unlike forms meet as instants."""
     first, second = parse_exact_time(left), parse_exact_time(right)
-    if first and second and first.form is not second.form:
-        form = TimeKind.INSTANT if TimeKind.INSTANT in (first.form, second.form) else TimeKind.LOCAL
+    if first and second and first.kind is not second.kind:
+        form = TimeKind.INSTANT if TimeKind.INSTANT in (first.kind, second.kind) else TimeKind.LOCAL
         first, second = first.to(form, zone), second.to(form, zone)
     return first is not None and second is not None and abs(_seconds(first) - _seconds(second)) <= Fraction(seconds)
 

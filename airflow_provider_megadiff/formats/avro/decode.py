@@ -17,10 +17,10 @@ from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, B
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_NUMBER_LENGTH, MAX_RECORD_BYTES
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, reference
-from airflow_provider_megadiff.values.json.shredding import Shredding
 from airflow_provider_megadiff.values.parse import UUID
+from airflow_provider_megadiff.values.shredding import Shredding
 from airflow_provider_megadiff.values.tables import batch_of
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time import iso
 
 _MAX_DECIMAL_BYTES = 1024  # Arrow's widest has 32, and the rest can only be padding
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
@@ -124,7 +124,7 @@ def _scalars(walker: Walker, node: Node, places: Longs) -> tuple[pa.Array, Longs
     match node.kind:
         case "int" | "long":
             numbers, ends = walker.longs(places)
-            return pa.array(numbers).cast(times.storage_of(node.type)).view(node.type), ends
+            return pa.array(numbers).cast(iso.storage_of(node.type)).view(node.type), ends
         case "enum":
             indices, ends = walker.sizes(places)
             return pa.array(node.names, pa.string()).take(indices), ends

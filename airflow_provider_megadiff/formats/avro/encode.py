@@ -17,8 +17,8 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.json import canonical, documents, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
-from airflow_provider_megadiff.values.json.shredding import items_of
-from airflow_provider_megadiff.values.json.to_arrow import from_texts
+from airflow_provider_megadiff.values.nested import items_of
+from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.types import is_number
 
 _CONTAINERS = {"record": JsonType.MAP, "recursion": JsonType.MAP, "map": JsonType.MAP, "array": JsonType.LIST}

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.formats.avro.nodes import Node
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Bytes, Flags, Indices
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time import iso
 
 Pieces = list[pa.Array]
 
@@ -55,7 +55,7 @@ def _dense(node: Node, values: pa.Array) -> Pieces:
         return [pa.array([], pa.binary())]
     match node.kind:
         case "int" | "long" | "enum":
-            return [varints(values.view(times.storage_of(values.type)).to_numpy())]
+            return [varints(values.view(iso.storage_of(values.type)).to_numpy())]
         case "boolean":
             return [_rows(arrays.to_flags(values).view(np.uint8)[:, None])]
         case "float" | "double":

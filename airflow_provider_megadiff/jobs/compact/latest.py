@@ -22,7 +22,7 @@ from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path, format_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
-from airflow_provider_megadiff.values.time.times import storage_of
+from airflow_provider_megadiff.values.time.iso import storage_of
 from airflow_provider_megadiff.values.union import column_or_nulls, conform
 
 KEY = "key"

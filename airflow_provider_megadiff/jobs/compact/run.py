@@ -45,7 +45,7 @@ from airflow_provider_megadiff.stores.dataset.manifest import DataFile as Writte
 from airflow_provider_megadiff.stores.dataset.parts import PartWriter
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
 from airflow_provider_megadiff.stores.view import View
-from airflow_provider_megadiff.values.json.inference import InferredType, infer_types, merge_types
+from airflow_provider_megadiff.values.inference import InferredType, infer_types, merge_types
 from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order, period_of, split_runs
 from airflow_provider_megadiff.values.schema import Schema
 

@@ -6,12 +6,12 @@ from decimal import Decimal
 import pyarrow as pa
 
 from airflow_provider_megadiff.values.json import reference
-from airflow_provider_megadiff.values.parse.dates import moment_readings
+from airflow_provider_megadiff.values.parse.dates import time_readings
 from airflow_provider_megadiff.values.parse.decimal_marks import POINT_OR_THOUSANDS
 from airflow_provider_megadiff.values.parse.numbers import number_readings
 from airflow_provider_megadiff.values.parse.reader import Format, is_time
+from airflow_provider_megadiff.values.time.iso import UNIT_DIGITS, time_kind
 from airflow_provider_megadiff.values.time.reference import ExactTime, TimeKind
-from airflow_provider_megadiff.values.time.times import UNIT_DIGITS, time_kind
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_number
 
@@ -83,7 +83,7 @@ def _time(to: NamedType, given: Format, content: str) -> str:
             f"does not fit the type {to} in the format {' or '.join(map(repr, given))}: it is spelt otherwise, does "
             "not exist in the calendar or the time zone, or is finer than the type. Mend it, or add its format."
         )
-    readings = moment_readings(content)
+    readings = time_readings(content)
     if len(readings) > 1:
         return "can be read as two dates. Give its format: dd/MM/yyyy if the day comes first, or else MM/dd/yyyy."
     if readings:
@@ -98,9 +98,9 @@ def _time(to: NamedType, given: Format, content: str) -> str:
 
 def _moment(to: NamedType, moment: ExactTime) -> str:
     form = time_kind(to.arrow)
-    if moment.form is TimeKind.TIME and form is not TimeKind.TIME:
+    if moment.kind is TimeKind.TIME and form is not TimeKind.TIME:
         return f"has no date, which the type {to} needs. Use the type time."
-    if form in (TimeKind.DATE, TimeKind.TIME) and moment.form not in (TimeKind.DATE, TimeKind.TIME):
+    if form in (TimeKind.DATE, TimeKind.TIME) and moment.kind not in (TimeKind.DATE, TimeKind.TIME):
         return f"has more than the type {to} holds. Use timestamp, or set 'truncate_times: true'."
     if len(moment.fraction) > UNIT_DIGITS[to.epoch_unit or getattr(to.arrow, "unit", "s")]:
         return f"is finer than the type {to}. Use a finer unit, as in timestamp(ns), or set 'truncate_times: true'."

@@ -23,7 +23,7 @@ from airflow_provider_megadiff.values.parse.decimal_marks import count_marks
 from airflow_provider_megadiff.values.parse.reader import TRUE_OR_FALSE, Format, TextReader
 from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, overlap
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Notation
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import children, is_binary
 
@@ -203,7 +203,7 @@ class Caster:
 
     def _format(self, path: Path, origin: pa.DataType | None) -> Format:
         """A format describes text. A value that is a time or bytes already is not read by it."""
-        typed = origin is not None and (times.time_kind(origin) or is_binary(origin))
+        typed = origin is not None and (iso.time_kind(origin) or is_binary(origin))
         return () if typed else self.formats.get(path, ())
 
     def _refuse(

@@ -22,7 +22,7 @@ from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json import canonical, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types, split
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
-from airflow_provider_megadiff.values.json.to_arrow import from_texts
+from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.paths import Path, Wildcard
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
@@ -66,7 +66,7 @@ class _Rule:
         if members.keys is not None:
             keys = arrays.each(members.keys, lambda key: reference.string(self.name(json.loads(key))))
             if not keys.equals(members.keys):
-                members = canonical.sorted_by_key(replace(members, keys=keys))
+                members = canonical.sort_by_key(replace(members, keys=keys))
         if members.values is before.values:
             return containers
         collided = np.diff(members.offsets) < np.diff(before.offsets)

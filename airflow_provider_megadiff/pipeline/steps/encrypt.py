@@ -7,10 +7,10 @@ from typing import Literal
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.crypto.codecs import cipher_for, is_for_exchange, warn_if_weak
+from airflow_provider_megadiff.crypto.codecs import is_for_exchange, make_cipher, warn_if_weak
 from airflow_provider_megadiff.crypto.fields import decrypt_field, encrypt_field
 from airflow_provider_megadiff.crypto.keyring import Keyring, load_keyring
-from airflow_provider_megadiff.crypto.tags import encryptions_at, field_name, opened_column, sealed_column
+from airflow_provider_megadiff.crypto.tags import add_encryption, field_name, plan_encryptions, remove_encryption
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
 from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
@@ -35,9 +35,9 @@ def encrypt(step: EncryptStep, schema: Schema, context: Context) -> PlannedStep:
     fields = []
     for name, path in listed:
         _refuse_key_or_delta(schema, (name, *path))
-        for tag in encryptions_at(schema[name], path, step.codec):
+        for tag in plan_encryptions(schema[name], path, step.codec):
             fields.append((schema[name], tag))
-            schema = schema.with_column(sealed_column(schema[name], tag))
+            schema = schema.with_column(add_encryption(schema[name], tag))
     # A field that is absent under its listed name may be there under another.
     paths = [path_among(text, schema.names) for text in step.fields] + [(name, *path) for name, path in listed]
     aliases = _find_aliases(paths, schema, clear)
@@ -52,7 +52,7 @@ def decrypt(step: DecryptStep, schema: Schema, context: Context) -> PlannedStep:
     for name, path in listed:
         for tag in _ciphertexts_at(schema[name], path, step.codec):
             fields.append((schema[name], tag))
-            schema = schema.with_column(opened_column(schema[name], tag))
+            schema = schema.with_column(remove_encryption(schema[name], tag))
     return _Decrypt(schema, tuple(fields), _keyring_for(fields, step, context))
 
 
@@ -116,13 +116,13 @@ def _ciphertexts_at(column: Column, path: Path, codec: str | None) -> list[Encry
     if codec is None:
         raise JobError(f"{name!r} is not tagged as encrypted. If another tool encrypted it, name its 'codec'.")
     kind = ColumnKind.TYPED if is_for_exchange(codec) else ColumnKind.DOCUMENT
-    return [replace(tag, plain_type=pa.string(), plain_kind=kind) for tag in encryptions_at(column, path, codec)]
+    return [replace(tag, plain_type=pa.string(), plain_kind=kind) for tag in plan_encryptions(column, path, codec)]
 
 
 def _keyring_for(fields: list[_Field], step: EncryptStep | DecryptStep, context: Context) -> Keyring:
     keyring = load_keyring(step.keyring, context.resolve)
     for codec in sorted({tag.codec for _, tag in fields}):
-        cipher_for(codec, keyring)  # a keyring of the wrong sort fails before any row is read
+        make_cipher(codec, keyring)  # a keyring of the wrong sort fails before any row is read
         warn_if_weak(codec)
     return keyring
 

@@ -7,8 +7,8 @@ from decimal import ROUND_CEILING, Context, Decimal
 from airflow_provider_megadiff.plurals import format_count
 from airflow_provider_megadiff.report.hints.suggestion import AS_TIME, Symptom, round_bound
 from airflow_provider_megadiff.spec.summary import Side
+from airflow_provider_megadiff.values.time.iso import UNIT_DIGITS
 from airflow_provider_megadiff.values.time.reference import DAY, ExactTime, TimeKind, parse_exact_time
-from airflow_provider_megadiff.values.time.times import UNIT_DIGITS
 
 _EXACT = Context(prec=200)
 _UPWARDS = Context(prec=20, rounding=ROUND_CEILING)
@@ -20,13 +20,13 @@ _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(?: (\d\d?)(:\d\d)(:\d\d
 
 def between(left: str, right: str) -> Iterator[Symptom]:
     first, second = parse_exact_time(left), parse_exact_time(right)
-    if first is None or second is None or (first.form is TimeKind.TIME) != (second.form is TimeKind.TIME):
+    if first is None or second is None or (first.kind is TimeKind.TIME) != (second.kind is TimeKind.TIME):
         return
     shift = _shift(first, second)
-    alike = (first.form, str(first), str(second)) == (second.form, left, right)
-    readable = first.form is not TimeKind.TIME  # as a timestamp
+    alike = (first.kind, str(first), str(second)) == (second.kind, left, right)
+    readable = first.kind is not TimeKind.TIME  # as a timestamp
     if not shift:
-        one_zoned = (first.form is TimeKind.INSTANT) != (second.form is TimeKind.INSTANT)
+        one_zoned = (first.kind is TimeKind.INSTANT) != (second.kind is TimeKind.INSTANT)
         text = f"The same times are spelt in two ways{', if those without a zone are in UTC' * one_zoned}."
         yield Symptom(text, (AS_TIME,) if readable else ())
         return
@@ -41,14 +41,14 @@ def between(left: str, right: str) -> Iterator[Symptom]:
 def closeness(pairs: list[tuple[ExactTime, ExactTime]]) -> Symptom | None:
     """Whether all the pairs lie within a minute."""
     gaps = [_shift(*pair).copy_abs() for pair in pairs]
-    if any(first.form is not second.form for first, second in pairs) or not 0 < max(gaps) <= _NEAR_SECONDS:
+    if any(first.kind is not second.kind for first, second in pairs) or not 0 < max(gaps) <= _NEAR_SECONDS:
         return None
     bound = round_bound(gaps)
     return Symptom(f"The times are within {_duration(bound)} of each other.", (("time_tolerance", bound),))
 
 
 def against_epoch(side: Side, text: str, number: str) -> Iterator[Symptom]:
-    if (moment := parse_exact_time(text)) and moment.form is not TimeKind.TIME:
+    if (moment := parse_exact_time(text)) and moment.kind is not TimeKind.TIME:
         for unit, digits in UNIT_DIGITS.items():
             if str(moment.ticks(digits)) == number:
                 cause = f"The {side} side spells out a time that the other holds as {_UNIT_NAMES[unit]} since 1970."

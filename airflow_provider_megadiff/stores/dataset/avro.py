@@ -25,8 +25,8 @@ from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage, common_substitute
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
-from airflow_provider_megadiff.values.json.inference import InferredType
 from airflow_provider_megadiff.values.paths import Segment
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.stores.dataset.storage import Storage
-from airflow_provider_megadiff.values.json.inference import InferredType
+from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.schema import Schema
 
 Write = Callable[[pa.RecordBatch], object]

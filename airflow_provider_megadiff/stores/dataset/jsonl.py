@@ -14,11 +14,11 @@ from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.json import documents, reference
 from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
-from airflow_provider_megadiff.values.json.inference import InferredType
-from airflow_provider_megadiff.values.json.to_arrow import from_texts
+from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 

@@ -14,10 +14,10 @@ from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.stores.dataset.type_spelling import read_type, spell_type
-from airflow_provider_megadiff.values.json.shredding import Shredding
 from airflow_provider_megadiff.values.paths import Path, format_path, parse_path
 from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption, Notation, Schema
+from airflow_provider_megadiff.values.shredding import Shredding
 
 FORMAT = 2
 

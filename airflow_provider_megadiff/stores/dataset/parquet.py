@@ -12,7 +12,7 @@ from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage, common_substitute
-from airflow_provider_megadiff.values.json.inference import InferredType
+from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.paths import Segment, Wildcard
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.types import map_children

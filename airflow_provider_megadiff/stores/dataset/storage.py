@@ -7,13 +7,14 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.inference import InferredType, shredding_of
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.from_arrow import render
-from airflow_provider_megadiff.values.json.inference import InferredType, shredding_of
-from airflow_provider_megadiff.values.json.shredding import Shredding, items_of
-from airflow_provider_megadiff.values.json.to_arrow import from_texts
+from airflow_provider_megadiff.values.nested import items_of
 from airflow_provider_megadiff.values.parse import parse_scalars
+from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
+from airflow_provider_megadiff.values.shredding import Shredding
 from airflow_provider_megadiff.values.tables import batch_of
 from airflow_provider_megadiff.values.types import is_list, map_children
 

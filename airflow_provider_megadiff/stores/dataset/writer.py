@@ -20,7 +20,7 @@ from airflow_provider_megadiff.stores.dataset.folder import NEXT_MANIFEST, STAGE
 from airflow_provider_megadiff.stores.dataset.formats import part_format
 from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME, DamagedManifestError, DataFile, Manifest
 from airflow_provider_megadiff.stores.dataset.parts import PartWriter, written_at
-from airflow_provider_megadiff.values.json.inference import InferredType
+from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.schema import Schema
 
 _log = logging.getLogger(__name__)

@@ -85,7 +85,7 @@ def _members(containers: pa.Array, json_type: JsonType, depth: int) -> tuple[Mem
     values, inner = _values(members.values, depth)
     sets = list(_sets_above(members, inner))
     members = members.with_values(values)
-    return canonical.sorted_by_key(members) if json_type is JsonType.MAP else members, sets
+    return canonical.sort_by_key(members) if json_type is JsonType.MAP else members, sets
 
 
 def _sets_above(members: Members, inner: _Sets) -> Iterator[tuple[Path, Indices]]:

@@ -21,7 +21,7 @@ from airflow_provider_megadiff.values.json.documents import (
     json_types,
     outside_strings,
 )
-from airflow_provider_megadiff.values.json.tokens import Tokens, spliced
+from airflow_provider_megadiff.values.json.tokens import Tokens, splice
 
 _ZERO, _E, _MINUS, _SPACE = b"0e- "
 _CHECKER = msgspec.json.Decoder(msgspec.Raw)
@@ -55,7 +55,7 @@ def _unescape(inner: str) -> bytes | None:
 
 def _escaped(texts: pa.Array) -> Flags:
     data, offsets = arrays.text_bytes(texts)
-    return arrays.holding(data == BACKSLASH, offsets)
+    return arrays.rows_containing(data == BACKSLASH, offsets)
 
 
 def numbers(texts: pa.Array) -> pa.Array:
@@ -63,7 +63,7 @@ def numbers(texts: pa.Array) -> pa.Array:
     data, offsets = arrays.text_bytes(texts)
     if not len(data):
         return texts
-    unusual = arrays.holding((data | 32) == _E, offsets) | (np.diff(offsets) > reference.PLAIN_EXPONENT)
+    unusual = arrays.rows_containing((data | 32) == _E, offsets) | (np.diff(offsets) > reference.PLAIN_EXPONENT)
     padded = (data.take(offsets[1:] - 1, mode="clip") == _ZERO) & arrays.present(texts) & ~unusual
     texts = arrays.update(texts, padded, _drop_trailing_zeros)
     return arrays.update(texts, unusual, lambda rest: arrays.each(rest, reference.number))
@@ -176,10 +176,10 @@ def _with_canonical_strings(data: Bytes) -> Bytes:
     quotes = np.flatnonzero(outside[1:] != outside[:-1]) + 1
     closing = np.unique(np.searchsorted(quotes, escapes))
     starts, ends = quotes.take(closing - 1), quotes.take(closing) + 1
-    return spliced(data, starts, ends, _unescaped(arrays.slices(data, starts, ends)))
+    return splice(data, starts, ends, _unescaped(arrays.slices(data, starts, ends)))
 
 
-def sorted_by_key(members: Members) -> Members:
+def sort_by_key(members: Members) -> Members:
     """The members of maps in the order of their keys' code points. Of a repeated key, the last."""
     keys = _strings(members.keys)
     slots = members.parents.astype(np.int64) << 32 | _ranks(keys)

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, documents, reference
+from airflow_provider_megadiff.values.nested import to_plain
 from airflow_provider_megadiff.values.schema import Column, ColumnKind
-from airflow_provider_megadiff.values.time import times
-from airflow_provider_megadiff.values.types import is_binary, is_list, plain
+from airflow_provider_megadiff.values.time import iso
+from airflow_provider_megadiff.values.types import is_binary, is_list
 from airflow_provider_megadiff.values.uuids import format_uuids
 
 
@@ -25,7 +26,7 @@ def render(array: pa.Array) -> pa.Array:
     """The canonical text of each value. Null stays null."""
     if isinstance(array.type, pa.JsonType):
         return _json(array.storage.cast(pa.string()))
-    array = plain(array)
+    array = to_plain(array)
     if pa.types.is_nested(array.type):
         return _nested(array)
     if pa.types.is_floating(array.type):
@@ -48,14 +49,14 @@ def _strings(array: pa.Array) -> pa.Array:
     """The content of the values whose canonical text is a string."""
     if pa.types.is_string(array.type):
         return array
-    if times.time_kind(array.type):
-        return times.format_times(array)
+    if iso.time_kind(array.type):
+        return iso.format_times(array)
     if isinstance(array.type, pa.UuidType):
         return format_uuids(array)
     if is_binary(array.type):
         return arrays.each(array, base64.b64encode)
     if pa.types.is_duration(array.type):
-        per_tick = 10 ** (9 - times.UNIT_DIGITS[array.type.unit])
+        per_tick = 10 ** (9 - iso.UNIT_DIGITS[array.type.unit])
         return arrays.each(array.view(pa.int64()), lambda ticks: _interval((0, 0, ticks * per_tick)))
     if array.type == pa.month_day_nano_interval():
         return arrays.each(array, _interval)
@@ -97,7 +98,7 @@ def _nested(array: pa.Array) -> pa.Array:
         return arrays.spread(documents.Members(len(array), parents, _members(items)).join(), valid)
     keys, values = map(_members, items.flatten())
     keys = arrays.update(keys, documents.json_types(keys) != documents.JsonType.STRING, canonical.quote)
-    return arrays.spread(canonical.sorted_by_key(documents.Members(len(array), parents, values, keys)).join(), valid)
+    return arrays.spread(canonical.sort_by_key(documents.Members(len(array), parents, values, keys)).join(), valid)
 
 
 def _union(array: pa.Array) -> pa.Array:

@@ -12,7 +12,7 @@ from airflow_provider_megadiff.values.arrays import Bytes, Indices
 from airflow_provider_megadiff.values.json.documents import CLOSER, COLON, OPENER, punctuation
 
 
-def spliced(data: Bytes, starts: Indices, ends: Indices, strings: pa.Array) -> Bytes:
+def splice(data: Bytes, starts: Indices, ends: Indices, strings: pa.Array) -> Bytes:
     """The bytes with each range replaced by a string. The ranges ascend, and do not overlap."""
     kept = arrays.from_bytes(data, np.concatenate([[0], np.column_stack([starts, ends]).ravel(), [len(data)]]))
     picks = np.arange(len(kept))
@@ -59,7 +59,7 @@ class Tokens:
         starts, ends = self.value_starts.take(tokens), self.bounds.take(tokens + 1)
         growth = np.cumsum(np.diff(arrays.text_bytes(scalars)[1]) - (ends - starts))
         shifts = np.repeat(np.append(0, growth), np.diff(tokens, prepend=-1, append=len(self.marks)))
-        data = spliced(self.data, starts, ends, scalars)
+        data = splice(self.data, starts, ends, scalars)
         return Tokens(data, self.bounds + shifts, self.marks, self.levels, self.keyed, self.value_starts + shifts[:-1])
 
     @cached_property

@@ -23,7 +23,7 @@ _POSTGRES_YEAR = re.compile(r"(?P<year>\d{4,7})(?P<rest>-\d\d-\d\d.*?)(?P<bc> BC
 """PostgreSQL prints a year after 9999 without a sign, and one before the year 1 with a trailing BC."""
 
 
-def moment_readings(text: str) -> set[ExactTime]:
+def time_readings(text: str) -> set[ExactTime]:
     """List every date or time that the text can mean: one for 25/12/2024 or 1 May 2024, and two for 01/02/2024."""
     if moment := parse_exact_time(text):
         return {moment}
@@ -45,7 +45,7 @@ def _iso_clock(match: re.Match[str]) -> str:
     return f"{hour:02}{match['rest']}{match['zone'] or ''}"
 
 
-def read_moment(text: str) -> ExactTime | None:
+def read_time(text: str) -> ExactTime | None:
     """Read a text that can mean only one date or time."""
-    readings = moment_readings(text)
+    readings = time_readings(text)
     return readings.pop() if len(readings) == 1 else None

@@ -67,7 +67,7 @@ def count_marks(numbers: pa.Array, field: str, counts: Counter[str]) -> None:
         if not len(data):
             return
     last, before = (data.take(offsets[1:] - len(end), mode="clip") == ord(".") for end in (".456", ".123.456"))
-    commas = arrays.holding(data == ord(","), offsets) | (last & before)
+    commas = arrays.rows_containing(data == ord(","), offsets) | (last & before)
     points = last & (np.diff(offsets) <= len("\N{MINUS SIGN}123.456".encode()))
     counts[_COMMA + field] += int(arrays.matching(numbers.filter(commas), _SHOWS_DECIMAL_COMMA).sum())
     if not counts[_POINT + field]:  # one is enough, and a column with three decimal places is full of them

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.parse.numbers import read_number
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.time.reference import ExactTime, TimeKind
 
 _PLAIN_COUNT = re.compile(r"-?[0-9]{1,140}(?:\.[0-9]{1,140})?")
@@ -19,14 +19,14 @@ def read_epoch(unit: str, text: str) -> ExactTime | None:
     if not _PLAIN_COUNT.fullmatch(count):
         return None
     whole, _, fraction = count.partition(".")
-    return ExactTime.from_ticks(TimeKind.INSTANT, int(whole + fraction), len(fraction) + times.UNIT_DIGITS[unit])
+    return ExactTime.from_ticks(TimeKind.INSTANT, int(whole + fraction), len(fraction) + iso.UNIT_DIGITS[unit])
 
 
 def epochs_as_iso(unit: str, strings: pa.Array) -> pa.Array:
     """Give the ISO 8601 text of each count, and null for any other string."""
     whole = arrays.matching(strings, "-?(?:[0-9]{1,18}|[1-8][0-9]{18})")
     instants = arrays.keep(strings, whole).cast(pa.int64()).view(pa.timestamp(unit, "UTC"))
-    return arrays.put(times.format_times(instants), ~whole, arrays.each(strings.filter(~whole), partial(_iso, unit)))
+    return arrays.put(iso.format_times(instants), ~whole, arrays.each(strings.filter(~whole), partial(_iso, unit)))
 
 
 def _iso(unit: str, text: str) -> str | None:

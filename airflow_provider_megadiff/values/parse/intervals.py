@@ -7,7 +7,7 @@ from functools import partial
 import pyarrow as pa
 
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.time.times import UNIT_DIGITS
+from airflow_provider_megadiff.values.time.iso import UNIT_DIGITS
 
 _COUNT = r"[+-]?\d{1,19}"
 _SECONDS = rf"{_COUNT}(?:\.\d{{1,9}})?"

@@ -12,13 +12,13 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
-from airflow_provider_megadiff.values.parse.dates import read_moment
+from airflow_provider_megadiff.values.parse.dates import read_time
 from airflow_provider_megadiff.values.parse.decimal_marks import with_decimal_point, without_doubtful_points
 from airflow_provider_megadiff.values.parse.epochs import epochs_as_iso
 from airflow_provider_megadiff.values.parse.numbers import number_texts, parse_nearest_floats
 from airflow_provider_megadiff.values.parse.scalars import parse_booleans, parse_hex, parse_scalars
 from airflow_provider_megadiff.values.parse.time_formats import EPOCHS, check_patterns, parse_with_patterns
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.time.reference import TimeKind, parse_exact_time
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_binary, is_number
@@ -31,7 +31,7 @@ _BOOLEAN_WORDS: Format = (*TRUE_OR_FALSE, "t/f", "yes/no", "y/n", "1/0")
 
 
 def is_time(to: NamedType) -> bool:
-    return bool(to.epoch_unit or times.time_kind(to.arrow))
+    return bool(to.epoch_unit or iso.time_kind(to.arrow))
 
 
 def takes_format(to: NamedType) -> bool:
@@ -108,22 +108,22 @@ class TextReader:
         """Give the canonical text of numbers of any length. `whole` says that whole numbers are expected."""
         return self._numbers(number_texts, strings, whole=whole)
 
-    def time_texts(self, strings: pa.Array, form: TimeKind) -> pa.Array:
-        """Give the ISO 8601 text of times of any precision, converted to `form` where they have it."""
-        return _retry(partial(times.respell, form=form, zone=self.zone, read=read_moment), strings)
+    def time_texts(self, strings: pa.Array, kind: TimeKind) -> pa.Array:
+        """Give the ISO 8601 text of times of any precision, converted to `kind` where they have it."""
+        return _retry(partial(iso.normalise_times, kind=kind, zone=self.zone, read=read_time), strings)
 
     def instant_texts(self, strings: pa.Array, pattern: str | None, unit: str | None) -> pa.Array:
         """Give the ISO 8601 text of instants that are written in a pattern, as a count of a unit, or without either."""
 
         def by_pattern(text: str, precision: str, rest: pa.Array) -> pa.Array:
-            return times.format_times(parse_with_patterns(rest, [text], pa.timestamp(precision, "UTC"), self.zone))
+            return iso.format_times(parse_with_patterns(rest, [text], pa.timestamp(precision, "UTC"), self.zone))
 
         readers: list[Transform] = [partial(by_pattern, pattern, precision) for precision in ("us", "ns") if pattern]
         if unit:
             readers.append(partial(self._numbers, partial(epochs_as_iso, unit), whole=False))
         # Beside a pattern, no other order of day and month is tried. ISO 8601 is how a typed value arrives.
-        read = parse_exact_time if pattern else read_moment
-        readers.append(partial(times.respell, form=TimeKind.INSTANT, zone=self.zone, read=read))
+        read = parse_exact_time if pattern else read_time
+        readers.append(partial(iso.normalise_times, kind=TimeKind.INSTANT, zone=self.zone, read=read))
         return _retry(partial(_first_fit, readers), strings)
 
     def _numbers(self, parse: Transform, strings: pa.Array, *, whole: bool) -> pa.Array:

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.parse.dates import read_moment
+from airflow_provider_megadiff.values.parse.dates import read_time
 from airflow_provider_megadiff.values.parse.intervals import parse_intervals
 from airflow_provider_megadiff.values.parse.numbers import parse_numbers
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.types import is_binary, is_number
 from airflow_provider_megadiff.values.uuids import parse_uuids
 
@@ -20,8 +20,8 @@ def parse_scalars(strings: pa.Array, to: pa.DataType, zone: str = "UTC") -> pa.A
     """Parse strings as a scalar type, exactly. Times without a zone are in `zone`."""
     if pa.types.is_string(to):
         return strings
-    if times.time_kind(to):
-        return times.parse_times(strings, to, zone, read_moment)
+    if iso.time_kind(to):
+        return iso.parse_times(strings, to, zone, read_time)
     if pa.types.is_boolean(to):
         return parse_booleans(strings, ("true/false",))
     if is_number(to):

@@ -8,20 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.parse.dates import read_moment
+from airflow_provider_megadiff.values.parse.dates import read_time
 from airflow_provider_megadiff.values.parse.epochs import epochs_as_iso
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.time.joda import ABBREVIATIONS, compile_pattern
-from airflow_provider_megadiff.values.time.reference import (
-    ExactTime,
-    TimeKind,
-    parse_exact_time,
-    utc_offset,
-    zone_named,
-)
+from airflow_provider_megadiff.values.time.reference import ExactTime, TimeKind, find_zone, parse_exact_time, utc_offset
 
 ISO = "iso"
-EPOCHS = {f"epoch_{unit}": unit for unit in times.UNIT_DIGITS}
+EPOCHS = {f"epoch_{unit}": unit for unit in iso.UNIT_DIGITS}
 
 _ISO_START = r"(?:[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9:.]*(?:Z|[+-][0-9:]+)?)?|[0-9]{2}:[0-9:.]*)"
 _NAMED_ZONE = f"(?i)^(?P<local>.*[0-9]) ?(?P<zone>{'|'.join(ABBREVIATIONS)})$"
@@ -55,14 +49,14 @@ def parse_with_patterns(
     A year of two digits lies from 80 years before `this_year` to 19 after.
     """
     if not patterns and not truncate:
-        return times.parse_times(strings, to, zone, read_moment)
+        return iso.parse_times(strings, to, zone, read_time)
     found = pa.nulls(len(strings), to)
     for spell in _spellers(patterns, to, prefix, this_year or datetime.now(UTC).year):
         rest = arrays.present(strings) & ~arrays.present(found)
         if not rest.any():
             break
         texts = spell(arrays.select(strings, rest))
-        found = arrays.put(found, rest, times.parse_times(_cut(texts, to, zone) if truncate else texts, to, zone))
+        found = arrays.put(found, rest, iso.parse_times(_cut(texts, to, zone) if truncate else texts, to, zone))
     return found
 
 
@@ -81,7 +75,7 @@ def _spellers(patterns: Sequence[str], to: pa.DataType, prefix: bool, this_year:
 
 def _unambiguous(strings: pa.Array) -> pa.Array:
     def spell(text: str) -> str | None:
-        return str(read_moment(text) or text)
+        return str(read_time(text) or text)
 
     return arrays.update(strings, ~arrays.matching(strings, _ISO_START), partial(arrays.each, function=spell))
 
@@ -110,9 +104,9 @@ def _placed(local: pa.Array, zones: pa.Array) -> pa.Array:
 
     def place(name: str, texts: pa.Array) -> pa.Array:
         zone = ABBREVIATIONS.get(name.upper(), name)
-        if zone_named(zone) is None:
+        if find_zone(zone) is None:
             return pa.nulls(len(texts), pa.string())
-        instants = times.respell(texts, TimeKind.INSTANT, zone)
+        instants = iso.normalise_times(texts, TimeKind.INSTANT, zone)
         return arrays.keep(instants, arrays.to_flags(pc.ends_with(instants, "Z")))
 
     names = zones.unique().drop_null().to_pylist()
@@ -128,7 +122,7 @@ def _cut(texts: pa.Array, to: pa.DataType, zone: str) -> pa.Array:
         texts = arrays.update(texts, dated, lambda found: pc.replace_substring_regex(wall_clock(found, zone), part, ""))
     if pa.types.is_date(to):
         return texts
-    digits = times.UNIT_DIGITS[to.unit]
+    digits = iso.UNIT_DIGITS[to.unit]
     longer = arrays.matching(texts, f".*[.,][0-9]{{{digits + 1}}}.*")
     kept = rf"([.,][0-9]{{{digits}}})[0-9]+" if digits else r"()[.,][0-9]+"
     return arrays.update(texts, longer, lambda found: pc.replace_substring_regex(found, kept, r"\1"))
@@ -142,5 +136,5 @@ def wall_clock(texts: pa.Array, zone: str) -> pa.Array:
             return None
         return str(ExactTime(TimeKind.LOCAL, instant.seconds + utc_offset(instant.seconds, zone), instant.fraction))
 
-    local = times.respell(texts, TimeKind.LOCAL, zone)
+    local = iso.normalise_times(texts, TimeKind.LOCAL, zone)
     return arrays.update(local, arrays.to_flags(pc.ends_with(local, "Z")), partial(arrays.each, function=repeated_hour))

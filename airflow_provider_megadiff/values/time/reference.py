@@ -31,15 +31,15 @@ class TimeKind(Enum):
 class ExactTime:
     """Whole seconds since 1970 (for an instant in UTC, for a time since midnight), and the digits of the fraction."""
 
-    form: TimeKind
+    kind: TimeKind
     seconds: int
     fraction: str = ""
 
     @classmethod
-    def from_ticks(cls, form: TimeKind, ticks: int, digits: int) -> "ExactTime":
+    def from_ticks(cls, kind: TimeKind, ticks: int, digits: int) -> "ExactTime":
         """From a count of 10^-digits seconds."""
         seconds, rest = divmod(ticks, 10**digits)
-        return cls(form, seconds, str(rest).zfill(digits).rstrip("0"))
+        return cls(kind, seconds, str(rest).zfill(digits).rstrip("0"))
 
     def ticks(self, digits: int) -> int | None:
         """The count of 10^-digits seconds, unless that would lose a digit."""
@@ -49,36 +49,36 @@ class ExactTime:
 
     def __str__(self) -> str:
         days, seconds = divmod(self.seconds, DAY)
-        if self.form is TimeKind.TIME:
+        if self.kind is TimeKind.TIME:
             seconds = self.seconds  # SQL allows 24:00:00
         clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{self.fraction}".rstrip(".")
-        if self.form is TimeKind.TIME:
+        if self.kind is TimeKind.TIME:
             return clock
         cycles, days = divmod(days, _CYCLE_DAYS)
         day = _EPOCH + timedelta(days)
         year = day.year + 400 * cycles
         text = (f"{year:04}" if 0 <= year <= 9999 else f"{year:+05}") + f"-{day:%m-%d}"
-        return text if self.form is TimeKind.DATE else f"{text}T{clock}{'Z' if self.form is TimeKind.INSTANT else ''}"
+        return text if self.kind is TimeKind.DATE else f"{text}T{clock}{'Z' if self.kind is TimeKind.INSTANT else ''}"
 
-    def to(self, form: TimeKind, zone: str) -> "ExactTime | None":
-        """The same moment in another form, if it has one. A date is its midnight, and zoneless means in `zone`.
+    def to(self, kind: TimeKind, zone: str) -> "ExactTime | None":
+        """The same moment in another kind, if it has one. A date is its midnight, and zoneless means in `zone`.
 
         A local time that occurs twice is the earlier instant, and one that the clocks skip is no instant.
         """
-        if form is self.form:
+        if kind is self.kind:
             return self
-        if TimeKind.TIME in (form, self.form):
+        if TimeKind.TIME in (kind, self.kind):
             return None
         seconds = self.seconds
-        if TimeKind.INSTANT in (form, self.form):
-            local = seconds + utc_offset(seconds, zone) if self.form is TimeKind.INSTANT else seconds
+        if TimeKind.INSTANT in (kind, self.kind):
+            local = seconds + utc_offset(seconds, zone) if self.kind is TimeKind.INSTANT else seconds
             instant = local - _local_offset(local, zone)
-            if instant + utc_offset(instant, zone) != local or (self.form is TimeKind.INSTANT and instant != seconds):
+            if instant + utc_offset(instant, zone) != local or (self.kind is TimeKind.INSTANT and instant != seconds):
                 return None
-            seconds = instant if form is TimeKind.INSTANT else local
-        if form is TimeKind.DATE and (seconds % DAY or self.fraction):
+            seconds = instant if kind is TimeKind.INSTANT else local
+        if kind is TimeKind.DATE and (seconds % DAY or self.fraction):
             return None
-        return replace(self, form=form, seconds=seconds)
+        return replace(self, kind=kind, seconds=seconds)
 
 
 def _within_calendar(seconds: int) -> datetime:
@@ -89,7 +89,7 @@ def _within_calendar(seconds: int) -> datetime:
 
 
 @lru_cache(1024)
-def zone_named(name: str) -> tzinfo | None:
+def find_zone(name: str) -> tzinfo | None:
     """The zone of an IANA name, or of a fixed offset such as +05:30."""
     try:
         return datetime.strptime(name, "%z").tzinfo if name.startswith(("+", "-")) else ZoneInfo(name)
@@ -98,7 +98,7 @@ def zone_named(name: str) -> tzinfo | None:
 
 
 def _zone(name: str) -> tzinfo:
-    return zone_named(name) or ZoneInfo(name)  # which raises
+    return find_zone(name) or ZoneInfo(name)  # which raises
 
 
 def utc_offset(instant: int, zone: str) -> int:

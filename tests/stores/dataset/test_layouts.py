@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from airflow_provider_megadiff.spec.sinks import AvroSink, JsonlSink, ParquetSink
+from airflow_provider_megadiff.values.inference import MAX_FIELDS, InferredType
 from airflow_provider_megadiff.values.json import reference
-from airflow_provider_megadiff.values.json.inference import MAX_FIELDS, InferredType
 from airflow_provider_megadiff.values.schema import Column, Schema
 from tests.support.avro import by_fastavro
 from tests.support.datasets import read, write

@@ -11,11 +11,11 @@ from hypothesis import given, settings, strategies as st
 
 from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.json.from_arrow import render
-from airflow_provider_megadiff.values.json.to_arrow import from_texts
+from airflow_provider_megadiff.values.nested import to_plain
 from airflow_provider_megadiff.values.parse import parse_scalars
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.parse.nested import from_texts
+from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.time.reference import TimeKind, parse_exact_time
-from airflow_provider_megadiff.values.types import plain
 from tests.support.strategies import SCALARS, arrays_of, arrow_types
 
 
@@ -29,8 +29,8 @@ def one_by_one(scalar):
         return {entry[0].as_py(): one_by_one(entry[1]) for entry in scalar.values}
     if pa.types.is_list(kind):
         return [one_by_one(value) for value in scalar.values]
-    if times.time_kind(kind):
-        return times.format_ticks(kind, scalar.value)
+    if iso.time_kind(kind):
+        return iso.format_ticks(kind, scalar.value)
     if pa.types.is_temporal(kind):
         return reference.parse(render(pa.array([scalar]))[0].as_py())
     if pa.types.is_floating(kind):
@@ -137,7 +137,7 @@ spelt_times = st.builds(
 def test_vectorised_times_equal_exact(zone, form, texts):
     moments = [parse_exact_time(text) for text in texts]
     expected = [moment and str(moment.to(form, zone) or moment) for moment in moments]
-    assert times.respell(pa.array(texts, pa.string()), form, zone).to_pylist() == expected
+    assert iso.normalise_times(pa.array(texts, pa.string()), form, zone).to_pylist() == expected
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_a_repeated_local_time_is_the_earlier_instant_and_a_skipped_one_is_none(
 def test_nested_layouts_keep_their_values_in_the_plain_type():
     inner = pa.struct({"text": pa.large_string(), "nulls": pa.list_(pa.null(), 3)})
     rows = [None, [("k", [{"text": "a", "nulls": [None] * 3}, None]), ("l", None)], [], None, [("m", [])]]
-    found = plain(pa.array(rows, pa.map_(pa.large_string(), pa.large_list(inner)))[1:])
+    found = to_plain(pa.array(rows, pa.map_(pa.large_string(), pa.large_list(inner)))[1:])
     found.validate(full=True)
     assert found.type == pa.map_(pa.string(), pa.list_(pa.struct({"text": pa.string(), "nulls": pa.list_(pa.null())})))
     assert found.to_pylist() == rows[1:]

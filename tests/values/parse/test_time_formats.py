@@ -7,7 +7,7 @@ from hypothesis import example, given, settings, strategies as st
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values.parse.time_formats import check_patterns, parse_with_patterns
-from airflow_provider_megadiff.values.time.times import format_times
+from airflow_provider_megadiff.values.time.iso import format_times
 
 INSTANT = pa.timestamp("us", "UTC")
 

@@ -16,7 +16,7 @@ from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.parse import number_texts, parse_scalars
 from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column, Notation
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.time.reference import TimeKind
 
 
@@ -132,8 +132,8 @@ class JdbcColumn:
             for end, infinity in ENDS_OF_TIME.items():
                 texts = pc.if_else(pc.starts_with(texts, end), infinity, texts)
             if self.type is None:
-                return canonical.quote(times.respell(texts, _FORMS[self.way], "UTC"))
-            return times.parse_times(texts, self.type, "UTC")
+                return canonical.quote(iso.normalise_times(texts, _FORMS[self.way], "UTC"))
+            return iso.parse_times(texts, self.type, "UTC")
         if self.way is Way.BOOLEAN:  # some drivers give the number that is stored
             return pa.array([False, True] * 2).take(pc.index_in(texts, pa.array(["false", "true", "0", "1"])))
         if self.way is Way.FLOAT:

@@ -15,7 +15,7 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.schema import Notation
-from airflow_provider_megadiff.values.time import times
+from airflow_provider_megadiff.values.time import iso
 
 _DAYS_TO_2000 = 10_957
 _OUT_OF_RANGE = "a value lies outside the range of Arrow's {}. Cast the column to text in a 'query'"
@@ -48,7 +48,7 @@ def _records(sent: pa.Array, layout: Any) -> npt.NDArray[Any]:
 
 
 def _times(to: pa.DataType, ticks_to_2000: int, sent: pa.Array) -> pa.Array:
-    width, infinity = to.bit_width // 8, times.infinity_of(to)
+    width, infinity = to.bit_width // 8, iso.infinity_of(to)
     ticks = _records(sent, f">i{width}").astype(f"i{width}")
     finite = (ticks > -infinity) & (ticks < infinity)
     if (finite & (ticks >= infinity - ticks_to_2000)).any():

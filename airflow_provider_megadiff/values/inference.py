@@ -12,10 +12,10 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types, split
 from airflow_provider_megadiff.values.json.from_arrow import render
-from airflow_provider_megadiff.values.json.shredding import Shredding
-from airflow_provider_megadiff.values.json.to_arrow import from_texts
+from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.paths import Path, Wildcard
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
+from airflow_provider_megadiff.values.shredding import Shredding
 
 MAX_FIELDS = 200
 """Objects with more distinct keys than this are maps."""

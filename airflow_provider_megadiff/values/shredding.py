@@ -10,6 +10,7 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types
 from airflow_provider_megadiff.values.json.from_arrow import render
+from airflow_provider_megadiff.values.nested import items_of
 from airflow_provider_megadiff.values.paths import Path, Wildcard
 from airflow_provider_megadiff.values.types import is_list
 
@@ -47,18 +48,12 @@ class Shredding:
         else:
             keys, items = items.flatten()
             members = Members(len(values), parents, self._members(items, (*path, Wildcard.KEY)), canonical.quote(keys))
-            members = canonical.sorted_by_key(members)
+            members = canonical.sort_by_key(members)
         return arrays.spread(members.join(), valid)
 
     def _members(self, values: pa.Array, path: Path) -> pa.Array:
         texts = self._texts(values, path)
         return texts if path in self.optional else texts.fill_null("null")
-
-
-def items_of(containers: pa.Array) -> tuple[arrays.Indices, pa.Array]:
-    """The items of lists, or the entries of maps, and the offsets between them, from 0."""
-    offsets = containers.offsets.to_numpy() if len(containers) else np.zeros(1, np.int32)
-    return offsets - offsets[0], containers.values[offsets[0] : offsets[-1]]
 
 
 def _by_key(members: Members) -> dict[str, pa.Array]:

@@ -43,22 +43,22 @@ def infinity_of(data_type: pa.DataType) -> int:
 
 def format_times(times: pa.Array) -> pa.Array:
     """ISO 8601 without trailing zeros. Instants are in UTC."""
-    form = time_kind(times.type)
+    kind = time_kind(times.type)
     ticks = times.view(storage_of(times.type))
-    digits = 0 if form is TimeKind.DATE else UNIT_DIGITS[times.type.unit]
+    digits = 0 if kind is TimeKind.DATE else UNIT_DIGITS[times.type.unit]
     seconds = ticks.fill_null(0).to_numpy().astype(np.int64)
-    seconds = seconds * DAY if form is TimeKind.DATE else seconds // 10**digits
-    low, high = (0, DAY) if form is TimeKind.TIME else _FOUR_DIGIT_YEARS
+    seconds = seconds * DAY if kind is TimeKind.DATE else seconds // 10**digits
+    low, high = (0, DAY) if kind is TimeKind.TIME else _FOUR_DIGIT_YEARS
     usual = (seconds >= low) & (seconds < high)
     if digits == 9:
         usual &= np.abs(seconds) < infinity_of(times.type) // 10**9 - DAY
-    zoneless = times.view(pa.timestamp(times.type.unit)) if form is TimeKind.INSTANT else times
+    zoneless = times.view(pa.timestamp(times.type.unit)) if kind is TimeKind.INSTANT else times
     texts = arrays.keep(zoneless, usual).cast(pa.string())
     if digits:
         texts = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")
-    if form in (TimeKind.LOCAL, TimeKind.INSTANT):
+    if kind in (TimeKind.LOCAL, TimeKind.INSTANT):
         texts = pc.binary_replace_slice(texts, 10, 11, "T")
-    if form is TimeKind.INSTANT:
+    if kind is TimeKind.INSTANT:
         texts = arrays.concat(texts, "Z")
     return arrays.put(texts, ~usual, arrays.each(ticks.filter(~usual), partial(format_ticks, times.type)))
 
@@ -66,10 +66,10 @@ def format_times(times: pa.Array) -> pa.Array:
 def format_ticks(data_type: pa.DataType, ticks: int) -> str:
     if abs(ticks) >= infinity_of(data_type):
         return "infinity" if ticks > 0 else "-infinity"
-    form = time_kind(data_type)
-    if form is None or form is TimeKind.DATE:
+    kind = time_kind(data_type)
+    if kind is None or kind is TimeKind.DATE:
         return str(ExactTime(TimeKind.DATE, ticks * DAY))
-    return str(ExactTime.from_ticks(form, ticks, UNIT_DIGITS[data_type.unit]))
+    return str(ExactTime.from_ticks(kind, ticks, UNIT_DIGITS[data_type.unit]))
 
 
 def parse_times(
@@ -86,36 +86,36 @@ def parse_times(
 
 
 def parse_ticks(to: pa.DataType, zone: str, read: Callable[[str], ExactTime | None], text: str) -> int | None:
-    form = time_kind(to)
-    if form is not TimeKind.TIME and text in ("infinity", "-infinity"):
+    kind = time_kind(to)
+    if kind is not TimeKind.TIME and text in ("infinity", "-infinity"):
         return infinity_of(to) * (1 if text == "infinity" else -1)
     moment = read(text)
-    if form is None or moment is None or (moment := moment.to(form, zone)) is None:
+    if kind is None or moment is None or (moment := moment.to(kind, zone)) is None:
         return None
-    ticks = moment.seconds // DAY if form is TimeKind.DATE else moment.ticks(UNIT_DIGITS[to.unit])
+    ticks = moment.seconds // DAY if kind is TimeKind.DATE else moment.ticks(UNIT_DIGITS[to.unit])
     return ticks if ticks is not None and abs(ticks) < infinity_of(to) else None
 
 
 def _parse_common(strings: pa.Array, to: pa.DataType, zone: str) -> pa.Array:
     """Arrow's parser, on the spellings that it is known to read right. Null for the others."""
-    form = time_kind(to)
-    if form is TimeKind.DATE:
+    kind = time_kind(to)
+    if kind is TimeKind.DATE:
         return _cast(strings, _DATE, to)
     digits = UNIT_DIGITS[to.unit]
     clock = _CLOCK + (rf"(?:\.[0-9]{{1,{digits}}})?" if digits else "")
     # Arrow does not notice when nanoseconds overflow.
     day = r"(?:1[7-9]|2[01])[0-9]{2}-[0-9]{2}-[0-9]{2}" if digits == 9 else _DATE
     zoneless = pa.timestamp(to.unit)
-    if form is TimeKind.TIME:
+    if kind is TimeKind.TIME:
         return _cast(arrays.concat("1970-01-01T", strings), f"1970-01-01T{clock}", zoneless).cast(to)
     local = f"{day}(?:[T ]{clock})?"
-    if form is TimeKind.LOCAL:
+    if kind is TimeKind.LOCAL:
         times = _cast(strings, local, to)
     else:
         times = _cast(strings, f"{day}[T ]{clock}{_OFFSET}", pa.timestamp(to.unit, "UTC")).view(to)
     if times.null_count == strings.null_count:
         return times
-    if form is TimeKind.LOCAL:
+    if kind is TimeKind.LOCAL:
         others = _shift(_cast(strings, f"{day}[T ]{clock}{_OFFSET}", pa.timestamp(to.unit, "UTC")), zone, 1)
     else:
         others = _shift(_cast(strings, local, zoneless), zone, -1)
@@ -159,15 +159,15 @@ def _shift(times: pa.Array, zone: str, direction: int) -> pa.Array:
     return pc.add(ticks, arrays.each(pc.divide(ticks, DAY * per_second), steady_offset, pa.int64()))
 
 
-def respell(
-    strings: pa.Array, form: TimeKind, zone: str, read: Callable[[str], ExactTime | None] = parse_exact_time
+def normalise_times(
+    strings: pa.Array, kind: TimeKind, zone: str, read: Callable[[str], ExactTime | None] = parse_exact_time
 ) -> pa.Array:
-    """The canonical spelling of each string that is a moment, in the given form if it has one. Null for the others."""
+    """The canonical spelling of each string that is a moment, in the given kind if it has one. Null for the others."""
 
     def exactly(text: str) -> str | None:
         moment = read(text)
-        return str(moment.to(form, zone) or moment) if moment else None
+        return str(moment.to(kind, zone) or moment) if moment else None
 
-    texts = format_times(_parse_common(strings, MICROSECOND_TYPES[form], zone))
+    texts = format_times(_parse_common(strings, MICROSECOND_TYPES[kind], zone))
     rest = arrays.present(strings) & ~arrays.present(texts)
     return arrays.put(texts, rest, arrays.each(strings.filter(rest), exactly))

@@ -1,1 +1,1 @@
-"""The comparison: align the columns, normalise, cancel equal rows, pair the rest and explain them."""
+"""Compare two tables: plan the columns, apply the rules, match the rows and explain the differences."""

@@ -1,1 +1,1 @@
-"""What users read: the HTML report and the terminal summary."""
+"""Present results to users: the HTML report, the terminal summary, CSV exports and progress."""

@@ -1,4 +1,4 @@
-"""A comparison as one self-contained page, under 2 MB whatever was compared."""
+"""Render a comparison as one self-contained HTML page, which is always under 2 MB."""
 
 import base64
 import hashlib
@@ -32,85 +32,87 @@ class _Cell(NamedTuple):
     differs: bool
 
 
-class _Fitted(NamedTuple):
+class _Fragment(NamedTuple):
     html: Markup
     shown: int
 
 
 def render_html(summary: Summary, evidence: Evidence) -> str:
-    script = _asset("report.js")
-    paths = [(count, _pasteable(advise(count, evidence))) for count in summary.paths]
-    return _template().render(
+    """Return the HTML report of a comparison."""
+    script = _read_asset("report.js")
+    paths = [(count, _drop_long_rule(advise(count, evidence))) for count in summary.paths]
+    return _load_template().render(
         summary=summary,
         evidence=evidence,
         paths=paths,
         rules=list(dict.fromkeys(advice.rule.for_job() for _, advice in paths if advice.rule)),
-        pairs=_pairs(evidence),
-        only={side: _repeats(evidence.only[side].items) for side in SIDES},
-        style=Markup(_asset("report.css")),
+        pairs=_list_changed_rows(evidence),
+        only={side: _count_repeats(evidence.only[side].items) for side in SIDES},
+        style=Markup(_read_asset("report.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
 @cache
-def _template() -> Template:
+def _load_template() -> Template:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, optimized=False
     )  # the page is rendered once, so optimising it costs more than it saves
     environment.filters.update(text=markup.text, value=markup.value, counted=format_count, digits="{:,}".format)
-    environment.globals.update(story=story, contrast=markup.contrast, fit=_fit, examples=_examples, SIDES=SIDES)
-    return environment.from_string(_asset("report.html"))
+    environment.globals.update(story=story, contrast=markup.contrast, fit=_fit, examples=_list_examples, SIDES=SIDES)
+    return environment.from_string(_read_asset("report.html"))
 
 
-def _asset(name: str) -> str:
+def _read_asset(name: str) -> str:
     return (files(__package__) / "page" / name).read_text("utf-8")
 
 
-def _fit(kilobytes: int, entries: Iterable[object], caller: Callable[..., str], *more: object) -> _Fitted:
-    """The first entries whose HTML fits. Every list on the page goes through here, which bounds its size."""
+def _fit(kilobytes: int, entries: Iterable[object], caller: Callable[..., str], *more: object) -> _Fragment:
+    """Render as many entries as fit in a size budget. Every list on the page uses this, which bounds the page."""
     pieces, room = [], 1000 * kilobytes
     for piece in (caller(entry, *more) for entry in entries):
-        if (room := room - len(piece.encode())) < 0:
+        room -= len(piece.encode())
+        if room < 0:
             break
         pieces.append(piece)
-    return _Fitted(Markup().join(pieces), len(pieces))
+    return _Fragment(Markup().join(pieces), len(pieces))
 
 
-def _pasteable(advice: Advice) -> Advice:
+def _drop_long_rule(advice: Advice) -> Advice:
     return Advice(advice.hints) if advice.rule and len(advice.rule.for_job()) > _MAX_RULE else advice
 
 
-def _examples(count: PathCount, evidence: Evidence) -> Iterator[tuple[str, list[story.Repeated], int, int, bool]]:
-    """For each reason: its commonest changes, how many were examined and found, and whether that is all of them."""
+def _list_examples(count: PathCount, evidence: Evidence) -> Iterator[tuple[str, list[story.Repeated], int, int, bool]]:
+    """Yield for each reason: its most common changes, the numbers sampled and found, and whether all were kept."""
     samples = evidence.at(count.path)
     for reason, sample in samples.items():
-        shown = story.commonest(sample.items)[: _EXAMPLES if len(samples) == 1 else 3]
+        shown = story.group_changes(sample.items)[: _EXAMPLES if len(samples) == 1 else 3]
         yield reason.replace("_", " "), shown, len(sample.ranked), sample.seen, evidence.is_whole(sample)
 
 
-def _pairs(evidence: Evidence) -> list[tuple[str, list[str], list[_Cell]]]:
-    """For each sampled row: its key, its differing paths as the filter knows them, and its cells."""
-    marks: dict[str, list[Path]] = {}
-    for key, path in evidence.marks.items:
-        marks.setdefault(key, []).append(parse_path(path))
+def _list_changed_rows(evidence: Evidence) -> list[tuple[str, list[str], list[_Cell]]]:
+    """List for each sampled row: its key, its differing path patterns for the filter box, and its cells."""
+    paths_by_key: dict[str, list[Path]] = {}
+    for key, path in evidence.changed_paths.items:
+        paths_by_key.setdefault(key, []).append(parse_path(path))
     rows = []
     for rank, pair in sorted(evidence.pairs.ranked, key=lambda entry: story.key_order(entry[1].key)):
-        changed = marks.get(pair.key) if rank < evidence.marks.bound else None
-        cells = _cells(pair, changed)
+        changed = paths_by_key.get(pair.key) if rank < evidence.changed_paths.bound else None
+        cells = _render_cells(pair, changed)
         paths = changed or [(cell.name,) for cell in cells if cell.differs]
-        patterns = {format_path((column, *map(_general, inner))) for column, *inner in paths}
+        patterns = {format_path((column, *map(_to_pattern, inner))) for column, *inner in paths}
         rows.append((pair.key, sorted(patterns), cells))
     return rows
 
 
-def _general(step: Segment) -> Segment:
+def _to_pattern(step: Segment) -> Segment:
     if isinstance(step, int):
         return Wildcard.ITEM
     return step if isinstance(step, str) and is_plain_name(step) else Wildcard.KEY
 
 
-def _cells(pair: ChangedRow, changed: list[Path] | None) -> list[_Cell]:
+def _render_cells(pair: ChangedRow, changed: list[Path] | None) -> list[_Cell]:
     cells = []
     for name, left, right in pair.cells:
         first, second = markup.contrast(left or "null", right or "null", (name,), changed)
@@ -118,5 +120,5 @@ def _cells(pair: ChangedRow, changed: list[Path] | None) -> list[_Cell]:
     return cells
 
 
-def _repeats(rows: list[Row]) -> list[tuple[Row, int]]:
+def _count_repeats(rows: list[Row]) -> list[tuple[Row, int]]:
     return sorted(Counter(rows).items(), key=lambda entry: [story.key_order(text or "") for _, text in entry[0]])

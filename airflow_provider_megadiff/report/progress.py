@@ -1,4 +1,4 @@
-"""Showing how far a run has come: a bar on a terminal, and a line now and then elsewhere."""
+"""Show the progress of a run: a bar on a terminal, and an occasional line elsewhere."""
 
 import logging
 import sys
@@ -34,6 +34,7 @@ class _Counter(Monitor):
             self.rows += rows
 
     def status(self) -> str:
+        """Describe the rows done so far, and the time that they took."""
         with self._lock:
             rows, total, seconds = self.rows, self.total, time.monotonic() - self.started
         # A total may be a store's estimate, and so too low.
@@ -56,7 +57,8 @@ class LogMonitor(_Counter):
 
     def advance(self, rows: int) -> None:
         super().advance(rows)
-        if (now := time.monotonic()) - self._logged >= self._every:
+        now = time.monotonic()
+        if now - self._logged >= self._every:
             self._logged = now
             self._logger.info("%s: %s", self.phase, self.status())
 

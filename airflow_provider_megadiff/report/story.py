@@ -1,4 +1,4 @@
-"""What a comparison comes to, in the words that the report and the terminal share."""
+"""Describe a comparison in the sentences that the HTML report and the terminal share."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,33 +19,36 @@ class Repeated(NamedTuple):
     times: int
 
 
-def percent(part: int, whole: int) -> str:
-    """A share that rounding never turns into none or all."""
+def format_percent(part: int, whole: int) -> str:
+    """Format a share as a percentage, without ever rounding it to 0% or 100%."""
     share = 100 * part / (whole or 1)
     if 0 < share < 0.01:
         return "<0.01%"
     return ">99.99%" if 99.99 < share < 100 else f"{round(share, 2):g}%"
 
 
-def headline(summary: Summary) -> str:
+def format_headline(summary: Summary) -> str:
+    """Sum up the result in one line."""
     if summary.count_only:
-        if not (gap := summary.left_rows - summary.right_rows):
+        gap = summary.left_rows - summary.right_rows
+        if not gap:
             return f"Both sides have {format_count(summary.left_rows, 'row')}"
         return f"The {'left' if gap > 0 else 'right'} side has {format_count(abs(gap), 'more row')}"
     differing, columns = summary.differing_rows, len(summary.columns_left_only) + len(summary.columns_right_only)
-    lone = f"{format_count(columns, 'column')} {'is' if columns == 1 else 'are'} on one side only"
+    one_sided = f"{format_count(columns, 'column')} {'is' if columns == 1 else 'are'} on one side only"
     if differing:
-        rows = f"{differing:,} of {format_count(summary.equal + differing, 'row')} differ{'s' * (differing == 1)}"
-        return f"{rows}, and {lone}" if columns else rows
+        verb = "differs" if differing == 1 else "differ"
+        rows = f"{differing:,} of {format_count(summary.equal + differing, 'row')} {verb}"
+        return f"{rows}, and {one_sided}" if columns else rows
     if columns:
-        return f"No row differs, but {lone}"
-    return {0: "Both sides are empty", 1: "The one row is equal"}.get(
-        summary.equal, f"All {summary.equal:,} rows are equal"
-    )
+        return f"No row differs, but {one_sided}"
+    if not summary.equal:
+        return "Both sides are empty"
+    return "The one row is equal" if summary.equal == 1 else f"All {summary.equal:,} rows are equal"
 
 
-def gate(summary: Summary) -> str | None:
-    """How the job's limits on differing rows were met, if it has any."""
+def describe_limits(summary: Summary) -> str | None:
+    """Say whether the job stayed within its limits on differing rows. Return None if it has none."""
     limits = []
     if summary.max_differing_rows is not None:
         limits.append(format_count(summary.max_differing_rows, "differing row"))
@@ -56,27 +59,30 @@ def gate(summary: Summary) -> str | None:
     allowed = f"the job allows at most {' and '.join(limits)}"
     if summary.passed:
         return f"Passed: {allowed}."
-    lone = summary.columns_left_only or summary.columns_right_only
-    return f"Failed: {allowed}{', and no column on one side only' if lone else ''}."
+    one_sided = summary.columns_left_only or summary.columns_right_only
+    return f"Failed: {allowed}{', and no column on one side only' if one_sided else ''}."
 
 
-def notes(summary: Summary) -> Iterator[str]:
-    """What a reader must know in order to trust the counts."""
+def list_notes(summary: Summary) -> Iterator[str]:
+    """Yield the caveats that a reader needs in order to interpret the counts."""
     yield from _describe_sources(summary)
     if summary.count_only:
-        yield "Only the row counts were compared, and no value."
+        yield "Only the row counts were compared, not the values."
     elif not summary.keys and summary.left_only and summary.right_only:
         yield "Without a key, a changed row counts once on each side. Give a key to see what changed."
     elif summary.left_only and summary.right_only and not summary.equal + summary.changed:
-        yield "No key is on both sides. If keys are spelt differently, give them a rule such as 'as' or 'trim'."
+        yield "No key is on both sides. If the keys are formatted differently, add a rule such as 'as' or 'trim'."
     if summary.tolerated:
         yield f"A tolerance accepted {summary.tolerated:,} of the equal rows."
-    if repeats := [f"{format_count(n, 'row')} on the {side}" for side in SIDES if (n := summary.duplicate_keys[side])]:
+    duplicates = summary.duplicate_keys
+    repeats = [f"{format_count(duplicates[side], 'row')} on the {side}" for side in SIDES if duplicates[side]]
+    if repeats:
         yield f"Keys repeat in {' and '.join(repeats)}. Rows with one key pair one to one, in sorted order."
     if summary.ambiguous_rows:
         rows = format_count(summary.ambiguous_rows, "flattened row")
         yield f"In {rows} a cell holds the delimiter, which is ambiguous."
-    if recheck := summary.recheck:
+    recheck = summary.recheck
+    if recheck:
         if recheck.skipped:
             yield "The recheck was skipped: more rows differ than its max_keys, or a fetched row has a new field."
         else:
@@ -86,7 +92,7 @@ def notes(summary: Summary) -> Iterator[str]:
 
 def _describe_sources(summary: Summary) -> Iterator[str]:
     if summary.same_source:
-        yield "Both sides are the very same source, so a match proves nothing."
+        yield "Both sides are the same source, so a match proves nothing."
     for side, skipped in summary.skipped.items():
         yield from (f"Skipped on the {side}: {line}." for line in describe_skipped(skipped))
 
@@ -101,13 +107,14 @@ def describe_skipped(skipped: Skips) -> Iterator[str]:
         yield f"{' and '.join(counts)} ({cause.replace('_', ' ')}){listed}"
 
 
-def reasons(count: PathCount) -> list[tuple[str, int]]:
+def list_reasons(count: PathCount) -> list[tuple[str, int]]:
+    """List the reasons why a path differs, with their row counts, the most common first."""
     ranked = sorted(count.reasons.items(), key=lambda entry: (-entry[1], entry[0]))
     return [(reason.replace("_", " "), rows) for reason, rows in ranked]
 
 
-def commonest(changes: list[ValueChange]) -> list[Repeated]:
-    """Changes with the same two values as one, the most frequent first."""
+def group_changes(changes: list[ValueChange]) -> list[Repeated]:
+    """Group the changes that have the same two values, the most frequent first."""
     examples: dict[object, ValueChange] = {}
     counts: Counter[object] = Counter()
     for change in sorted(changes, key=lambda change: key_order(change.key)):
@@ -118,12 +125,12 @@ def commonest(changes: list[ValueChange]) -> list[Repeated]:
 
 
 def key_order(key: str) -> tuple[int, str]:
-    """Shorter keys first, so that 9 comes before 10."""
+    """Return a sort key that puts shorter keys first, so that 9 comes before 10."""
     return len(key), key
 
 
-def key_text(names: Sequence[str], key: str) -> str:
-    """Such as `id = 7`."""
+def format_key(names: Sequence[str], key: str) -> str:
+    """Format a row's key for display, such as `id = 7`."""
     values = None if is_cut(key) else reference.parse(key)
     if not isinstance(values, list) or len(values) != len(names):
         return key

@@ -1,4 +1,4 @@
-"""A comparison on one screen."""
+"""Summarise a comparison as text that fits on one screen."""
 
 import os
 import shutil
@@ -22,16 +22,17 @@ _VERDICTS = {"match": "1;7;32", "differ": "1;7;31"}
 
 
 def summary_text(summary: Summary) -> str:
-    """Counts and names, and no data value."""
+    """Return the counts and path names. The text contains no data values, so it is safe to log."""
     return _Screen(summary, None).text()
 
 
 def detailed_text(summary: Summary, evidence: Evidence) -> str:
-    """The same with examples, which show data values, and with hints and rules for Python."""
-    return _Screen(summary, evidence, spell=Suggestion.for_python).text()
+    """Return the summary with examples, which show data values, and with hints and rules in Python syntax."""
+    return _Screen(summary, evidence, format_rule=Suggestion.for_python).text()
 
 
 def print_summary(summary: Summary, evidence: Evidence, report_path: str | None = None) -> None:
+    """Print the summary with examples and hints, in colour if standard output is a terminal."""
     terminal = sys.stdout.isatty()
     colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     width = max(shutil.get_terminal_size().columns, 40) if terminal else _WIDTH
@@ -43,33 +44,38 @@ def print_summary(summary: Summary, evidence: Evidence, report_path: str | None 
 
 @dataclass(frozen=True)
 class _Screen:
+    """Lays out a summary for a given width. Without evidence, it shows no examples."""
+
     summary: Summary
     evidence: Evidence | None
     width: int = _WIDTH
     colour: bool = False
-    spell: Callable[[Suggestion], str] = Suggestion.for_shell
+    format_rule: Callable[[Suggestion], str] = Suggestion.for_shell
 
     def text(self) -> str:
-        head, only, notes = list(self._head()), list(self._only()), list(self._notes())
-        paths = self._paths(_LINES - len(head) - len(only) - len(notes) - 5)
+        """Return the whole summary."""
+        head, only, notes = list(self._header_lines()), list(self._one_sided_lines()), list(self._note_lines())
+        paths = self._path_lines(_LINES - len(head) - len(only) - len(notes) - 5)
         return "\n\n".join("\n".join(block) for block in (head, paths, only, notes) if block)
 
     def _line(self, *pieces: tuple[str, str], whole: bool = False) -> str:
-        """Pieces of text with their styles. All text passes through here, so none can steer the terminal."""
+        """Join pieces of text, each with its style. All text passes through here, which disarms control characters."""
         line, room = "", sys.maxsize if whole else self.width
         for text, style in pieces:
             text = show_invisible(text[: room + 1] if not whole else text)
-            text = text if len(text) <= room else (text[: room - 1] + ELLIPSIS) * bool(room)
+            if len(text) > room:
+                text = text[: room - 1] + ELLIPSIS if room else ""
             room -= len(text)
             line += f"\x1b[{style}m{text}\x1b[0m" if self.colour and style and text else text
         return line
 
-    def _head(self) -> Iterator[str]:
+    def _header_lines(self) -> Iterator[str]:
         summary = self.summary
         verdict = f" {summary.verdict.upper()} " if self.colour else f"{summary.verdict.upper()}:"
-        yield self._line((verdict, _VERDICTS[summary.verdict]), (f" {story.headline(summary)}", _BOLD))
-        if gate := story.gate(summary):
-            yield self._line((gate, _GREEN if summary.passed else _RED), whole=True)
+        yield self._line((verdict, _VERDICTS[summary.verdict]), (f" {story.format_headline(summary)}", _BOLD))
+        limits = story.describe_limits(summary)
+        if limits:
+            yield self._line((limits, _GREEN if summary.passed else _RED), whole=True)
         rows = {"left": format_count(summary.left_rows, "row"), "right": format_count(summary.right_rows, "row")}
         for side in SIDES:
             count = rows[side].rjust(max(map(len, rows.values())))
@@ -86,8 +92,8 @@ class _Screen:
                 ),
             )
 
-    def _paths(self, room: int) -> list[str]:
-        """The first paths in detail, and then as many more as fit, a line each."""
+    def _path_lines(self, room: int) -> list[str]:
+        """Describe the first paths in detail, and then as many more as fit, on one line each."""
         counts, room = self.summary.paths, max(room, 6)
         pad = min(max((len(show_invisible(count.path)) for count in counts[:room]), default=0), self.width // 3)
         lines: list[str] = []
@@ -96,48 +102,49 @@ class _Screen:
             if len(lines) >= room - 1 and len(counts) - shown > 1:
                 break
             shown += 1
-            lines.append(self._path(count, pad))
+            lines.append(self._path_line(count, pad))
             if self.evidence and len(lines) + 3 + min(len(counts) - shown, 3) <= room:
-                lines += self._details(count, self.evidence)
-        if more := len(counts) - shown + self.summary.paths_omitted:
+                lines += self._example_lines(count, self.evidence)
+        more = len(counts) - shown + self.summary.paths_omitted
+        if more:
             lines.append(self._line((f"and {format_count(more, 'more path')}", _DIM)))
         return lines
 
-    def _path(self, count: PathCount, pad: int) -> str:
+    def _path_line(self, count: PathCount, pad: int) -> str:
         most = max(other.rows for other in self.summary.paths)
         bar = f"{'━' * max(1, _BAR * count.rows // most):<{_BAR}}  " if self.colour else ""
         rows = format_count(count.rows, "row").ljust(len(format_count(most, "row")))
         reasons = ", ".join(
-            reason if len(count.reasons) == 1 else f"{rows:,} {reason}" for reason, rows in story.reasons(count)
+            reason if len(count.reasons) == 1 else f"{rows:,} {reason}" for reason, rows in story.list_reasons(count)
         )
         return self._line((f"{count.path:<{pad}}  ", _BOLD), (bar, _YELLOW), (rows, ""), (f"  {reasons}", _DIM))
 
-    def _details(self, count: PathCount, evidence: Evidence) -> Iterator[str]:
+    def _example_lines(self, count: PathCount, evidence: Evidence) -> Iterator[str]:
         for sample in list(evidence.at(count.path).values())[:1]:
-            change = story.commonest(sample.items)[0].change
+            change = story.group_changes(sample.items)[0].change
             left, right = excerpts(change.left, change.right, self.width // 3)
             yield self._line(
                 (f"  {left or '(missing)'}", _RED),
                 (" -> ", _DIM),
                 (right or "(missing)", _GREEN),
-                (f"  at {story.key_text(self.summary.keys, change.key)}", _DIM),
+                (f"  at {story.format_key(self.summary.keys, change.key)}", _DIM),
             )
         advice = advise(count, evidence)
         for hint in advice.hints[:1]:
             yield self._line((f"  {hint.text}", ""), (f" ({hint.extent})", _DIM), whole=True)
         if advice.rule:
             yield self._line(
-                (f"  {advice.promise}: ", _DIM), (escape_invisible(self.spell(advice.rule)), _CYAN), whole=True
+                (f"  {advice.promise}: ", _DIM), (escape_invisible(self.format_rule(advice.rule)), _CYAN), whole=True
             )
 
-    def _only(self) -> Iterator[str]:
+    def _one_sided_lines(self) -> Iterator[str]:
         for side in SIDES:
             if self.evidence and (rows := self.evidence.only[side].items):
                 cells = ", ".join(f"{name} = {text or 'null'}" for name, text in rows[0])
-                such_as = ", such as" * (self.evidence.only[side].seen > 1)
+                such_as = ", such as" if self.evidence.only[side].seen > 1 else ""
                 yield self._line((f"{side.capitalize()} only{such_as}: ", _BOLD), (cells, ""))
 
-    def _notes(self) -> Iterator[str]:
+    def _note_lines(self) -> Iterator[str]:
         summary = self.summary
         lists = {
             "Columns on the left only": summary.columns_left_only,
@@ -155,6 +162,6 @@ class _Screen:
         }
         for title, entries in lists.items():
             if entries:
-                count = f" ({len(entries):,})" * (len(entries) > 2)
+                count = f" ({len(entries):,})" if len(entries) > 2 else ""
                 yield self._line((f"{title}{count}: ", _YELLOW), (", ".join(entries), ""))
-        yield from (self._line((note, ""), whole=True) for note in story.notes(summary))
+        yield from (self._line((note, ""), whole=True) for note in story.list_notes(summary))

@@ -1,4 +1,4 @@
-"""Finding the characters that a reader cannot see, or that a terminal or browser would obey."""
+"""Reveal the characters that a reader cannot see, or that a terminal or browser would treat as commands."""
 
 import re
 from collections.abc import Iterator
@@ -10,11 +10,12 @@ _UNSEEN = re.compile(
 
 
 def is_invisible(char: str) -> bool:
+    """Check whether a character is unprintable, blank or combined with the one before it."""
     return not char.isprintable() or _UNSEEN.match(char) is not None
 
 
 def split_invisible(text: str) -> Iterator[tuple[str, bool]]:
-    """The text in pieces: runs of ordinary characters, and single invisible ones, which are flagged."""
+    """Split text into runs of ordinary characters and single invisible ones, which are flagged True."""
     start = 0
     if not text.isprintable() or _UNSEEN.search(text):
         for index, char in enumerate(text):
@@ -26,14 +27,15 @@ def split_invisible(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def code_point(char: str) -> str:
+    """Format a character as its code point, such as `U+00A0`."""
     return f"U+{ord(char):04X}"
 
 
 def escape_invisible(code: str) -> str:
-    """YAML or Python in whose quoted strings each invisible character is an escape, so that it survives pasting."""
+    """Escape the invisible characters in the quoted strings of YAML or Python code, so that it survives pasting."""
     return "".join(f"\\U{ord(piece):08X}" if hidden else piece for piece, hidden in split_invisible(code))
 
 
 def show_invisible(text: str) -> str:
-    """Plain text in which each invisible character reads like `<U+00A0>`."""
+    """Replace each invisible character in plain text with its code point, such as `<U+00A0>`."""
     return "".join(f"<{code_point(piece)}>" if hidden else piece for piece, hidden in split_invisible(text))

@@ -38,7 +38,7 @@ def test_the_sample_is_the_same_however_the_work_was_divided():
     sample = merged.at("v")["value"]
     assert (sample.seen, len(sample.items), merged.is_whole(sample)) == (20_000, 500, False)
     assert sample.items == whole.at("v")["value"].items
-    assert merged.marks.items == whole.marks.items
+    assert merged.changed_paths.items == whole.changed_paths.items
 
 
 def test_the_sample_is_spread_over_all_keys():

@@ -33,13 +33,13 @@ CLEARED = {
     "32-bit float": ([0.1, 2.3], [0.10000000149011612, 2.299999952316284], "relative_tolerance: 0.0000001"),
     "within 0.04": ([100.01, 200.57], [100.02, 200.538], "tolerance: 0.04"),
     "same number as a string": ([1, 2.5], ["1", "2.50"], "as: number"),
-    "spell the same number": (["1.0", "1e2"], ["1", "100"], "as: number"),
+    "are the same number": (["1.0", "1e2"], ["1", "100"], "as: number"),
     "leading zeros": (["00501", "007"], [501, "7"], "as: number"),
     "same boolean": (["TRUE", "false"], [True, False], "as: boolean"),
     "JSON in a string": ([{"a": 1}, [1]], ['{"a": 1.0}', "[1]"], "as: json"),
     "is empty where": (["", None, []], [None, "", None], "empty_equals_null: true"),
     "is blank where": (["  "], [None], "trim: true, empty_equals_null: true"),
-    "spelt in two ways": (["2024-05-01T12:00:00Z"], ["2024-05-01 14:00:00+02:00"], "as: timestamp"),
+    "written in two ways": (["2024-05-01T12:00:00Z"], ["2024-05-01 14:00:00+02:00"], "as: timestamp"),
     "milliseconds since 1970": ([1714564800000], ["2024-05-01T12:00:00Z"], "as: timestamp, unit: ms"),
     "whole milliseconds": (["2024-05-01T12:00:00.123999Z"], ["2024-05-01T12:00:00.123Z"], "time_precision: ms"),
     "whole seconds": (["2024-05-01T12:00:00.9Z"], ["2024-05-01 13:00:00+01"], "as: timestamp, time_precision: s"),
@@ -104,7 +104,7 @@ def test_the_pasted_rules_clear_their_paths(wrap, path, pasted):
     found = all_advice(pasted(*sides))
     for n, (phrase, (_, _, settings)) in enumerate(CLEARED.items()):
         assert phrase in found[n].hints[0].text
-        assert found[n].promise == "This rule clears the path"
+        assert found[n].promise == "This rule would ignore these differences"
         assert found[n].rule.for_job() == f"- {{path: {path.format(n)}, {settings}}}"
     assert pasted(*sides, *(advice.rule for advice in found.values())).matches
 
@@ -275,7 +275,7 @@ def test_a_sample_is_called_a_sample_and_a_rare_reason_stops_the_rule():
     advice = first_advice(compare(left, right, keys="id"))
     assert (advice.hints[0].extent, advice.promise) == (
         "all 500 sampled changes",
-        "This rule clears every sampled change",
+        "This rule would ignore the sampled differences",
     )
     right = right.set_column(1, "v", pa.array([None, *right["v"].to_pylist()[1:]]))
     assert first_advice(compare(left, right, keys="id")).rule is None

@@ -94,7 +94,7 @@ def test_the_story(left, right, settings, expected):
 
 
 def test_a_share_never_rounds_to_none_or_all():
-    shares = [story.percent(part, 10**6) for part in (0, 1, 125_000, 10**6 - 1, 10**6)]
+    shares = [story.format_percent(part, 10**6) for part in (0, 1, 125_000, 10**6 - 1, 10**6)]
     assert shares == ["0%", "<0.01%", "12.5%", ">99.99%", "100%"]
 
 

@@ -1,1 +1,1 @@
-"""Finding partners among the rows of one part, and saying how they differ."""
+"""Match the rows of one partition, and report how the matched rows differ."""

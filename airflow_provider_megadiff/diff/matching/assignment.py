@@ -1,4 +1,4 @@
-"""Pairing the rows of a repeated key so that as many pairs as possible are equal.
+"""Pair the rows of a duplicate key so that as many pairs as possible are equal.
 
 Under a tolerance, 1.00 equals 1.01 and 1.01 equals 1.02, but 1.00 does not equal 1.02. A set likewise equals two lists
 that differ from each other. So neither sorting nor cancelling identical rows finds the best pairs: that takes a maximum
@@ -17,11 +17,11 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags, Indices
 
 MAX_GROUP_ROWS = 200_000
-"""A group is matched in memory. A larger one is left to pair in the order of its text."""
+"""The largest group that is matched in memory. The rows of a larger one are paired in the order of their text."""
 UNPAIRED = -1
 
 _REACHES = (4, 128)
-"""How many neighbours on either side, in the order of their values, a row is tried against, round by round."""
+"""For each round, how many neighbours above and below its own value a row is tested against."""
 _MAX_GROUP_CANDIDATES = 2_000_000
 _FIRST_NUMBER = r'^(?:[^"0-9-]|"(?:[^"\\]|\\.)*")*(?P<number>-?[0-9]+(?:\.[0-9]+)?(?:e-?[0-9]{1,2})?)'
 

@@ -1,4 +1,4 @@
-"""The counts of a comparison. Each thread keeps its own, and they are added up at the end."""
+"""Count the results of matching. Each thread keeps its own counts, which are added up at the end."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -15,12 +15,12 @@ from airflow_provider_megadiff.values.arrays import Indices
 
 MAX_PATHS = 100
 _TRACKED_PATHS = 20_000
-"""Maps whose keys are ids have no end of paths. Past twice this number, the rarer half is forgotten."""
+"""A map with ids as keys has unlimited paths. Above twice this number, the rarer half is dropped."""
 
 
 @dataclass
 class MatchCounts:
-    """Picklable, and of a bounded size."""
+    """The rows that are equal, changed or on one side only, with examples. Its size is bounded."""
 
     equal: int = 0
     changed: int = 0
@@ -32,34 +32,48 @@ class MatchCounts:
     reasons: Counter[tuple[str, str]] = field(default_factory=Counter)
     paths_forgotten: int = 0
     keys: list[str] = field(default_factory=list)
-    """The first differing keys, if the job means to fetch them again."""
+    """The first differing keys, if the job rechecks them."""
     of_keys: Counter[str] = field(default_factory=Counter)
-    """What those keys add to `equal`, `tolerated` and each side's `duplicates`, since they may repeat."""
+    """What the rows with those keys add to `equal`, `tolerated` and each side's `duplicates`. Keys may repeat."""
     parts: list[str] = field(default_factory=list)
     evidence: Evidence = field(default_factory=Evidence)
 
     @classmethod
-    def merged(cls, tallies: Iterable["MatchCounts"]) -> "MatchCounts":
+    def merged(cls, all_counts: Iterable["MatchCounts"]) -> "MatchCounts":
+        """Add up the counts of several threads or tasks."""
         total = cls()
-        for tally in tallies:
-            for name in vars(total).keys() - {"evidence"}:
-                setattr(total, name, getattr(total, name) + getattr(tally, name))
-            total.evidence.merge(tally.evidence)
-            total._forget_rare_paths()
-            del total.keys[MAX_RECHECKED_KEYS:]
+        for counts in all_counts:
+            total._add(counts)
         return total
+
+    def _add(self, other: "MatchCounts") -> None:
+        self.equal += other.equal
+        self.changed += other.changed
+        self.tolerated += other.tolerated
+        self.only += other.only
+        self.duplicates += other.duplicates
+        self.columns += other.columns
+        self.paths += other.paths
+        self.reasons += other.reasons
+        self.paths_forgotten += other.paths_forgotten
+        self.keys += other.keys[: MAX_RECHECKED_KEYS - len(self.keys)]
+        self.of_keys += other.of_keys
+        self.parts += other.parts
+        self.evidence.merge(other.evidence)
+        self._forget_rare_paths()
 
     @property
     def differing(self) -> int:
+        """The number of rows that are changed or on one side only."""
         return self.changed + self.only.total()
 
     def count_paths(self, found: Differences, reasons: Indices) -> None:
-        """A row counts once per path, and once per path and reason."""
+        """Count differences by path. A row counts once per path, and once per path and reason."""
         encoded = pc.dictionary_encode(found.patterns)
         names, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-        for code, rows in _rows_by_label(codes, found.rows):
+        for code, rows in _count_rows_by_label(codes, found.rows):
             self.paths[names[code]] += rows
-        for code, rows in _rows_by_label(codes * len(REASONS) + reasons, found.rows):
+        for code, rows in _count_rows_by_label(codes * len(REASONS) + reasons, found.rows):
             self.reasons[names[code // len(REASONS)], REASONS[code % len(REASONS)]] += rows
         self._forget_rare_paths()
 
@@ -70,15 +84,18 @@ class MatchCounts:
             self.reasons = Counter({key: rows for key, rows in self.reasons.items() if key[0] in self.paths})
 
     def commonest_paths(self) -> list[PathCount]:
+        """List the paths that differ in the most rows, each with its reasons."""
+
         def reasons(path: str) -> dict[str, int]:
-            return dict((+Counter({reason: self.reasons[path, reason] for reason in REASONS})).most_common())
+            counts = Counter({reason: self.reasons[path, reason] for reason in REASONS})
+            return {reason: rows for reason, rows in counts.most_common() if rows}
 
         ranked = sorted(self.paths.items(), key=lambda item: (-item[1], item[0]))
         return [PathCount(path=path, rows=rows, reasons=reasons(path)) for path, rows in ranked[:MAX_PATHS]]
 
 
-def _rows_by_label(labels: Indices, rows: Indices) -> Iterable[tuple[int, int]]:
-    """For each label, the number of distinct rows that have it."""
+def _count_rows_by_label(labels: Indices, rows: Indices) -> Iterable[tuple[int, int]]:
+    """Count the distinct rows that have each label."""
     width = int(labels.max()) + 1
     slots = np.sort(rows.astype(np.int64) * width + labels, kind="stable")
     counts = np.bincount(slots[np.diff(slots, prepend=-1) != 0] % width)

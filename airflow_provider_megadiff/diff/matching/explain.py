@@ -1,4 +1,4 @@
-"""Where two values differ, and why. Each level of all the pairs is opened at once."""
+"""Find where inside two values they differ, and why. All pairs are processed together, one nesting level at a time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -21,24 +21,25 @@ REASONS = ("missing_left", "missing_right", "null", "type", "value")
 
 @dataclass(frozen=True)
 class Differences:
-    """Unequal values in canonical text. A null is a value that is absent."""
+    """Pairs of unequal values, as canonical text. An Arrow null means that the value is missing."""
 
     rows: Indices
-    """The pair of rows that each belongs to."""
+    """The index of the pair of rows that each difference belongs to."""
     paths: pa.Array
     patterns: pa.Array
-    """The paths as a summary gives them, with nothing in them that could be data."""
+    """The paths as the summary lists them, with wildcards for list positions and for keys that could be data."""
     left: pa.Array
     right: pa.Array
 
     @classmethod
     def in_column(cls, name: str, rows: Indices, left: pa.Array, right: pa.Array) -> "Differences":
+        """Wrap the unequal values of a whole column, where a missing value counts as null."""
         paths = pa.repeat(format_path((name,)), len(rows))
         return cls(rows, paths, paths, _absent_as_null(left), _absent_as_null(right))
 
     @classmethod
-    def joined(cls, pieces: list["Differences"]) -> "Differences":
-        """Row by row, and within a row in the order of the pieces."""
+    def concat(cls, pieces: list["Differences"]) -> "Differences":
+        """Combine several sets of differences, sorted by row. Within a row, the pieces keep their order."""
         if len(pieces) == 1:
             return pieces[0]
         rows = np.concatenate([piece.rows for piece in pieces])
@@ -51,17 +52,19 @@ class Differences:
         return self.paths, self.patterns, self.left, self.right
 
     def select(self, where: Flags) -> "Differences":
+        """Keep the flagged differences."""
         return Differences(self.rows[where], *(arrays.select(texts, where) for texts in self._texts))
 
     def with_values(self, change: Transform) -> "Differences":
+        """Apply a function to the values of both sides."""
         return replace(self, left=change(self.left), right=change(self.right))
 
     def reasons(self) -> Indices:
-        """For each, its place in `REASONS`."""
+        """Return the reason for each difference, as an index into `REASONS`."""
         left, right = json_types(self.left), json_types(self.right)
         null = (left == JsonType.NULL) | (right == JsonType.NULL)
-        unlike = (left != right) | (marks.is_bytes(self.left) != marks.is_bytes(self.right))
-        return np.select([left == JsonType.ABSENT, right == JsonType.ABSENT, null, unlike], range(4), 4)
+        other_type = (left != right) | (marks.is_bytes(self.left) != marks.is_bytes(self.right))
+        return np.select([left == JsonType.ABSENT, right == JsonType.ABSENT, null, other_type], range(4), 4)
 
 
 def _absent_as_null(texts: pa.Array) -> pa.Array:
@@ -69,28 +72,30 @@ def _absent_as_null(texts: pa.Array) -> pa.Array:
 
 
 def explain(found: Differences, scope: Scope, zone: str) -> Iterator[Differences]:
-    """The innermost values that differ by more than their tolerance."""
+    """Yield the innermost values that differ by more than their tolerance."""
     settings = scope.settings
     left_types, right_types = json_types(found.left), json_types(found.right)
     maps = (left_types == JsonType.MAP) & (right_types == JsonType.MAP)
-    # Nothing pairs the elements of an unordered list, so it differs as a whole.
+    # The elements of an unordered list cannot be paired, so it differs as a whole.
     lists = (
         (left_types == JsonType.LIST)
         & (right_types == JsonType.LIST)
         & bool(settings.match_by or not settings.unordered)
     )
     opened = maps | lists
-    if settings.some_sets and (sets := lists & (marks.is_set(found.left) | marks.is_set(found.right))).any():
-        unordered = found.select(sets).with_values(sort_lists)
-        lists &= ~sets
-        opened[sets] = arrays.same(unordered.left, unordered.right)
+    if settings.some_sets:
+        sets = lists & (marks.is_set(found.left) | marks.is_set(found.right))
+        if sets.any():
+            unordered = found.select(sets).with_values(sort_lists)
+            lists &= ~sets
+            opened[sets] = arrays.same(unordered.left, unordered.right)
     leaves = found.select(~opened)
     leaves = leaves.select(~tolerated(leaves.left, leaves.right, settings, zone))
     if len(leaves.rows):
         yield leaves
-    for where, open_up, others in ((maps, _map_members, Wildcard.KEY), (lists, _list_members, Wildcard.ITEM)):
+    for where, compare, others in ((maps, _compare_maps, Wildcard.KEY), (lists, _compare_lists, Wildcard.ITEM)):
         if where.any():
-            members = open_up(found.select(where), scope)
+            members = compare(found.select(where), scope)
             for branch, inner in scope.branches(others, members.at):
                 if branch.any():
                     unequal = members.differences.select(branch)
@@ -99,77 +104,81 @@ def explain(found: Differences, scope: Scope, zone: str) -> Iterator[Differences
 
 
 @dataclass(frozen=True)
-class _Unequal:
-    """The members in which pairs of containers differ, each with its position or the JSON text of its key."""
+class _UnequalMembers:
+    """The members that differ in pairs of lists or maps, each with its position or the JSON text of its key."""
 
     differences: Differences
     steps: pa.Array
 
     def at(self, step: Segment) -> Flags:
+        """Flag the members that one segment of a path leads to."""
         if isinstance(step, Wildcard):
             return np.ones(len(self.steps), np.bool_)
         return arrays.to_flags(pc.equal(self.steps, reference.string(step) if isinstance(step, str) else step))
 
 
-def _map_members(found: Differences, scope: Scope) -> _Unequal:
+def _compare_maps(found: Differences, scope: Scope) -> _UnequalMembers:
     left, right = (documents.split(side, JsonType.MAP) for side in (found.left, found.right))
     keys = pa.concat_arrays([left.keys, right.keys])
-    members, origins = _unequal(found, left, right, _codes(keys))
+    members, origins = _pair_members(found, left, right, _encode_texts(keys))
     keys = keys.take(origins)
-    paths = arrays.concat(members.paths, arrays.each(keys, _named_step))
-    patterns = arrays.concat(members.patterns, arrays.each(keys, _public_step))
-    return _Unequal(replace(members, paths=paths, patterns=patterns), keys)
+    paths = arrays.concat(members.paths, arrays.each(keys, _format_key))
+    patterns = arrays.concat(members.patterns, arrays.each(keys, _format_key_pattern))
+    return _UnequalMembers(replace(members, paths=paths, patterns=patterns), keys)
 
 
-def _named_step(key: str) -> str:
+def _format_key(key: str) -> str:
     name = str(reference.parse(key))
     return format_segment(name) if is_plain_name(name) else f"[{key}]"
 
 
-def _public_step(key: str) -> str:
+def _format_key_pattern(key: str) -> str:
     name = str(reference.parse(key))
     return format_segment(name if is_plain_name(name) else Wildcard.KEY)
 
 
-def _list_members(found: Differences, scope: Scope) -> _Unequal:
+def _compare_lists(found: Differences, scope: Scope) -> _UnequalMembers:
     left, right = (documents.split(side, JsonType.LIST) for side in (found.left, found.right))
     labels = positions = np.concatenate([left.positions, right.positions])
-    if match_by := scope.settings.match_by:
-        labels = _codes(
-            pa.concat_arrays([_numbered(side, match_labels(side.values, match_by)) for side in (left, right)])
+    match_by = scope.settings.match_by
+    if match_by:
+        labels = _encode_texts(
+            pa.concat_arrays([_number_repeats(side, match_labels(side.values, match_by)) for side in (left, right)])
         )
-    members, origins = _unequal(found, left, right, labels)
+    members, origins = _pair_members(found, left, right, labels)
     steps = pa.array(positions.take(origins))
     paths = arrays.concat(members.paths, "[", steps.cast(pa.string()), "]")
-    return _Unequal(replace(members, paths=paths, patterns=arrays.concat(members.patterns, "[*]")), steps)
+    return _UnequalMembers(replace(members, paths=paths, patterns=arrays.concat(members.patterns, "[*]")), steps)
 
 
-def _numbered(members: Members, labels: pa.Array) -> pa.Array:
-    """Elements are sorted by their labels. Those that share one pair in that order."""
-    places = np.arange(len(labels))
-    first = (np.diff(_codes(labels), prepend=-1) != 0) | (members.positions == 0)
-    repeats = places - np.maximum.accumulate(np.where(first, places, 0))
+def _number_repeats(members: Members, labels: pa.Array) -> pa.Array:
+    """Make sorted labels unique by numbering them, so that elements with the same label are paired in order."""
+    indexes = np.arange(len(labels))
+    first = (np.diff(_encode_texts(labels), prepend=-1) != 0) | (members.positions == 0)
+    repeats = indexes - np.maximum.accumulate(np.where(first, indexes, 0))
     return arrays.concat(labels, ",", pa.array(repeats).cast(pa.string()))
 
 
-def _codes(texts: pa.Array) -> Indices:
+def _encode_texts(texts: pa.Array) -> Indices:
     codes: Indices = pc.dictionary_encode(texts).indices.to_numpy()
     return codes
 
 
-def _unequal(found: Differences, left: Members, right: Members, labels: Indices) -> tuple[Differences, Indices]:
-    """Pair the members that share a container and a label. The left members are numbered first, and then the right.
+def _pair_members(found: Differences, left: Members, right: Members, labels: Indices) -> tuple[Differences, Indices]:
+    """Pair the members that have the same container and label.
 
-    Gives the pairs that differ, under their container's path, and the number of each pair's first member.
+    Returns:
+        The pairs that differ, with the path of their container, and the index of each pair's first member. Left members
+            are indexed before right ones.
     """
     parents = np.concatenate([left.parents, right.parents]).astype(np.int64)
     _, origins, pairs = np.unique(
         parents * (int(labels.max(initial=0)) + 1) + labels, return_index=True, return_inverse=True
     )
     sides = []
-    for members, places in zip((left, right), np.split(pairs, [len(left.parents)]), strict=True):
+    for members, indexes in zip((left, right), np.split(pairs, [len(left.parents)]), strict=True):
         indices = np.full(len(origins), -1)
-        indices[places] = np.arange(len(places))
+        indices[indexes] = np.arange(len(indexes))
         sides.append(members.values.take(pa.array(indices, mask=indices < 0)))
     differ = ~arrays.same(*sides)
     origins = origins[differ]

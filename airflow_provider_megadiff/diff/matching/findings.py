@@ -1,4 +1,4 @@
-"""What becomes of rows once their partners are known: they are explained, counted, sampled and saved."""
+"""Process matched rows: explain, count, sample and save their differences."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -24,15 +24,16 @@ _REASONS = pa.array(REASONS)
 
 @dataclass(frozen=True)
 class MatchTask:
-    """What a worker is asked to do with its rows. Picklable."""
+    """What a worker needs in order to match rows and save the difference. Sent to workers."""
 
     plan: Plan
     output: Output | None
     max_keys: int = 0
-    """How many differing keys to bring back."""
+    """How many differing keys to return, for a recheck."""
 
     @contextmanager
     def findings(self) -> Iterator["Findings"]:
+        """Open a collector for one thread. Its counts are complete once the block ends."""
         with self.output.writer() if self.output else nullcontext() as writer:
             findings = Findings(self, writer)
             yield findings
@@ -40,42 +41,43 @@ class MatchTask:
 
 
 class Findings:
-    """For one thread. Rows come in the engine's form."""
+    """Collects the results of matching, from rows that the plan has encoded. Not thread-safe."""
 
-    def __init__(self, brief: MatchTask, writer: Writer | None) -> None:
-        self.tally = MatchCounts()
-        self._plan, self._max_keys, self._writer = brief.plan, brief.max_keys, writer
+    def __init__(self, task: MatchTask, writer: Writer | None) -> None:
+        self.counts = MatchCounts()
+        self._plan, self._max_keys, self._writer = task.plan, task.max_keys, writer
         self._only, self._unequal = {side: BatchCoalescer() for side in SIDES}, BatchCoalescer()
 
     def add_only(self, side: Side, rows: pa.RecordBatch) -> None:
-        """Rows that have no partner."""
+        """Record rows that have no partner on the other side."""
         if rows.num_rows:
-            self.tally.only[side] += rows.num_rows
-            for enough in self._only[side].add(rows):
-                self._save_only(side, enough)
+            self.counts.only[side] += rows.num_rows
+            for batch in self._only[side].add(rows):
+                self._save_only(side, batch)
 
     def add_pairs(self, left: pa.RecordBatch, right: pa.RecordBatch, partners: Flags) -> None:
-        """Rows side by side, of which only those under the mask are partners."""
+        """Record rows that are aligned by position. Only the positions flagged in `partners` are real pairs."""
         unequal = np.zeros(left.num_rows, np.bool_)
         for column in self._plan.values:
             unequal |= ~column.same(left, right)
         unequal &= partners
-        self.tally.equal += int(np.count_nonzero(partners & ~unequal))
+        self.counts.equal += int(np.count_nonzero(partners & ~unequal))
         if unequal.any():
             pairs = pa.record_batch({"left": left.to_struct_array(), "right": right.to_struct_array()})
-            for enough in self._unequal.add(arrays.select(pairs, unequal)):
-                self._explain(enough)
+            for batch in self._unequal.add(arrays.select(pairs, unequal)):
+                self._explain(batch)
 
     def finish(self) -> None:
+        """Process the rows that are still buffered."""
         for pairs in self._unequal.rest():
             self._explain(pairs)
-        for side, gatherer in self._only.items():
-            for rows in gatherer.rest():
+        for side, coalescer in self._only.items():
+            for rows in coalescer.rest():
                 self._save_only(side, rows)
-        self.tally.parts = self._writer.parts if self._writer else []
+        self.counts.parts = self._writer.parts if self._writer else []
 
     def _save_only(self, side: Side, rows: pa.RecordBatch) -> None:
-        self.tally.evidence.add_only(side, self._plan.shown(rows), self._plan.documents)
+        self.counts.evidence.add_only(side, self._plan.shown(rows), self._plan.documents)
         if self._writer:
             self._writer.write(f"{side}_only", self._plan.saved_rows(side, rows))
         self._keep_keys(rows)
@@ -87,39 +89,43 @@ class Findings:
             return
         changed, found = np.zeros(len(pairs), np.bool_), []
         for column in self._plan.values:
-            if pieces := find_differences(column, left, right, self._plan.zone):
+            pieces = find_differences(column, left, right, self._plan.zone)
+            if pieces:
                 in_column = np.zeros(len(pairs), np.bool_)
                 in_column[np.concatenate([piece.rows for piece in pieces])] = True
-                self.tally.columns[column.name] += int(in_column.sum())
+                self.counts.columns[column.name] += int(in_column.sum())
                 changed |= in_column
                 found += [piece.with_values(redact_tokens) for piece in pieces] if column.is_masked else pieces
         count, tolerated = int(changed.sum()), ~changed
         if any(column.has_some_sets for column in self._plan.values):  # a set equals a list without any tolerance
             tolerated &= find_differing_rows(self._plan.values, left, right, self._plan.zone, tolerate=False)
-        self.tally.changed += count
-        self.tally.equal += len(pairs) - count
-        self.tally.tolerated += int(tolerated.sum())
+        self.counts.changed += count
+        self.counts.equal += len(pairs) - count
+        self.counts.tolerated += int(tolerated.sum())
         if count:
             left, right = arrays.select(left, changed), arrays.select(right, changed)
-            self._add_changed(left, right, Differences.joined(found), changed)
+            self._add_changed(left, right, Differences.concat(found), changed)
 
     def _split_unequal(self, left: pa.RecordBatch, right: pa.RecordBatch) -> None:
-        """Without a key no row is changed. These pairs differ at most in order, which counts unless one is a set."""
+        """Record pairs of a job without keys, where a row is either equal or on one side only.
+
+        These pairs differ at most in the order of a list, which counts unless one side holds a set.
+        """
         differ = find_differing_rows(self._plan.values, left, right, self._plan.zone)
-        self.tally.equal += int(np.count_nonzero(~differ))
+        self.counts.equal += int(np.count_nonzero(~differ))
         self.add_only("left", left.filter(differ))
         self.add_only("right", right.filter(differ))
 
     def _add_changed(self, left: pa.RecordBatch, right: pa.RecordBatch, found: Differences, changed: Flags) -> None:
         keys, reasons = self._plan.key_texts(left), found.reasons()
         found = found.with_values(marks.unmark)
-        self.tally.count_paths(found, reasons)
+        self.counts.count_paths(found, reasons)
         owners = keys.take((np.cumsum(changed) - 1).take(found.rows))
         changes = pa.record_batch(
             [owners, found.paths, found.left, found.right, _REASONS.take(reasons), found.patterns], CHANGES
         )
-        self.tally.evidence.add_changes(changes)
-        self.tally.evidence.add_pairs(keys, self._plan.shown(left), self._plan.shown(right), self._plan.documents)
+        self.counts.evidence.add_changes(changes)
+        self.counts.evidence.add_pairs(keys, self._plan.shown(left), self._plan.shown(right), self._plan.documents)
         if self._writer:
             self._writer.write("changes", changes)
             saved_left = self._plan.saved_rows("left", left).to_struct_array()
@@ -128,5 +134,6 @@ class Findings:
         self._keep_keys(left)
 
     def _keep_keys(self, rows: pa.RecordBatch) -> None:
-        if room := self._max_keys - len(self.tally.keys):
-            self.tally.keys += self._plan.key_texts(rows[:room]).to_pylist()
+        room = self._max_keys - len(self.counts.keys)
+        if room:
+            self.counts.keys += self._plan.key_texts(rows[:room]).to_pylist()

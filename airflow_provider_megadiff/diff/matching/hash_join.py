@@ -1,7 +1,7 @@
-"""Finding each row's partner within a part. This is the hot path.
+"""Find each row's partner within a partition, by a hash join. This is the hot path.
 
-Hashes propose the partners, and comparing the values decides. Where a hash is shared by more than one row
-of a side, because of a repeated key or by chance, the rows go to `repeats`.
+Hashes only propose partners: the keys are then compared. Rows that share a hash with another row of their side, through
+a duplicate key or a collision, are passed to `duplicates`.
 """
 
 from collections.abc import Sequence
@@ -23,16 +23,18 @@ from airflow_provider_megadiff.values.arrays import Indices
 
 Hashes = npt.NDArray[np.uint64]
 
-_ALONE, _REPEATED = -1, -2
+_NO_PARTNER, _REPEATED = -1, -2
 _MIXERS = np.array([pow(0x9E3779B97F4A7C15, power, 2**64) for power in range(1, 6)], np.uint64)
 
 
-def match_part(brief: MatchTask, part: Partition) -> MatchCounts:
+def match_part(task: MatchTask, part: Partition) -> MatchCounts:
+    """Match the rows of one partition, on several threads, and return the counts."""
     workspace = part.workspace
     if not part.fits:
-        return match_duplicates(brief, part.inputs, workspace)
+        return match_duplicates(task, part.inputs, workspace)
     sides = workspace.map(lambda read: loaded(read()), part.inputs)
-    if not (batches := [batch for side in sides for batch in side]):
+    batches = [batch for side in sides for batch in side]
+    if not batches:
         return MatchCounts()
     rows, size = sum(map(len, batches)), sum(batch.nbytes for batch in batches)
     count = min(MAX_SECTIONS, 1 + max(rows // BATCH_ROWS, size // (2 * bytes_per_batch(batches[0].num_columns))))
@@ -40,46 +42,50 @@ def match_part(brief: MatchTask, part: Partition) -> MatchCounts:
     repeated: list[list[pa.RecordBatch]] = [[], []]
 
     def match(sections: Sequence[int]) -> MatchCounts:
-        with brief.findings() as findings:
+        with task.findings() as findings:
             for section in sections:
                 workspace.monitor.check()
                 pair = left.rows(section), right.rows(section)
-                for kept, rest in zip(repeated, _match(brief.plan, findings, *pair), strict=True):
-                    kept += [rest] if len(rest) else []
+                for kept, rest in zip(repeated, _match_section(task.plan, findings, *pair), strict=True):
+                    if len(rest):
+                        kept.append(rest)
                 workspace.monitor.advance(sum(map(len, pair)))
-        return findings.tally
+        return findings.counts
 
     threads = min(workspace.threads, count)
-    tallies = workspace.map(match, [range(first, count, threads) for first in range(threads)])
+    results = workspace.map(match, [range(first, count, threads) for first in range(threads)])
     if any(repeated):
-        tallies.append(match_duplicates(brief, [partial(iter, side) for side in repeated], workspace))
-    return MatchCounts.merged(tallies)
+        results.append(match_duplicates(task, [partial(iter, side) for side in repeated], workspace))
+    return MatchCounts.merged(results)
 
 
-def _match(plan: Plan, findings: Findings, left: pa.RecordBatch, right: pa.RecordBatch) -> list[pa.RecordBatch]:
-    """Gives back the rows of each side that may repeat."""
+def _match_section(plan: Plan, findings: Findings, left: pa.RecordBatch, right: pa.RecordBatch) -> list[pa.RecordBatch]:
+    """Match the rows whose hashes are unique. Return the other rows of each side, which may be duplicates."""
     hashes = left[HASH].to_numpy(), right[HASH].to_numpy()
-    proposed, right_marks = _propose(*hashes)
+    proposed, right_proposed = _propose_partners(*hashes)
     paired = proposed >= 0
     paired[paired] = hashes[0].compress(paired) == hashes[1].take(proposed.compress(paired))
     if paired.any():
-        # Rows without a partner borrow one, which is cheaper than leaving them out.
+        # Rows without a partner get a dummy one, which is faster than filtering them out.
         partners = pc.take(right, np.where(paired, proposed, proposed[paired.argmax()]), boundscheck=False)
         for name in plan.identity_fields:
             paired &= arrays.same(left[name], partners[name])
         findings.add_pairs(left, partners, paired)
-    # No other row has its hash, so a partner that is disproved has none either.
-    right_marks[proposed[(proposed >= 0) & ~paired]] = _ALONE
+    # A rejected candidate has no partner either, since no other row has its hash.
+    right_proposed[proposed[(proposed >= 0) & ~paired]] = _NO_PARTNER
     findings.add_only("left", arrays.select(left, ~paired & (proposed != _REPEATED)))
-    findings.add_only("right", arrays.select(right, right_marks == _ALONE))
-    return [arrays.select(left, proposed == _REPEATED), arrays.select(right, right_marks == _REPEATED)]
+    findings.add_only("right", arrays.select(right, right_proposed == _NO_PARTNER))
+    return [arrays.select(left, proposed == _REPEATED), arrays.select(right, right_proposed == _REPEATED)]
 
 
-def _propose(left: Hashes, right: Hashes) -> tuple[Indices, Indices]:
-    """For each row of each side: the place of the only row on the other side that may have its hash, or a mark.
+def _propose_partners(left: Hashes, right: Hashes) -> tuple[Indices, Indices]:
+    """Find, for each row of each side, the only row of the other side that may have the same hash.
 
-    Each round deals the rows into the slots of a table. Those that share a slot with a row of their own side are dealt
-    again, by other bits. What is still crowded after the last round is nearly always a repeat.
+    Each round puts the rows in the slots of a hash table. Rows that share a slot with a row of their own side go to the
+    next round, which uses other bits. Those that still collide after the last round are nearly always duplicates.
+
+    Returns:
+        For each side, the position of each row's candidate, `_NO_PARTNER` or `_REPEATED`.
     """
     hashes = left, right
     partners = np.full(len(left), _REPEATED, np.int32), np.full(len(right), _REPEATED, np.int32)
@@ -87,12 +93,12 @@ def _propose(left: Hashes, right: Hashes) -> tuple[Indices, Indices]:
     bits = max(len(left), len(right)).bit_length() + 2
     for mixer in _MIXERS:
         slots = [(side.take(own) * mixer >> 64 - bits).view(np.int64) for side, own in zip(hashes, rows, strict=True)]
-        tables = np.full((2, 2**bits), _ALONE, np.int32)
-        crowded = []
+        tables = np.full((2, 2**bits), _NO_PARTNER, np.int32)
+        collisions = []
         for table, own_slots, own in zip(tables, slots, rows, strict=True):
             table[own_slots] = own
-            crowded.append(own_slots.compress(table.take(own_slots) != own))
-        tables[:, np.concatenate(crowded)] = _REPEATED
+            collisions.append(own_slots.compress(table.take(own_slots) != own))
+        tables[:, np.concatenate(collisions)] = _REPEATED
         for side in (0, 1):
             partners[side][rows[side]] = found = tables[1 - side].take(slots[side])
             rows[side] = rows[side].compress(found == _REPEATED)

@@ -1,4 +1,4 @@
-"""Comparing rows that lie side by side."""
+"""Compare two batches of matched rows, position by position."""
 
 from collections.abc import Iterable
 
@@ -14,8 +14,9 @@ from airflow_provider_megadiff.values.arrays import Flags
 def find_differences(
     column: ColumnPlan, left: pa.RecordBatch, right: pa.RecordBatch, zone: str, *, tolerate: bool = True
 ) -> list[Differences]:
-    """Find the innermost values of a column that differ. They still hold their tokens and marks."""
-    if not (differ := ~column.same(left, right)).any():
+    """Find the innermost values of a column that differ. They still contain mask tokens and type marks."""
+    differ = ~column.same(left, right)
+    if not differ.any():
         return []
     texts = (column.texts(arrays.select(side.select(column.fields), differ)) for side in (left, right))
     whole = Differences.in_column(column.name, np.flatnonzero(differ), *texts)

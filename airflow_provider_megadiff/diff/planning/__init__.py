@@ -1,1 +1,1 @@
-"""From a job and two schemas to a plan that turns either side into rows that can be matched."""
+"""Compile a job and two schemas into a plan that puts the rows of both sides in one comparable form."""

@@ -1,1 +1,1 @@
-"""What the rules do to values: where each applies, and how it rewrites, masks or tolerates them."""
+"""Apply the rules of a job: find where each applies, then rewrite, mask or tolerate the values there."""

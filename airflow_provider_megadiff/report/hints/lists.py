@@ -1,4 +1,4 @@
-"""Lists whose elements only moved. A changed leaf cannot show that, so this looks at whole values."""
+"""Detect lists whose elements only moved. This needs whole values, since a single changed element cannot show it."""
 
 import json
 from collections.abc import Iterator
@@ -10,56 +10,59 @@ from airflow_provider_megadiff.values.paths import Path, Wildcard, segment_match
 
 Lists = list[tuple[list[Any], list[Any]]]
 
-# With the numbers of canonical text as bytes, Python's own == and repr tell values apart exactly, and quickly.
+# Numbers are parsed as bytes, so that Python's == and repr compare values exactly and quickly.
 _parse = json.JSONDecoder(parse_int=str.encode, parse_float=str.encode, parse_constant=str.encode).decode
-_BLANK = repr(_parse(MASKED))
+_MASKED = repr(_parse(MASKED))
 
 
-def differing_lists(cells: list[ValueChange], path: Path) -> list[Lists | None]:
-    """For each cell that may differ at the path, its pairs of lists. None where the cell is too long to tell."""
+def find_differing_lists(cells: list[ValueChange], path: Path) -> list[Lists | None]:
+    """Return the pairs of unequal lists at a path, for each cell that has any. A cell that was cut short gives None."""
     found: list[Lists | None] = []
     for cell in cells:
         if is_cut(cell.left) or is_cut(cell.right):
             found.append(None)
-        elif lists := list(_lists_at(_parse(cell.left or "null"), _parse(cell.right or "null"), path)):
+            continue
+        lists = list(_lists_at(_parse(cell.left or "null"), _parse(cell.right or "null"), path))
+        if lists:
             found.append(lists)
     return found
 
 
-def only_reordered(lists: Lists) -> bool:
-    """Masked values all look alike, so nothing can be said of a list that holds one."""
+def is_only_reordered(lists: Lists) -> bool:
+    """Check that each pair has the same elements. Masked values look alike, so a list with one never passes."""
     return all(
-        sorted(map(repr, left)) == sorted(map(repr, right)) and _BLANK not in repr(left) for left, right in lists
+        sorted(map(repr, left)) == sorted(map(repr, right)) and _MASKED not in repr(left) for left, right in lists
     )
 
 
-def pairing_field(lists: Lists) -> str | None:
-    """A field that tells the elements apart, if pairing by it leaves far fewer differences than pairing by place."""
+def find_pairing_field(lists: Lists) -> str | None:
+    """Find a field that identifies the elements, if pairing by it leaves far fewer differences than by position."""
     elements = [element for pair in lists for side in pair for element in side]
     if not elements or not all(isinstance(element, dict) for element in elements):
         return None
     shared: list[str] = sorted(set(elements[0]).intersection(*elements))
-    costs = {name: cost for name in shared[:20] if (cost := _cost(lists, name)) is not None}
+    costs = {name: cost for name in shared[:20] if (cost := _count_differences(lists, name)) is not None}
     best = min(costs, key=costs.__getitem__, default=None)
-    return best if best is not None and 2 * costs[best] <= (_cost(lists, None) or 0) else None
+    return best if best is not None and 2 * costs[best] <= (_count_differences(lists, None) or 0) else None
 
 
-def _cost(lists: Lists, field: str | None) -> int | None:
-    """The differences left after pairing by a field, or by place. None if the field's values repeat."""
+def _count_differences(lists: Lists, field: str | None) -> int | None:
+    """Count the differences left after pairing by a field, or by position. Return None if the field repeats."""
     cost = 0
     for pair in lists:
-        left, right = (_by_field(side, field) for side in pair)
+        left, right = (_index_elements(side, field) for side in pair)
         if len(left) + len(right) < sum(map(len, pair)):
             return None
         for label in left.keys() & right.keys():
-            if (first := left[label]) != (second := right[label]):
+            first, second = left[label], right[label]
+            if first != second:
                 cost += sum(first.get(name, ...) != second.get(name, ...) for name in first | second)
         cost += len(left.keys() ^ right.keys())
     return cost
 
 
-def _by_field(elements: list[Any], field: str | None) -> dict[object, Any]:
-    return {place if field is None else repr(element[field]): element for place, element in enumerate(elements)}
+def _index_elements(elements: list[Any], field: str | None) -> dict[object, Any]:
+    return {position if field is None else repr(element[field]): element for position, element in enumerate(elements)}
 
 
 def _lists_at(left: object, right: object, path: Path) -> Iterator[tuple[list[Any], list[Any]]]:

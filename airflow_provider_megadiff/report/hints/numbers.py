@@ -1,4 +1,4 @@
-"""What may lie between two numbers."""
+"""Guess why two numbers differ."""
 
 from collections.abc import Iterator
 from decimal import Context, Decimal
@@ -14,20 +14,21 @@ from airflow_provider_megadiff.values.parse.numbers import read_number
 _MAX_LENGTH = 60  # a rule's tolerance has no more digits
 _MAX_PLACES = 20
 _EXACT = Context(prec=2 * _MAX_LENGTH)
-_NOISE, _SINGLE, _NEAR = Decimal("1e-12"), Decimal("1e-7"), Decimal("0.01")
+_NOISE, _FLOAT32_ERROR, _NEAR = Decimal("1e-12"), Decimal("1e-7"), Decimal("0.01")
 
 
 def as_decimal(value: Value) -> Decimal | None:
-    """A number, or a string that spells one, unless it is very long or not finite."""
+    """Read a number, or a string that holds one. Return None if it is very long or not finite."""
     if not isinstance(value, str) or len(value) >= _MAX_LENGTH:
         return None
     number = value if isinstance(value, Number) else read_number(value)
     return Decimal(number) if number and len(number) < _MAX_LENGTH and not set(number) & set("eNI") else None
 
 
-def between(left: Decimal, right: Decimal) -> Iterator[Symptom]:
-    yield from _shortened("right", right, left)
-    yield from _shortened("left", left, right)
+def find_symptoms(left: Decimal, right: Decimal) -> Iterator[Symptom]:
+    """Yield the causes that fit two numbers: rounding, truncation, a flipped sign or a change of scale."""
+    yield from _find_rounding("right", right, left)
+    yield from _find_rounding("left", left, right)
     if left and left == right.copy_negate():
         yield Symptom("Only the sign differs.", by_chance=True)
     power = right.adjusted() - left.adjusted()
@@ -36,8 +37,8 @@ def between(left: Decimal, right: Decimal) -> Iterator[Symptom]:
         yield Symptom(f"The {larger} side is {10 ** abs(power):,} times the other.", by_chance=True)
 
 
-def closeness(pairs: list[tuple[Decimal, Decimal]]) -> Symptom | None:
-    """Whether all the pairs lie within a hundredth of their size."""
+def find_closeness(pairs: list[tuple[Decimal, Decimal]]) -> Symptom | None:
+    """Suggest a tolerance if the numbers of every pair are within 1% of each other."""
     gaps = [_gap(*pair) for pair in pairs]
     share = max(gap and gap / max(map(abs, pair)) for gap, pair in zip(gaps, pairs, strict=True))
     if share <= _NOISE:
@@ -47,23 +48,23 @@ def closeness(pairs: list[tuple[Decimal, Decimal]]) -> Symptom | None:
     return near if share <= _NEAR else None
 
 
-def _shortened(side: Side, short: Decimal, long: Decimal) -> Iterator[Symptom]:
+def _find_rounding(side: Side, short: Decimal, long: Decimal) -> Iterator[Symptom]:
     gap = _gap(short, long)
     # Trailing zeros are gone, so 1.2 may be rounded to one place or to more.
-    for places in reversed(range(_places(short), min(_places(long), _MAX_PLACES, -gap.adjusted()))):
+    for places in reversed(range(_count_places(short), min(_count_places(long), _MAX_PLACES, -gap.adjusted()))):
         step = Decimal(1).scaleb(-places)
         to = format_count(places, "decimal place") if places else "whole numbers"
         if gap <= step / 2:
             yield Symptom(f"The {side} side is the other rounded to {to}.", (("tolerance", step / 2),), True)
         if gap < step and abs(short) < abs(long):
             yield Symptom(f"The {side} side is the other cut to {to}.", (("tolerance", step),), True)
-    if gap <= _SINGLE * abs(long) < 10**30 and float(short) == float(np.float32(float(long))) != float(long):
-        yield Symptom(f"The {side} side went through a 32-bit float.", (("relative_tolerance", _SINGLE),), True)
+    if gap <= _FLOAT32_ERROR * abs(long) < 10**30 and float(short) == float(np.float32(float(long))) != float(long):
+        yield Symptom(f"The {side} side went through a 32-bit float.", (("relative_tolerance", _FLOAT32_ERROR),), True)
 
 
 def _gap(first: Decimal, second: Decimal) -> Decimal:
     return _EXACT.subtract(first, second).copy_abs()
 
 
-def _places(number: Decimal) -> int:
+def _count_places(number: Decimal) -> int:
     return -int(number.as_tuple().exponent)

@@ -1,4 +1,4 @@
-"""A suggested rule, spelt for each place where a user may paste it."""
+"""Suggested rules: the symptoms that lead to them, how they are printed, and the test that they work."""
 
 import json
 import re
@@ -31,34 +31,40 @@ _BARE = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z_][A-Za-z
 
 @dataclass(frozen=True)
 class Suggestion:
+    """A rule to suggest, which can be printed for each place where a user may paste it."""
+
     path: str
     settings: tuple[Setting, ...]
 
     def for_job(self) -> str:
-        """A line to add to the end of a job file's `rules`."""
-        return f"- {self._yaml()}"
+        """Format it as a line to append to the `rules` of a job file."""
+        return f"- {self._format_yaml()}"
 
     def for_shell(self) -> str:
-        return f"--rule {shlex.quote(self._yaml())}"
+        """Format it as a command-line option."""
+        return f"--rule {shlex.quote(self._format_yaml())}"
 
     def for_python(self) -> str:
-        members = (f"{name!r}: {_number(v) if isinstance(v, Decimal) else repr(v)}" for name, v in self._members())
+        """Format it as a dict literal."""
+        members = (
+            f"{name!r}: {_format_number(v) if isinstance(v, Decimal) else repr(v)}" for name, v in self._members()
+        )
         return f"{{{', '.join(members)}}}"
 
-    def _yaml(self) -> str:
-        return f"{{{', '.join(f'{name}: {_scalar(value)}' for name, value in self._members())}}}"
+    def _format_yaml(self) -> str:
+        return f"{{{', '.join(f'{name}: {_format_scalar(value)}' for name, value in self._members())}}}"
 
     def _members(self) -> tuple[Setting, ...]:
         return ("path", self.path), *self.settings
 
 
-def _number(value: Decimal) -> str:
+def _format_number(value: Decimal) -> str:
     return reference.number(f"{value:f}")
 
 
-def _scalar(value: bool | str | Decimal) -> str:
+def _format_scalar(value: bool | str | Decimal) -> str:
     if isinstance(value, Decimal):
-        return _number(value)
+        return _format_number(value)
     if isinstance(value, bool):
         return json.dumps(value)
     if _BARE.fullmatch(value):
@@ -69,29 +75,31 @@ def _scalar(value: bool | str | Decimal) -> str:
 
 
 class Symptom(NamedTuple):
+    """A possible cause of a change."""
+
     text: str
     settings: tuple[Setting, ...] = ()
-    """Those of a rule that accepts the change. Empty where no rule would."""
+    """The settings of a rule that accepts the change. Empty if no rule would."""
     by_chance: bool = False
-    """Any two values may be related so. It means something only where many changes agree."""
+    """Whether any two values could fit by coincidence. If so, it counts only when many changes agree."""
 
-    def after(self, reading: Setting) -> Self:
-        """The same, for values that a rule must first read in another way."""
+    def read_first(self, reading: Setting) -> Self:
+        """Add a setting, such as `as: number`, that converts the values before the others apply."""
         return self._replace(settings=(reading, *self.settings)) if self.settings else self
 
 
 def round_bound(gaps: list[Decimal]) -> Decimal:
-    """The least bound of one digit that holds all the gaps."""
+    """Round the largest gap up to one significant digit."""
     return Context(prec=1, rounding=ROUND_CEILING).plus(max(gaps))
 
 
 def accepts(rule: Suggestion, changes: Sequence[ValueChange], evidence: Evidence) -> bool:
-    """Whether none of these changes would be left, with the rule added after the job's own."""
+    """Check that a rule, added after the job's own, removes all these changes. It runs the comparison's own code."""
     before = _scope_at(parse_path(rule.path), evidence)
     settings = {"as_" if name == "as" else name: value for name, value in rule.settings}
     if any(getattr(before.settings, name) not in (None, settings[name]) for name in _READING if name in settings):
-        return False  # rows that are equal as the job reads them now might not stay so
-    # The values have been through their coercions already.
+        return False  # it could make rows differ that are equal now
+    # The sampled values are already coerced.
     scope = Scope(tuple(clause for clause in before.clauses if "read" not in clause.settings))
     scope = scope.adding([Clause((), settings, FIXED - 1)])
     normaliser = Normaliser(evidence.zone, b"")
@@ -104,13 +112,13 @@ def accepts(rule: Suggestion, changes: Sequence[ValueChange], evidence: Evidence
     return not any(explain(found, scope, evidence.zone))
 
 
-def needs_pairs(path: Path, evidence: Evidence) -> bool:
-    """Whether a tolerance holds inside a list, which then cannot be unordered."""
+def has_tolerance(path: Path, evidence: Evidence) -> bool:
+    """Check whether a tolerance applies inside a list. Such a list cannot be `unordered`."""
     return any(clause.settings.keys() & TOLERANCES for clause in _scope_at(path, evidence).clauses)
 
 
 def holds_bytes(path: Path, evidence: Evidence) -> bool:
-    """Bytes are only spelt as strings, so what their texts have in common means nothing."""
+    """Check whether a path holds bytes. Their text is base64, so hints about strings do not apply."""
     column = evidence.columns.get(str(path[0]))
     sides = column.sides.values() if column else ()
     return any(is_binary(found) for side in sides for found in types_at(side.column.type, path[1:]))

@@ -1,4 +1,4 @@
-"""What may lie behind a changed value of any type. Values come as canonical text, and None is absent."""
+"""Guess why two values of any type differ. Values are canonical text, and None means missing."""
 
 import re
 import unicodedata
@@ -23,42 +23,47 @@ _PADDED = re.compile(r"0+([1-9][0-9]*|0)")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
-def symptoms(left: str | None, right: str | None) -> list[Symptom]:
-    """All that fits two values, the likeliest first."""
-    first, second = _parsed(left), _parsed(right)
+def find_symptoms(left: str | None, right: str | None) -> list[Symptom]:
+    """List every cause that fits two values, the most likely first."""
+    first, second = _parse(left), _parse(right)
     if first is None or second is None:
-        return list(_against_nothing(second if first is None else first, None in (left, right)))
+        return list(_compare_with_null(second if first is None else first, None in (left, right)))
     if any(_is_string(value) and _SURROGATE.search(value) for value in (first, second)):
         return []  # no rule rewrites a string that UTF-8 cannot hold
     found: list[Symptom] = []
     if _is_string(first) and _is_string(second):
-        found += [*_strings(first, second), *times.between(first, second)]
-    for pair in _all_read([(first, second)], numbers.as_decimal):
-        spelt = _is_string(first) or _is_string(second)
-        found += [symptom.after(AS_NUMBER) if spelt else symptom for symptom in numbers.between(*pair)]
-    return [*found, *_made_from("right", second, first), *_made_from("left", first, second)]
+        found += [*_compare_strings(first, second), *times.find_symptoms(first, second)]
+    for pair in _read_all([(first, second)], numbers.as_decimal):
+        has_string = _is_string(first) or _is_string(second)
+        found += [symptom.read_first(AS_NUMBER) if has_string else symptom for symptom in numbers.find_symptoms(*pair)]
+    return [*found, *_find_conversions("right", second, first), *_find_conversions("left", first, second)]
 
 
-def closeness(changes: list[tuple[str | None, str | None]]) -> Symptom | None:
-    """The last resort: the values are all numbers, or all times, and lie close together."""
-    values = [(_parsed(left), _parsed(right)) for left, right in changes]
-    if decimals := _all_read(values, numbers.as_decimal):
-        near = numbers.closeness(decimals)
-        return near.after(AS_NUMBER) if near and any(_is_string(value) for pair in values for value in pair) else near
-    moments = _all_read(values, lambda value: parse_exact_time(value) if _is_string(value) else None)
-    return times.closeness(moments) if moments else None
+def find_closeness(changes: list[tuple[str | None, str | None]]) -> Symptom | None:
+    """Suggest a tolerance if the values are all close numbers or all close times. This is the last resort."""
+    values = [(_parse(left), _parse(right)) for left, right in changes]
+    decimals = _read_all(values, numbers.as_decimal)
+    if decimals:
+        near = numbers.find_closeness(decimals)
+        return (
+            near.read_first(AS_NUMBER) if near and any(_is_string(value) for pair in values for value in pair) else near
+        )
+    exact_times = _read_all(values, lambda value: parse_exact_time(value) if _is_string(value) else None)
+    return times.find_closeness(exact_times) if exact_times else None
 
 
-def _parsed(text: str | None) -> Value:
-    return None if text is None else Number(text) if text[0].isdigit() else reference.parse(text)
+def _parse(text: str | None) -> Value:
+    if text is None:
+        return None
+    return Number(text) if text[0].isdigit() else reference.parse(text)
 
 
 def _is_string(value: Value) -> TypeGuard[str]:
     return isinstance(value, str) and not isinstance(value, Number)
 
 
-def _all_read(pairs: list[tuple[Value, Value]], read: Callable[[Value], T | None]) -> list[tuple[T, T]]:
-    """The pairs as `read` gives them, or none if it fails on any value."""
+def _read_all(pairs: list[tuple[Value, Value]], read: Callable[[Value], T | None]) -> list[tuple[T, T]]:
+    """Apply `read` to both values of each pair. Return an empty list if it fails on any value."""
     found = []
     for left, right in pairs:
         if (first := read(left)) is None or (second := read(right)) is None:
@@ -67,16 +72,18 @@ def _all_read(pairs: list[tuple[Value, Value]], read: Callable[[Value], T | None
     return found
 
 
-def _against_nothing(value: Value, absent: bool) -> Iterator[Symptom]:
+def _compare_with_null(value: Value, absent: bool) -> Iterator[Symptom]:
     if value is None:
         yield Symptom("One side is null where the other has no such field.", (_MISSING,))
     elif value in ([], {}) or (_is_string(value) and not value.strip()):
         mine, other = "blank" if value else "empty", "has no such field" if absent else "is null"
-        settings = (*[_TRIM] * bool(value), _EMPTY, *[_MISSING] * absent)
-        yield Symptom(f"One side is {mine} where the other {other}.", settings)
+        settings = [_TRIM, _EMPTY] if value else [_EMPTY]
+        if absent:
+            settings.append(_MISSING)
+        yield Symptom(f"One side is {mine} where the other {other}.", tuple(settings))
 
 
-def _strings(left: str, right: str) -> Iterator[Symptom]:
+def _compare_strings(left: str, right: str) -> Iterator[Symptom]:
     if left.strip() == right.strip():
         yield Symptom("Only whitespace at the ends differs.", (_TRIM,))
     elif left.casefold() == right.casefold():
@@ -89,15 +96,16 @@ def _strings(left: str, right: str) -> Iterator[Symptom]:
         yield Symptom("Only the Unicode form differs: the same characters are composed in other ways.")
     elif "".join(filter(str.isprintable, left)) == "".join(filter(str.isprintable, right)):
         yield Symptom("Only invisible characters differ.")
-    if any(first == second for first, second in _all_read([(left, right)], numbers.as_decimal)):
-        yield Symptom("The strings spell the same number.", (AS_NUMBER,))
+    if any(first == second for first, second in _read_all([(left, right)], numbers.as_decimal)):
+        yield Symptom("The strings are the same number, written in two ways.", (AS_NUMBER,))
 
 
-def _made_from(side: Side, text: Value, other: Value) -> Iterator[Symptom]:
-    """The ways in which this side's string may have been made from the other side's value."""
+def _find_conversions(side: Side, text: Value, other: Value) -> Iterator[Symptom]:
+    """Yield the conversions that could have made this side's string from the other side's value."""
     if not _is_string(text):
         return
-    if (padded := _PADDED.fullmatch(text)) and padded[1] == other:
+    padded = _PADDED.fullmatch(text)
+    if padded and padded[1] == other:
         yield Symptom(f"Only the {side} side keeps leading zeros.", (AS_NUMBER,))
     elif isinstance(other, Number):
         yield from _from_number(side, text, other)
@@ -116,9 +124,9 @@ def _from_number(side: Side, text: str, number: Number) -> Iterator[Symptom]:
     if readings == {number}:
         yield Symptom(f"The {side} side holds the same number as a string.", (AS_NUMBER,))
     elif number in readings:
-        cause = f"The {side} side's numbers are ambiguous: the mark may group digits or start the fraction."
+        cause = f"The {side} side's numbers are ambiguous: the separator may be for thousands or for decimals."
         yield Symptom(f"{cause} For a CSV source, set 'decimal_mark'.")
-    yield from times.against_epoch(side, text, number)
+    yield from times.find_epoch_symptoms(side, text, number)
 
 
 def _from_string(side: Side, text: str, other: str) -> Iterator[Symptom]:
@@ -127,7 +135,7 @@ def _from_string(side: Side, text: str, other: str) -> Iterator[Symptom]:
         yield Symptom(f"The {side} side is UTF-8 that was read as Latin-1 or Windows-1252.")
     elif other.startswith(text):
         yield Symptom(f"The {side} side is cut off after character {len(text):,}.", by_chance=True)
-    yield from times.with_year_last(side, text, other)
+    yield from times.find_date_format_symptoms(side, text, other)
 
 
 def _holds_json(text: str, value: Value) -> bool:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
-from airflow_provider_megadiff.stores.dynamodb.source import open_source
+from airflow_provider_megadiff.stores.registry import open_source
 
 Totals = Iterator[tuple[int, int]]
 """First zeros, once the client is ready. Then, for each page or batch, its items and the sum of their ids."""

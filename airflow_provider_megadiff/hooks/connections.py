@@ -6,6 +6,7 @@ from airflow.sdk import BaseHook, Connection
 from airflow.sdk.exceptions import AirflowNotFoundException
 
 from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.spec.access import ConnectionAccess
 
 
 def find_connection(conn_id: str, *types: str) -> Connection:
@@ -24,3 +25,16 @@ def find_connection(conn_id: str, *types: str) -> Connection:
     except ValueError:
         raise JobError(f"The extra of the connection {conn_id!r} is not valid JSON. Mend it in Airflow.") from None
     return connection
+
+
+class ConnectionHook:
+    """Gives the fields of a connection of any type, for stores that have no hook of their own."""
+
+    def __init__(self, conn_id: str) -> None:
+        self.conn_id = conn_id
+
+    def access(self) -> ConnectionAccess:
+        found = find_connection(self.conn_id)
+        return ConnectionAccess(
+            found.conn_type, found.host, found.port, found.schema, found.login, found.password, found.extra_dejson
+        )

@@ -5,18 +5,10 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from importlib import import_module
+from pkgutil import resolve_name
 
-from airflow_provider_megadiff.spec.access import Access, AwsAccess, FileAccess, KeyringAccess, SqlAccess
-from airflow_provider_megadiff.spec.spark import SparkAccess
+from airflow_provider_megadiff.spec.access import Access
 
-_HOOKS = {
-    AwsAccess: ("dynamodb", "DynamoDBScanHook"),
-    FileAccess: ("file", "FileHook"),
-    KeyringAccess: ("keyring", "KeyringHook"),
-    SparkAccess: ("spark", "SparkHook"),
-    SqlAccess: ("jdbc", "JdbcReadHook"),
-}
 _PROCESS_CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
 _lock = threading.RLock()
 
@@ -26,10 +18,9 @@ def resolve(conn_id: str, wanted: type[Access]) -> Access:
 
     Outside a task, it looks in `AIRFLOW_CONN_*` variables, the secrets backend and Airflow's database.
     """
-    module, hook = next(place for kind, place in _HOOKS.items() if issubclass(wanted, kind))
     # Airflow logs to standard output, where a command prints its results.
     with _lock, redirect_stdout(sys.stderr), _database_searched():
-        found: Access = getattr(import_module(f"{__package__}.{module}"), hook)(conn_id).access()
+        found: Access = resolve_name(wanted.hook)(conn_id).access()
     return found
 
 

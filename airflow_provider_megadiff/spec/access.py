@@ -6,23 +6,45 @@ from typing import Any, ClassVar, TypeVar
 
 from airflow_provider_megadiff.errors import JobError
 
+_HOOKS = "airflow_provider_megadiff.hooks"
+
 
 @dataclass(frozen=True)
 class Access:
     """The way into one store."""
 
     kind: ClassVar[str]
+    """What the connection is for, in a message."""
+    hook: ClassVar[str]
+    """The hook that makes it, as "module:Class". It is called with the connection id, and has a method `access`."""
+
+
+@dataclass(frozen=True)
+class ConnectionAccess(Access):
+    """The fields of an Airflow connection of any type."""
+
+    kind = "any store"
+    hook = f"{_HOOKS}.connections:ConnectionHook"
+    conn_type: str | None = None
+    host: str | None = field(default=None, repr=False)
+    port: int | None = None
+    schema: str | None = None
+    login: str | None = field(default=None, repr=False)
+    password: str | None = field(default=None, repr=False)
+    extra: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
 class FileAccess(Access):
     kind = "a file system"
+    hook = f"{_HOOKS}.file:FileHook"
     storage_options: dict[str, Any] = field(repr=False)
 
 
 @dataclass(frozen=True)
 class KeyringAccess(Access):
     kind = "a keyring"
+    hook = f"{_HOOKS}.keyring:KeyringHook"
     content: str = field(repr=False)
     """The text of a keyring file."""
 
@@ -30,6 +52,7 @@ class KeyringAccess(Access):
 @dataclass(frozen=True)
 class AwsAccess(Access):
     kind = "AWS"
+    hook = f"{_HOOKS}.dynamodb:DynamoDBScanHook"
     client: Callable[..., Any] = field(repr=False)
     """Takes the arguments of `boto3.client`. Its clients renew credentials that expire."""
 
@@ -37,6 +60,7 @@ class AwsAccess(Access):
 @dataclass(frozen=True)
 class SqlAccess(Access):
     kind = "an SQL database"
+    hook = f"{_HOOKS}.jdbc:JdbcReadHook"
 
 
 @dataclass(frozen=True)

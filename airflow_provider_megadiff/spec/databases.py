@@ -1,6 +1,7 @@
 """Sources that are databases."""
 
 import base64
+import re
 from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
@@ -9,13 +10,21 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, StringConstraints, model_validator
 
 from airflow_provider_megadiff.secrets import has_secret
+from airflow_provider_megadiff.spec.access import ConnectionAccess, Resolver, access
 from airflow_provider_megadiff.spec.base import Location, Names, Spec
 from airflow_provider_megadiff.spec.files import FileSource
 from airflow_provider_megadiff.spec.json_text import Numeral
+from airflow_provider_megadiff.spec.registry import literal_secrets as literal_secrets
 from airflow_provider_megadiff.spec.source import Instant, Source
+from airflow_provider_megadiff.spec.store import Capability, LineageName
 
 Text = Annotated[str, StringConstraints(min_length=1)]
 
+# Drivers take a password at many places in a URL, so only what is plainly a host and a database is kept.
+_ADDRESS = re.compile(
+    r"(?:jdbc:)?(?P<scheme>[\w+-]+)://(?:[^/;?]*@)?(?![^;?]*@)(?P<host>[\w.-]+|\[[\da-f:]+\])(?P<port>:\d+)?"
+    r"(?:/(?P<database>[\w.$-]+)(?=[:;?]|$)|(?=[/;?,\\]|$))"
+)
 _ATTRIBUTE_TYPES = {"S", "N", "B", "BOOL", "NULL", "L", "M", "SS", "NS", "BS"}
 
 
@@ -72,6 +81,17 @@ class DynamoDBSource(Source):
     read_capacity_share: Annotated[float, Field(gt=0, le=1)] | None = None
     """The same, as a share of what the table has provisioned."""
 
+    opener = "airflow_provider_megadiff.stores.dynamodb.source:open_source"
+    capabilities = frozenset({Capability.FETCH_BY_KEY})
+
+    @property
+    def label(self) -> str:
+        return f"DynamoDB table {self.table}" + (f", index {self.index}" if self.index else "")
+
+    def lineage_name(self, resolve: Resolver) -> LineageName:
+        # OpenLineage's own form needs the account, which only a call to AWS tells.
+        return LineageName(f"dynamodb://{self.conn_id or self.region or 'default'}", self.table)
+
     @model_validator(mode="after")
     def _one_limit(self) -> Self:
         if self.read_capacity and self.read_capacity_share:
@@ -84,6 +104,8 @@ class DynamoDBExportSource(FileSource):
 
     type: Literal["dynamodb_export"] = "dynamodb_export"
     fields: Annotated[Names, Field(min_length=1)] | None = None
+
+    opener = "airflow_provider_megadiff.stores.dynamodb.export:open_source"
 
 
 def _hidden_if_secret(url: str | SecretStr) -> str | SecretStr:
@@ -117,6 +139,31 @@ class SqlSource(Source):
     """The bounds only place the ranges: every row is read. The defaults are the least and the greatest value."""
     accept_row_security: bool = False
     """Read only the rows that PostgreSQL's row security shows to this login. By default such a table is refused."""
+
+    opener = "airflow_provider_megadiff.stores.sql.source:open_source"
+    capabilities = frozenset({Capability.FETCH_BY_KEY})
+
+    @classmethod
+    def find_secrets(cls, settings: Mapping[str, Any]) -> list[str]:
+        in_url = isinstance(_hidden_if_secret(settings.get("url", "")), SecretStr)
+        return [*super().find_secrets(settings), *(["url"] if in_url else [])]
+
+    def lineage_name(self, resolve: Resolver) -> LineageName | None:
+        """Name the table. A query has no name, nor has a table behind a URL of an unusual form."""
+        if self.table is None:
+            return None
+        address = revealed(self.url or "")
+        if self.conn_id:
+            found = access(resolve, self.conn_id, ConnectionAccess)
+            server = f"{found.host}:{found.port}" if found.port else found.host
+            in_parts = f"{found.conn_type}://{server}/{found.schema or ''}"
+            address = (found.host or "") if found.conn_type == "jdbc" else in_parts
+        if not (url := _ADDRESS.match(address)):
+            return None
+        scheme, port, table = url["scheme"], url["port"] or "", self.table
+        if scheme.startswith("postgres"):
+            scheme, port, table = "postgres", port or ":5432", table if "." in table else f"public.{table}"
+        return LineageName(f"{scheme}://{url['host']}{port}", ".".join(filter(None, (url["database"], table))))
 
     @model_validator(mode="after")
     def _says_what_to_read(self) -> Self:
@@ -156,15 +203,6 @@ class JdbcSource(SqlSource):
     """The driver's class. The default is the one in `jars` that accepts the URL."""
     jars: Annotated[tuple[Location, ...], BeforeValidator(_one_or_many)] = ()
 
-
-def literal_secrets(settings: object) -> list[str]:
-    """The names of the settings that hold a secret, at any depth of a spec or of plain data."""
-    if isinstance(settings, list | tuple):
-        return [name for member in settings for name in literal_secrets(member)]
-    if not isinstance(settings, Spec | Mapping):
-        return []
-    named = dict(settings)
-    if named.get("type") in ("postgres", "jdbc"):
-        named["url"] = _hidden_if_secret(named.get("url", ""))
-        return [name for name, value in named.items() if isinstance(value, SecretStr) or (name == "password" and value)]
-    return literal_secrets(list(named.values()))
+    @property
+    def worker_paths(self) -> tuple[str, ...]:
+        return self.jars

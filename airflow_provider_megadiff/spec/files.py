@@ -5,17 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, model_validator
 
-from airflow_provider_megadiff.spec.base import Location, Names
+from airflow_provider_megadiff.secrets import remove_secrets
+from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.base import Location, Names, is_url
 from airflow_provider_megadiff.spec.source import DecimalMark, Source
-
-EXTENSIONS = {
-    "avro": (".avro",),
-    "csv": (".csv", ".tsv", ".tab", ".psv"),
-    "json": (".json", ".jsonl", ".ndjson"),
-    "parquet": (".parquet", ".parq", ".pq"),
-    "text": (".txt",),
-}
-"""The extensions that each type of source is known by."""
+from airflow_provider_megadiff.spec.store import LineageName
 
 
 def _known_encoding(name: str) -> str:
@@ -47,6 +41,17 @@ class FileSource(Source):
     hive_partitioning: bool = True
     """Whether folders such as `day=2024-05-01/` give columns."""
 
+    @property
+    def label(self) -> str:
+        return remove_secrets(self.path) if is_url(self.path) else self.path
+
+    @property
+    def location(self) -> str:
+        return self.path
+
+    def lineage_name(self, resolve: Resolver) -> LineageName:
+        return LineageName.of_path(self.path)
+
 
 class EncodedSource(FileSource):
     """Files of text."""
@@ -65,6 +70,9 @@ class JsonSource(EncodedSource):
     """The path to the rows inside each document."""
     envelope: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
     """Columns to add to each row, each with a path into the document around `data_field`."""
+
+    opener = "airflow_provider_megadiff.stores.files.json:open_source"
+    extensions = (".json", ".jsonl", ".ndjson")
 
     @model_validator(mode="after")
     def _has_envelope(self) -> Self:
@@ -103,6 +111,9 @@ class CsvSource(EncodedSource):
     decimal_mark: DecimalMark | None = None
     """For every cell that is read as a number. Unset, one that could mean two numbers, such as 1,234, fits none."""
 
+    opener = "airflow_provider_megadiff.stores.files.csv:open_source"
+    extensions = (".csv", ".tsv", ".tab", ".psv")
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         marks = [mark for mark in (self.separator, self.quote, self.escape) if mark]
@@ -126,6 +137,9 @@ class TextSource(EncodedSource):
     delimiter: str = ","
     null_text: str = "null"
 
+    opener = "airflow_provider_megadiff.stores.files.text:open_source"
+    extensions = (".txt",)
+
 
 class ParquetSource(FileSource):
     """Parquet files."""
@@ -134,11 +148,17 @@ class ParquetSource(FileSource):
     int96_unit: Literal["us", "ns"] = "us"
     """The unit for the INT96 times that Spark and Hive write. A field that does not fit it gets the other."""
 
+    opener = "airflow_provider_megadiff.stores.files.parquet:open_source"
+    extensions = (".parquet", ".parq", ".pq")
+
 
 class AvroSource(FileSource):
     """Avro container files."""
 
     type: Literal["avro"] = "avro"
+
+    opener = "airflow_provider_megadiff.stores.files.avro:open_source"
+    extensions = (".avro",)
 
 
 class DatasetSource(FileSource):
@@ -146,8 +166,18 @@ class DatasetSource(FileSource):
 
     type: Literal["dataset"] = "dataset"
 
+    opener = "airflow_provider_megadiff.stores.dataset.source:open_source"
+
 
 class InferredSource(FileSource):
     """A bare path: a folder with a manifest is a dataset, and otherwise the extension gives the format."""
 
     type: Literal["file"] = "file"
+
+    opener = "airflow_provider_megadiff.stores.files.detect:open_source"
+
+
+EXTENSIONS = {
+    spec.model_fields["type"].default: spec.extensions
+    for spec in (AvroSource, CsvSource, JsonSource, ParquetSource, TextSource)
+}

@@ -2,12 +2,13 @@
 
 import re
 from datetime import UTC, date, datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from airflow_provider_megadiff.spec.base import Names, Spec
+from airflow_provider_megadiff.spec.store import StoreSpec
 
 EpochUnit = Literal["s", "ms", "us", "ns"]
 DecimalMark = Literal[".", ","]
@@ -61,14 +62,25 @@ class Window(Spec):
         return self
 
 
-class Source(Spec):
+class Source(StoreSpec):
     """Where rows come from. `protect` and `window` use the names that `rename` gives."""
 
-    type: str
     rename: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
     protect: Names = ()
     window: Window | None = None
 
+    extensions: ClassVar[tuple[str, ...]] = ()
+    """The file extensions by which a bare path gets this type, in lower case and with the dot."""
+    marker: ClassVar[str | None] = None
+    """A file or folder, such as "_delta_log", by which a bare path to the folder that holds it gets this type."""
+    required_engine: ClassVar[str | None] = None
+    """The only engine that can read this source. That engine opens it, so it needs no `opener`."""
+
+    @classmethod
+    def from_object(cls, value: object) -> Self | None:
+        """Build the source that a Python object, such as a data frame, stands for. Return None for other objects."""
+        return None
+
     def stored_name(self, name: str) -> str:
-        """The store's own name for the column that the job calls `name`."""
+        """Return the store's own name for the column that the job calls `name`."""
         return next((old for old, new in self.rename.items() if new == name), name)

@@ -1,8 +1,9 @@
 """The Spark engine, and the sources that only it can read."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -59,6 +60,7 @@ class SparkEngine(Spec):
 @dataclass(frozen=True)
 class SparkAccess(Access):
     kind = "Spark"
+    hook = "airflow_provider_megadiff.hooks.spark:SparkHook"
     master: str = field(repr=False)
     """A Spark Connect URL may hold a token."""
     conf: dict[str, str] = field(default_factory=dict, repr=False)
@@ -67,6 +69,20 @@ class SparkAccess(Access):
 class SparkSource(Source):
     """Rows that Spark itself produces."""
 
+    required_engine = "spark"
+
+    needs_catalog: ClassVar[bool] = False
+    """Whether a session that megadiff starts for this source needs Hive's catalogue."""
+
+    @property
+    def session(self) -> Any:
+        """The SparkSession that the source belongs to, if it belongs to one."""
+        return None
+
+    @abstractmethod
+    def to_frame(self, session: Any) -> Any:
+        """Return the source's rows as a DataFrame of this SparkSession."""
+
 
 class SparkSqlSource(SparkSource):
     """A query on Hive, or on any other catalogue that the session knows."""
@@ -74,9 +90,34 @@ class SparkSqlSource(SparkSource):
     type: Literal["spark_sql"] = "spark_sql"
     query: str = Field(min_length=1)
 
+    needs_catalog = True
+
+    @property
+    def label(self) -> str:
+        return "the Spark SQL query"
+
+    def to_frame(self, session: Any) -> Any:
+        # As a subquery, a statement such as DROP TABLE is refused and not run.
+        return session.sql(f"SELECT * FROM ({self.query.rstrip().rstrip(';')}\n)")
+
 
 class SparkFrameSource(SparkSource):
     """A Spark DataFrame. The job runs in its session."""
 
     type: Literal["spark_frame"] = "spark_frame"
     frame: Any = Field(repr=False)
+
+    @classmethod
+    def from_object(cls, value: object) -> Self | None:
+        return cls(frame=value) if hasattr(type(value), "sparkSession") else None
+
+    @property
+    def label(self) -> str:
+        return "the Spark DataFrame"
+
+    @property
+    def session(self) -> Any:
+        return self.frame.sparkSession
+
+    def to_frame(self, session: Any) -> Any:
+        return self.frame

@@ -1,6 +1,6 @@
-"""What every store gives an engine."""
+"""What a source is asked for when it is opened, and what it gives back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -13,10 +13,40 @@ from airflow_provider_megadiff.spec.files import TextSource
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.values.row_windows import WindowRun
-from airflow_provider_megadiff.values.schema import Schema
+from airflow_provider_megadiff.values.schema import Column, Schema
 
 SET_PATHS = b"megadiff.sets"
 """Field metadata on a batch: a JSON list of the paths inside that column at which this batch held a set."""
+
+
+@dataclass(frozen=True)
+class ScanRequest:
+    """The part of a source that a job needs. A store may always give more, but never less.
+
+    Attributes:
+        columns: Picks the needed columns from the store's whole schema. Stores call `select` or `narrow` instead.
+        window: Only the rows in this window are needed. Its field has the store's own name.
+        keys: Only the rows with these keys are needed. They are given as canonical text, by column.
+    """
+
+    columns: Callable[[Schema], Collection[str]] | None = None
+    window: Window | None = None
+    keys: pa.Table | None = None
+
+    def select(self, names: Iterable[str]) -> list[str]:
+        """Given the names of all the store's columns, return those to read, in the same order."""
+        return self.narrow(Schema(tuple(map(Column.untyped, names)))).names
+
+    def narrow(self, schema: Schema) -> Schema:
+        """Given the store's whole schema, return the part to read. Tagged columns stay, and at least one column."""
+        if self.columns is None:
+            return schema
+        needed = {*self.columns(schema), *(path[0] for path in (*schema.primary_key, *schema.delta))}
+        kept = tuple(each for each in schema.columns if each.name in needed or each.protected or each.encrypted)
+        return replace(schema, columns=kept or schema.columns[:1])
+
+
+FULL_SCAN = ScanRequest()
 
 
 @dataclass(frozen=True)
@@ -47,6 +77,8 @@ class OpenSource:
     """For documents that have bytes and sets: makes a split mark them, as `values.marks` describes."""
     row_windows: Sequence[Sequence[WindowRun]] = ()
     """For a snapshot: the windows that the rows of each split were loaded in. Without them, all have `window`."""
+    count: Callable[[], int] | None = None
+    """Count exactly the rows that the splits would give, without reading them. It is not used with a window."""
 
     def with_listing(self, listing: Listing) -> Self:
         """Record which files the source reads, and what their listing left out."""

@@ -13,14 +13,14 @@ from airflow_provider_megadiff.formats.pandas.metadata import PandasMetadata
 from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.sources import ArrowSource
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.values.nested import empty_batch
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import check_names, plain_batch, schema_of
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _BatchSplit:
     label: str
     schema: Schema
     batch: pa.RecordBatch
@@ -34,7 +34,7 @@ class _Rows:
 
 
 def _to_table(data: object, label: str) -> pa.Table:
-    pandas = sys.modules.get("pandas")  # whoever has a frame has imported it
+    pandas = sys.modules.get("pandas")  # if the data is a pandas frame, pandas is already imported
     if pandas and isinstance(data, pandas.DataFrame):
         from airflow_provider_megadiff.formats.pandas.frames import frame_to_table
 
@@ -52,13 +52,13 @@ def _to_table(data: object, label: str) -> pa.Table:
 
 
 @contextmanager
-def open_source(source: ArrowSource, resolve: Resolver) -> Iterator[OpenSource]:
-    kind = type(source.data)
-    label = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+def open_source(source: ArrowSource, resolve: Resolver, request: ScanRequest) -> Iterator[OpenSource]:
+    """Open a table or frame, with a split for each batch of its rows."""
+    label = source.label
     table = _to_table(source.data, label)
     schema = schema_of(table.schema, label)
     splits, first = [], 0
     for batch in table.to_batches(BATCH_ROWS):
-        splits.append(_Rows(label, schema, batch, first))
+        splits.append(_BatchSplit(label, schema, batch, first))
         first += batch.num_rows
     yield OpenSource(label, schema, splits, table.num_rows)

@@ -1,30 +1,23 @@
-"""Which module reads which type of source. A store is imported only when a job names it."""
+"""Open a store through the function that its spec names. A store's module is imported only when a job uses it."""
 
-from contextlib import AbstractContextManager
-from importlib import import_module
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pkgutil import resolve_name
 
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.stores.base import OpenSource
-
-_MODULES = {
-    "arrow": "memory",
-    "avro": "files.avro",
-    "csv": "files.csv",
-    "dataset": "dataset.source",
-    "dynamodb": "dynamodb.source",
-    "dynamodb_export": "dynamodb.export",
-    "file": "files.detect",
-    "jdbc": "sql.source",
-    "json": "files.json",
-    "parquet": "files.parquet",
-    "postgres": "sql.source",
-    "text": "files.text",
-}
+from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 
 
-def open_source(source: Source, resolve: Resolver) -> AbstractContextManager[OpenSource]:
-    """Plan the splits of a source. The caller applies `rename`, `protect` and the exact `window`."""
-    store = import_module(f"{__package__}.{_MODULES[source.type]}")
-    reading: AbstractContextManager[OpenSource] = store.open_source(source, resolve)
-    return reading
+@contextmanager
+def open_source(source: Source, resolve: Resolver, request: ScanRequest = FULL_SCAN) -> Iterator[OpenSource]:
+    """Plan the splits of a source. The caller applies `rename`, `protect`, the exact `window` and the steps."""
+    if source.window and request.window is None:
+        stored = source.window.model_copy(update={"field": source.stored_name(source.window.field)})
+        request = replace(request, window=stored)
+    with resolve_name(source.opener)(source, resolve, request) as opened:
+        if request.keys is not None and opened.fetch:
+            yield replace(opened, splits=opened.fetch(request.keys), rows=None, count=None)
+        else:
+            yield opened

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import DatasetSource, FileSource
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dataset.folder import Folder, folder_at, is_part
 from airflow_provider_megadiff.stores.dataset.formats import part_format
 from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME, DataFile, Manifest
@@ -67,7 +67,7 @@ def is_dataset(place: FilePath) -> bool:
     return place.exists() and any(is_part(file.name) for file in place.list())
 
 
-def open_source(source: DatasetSource, resolve: Resolver) -> AbstractContextManager[OpenSource]:
+def open_source(source: DatasetSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
     return nullcontext(_open_folder(locate(source.path, source.conn_id, resolve)))
 
 

@@ -16,7 +16,7 @@ from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.databases import DynamoDBExportSource
 from airflow_provider_megadiff.spec.limits import MAX_RECORD_BYTES
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
 
 _SUMMARY, _FILES = "manifest-summary.json", "manifest-files.json"
@@ -64,7 +64,7 @@ class _DataFile:
 
 
 @contextmanager
-def open_source(source: DynamoDBExportSource, resolve: Resolver) -> Iterator[OpenSource]:
+def open_source(source: DynamoDBExportSource, resolve: Resolver, request: ScanRequest) -> Iterator[OpenSource]:
     path = source.path.removesuffix(_SUMMARY).removesuffix(_FILES)
     folder = locate(path or ".", source.conn_id, resolve)
     if not (folder / _SUMMARY).exists():

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches
 from airflow_provider_megadiff.spec.access import AwsAccess, Resolver, access
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
 from airflow_provider_megadiff.stores.dynamodb.requests import key_queries, scan_request
 from airflow_provider_megadiff.stores.dynamodb.service import LANES, DeniedError, RateLimiter, Request, Service, pages
@@ -50,8 +50,8 @@ class _Requests:
 
 
 @contextmanager
-def open_source(source: DynamoDBSource, resolve: Resolver) -> Iterator[OpenSource]:
-    label = f"DynamoDB table {source.table}" + (f", index {source.index}" if source.index else "")
+def open_source(source: DynamoDBSource, resolve: Resolver, request: ScanRequest) -> Iterator[OpenSource]:
+    label = source.label
     service = Service(access(resolve, source.conn_id, AwsAccess) if source.conn_id else OWN_CREDENTIALS, source, label)
     table = _description(service, source)
     rate = _rate(source, table, label)

@@ -19,8 +19,8 @@ from airflow_provider_megadiff.fs.byte_ranges import SPLIT_BYTES, group_into_spl
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.runtime.batches import Batches, coalesce
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.files import EXTENSIONS, AvroSource
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.spec.files import AvroSource
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
 from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.stores.typed_files import TypedFile, map_files, union_file_schemas
@@ -118,9 +118,9 @@ def _size(own: _Range) -> int:
     return min(own.end, own.file.path.size or SPLIT_BYTES) - own.start
 
 
-def open_source(source: AvroSource, resolve: Resolver) -> AbstractContextManager[OpenSource]:
+def open_source(source: AvroSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
     place = locate(source.path, source.conn_id, resolve)
-    if isinstance(found := datasets_or_files(place, EXTENSIONS["avro"], source), OpenSource):
+    if isinstance(found := datasets_or_files(place, source.extensions, source), OpenSource):
         return nullcontext(found)
     folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
     files = map_files(partial(_file, folders, cache(_record_and_columns)), found.files)

@@ -21,8 +21,8 @@ from airflow_provider_megadiff.fs.text_blocks import Cursor
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.skipped import note_skipped
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.files import EXTENSIONS, CsvSource
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.spec.files import CsvSource, TextSource
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.schema import Column, Schema
@@ -122,9 +122,9 @@ def _names(source: CsvSource, files: Sequence[TextFile], in_folders: Sequence[st
 
 
 @contextmanager
-def open_source(source: CsvSource, resolve: Resolver) -> Iterator[OpenSource]:
+def open_source(source: CsvSource, resolve: Resolver, request: ScanRequest) -> Iterator[OpenSource]:
     place = locate(source.path, source.conn_id, resolve)
-    listing = list_files(place, (*EXTENSIONS["csv"], *EXTENSIONS["text"]), source.exclude)
+    listing = list_files(place, (*source.extensions, *TextSource.extensions), source.exclude)
     chosen = source.columns if source.header and source.positions is None else None  # else they only give names
     folders = Partitioning.find(listing.root, listing.files, enabled=source.hive_partitioning, only=chosen)
     files = as_text_files(listing.files, source)

@@ -26,8 +26,8 @@ from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.fs.text_blocks import BLOCK_BYTES, Cursor
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.files import EXTENSIONS, JsonSource
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.spec.files import JsonSource
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
 from airflow_provider_megadiff.stores.partitions import Partitioning, check_agreement, folder_values, repeat_text
 from airflow_provider_megadiff.values import arrays
@@ -162,11 +162,11 @@ def _single(text: str, setting: str) -> Path:
     return path
 
 
-def open_source(source: JsonSource, resolve: Resolver) -> AbstractContextManager[OpenSource]:
+def open_source(source: JsonSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
     data_path = _single(source.data_field, "data_field") if source.data_field else ()
     envelope_paths = tuple(_single(text, "envelope") for text in source.envelope.values())
     place = locate(source.path, source.conn_id, resolve)
-    if isinstance(found := datasets_or_files(place, EXTENSIONS["json"], source), OpenSource):
+    if isinstance(found := datasets_or_files(place, source.extensions, source), OpenSource):
         if source.fields or source.data_field:
             raise JobError(f"{place} is a dataset, whose manifest lists its columns. Drop 'fields' and 'data_field'.")
         return nullcontext(found)

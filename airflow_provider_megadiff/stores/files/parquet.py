@@ -25,9 +25,9 @@ from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.fs.text_blocks import translate_decode_errors
 from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, Batches, bytes_per_batch, coalesce
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.files import EXTENSIONS, ParquetSource
+from airflow_provider_megadiff.spec.files import ParquetSource
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_RECORD_BYTES
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
 from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.stores.typed_files import TypedFile, map_files, union_file_schemas
@@ -212,9 +212,9 @@ def _row_groups(file: _File, footer: _Footer) -> Iterator[_RowGroup]:
             first_row += rows
 
 
-def open_source(source: ParquetSource, resolve: Resolver) -> AbstractContextManager[OpenSource]:
+def open_source(source: ParquetSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
     place = locate(source.path, source.conn_id, resolve)
-    if isinstance(found := datasets_or_files(place, EXTENSIONS["parquet"], source), OpenSource):
+    if isinstance(found := datasets_or_files(place, source.extensions, source), OpenSource):
         return nullcontext(found)
     folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
     footers = map_files(_read_footer, found.files)

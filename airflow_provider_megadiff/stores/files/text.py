@@ -17,7 +17,7 @@ from airflow_provider_megadiff.fs.text_blocks import line_ends
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import TextSource
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
@@ -51,7 +51,7 @@ class _Lines:
 
 
 @contextmanager
-def open_source(source: TextSource, resolve: Resolver) -> Iterator[OpenSource]:
+def open_source(source: TextSource, resolve: Resolver, request: ScanRequest) -> Iterator[OpenSource]:
     place = locate(source.path, source.conn_id, resolve)
     listing = list_files(place, None, source.exclude)
     folders = Partitioning.find(listing.root, listing.files, enabled=source.hive_partitioning)

@@ -6,10 +6,10 @@ from dataclasses import replace
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import JdbcAccess, PostgresAccess, Resolver, SqlAccess, access
 from airflow_provider_megadiff.spec.databases import JdbcSource, SqlSource, revealed
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 
 
-def open_source(source: SqlSource, resolve: Resolver) -> AbstractContextManager[OpenSource]:
+def open_source(source: SqlSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
     way_in = _way_in(source, resolve)
     if isinstance(way_in, PostgresAccess):
         from airflow_provider_megadiff.stores.sql.postgres.table import open_postgres

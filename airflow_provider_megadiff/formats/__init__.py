@@ -1,1 +1,1 @@
-"""File formats and data frames: their bytes and values, to Arrow and back."""
+"""Convert file formats and data frames to Arrow, and back."""

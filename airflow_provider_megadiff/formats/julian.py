@@ -1,7 +1,7 @@
-"""Dates in the Julian calendar, which Spark writes before 1582 in its legacy mode, and always did before version 3.
+"""Convert the Julian dates that Spark writes in its legacy mode, and always wrote before version 3.
 
-The day that Spark shows as 0001-01-01 then has the number of the Gregorian 0000-12-30. Parquet and Avro files say so
-in their metadata, and only Spark's own reader looks there.
+In such files, the day that Spark shows as 0001-01-01 has the number of the Gregorian 0000-12-30. Parquet and Avro files
+record this in their metadata, but only Spark's own reader checks it.
 """
 
 from collections.abc import Mapping
@@ -28,9 +28,9 @@ class LegacyCalendar:
     """Which values of a file count their days in the Julian calendar."""
 
     dates: bool
-    """Dates, and timestamps that have a zone."""
+    """Whether dates, and timestamps with a time zone, are Julian."""
     int96: frozenset[tuple[str, ...]]
-    """The INT96 fields that do."""
+    """The INT96 fields that are Julian."""
     written_in_utc: bool
 
     @classmethod
@@ -50,7 +50,7 @@ class LegacyCalendar:
     def _convert(self, names: tuple[str, ...], array: pa.Array) -> pa.Array | None:
         if self.dates and pa.types.is_date32(array.type):
             days = array.view(pa.int32()).fill_null(0).to_numpy().astype(np.int64)
-            return pa.array(_gregorian(days).astype(np.int32), array.type, mask=~arrays.present(array))
+            return pa.array(_rebase_days(days).astype(np.int32), array.type, mask=~arrays.present(array))
         if not pa.types.is_timestamp(array.type) or not (names in self.int96 or (self.dates and array.type.tz)):
             return None
         per_day = _TICKS_PER_DAY[array.type.unit]
@@ -61,10 +61,11 @@ class LegacyCalendar:
                 f"the column {names[0]!r} has a time before 1900 in Spark's legacy calendar, which only Spark can "
                 "convert. Compare a Spark DataFrame of the file, or write it again with the rebase mode CORRECTED"
             )
-        return pa.array(_gregorian(days) * per_day + ticks, array.type, mask=~arrays.present(array))
+        return pa.array(_rebase_days(days) * per_day + ticks, array.type, mask=~arrays.present(array))
 
 
-def _gregorian(days: arrays.Indices) -> arrays.Indices:
+def _rebase_days(days: arrays.Indices) -> arrays.Indices:
+    """Convert Julian day numbers to Gregorian ones. Days from 1582-10-15 on are unchanged."""
     if not (days < _FIRST_GREGORIAN_DAY).any():
         return days
     # In years that start in March, the leap day comes last, and both calendars number the days of a year alike.

@@ -1,1 +1,1 @@
-"""Files on any file system: paths, listings, blocks of text and byte ranges."""
+"""Access files on any file system: paths, listings, blocks of text and byte ranges."""

@@ -1,4 +1,4 @@
-"""Text files in splits of about one size: a large file is cut into pieces, and small files share a split."""
+"""Plan text files as splits of similar size: a large file is cut into pieces, and small files share a split."""
 
 import math
 import re
@@ -37,11 +37,11 @@ class TextFile:
 
     @property
     def worth_cutting(self) -> bool:
-        """Only plain UTF-8 can be read from the middle."""
+        """Whether the file is large and can be read from the middle, which only uncompressed UTF-8 can."""
         return self.encoding == "utf-8" and self.path.codec is None and (self.path.size or 0) > SPLIT_BYTES
 
     def lines_before(self, index: int) -> int:
-        """Counted only when a message needs it."""
+        """Count the lines before a piece. This reads the file, so call it only for a message."""
         for earlier in set(range(index)) - set(self._line_counts):
             self._line_counts[earlier] = Piece(self, earlier).cursor().count_lines()
         return sum(self._line_counts[earlier] for earlier in range(index))
@@ -49,63 +49,72 @@ class TextFile:
 
 @dataclass(frozen=True)
 class Piece:
-    """The text between two cuts."""
+    """The byte range of a text file between two cuts."""
 
     file: TextFile
     index: int = 0
 
     @property
     def start(self) -> int:
+        """The offset of the first byte."""
         return self.file.cuts[self.index - 1] if self.index else 0
 
     @property
     def end(self) -> int | None:
+        """The offset after the last byte, or None for the file's last piece."""
         return self.file.cuts[self.index] if self.index < len(self.file.cuts) else None
 
     @property
     def size(self) -> int:
+        """The number of bytes, which is an estimate if the file's size is unknown."""
         return (self.end or self.file.path.size or SPLIT_BYTES) - self.start
 
     def blocks(self) -> Iterator[bytes]:
+        """Read the piece as blocks of UTF-8."""
         return read_text(self.file.path, self.file.encoding, self.start, self.end)
 
     def cursor(self) -> Cursor:
+        """Open a cursor at the start of the piece."""
         return Cursor(self.blocks(), self.location)
 
     def location(self, line: int) -> str:
-        """Lines count from 0, at the start of the piece."""
+        """Describe a line for a message. `line` counts from 0 at the start of the piece."""
         return f"{self.file.path}, line {self.file.lines_before(self.index) + line + 1}"
 
 
 class TextFormat(Protocol):
-    """How one kind of text holds rows. Picklable."""
+    """Reads the rows of one text format. It is sent to workers, so it must be picklable."""
 
     def batches(self, piece: Piece) -> Batches:
-        """The rows, in one schema for all pieces."""
+        """Read the rows of a piece. All pieces give the same schema."""
 
     def lines(self, piece: Piece) -> Iterator[Indices]:
-        """The line at which each of those rows starts."""
+        """Yield the line at which each of those rows starts."""
 
 
 @dataclass(frozen=True)
 class TextSplit:
+    """A split that reads pieces of text files in one format."""
+
     format: TextFormat
     pieces: Sequence[Piece]
     batch_bytes: int = BATCH_BYTES
 
     def read(self) -> Batches:
+        """Read the rows of all pieces."""
         return coalesce(chain.from_iterable(map(self.format.batches, self.pieces)), self.batch_bytes)
 
     def location(self, row: int) -> str:
-        return self._places.find(row)
+        """Give the file and line of a row, for a message."""
+        return self._locator.find(row)
 
     @cached_property
-    def _places(self) -> "_Places":
-        return _Places(self)
+    def _locator(self) -> "_RowLocator":
+        return _RowLocator(self)
 
 
-class _Places:
-    """Finds the lines of rows by reading a split again, as far as it is asked. Reading itself keeps no such record."""
+class _RowLocator:
+    """Finds the line of a row by reading the split again up to it, so that normal reads need not track lines."""
 
     def __init__(self, split: TextSplit) -> None:
         self._split = split
@@ -124,20 +133,21 @@ class _Places:
     def _read(self, last_row: int) -> None:
         first_rows, runs, rows = [], [], 0
         found = ((piece, lines) for piece in self._split.pieces for lines in self._split.format.lines(piece))
-        with suppress(DataError):  # a fault further on is no concern of this row's
+        with suppress(DataError):  # an error later in the file does not affect this row's location
             for piece, lines in found:
-                # Rows mostly follow line by line, so only the places where they do not are kept.
+                # Rows mostly follow line by line, so only the exceptions are stored.
                 shifts = lines - np.arange(len(lines))
                 starts = np.flatnonzero(np.diff(shifts, prepend=shifts[:1] - 1))
                 first_rows.append(rows)
                 runs.append((piece, starts, shifts[starts]))
-                if (rows := rows + len(lines)) > last_row:
+                rows += len(lines)
+                if rows > last_row:
                     break
         self._first_rows, self._runs, self._rows = first_rows, runs, rows
 
 
 def group_into_splits(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
-    """The items in order, in groups that each make a split."""
+    """Group consecutive items so that each group is about the size of one split."""
     group: list[T] = []
     total = 0
     for item in items:
@@ -151,19 +161,19 @@ def group_into_splits(items: Iterable[T], size: Callable[[T], int]) -> Iterator[
 
 
 def as_text_files(paths: Iterable[FilePath], source: EncodedSource) -> list[TextFile]:
-    """Pair files with the source's word on how their text is stored."""
+    """Apply the source's encoding and compression settings to its files."""
     return [TextFile(replace(path, compression=source.compression), source.encoding) for path in paths]
 
 
-def plan_pieces(whole: Iterable[TextFile], cuts: Callable[[TextFile], Iterable[int]]) -> Iterator[list[Piece]]:
-    """The pieces of each split. `cuts` finds offsets in a large file, about `SPLIT_BYTES` apart, between its rows."""
-    files = (replace(file, cuts=tuple(cuts(file))) if file.worth_cutting else file for file in whole)
+def plan_pieces(text_files: Iterable[TextFile], cuts: Callable[[TextFile], Iterable[int]]) -> Iterator[list[Piece]]:
+    """Yield the pieces of each split. `cuts` finds row boundaries in a large file, about `SPLIT_BYTES` apart."""
+    files = (replace(file, cuts=tuple(cuts(file))) if file.worth_cutting else file for file in text_files)
     pieces = (Piece(file, index) for file in files for index in range(len(file.cuts) + 1))
     return group_into_splits(pieces, lambda piece: piece.size)
 
 
 def find_cuts(boundary: re.Pattern[bytes], file: TextFile) -> Iterator[int]:
-    """Cuts for a format in which a pattern always ends between two rows. Only small samples are read."""
+    """Find cuts with a pattern that always ends between two rows. Only small samples of the file are read."""
     size = file.path.size or 0
     count = math.ceil(size / SPLIT_BYTES)
     for offset in (size * index // count for index in range(1, count)):  # a short last piece would idle a thread
@@ -172,8 +182,9 @@ def find_cuts(boundary: re.Pattern[bytes], file: TextFile) -> Iterator[int]:
 
 
 def choose_cuts(offsets: Iterable[int]) -> Iterator[int]:
-    """Cuts for a format that must be followed from its start, which gives these offsets between rows."""
+    """Choose cuts about `SPLIT_BYTES` apart from the row boundaries that a pass through a file found."""
     last = 0
     for offset in offsets:
         if offset - last >= SPLIT_BYTES:
-            yield (last := offset)
+            last = offset
+            yield offset

@@ -1,4 +1,4 @@
-"""The files that a path names. Each file under it is read once, is listed as skipped, or stops the job."""
+"""List the files of a source. Each file under its path is read once, is listed as skipped, or stops the job."""
 
 import posixpath
 import re
@@ -24,10 +24,10 @@ _NAMES_IN_MESSAGE = 5
 
 @dataclass(frozen=True)
 class Listing:
-    """The files of a source, in the order of their names, and an account of the rest."""
+    """The files of a source, in the order of their names, and a record of what was left out."""
 
     root: FilePath
-    """The path that all lie under."""
+    """The folder that contains all the files."""
     files: list[FilePath]
     """Each is pinned to the version that was listed."""
     skipped: Skips
@@ -38,7 +38,7 @@ class Listing:
     real_paths: frozenset[str]
 
 
-def list_files(place: FilePath, extensions: Collection[str] | None, exclude: Sequence[str] = ()) -> Listing:
+def list_files(path: FilePath, extensions: Collection[str] | None, exclude: Sequence[str] = ()) -> Listing:
     """List the files to read for a file, folder or glob. There is at least one.
 
     Args:
@@ -49,48 +49,53 @@ def list_files(place: FilePath, extensions: Collection[str] | None, exclude: Seq
     Raises:
         JobError: There is no file, the path touches a table format's folder, or a file may or may not be data.
     """
-    listing = find_files(place, extensions, exclude)
-    if names := listing.undecided:
+    listing = find_files(path, extensions, exclude)
+    names = listing.undecided
+    if names:
         more = f" and {len(names) - _NAMES_IN_MESSAGE:,} more" if len(names) > _NAMES_IN_MESSAGE else ""
         raise JobError(
-            f"{place} holds {', '.join(names[:_NAMES_IN_MESSAGE])}{more}, which may be data or a backup. To leave "
+            f"{path} holds {', '.join(names[:_NAMES_IN_MESSAGE])}{more}, which may be data or a backup. To leave "
             "such files out, list them in 'exclude'. To read them, name them with a glob: one that starts with "
             "'[!.]*' also takes names that start with '_'."
         )
     return listing
 
 
-def find_files(place: FilePath, extensions: Collection[str] | None, exclude: Sequence[str] = ()) -> Listing:
+def find_files(path: FilePath, extensions: Collection[str] | None, exclude: Sequence[str] = ()) -> Listing:
     """List files as `list_files` does, but report the undecided ones instead of refusing them."""
-    entry = place.find_entry()
-    root, steps = (place, []) if entry else _split_glob(place)
+    entry = path.find_entry()
+    root, steps = (path, []) if entry else _split_glob(path)
     walk = _Walk(root, extensions, exclude)
     if entry is None:
         walk.match(_Visit(root, root.real_path, table=find_table_around(root)), steps)
-    elif table := find_table_around(place):
+    elif table := find_table_around(path):
         raise table.refusal()
     elif entry.is_folder:
         walk.take_folder(_Visit(root, root.real_path))
     else:
-        walk.take_file(_Visit(entry.path, place.real_path, name=place.name))
+        walk.take_file(_Visit(entry.path, path.real_path, name=path.name))
     listing = walk.finish()
     if listing.files or listing.undecided:
         return listing
     cure = " Check 'exclude' too." if "excluded" in listing.skipped else ""
     if entry is None:
-        raise JobError(f"No file matches {place}. Check the pattern.{cure}")
+        raise JobError(f"No file matches {path}. Check the pattern.{cure}")
     wanted = " or ".join(extensions or ["data"])
-    raise JobError(f"The folder {place} holds no {wanted} file. Check the path, or name the files with a glob.{cure}")
+    raise JobError(f"The folder {path} holds no {wanted} file. Check the path, or name the files with a glob.{cure}")
 
 
 def list_strays(folder: FilePath, is_member: Callable[[str], bool]) -> Skips:
-    """List what lies in a folder that is read through a manifest, and is neither a member nor a marker."""
+    """List the entries of a manifest's folder that are neither in the manifest nor marker files."""
     strays = (
-        entry.path.name + "/" * entry.is_folder
+        _display_name(entry.path.name, entry)
         for entry in folder.list_entries()
         if not is_member(entry.path.name) and not is_marker(entry.path.name, is_folder=entry.is_folder)
     )
     return list_skipped("not_in_manifest", map(_hide_partition_values, strays))
+
+
+def _display_name(name: str, entry: Entry) -> str:
+    return f"{name}/" if entry.is_folder else name
 
 
 def _hide_partition_values(name: str) -> str:
@@ -98,24 +103,24 @@ def _hide_partition_values(name: str) -> str:
     return _PARTITION_VALUE.sub("=*", name)
 
 
-def _below(folder: FilePath, inner: FilePath) -> str:
+def _relative_path(folder: FilePath, inner: FilePath) -> str:
     return inner.path.removeprefix(folder.path.rstrip("/"))
 
 
 def _split_glob(pattern: FilePath) -> tuple[FilePath, list[str]]:
     """Split a glob into the folder before its first wildcard, and the names from there on."""
-    typed = (pattern.label if pattern.is_local else pattern.path).rstrip("/")  # the working folder's name is no pattern
+    glob = (pattern.label if pattern.is_local else pattern.path).rstrip("/")  # never match the working folder's name
 
     def names_a_folder(wildcard: re.Match[str]) -> bool:
-        """As the brackets of `Data [2024]/*.csv` do."""
-        _, slash, below = typed[wildcard.start() :].partition("/")
+        """Tell whether a wildcard is part of a real folder's name, as in `Data [2024]/*.csv`."""
+        _, slash, below = glob[wildcard.start() :].partition("/")
         return bool(slash) and replace(pattern, path=pattern.path.removesuffix(below)).exists()
 
-    wildcard = next(filterfalse(names_a_folder, _WILDCARD.finditer(typed)), None)
+    wildcard = next(filterfalse(names_a_folder, _WILDCARD.finditer(glob)), None)
     if wildcard is None:
         raise JobError(f"There is no file or folder {pattern}. Check the path.")
-    steps = typed[typed.rfind("/", 0, wildcard.start()) + 1 :]
-    if any("**" in step != "**" for step in steps.split("/")):
+    steps = glob[glob.rfind("/", 0, wildcard.start()) + 1 :]
+    if any("**" in step and step != "**" for step in steps.split("/")):
         raise JobError(f"{pattern}: '**' stands for whole folders, so it needs slashes around it, as in '**/*.csv'.")
     root = FilePath(pattern.fs, pattern.path.removesuffix(steps), pattern.label.partition(steps)[0])
     return root, [step for step in steps.split("/") if step not in ("", ".")]
@@ -123,22 +128,24 @@ def _split_glob(pattern: FilePath) -> tuple[FilePath, list[str]]:
 
 @dataclass(frozen=True)
 class _Visit:
-    """A file or folder, and the way by which the walk came to it."""
+    """A file or folder, and how the walk reached it."""
 
     path: FilePath
     real_path: str
     name: str = ""
     """Its path below the root."""
     hidden: bool = False
-    """Whether a name on the way is hidden, and no glob asked for it."""
+    """Whether a name in its path is hidden, and no glob asked for it."""
     linked: bool = False
     table: Table | None = None
     parents: tuple[str, ...] = ()
-    """The real paths of the folders on the way, by which a loop of links is noticed."""
+    """The real paths of the folders above it, to detect a loop of links."""
 
 
 @dataclass
 class _Walk:
+    """Walks a folder or glob, and classifies each file as read, skipped or undecided."""
+
     root: FilePath
     extensions: Collection[str] | None
     exclude: Sequence[str]
@@ -159,7 +166,7 @@ class _Walk:
             elif is_folder:
                 self.take_folder(inner)
             elif not rest:
-                self._sort_file(inner, wanted=not (step.endswith("*") and is_documentation(inner.path.name)))
+                self._classify_file(inner, wanted=not (step.endswith("*") and is_documentation(inner.path.name)))
 
     def take_folder(self, folder: _Visit) -> None:
         """Take the files of the source's kind from a folder, at any depth."""
@@ -171,15 +178,16 @@ class _Walk:
             if is_folder:
                 self.take_folder(inner)
             else:
-                self._sort_file(inner, wanted=self._is_of_kind(inner.path))
+                self._classify_file(inner, wanted=self._has_wanted_extension(inner.path))
 
     def take_file(self, file: _Visit) -> None:
+        """Add a file to the listing, and pin its version."""
         if file.table:
             raise file.table.refusal()
         self._taken[file.path.path] = replace(file, path=file.path.pin())
 
     def finish(self) -> Listing:
-        """Keep each real file once, under its own name where it has one here."""
+        """Build the listing. A file that links also lead to is kept once, preferably under its real name."""
         real: dict[str, _Visit] = {}
         for file in sorted(self._taken.values(), key=lambda file: (file.linked, file.name)):
             if real.setdefault(file.real_path, file) is not file:
@@ -199,20 +207,24 @@ class _Walk:
         table = folder.table or self._find_table(folder)
         found, parents = [], (*folder.parents, folder.real_path)
         for entry in self._list(folder):
-            own_name = entry.path.name
-            if own_name != step and (not fnmatchcase(own_name, step) or is_marker(own_name, is_folder=entry.is_folder)):
+            base_name = entry.path.name
+            if base_name != step and (
+                not fnmatchcase(base_name, step) or is_marker(base_name, is_folder=entry.is_folder)
+            ):
                 continue
-            name = posixpath.join(folder.name, own_name)
-            hidden = is_hidden(own_name) and not step.startswith((".", "_", "["))
+            name = posixpath.join(folder.name, base_name)
+            hidden = is_hidden(base_name) and not step.startswith((".", "_", "["))
             if self._is_excluded(name):
-                self._skipped["excluded"].add(name + "/" * entry.is_folder)
-            elif hidden and entry.is_folder and own_name.startswith("."):
+                self._skipped["excluded"].add(_display_name(name, entry))
+            elif hidden and entry.is_folder and base_name.startswith("."):
                 self._skipped["hidden_folder"].add(f"{name}/")
             else:
                 around = table or (find_table_around(entry.path) if entry.is_link else None)
                 # Resolving every path would cost a system call for each of its folders.
                 real_path = (
-                    entry.path.real_path if entry.is_link else folder.real_path + _below(folder.path, entry.path)
+                    entry.path.real_path
+                    if entry.is_link
+                    else folder.real_path + _relative_path(folder.path, entry.path)
                 )
                 linked = folder.linked or entry.is_link
                 inner = _Visit(entry.path, real_path, name, folder.hidden or hidden, linked, around, parents)
@@ -232,14 +244,15 @@ class _Walk:
         globs = (glob.removeprefix("./").rstrip("/") for glob in self.exclude)
         return any(fnmatchcase(f"/{name}", f"*/{glob.removeprefix('**/')}") for glob in globs)
 
-    def _is_of_kind(self, file: FilePath) -> bool:
+    def _has_wanted_extension(self, file: FilePath) -> bool:
         if is_documentation(file.name):
             return False
         if self.extensions is None:
             return file.extension in _KNOWN_EXTENSIONS or not looks_like_data(file.name, _KNOWN_EXTENSIONS)
         return not file.extension or file.extension in self.extensions
 
-    def _sort_file(self, file: _Visit, *, wanted: bool) -> None:
+    def _classify_file(self, file: _Visit, *, wanted: bool) -> None:
+        """Take a file, or record it as skipped or undecided."""
         name = file.path.name
         # A file with no extension is a part, as Hive names them, unless its own name hides it.
         is_part = wanted and not file.path.extension and not is_hidden(name)

@@ -1,8 +1,10 @@
-"""What the name of a file or folder says about it."""
+"""Classify files and folders by their names."""
 
 import re
 from collections.abc import Collection
 from functools import cache
+
+MANIFEST = "_manifest.json"
 
 _MARKER_FILE = re.compile(
     r"""
@@ -24,7 +26,7 @@ _TOOL_FOLDER = re.compile(
     re.VERBOSE,
 )
 _DOCUMENTATION = re.compile(r"(readme|licen[cs]e)(\.(txt|md|rst))?", re.IGNORECASE)
-_PACKED_PART = r"^[^.]+\.(xz|lzma|lz4|lzo|snappy|deflate|br|z|zstd|gzip|bzip2)$"
+_COMPRESSED_PART = r"^[^.]+\.(xz|lzma|lz4|lzo|snappy|deflate|br|z|zstd|gzip|bzip2)$"
 
 
 def is_marker(name: str, *, is_folder: bool = False) -> bool:
@@ -33,12 +35,12 @@ def is_marker(name: str, *, is_folder: bool = False) -> bool:
 
 
 def is_hidden(name: str) -> bool:
-    """Tell whether Hadoop and Spark would pass over this name. A partition such as `_day=1` is not hidden."""
+    """Tell whether Hadoop and Spark would skip this name. A partition such as `_day=1` is not hidden."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 def is_documentation(name: str) -> bool:
-    """Tell whether this is a README or a licence, which its extension alone would let pass for data."""
+    """Tell whether this is a README or a licence, whose extension can make it look like data."""
     return bool(_DOCUMENTATION.fullmatch(name))
 
 
@@ -49,7 +51,4 @@ def looks_like_data(name: str, extensions: Collection[str]) -> bool:
 
 @cache
 def _compile_data_name(extensions: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile(f"({'|'.join(map(re.escape, extensions))})(?![a-z])|{_PACKED_PART}", re.IGNORECASE)
-
-
-MANIFEST = "_manifest.json"
+    return re.compile(f"({'|'.join(map(re.escape, extensions))})(?![a-z])|{_COMPRESSED_PART}", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Paths on any fsspec file system."""
+"""Read, write and list paths on any fsspec file system, and translate their errors."""
 
 import errno
 import os
@@ -24,26 +24,26 @@ from airflow_provider_megadiff.spec.base import is_url
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _S3 = ("s3", "s3a")
 _READ_AHEAD = 4 * 2**20  # s3fs would fetch 50 MB, most of which belongs to other splits
-_CLIENTS = ("aiobotocore", "aiohttp", "botocore", "fsspec")
+_CLIENTS = frozenset({"aiobotocore", "aiohttp", "botocore", "fsspec"})
 """Libraries whose own errors reach us through a file system."""
-_WRONG_PLACE = (errno.EEXIST, errno.EINVAL, errno.ELOOP, errno.ENAMETOOLONG, errno.EROFS, errno.ESPIPE)
+_BAD_PATH_ERRNOS = (errno.EEXIST, errno.EINVAL, errno.ELOOP, errno.ENAMETOOLONG, errno.EROFS, errno.ESPIPE)
 
 
 @dataclass(frozen=True, repr=False)
 class FilePath:
-    """A file or folder, which need not exist. Picklable, with its credentials."""
+    """A file or folder, which need not exist. It can be sent to workers, and carries its credentials."""
 
     fs: fsspec.AbstractFileSystem
     path: str
-    """As `fs` knows it."""
+    """The path in the form that `fs` takes."""
     label: str = field(compare=False)
-    """As the user knows it, without secrets."""
+    """The path as the user wrote it, without secrets. Messages show this."""
     size: int | None = field(default=None, compare=False)
-    """The bytes that it held when it was listed."""
+    """The size in bytes when it was listed."""
     version: Version | None = field(default=None, compare=False)
     """The one version that may be read, if the file was listed for a source."""
     compression: str | None = field(default=None, compare=False)
-    """The codec that a job names, for a file whose name tells none."""
+    """The codec that a job names, for a file whose extension does not give one."""
 
     def __str__(self) -> str:
         note_path(self.label)
@@ -57,21 +57,23 @@ class FilePath:
 
     @property
     def name(self) -> str:
+        """The last part of the path."""
         return posixpath.basename(self.label.rstrip("/"))
 
     @property
     def codec(self) -> str | None:
-        """The compression that the name tells of, or else the job."""
+        """The compression codec: from the extension, or else from the job."""
         return _CODECS.get(posixpath.splitext(self.name)[1].lower(), self.compression)
 
     @property
     def extension(self) -> str:
-        """Such as ".csv", also for "A.CSV.gz"."""
+        """The format's extension in lower case, such as ".csv" for "A.CSV.gz"."""
         stem, last = posixpath.splitext(self.name.lower())
         return posixpath.splitext(stem)[1] if last in _CODECS else last
 
     @property
     def is_local(self) -> bool:
+        """Whether the path is on this machine's file system."""
         return isinstance(self.fs, LocalFileSystem)
 
     @property
@@ -80,24 +82,24 @@ class FilePath:
 
     @cached_property
     def real_path(self) -> str:
-        """The same for every path or link that leads here."""
+        """An identifier that is the same for every path or link that leads here."""
         return os.path.realpath(self.path) if self.is_local else f"{self.fs._fs_token}:{self.path.rstrip('/')}"
 
     @contextmanager
     def translate_errors(self, action: str) -> Iterator[None]:
-        """Turn the file system's errors into ours. `action` is a verb, such as "read"."""
+        """Turn the file system's errors into megadiff's. `action` is a verb for the message, such as "read"."""
         try:
             yield
         except Exception as error:
-            if self.version and action == "read" and _is_gone(error):
-                raise self._changed() from None
-            if isinstance(error, OSError) or type(error).__module__.startswith(_CLIENTS):
-                raise _explained(error, f"Cannot {action} {self}") from None
+            if self.version and action == "read" and self._is_gone(error):
+                raise self._changed_error() from None
+            if isinstance(error, OSError) or type(error).__module__.partition(".")[0] in _CLIENTS:
+                raise _translate_error(error, f"Cannot {action} {self}") from None
             raise
 
     @contextmanager
     def open(self, mode: Literal["rb", "wb"] = "rb") -> Iterator[BinaryIO]:
-        """Open the file. Writing makes the folders above it, and reading holds it to its pinned version."""
+        """Open the file. Writing creates its parent folders, and reading checks its pinned version."""
         with self.translate_errors("read" if mode == "rb" else "write"):
             if mode == "wb" and not self.fs.async_impl:  # object stores have no folders, and s3fs would make a bucket
                 self.fs.makedirs(posixpath.dirname(self.path), exist_ok=True)
@@ -111,7 +113,7 @@ class FilePath:
     def pin(self) -> "FilePath":
         """Return the file with the version that it has now. Reading any other is then a transient error."""
         if not self.is_local:
-            return self  # its listing told the version
+            return self  # the listing already gave its version
         with self.translate_errors("reach"):
             status = os.stat(self.path)
         if not stat.S_ISREG(status.st_mode):
@@ -130,6 +132,7 @@ class FilePath:
         self.check_version(file)
 
     def check_version(self, file: BinaryIO) -> None:
+        """Raise `TransientError` if an open file no longer has the pinned version."""
         if self.version is None:
             return
         if self.is_local:
@@ -137,30 +140,44 @@ class FilePath:
         else:  # s3fs asks for each range on the condition that the ETag is still the one in `details`
             found = remote_version(cast(Any, file).details if self._is_on_s3 else self.fs.info(self.path))
         if not is_same_version(self.version, found):
-            raise self._changed()
+            raise self._changed_error()
 
-    def _changed(self) -> TransientError:
+    def _is_gone(self, error: Exception) -> bool:
+        """Tell whether an error means that the file was removed, or replaced so that s3fs finds another ETag."""
+        if self._is_on_s3:
+            from s3fs.utils import FileExpired  # s3fs is an optional dependency
+
+            return isinstance(error, FileNotFoundError | FileExpired)
+        return isinstance(error, FileNotFoundError)
+
+    def _changed_error(self) -> TransientError:
         return TransientError(f"{self} changed while it was being read. Run the job again once it is complete.")
 
     def read_bytes(self, start: int | None = None, end: int | None = None) -> bytes:
+        """Read the file, or a byte range of it."""
         with self.translate_errors("read"):
             return bytes(self.fs.cat_file(self.path, start=start, end=end))
 
     def write_bytes(self, content: bytes) -> None:
+        """Create or overwrite the file."""
         with self.open("wb") as file:
             file.write(content)
 
     def exists(self) -> bool:
-        return self._info() is not None
+        """Tell whether there is a file or folder at this path."""
+        return self._fetch_info() is not None
 
     def is_folder(self) -> bool:
+        """Tell whether this is a folder, or a link to one."""
         if self.is_local:
             return os.path.isdir(self.path)
-        return (info := self._info()) is not None and info["type"] == "directory"
+        info = self._fetch_info()
+        return info is not None and info["type"] == "directory"
 
     def find_entry(self) -> "Entry | None":
         """Say whether this is a file or a folder, or return None if it does not exist."""
-        if (info := self._info()) is None:
+        info = self._fetch_info()
+        if info is None:
             return None
         if self.is_local:
             return Entry(self, self.is_folder())
@@ -171,12 +188,12 @@ class FilePath:
 
     def list_entries(self) -> Sequence["Entry"]:
         """List all that is directly inside, with links followed and without the empty objects that mark folders."""
-        entries = [self._entry(info) for info in (self._list_s3() if self._is_on_s3 else self._entries())]
+        entries = [self._build_entry(info) for info in (self._list_s3() if self._is_on_s3 else self._list_infos())]
         folders = {entry.path.path for entry in entries if entry.is_folder}
         return [entry for entry in entries if entry.is_folder or entry.path.size or entry.path.path not in folders]
 
-    def _entry(self, info: dict[str, Any]) -> "Entry":
-        inner = self._inner(info)
+    def _build_entry(self, info: dict[str, Any]) -> "Entry":
+        inner = self._build_child(info)
         if not self.is_local:
             is_folder = info["type"] == "directory"
             return Entry(inner if is_folder else replace(inner, version=remote_version(info)), is_folder)
@@ -189,12 +206,12 @@ class FilePath:
             return list_prefix(self.fs, self.path)
 
     def list(self) -> Sequence["FilePath"]:
-        """The files and folders directly inside, by name. A folder that does not exist is empty."""
-        return [self._inner(info) for info in self._entries()]
+        """List the files and folders directly inside, sorted by name. A folder that does not exist is empty."""
+        return [self._build_child(info) for info in self._list_infos()]
 
     def remove(self) -> None:
         """Remove a file, if it exists, or a folder with all that it holds."""
-        info = self._info()
+        info = self._fetch_info()
         if info is None:
             return
         if info["type"] == "directory" and not info.get("islink"):
@@ -206,17 +223,17 @@ class FilePath:
                     self.fs.rm_file(self.path)
                 elif not self.fs.async_impl:
                     self.fs.rmdir(self.path)
-            except FileNotFoundError:  # another process was quicker
+            except FileNotFoundError:  # another process removed it first
                 return
 
-    def _info(self) -> dict[str, Any] | None:
+    def _fetch_info(self) -> dict[str, Any] | None:
         with self.translate_errors("reach"):
             try:
                 return dict(self.fs.info(self.path))
             except (FileNotFoundError, NotADirectoryError):
                 return None
 
-    def _entries(self) -> Sequence[dict[str, Any]]:
+    def _list_infos(self) -> Sequence[dict[str, Any]]:
         with self.translate_errors("list"):
             try:
                 entries = self.fs.ls(self.path, detail=True)
@@ -225,7 +242,7 @@ class FilePath:
         inside = [info for info in entries if info["name"].strip("/") != self.path.strip("/")]
         return sorted(inside, key=lambda info: info["name"])
 
-    def _inner(self, info: dict[str, Any]) -> "FilePath":
+    def _build_child(self, info: dict[str, Any]) -> "FilePath":
         path = info["name"].rstrip("/")
         label = posixpath.join(self.label, path.removeprefix(self.path).lstrip("/"))
         return FilePath(self.fs, path, label, info.get("size"))
@@ -239,13 +256,11 @@ class Entry(NamedTuple):
     is_link: bool = False
 
 
-def _is_gone(error: Exception) -> bool:
-    """Tell whether a file was removed, or replaced so that s3fs finds another ETag."""
-    return isinstance(error, FileNotFoundError) or type(error).__name__ == "FileExpired"
+def _translate_error(error: Exception, what: str) -> MegadiffError:
+    """Build the error to raise.
 
-
-def _explained(error: Exception, what: str) -> MegadiffError:
-    """The error's own text is left out unless the system wrote it, since it can hold a signed URL."""
+    The original text is left out unless the operating system wrote it, since it can hold a signed URL.
+    """
     from airflow_provider_megadiff.runtime.aws_errors import AwsErrorKind, find_aws_error  # botocore is slow to import
 
     code, aws = getattr(error, "errno", None), find_aws_error(error)
@@ -265,13 +280,13 @@ def _explained(error: Exception, what: str) -> MegadiffError:
     if code in (errno.ENOSPC, errno.EDQUOT):
         return TransientError(f"{what}: the disk is full. Free some space, and run the job again.")
     cause = os.strerror(code).lower() if isinstance(code, int) else type(error).__name__
-    if isinstance(error, IsADirectoryError | NotADirectoryError) or code in _WRONG_PLACE:
+    if isinstance(error, IsADirectoryError | NotADirectoryError) or code in _BAD_PATH_ERRNOS:
         return JobError(f"{what}: {cause}. Check the path.")
     return TransientError(f"{what}: {cause}. Check that the store can be reached, and run the job again.")
 
 
 def locate(path: str, conn_id: str | None, resolve: Resolver) -> FilePath:
-    """A path on this machine, or an fsspec URL."""
+    """Resolve a local path or an fsspec URL, with the credentials of `conn_id` if it is given."""
     options = {} if conn_id is None else access(resolve, conn_id, FileAccess).storage_options
     if not is_url(path):
         return FilePath(LocalFileSystem(), LocalFileSystem._strip_protocol(path), path)
@@ -288,5 +303,5 @@ def locate(path: str, conn_id: str | None, resolve: Resolver) -> FilePath:
     except (ValueError, TypeError):
         raise JobError(f"{label}: fsspec knows no file system {scheme!r} with these settings. Check the URL.") from None
     except OSError as error:
-        raise _explained(error, f"Cannot reach {label}") from None
+        raise _translate_error(error, f"Cannot reach {label}") from None
     return FilePath(fs, inner, label)

@@ -1,4 +1,4 @@
-"""Listing a folder on S3, where a key may hold a doubled slash, as a careless join of names leaves it.
+"""List a folder on S3, including keys that contain a doubled slash.
 
 s3fs strips such slashes from the paths that it is asked to list, and so never shows `d//b.parquet`.
 """
@@ -10,7 +10,7 @@ import fsspec
 
 
 def list_prefix(fs: fsspec.AbstractFileSystem, path: str) -> list[dict[str, Any]]:
-    """List a folder as fsspec does. What lies behind a doubled slash counts as directly inside."""
+    """List a folder as fsspec does. A key after a doubled slash counts as a direct child."""
     bucket, key, _ = fs.split_path(path.rstrip("/"))
     if not bucket:
         return list(fs.ls(path, detail=True))

@@ -1,4 +1,4 @@
-"""Recognising the folders of table formats, whose data files must never be read as plain files.
+"""Recognise the folders of table formats, whose data files must never be read as plain files.
 
 Only a table's log says which files are live. The others hold rows that were deleted, replaced or never committed.
 """
@@ -64,30 +64,30 @@ def find_table_at(folder: FilePath, subfolders: Iterable[str]) -> Table | None:
     return next(filter(_has_log, tables), None)
 
 
-def find_table_around(place: FilePath) -> Table | None:
+def find_table_around(start: FilePath) -> Table | None:
     """Return the innermost table whose root lies above this file or folder."""
-    candidates = [Table(table_format, folder) for folder in _list_parents(place) for table_format in _FORMATS]
-    if place.is_local or not place.fs.async_impl:
+    candidates = [Table(table_format, folder) for folder in _list_parents(start) for table_format in _FORMATS]
+    if start.is_local or not start.fs.async_impl:
         return next(filter(_has_log, candidates), None)
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         found = list(pool.map(_has_log, candidates))
     return candidates[found.index(True)] if any(found) else None
 
 
-def _list_parents(place: FilePath) -> list[FilePath]:
-    if "://" in place.path:  # a web server has no folders, and may answer to any name
+def _list_parents(start: FilePath) -> list[FilePath]:
+    if "://" in start.path:  # a web server has no folders, and may answer to any name
         return []
-    path = os.path.realpath(place.path) if place.is_local else place.path.rstrip("/")
+    path = os.path.realpath(start.path) if start.is_local else start.path.rstrip("/")
     parents = []
     while (parent := posixpath.dirname(path)) not in (path, ""):
         path = parent
-        parents.append(FilePath(place.fs, path, path if place.is_local else place.fs.unstrip_protocol(path)))
+        parents.append(FilePath(start.fs, path, path if start.is_local else start.fs.unstrip_protocol(path)))
     return parents
 
 
 def _has_log(table: Table) -> bool:
     log, pattern = table.root / table.format.log_folder, table.format.log_file
-    with suppress(JobError):  # a login may be denied the folders above its own
+    with suppress(JobError):  # the credentials may not give access to parent folders
         if log.is_folder():
             return pattern is None or any(pattern.fullmatch(file.name) for file in log.list())
     return False

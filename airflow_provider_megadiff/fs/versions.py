@@ -1,4 +1,4 @@
-"""The marks by which one version of a file is told from the next."""
+"""Identify the version of a file, to detect that it changed while it was being read."""
 
 import os
 import socket
@@ -7,7 +7,7 @@ from typing import Any
 
 Version = Mapping[str, str]
 
-_REMOTE_MARKS = ("size", "ETag", "etag", "generation", "mtime", "modify", "modificationTime")
+_REMOTE_ATTRIBUTES = ("size", "ETag", "etag", "generation", "mtime", "modify", "modificationTime")
 
 
 def local_version(status: os.stat_result) -> Version:
@@ -21,9 +21,9 @@ def local_version(status: os.stat_result) -> Version:
 
 def remote_version(info: Mapping[str, Any]) -> Version:
     """Build the version of a file from what fsspec says of it. Some stores quote an ETag in one answer only."""
-    return {mark: str(info[mark]).strip('"') for mark in _REMOTE_MARKS if info.get(mark) not in (None, "")}
+    return {name: str(info[name]).strip('"') for name in _REMOTE_ATTRIBUTES if info.get(name) not in (None, "")}
 
 
 def is_same_version(first: Version, second: Version) -> bool:
-    """Compare the marks that both have."""
-    return all(first[mark] == second[mark] for mark in first.keys() & second.keys())
+    """Tell whether two versions agree in every attribute that both have."""
+    return all(first[name] == second[name] for name in first.keys() & second.keys())

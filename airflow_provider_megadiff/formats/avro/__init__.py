@@ -1,1 +1,1 @@
-"""Avro container files, read and written a column at a time."""
+"""Read and write Avro container files, a column at a time."""

@@ -1,4 +1,4 @@
-"""The Avro schema for some columns: its types, and names that are legal."""
+"""Infer an Avro schema from columns, and give them names that Avro allows."""
 
 import re
 import unicodedata
@@ -23,7 +23,10 @@ _SCALARS: dict[pa.DataType, str | Json] = {
 
 
 def legal_names(names: Collection[str]) -> dict[str, str]:
-    """A legal name stays. The others get new ones that differ from all the rest in more than letter case."""
+    """Map each name to one that Avro allows.
+
+    A legal name is kept. A new name differs from all others in more than letter case.
+    """
     taken = {name.lower() for name in names if _LEGAL.fullmatch(name)}
     legal = {}
     for name in names:
@@ -33,29 +36,34 @@ def legal_names(names: Collection[str]) -> dict[str, str]:
             new = stem = re.sub(r"[^A-Za-z0-9_]|^(?=[0-9]|$)", "_", letters)
             number = 1
             while new.lower() in taken:
-                new = f"{stem}_{(number := number + 1)}"
+                number += 1
+                new = f"{stem}_{number}"
             taken.add(new.lower())
         legal[name] = new
     return legal
 
 
 def infer_schema(schema: Schema, top: Json) -> Json:
-    """For columns whose types Avro has. If `top` has Gobblin's `source.type`, every type and field gets one."""
+    """Build a record schema for columns whose types Avro has.
+
+    `top` gives the record's own attributes. If it has Gobblin's `source.type`, every type and field gets one.
+    """
     top = {"type": "record", "name": "Row"} | top
     inference = _Inference(gobblin=SOURCE_TYPE in top)
-    outer = ".".join(filter(None, [top.get("namespace"), top["name"]]))
-    return top | {"fields": inference.fields({c.name: (c.type, c.nullable) for c in schema.columns}, outer)}
+    namespace = ".".join(filter(None, [top.get("namespace"), top["name"]]))
+    types = {column.name: (column.type, column.nullable) for column in schema.columns}
+    return top | {"fields": inference.fields(types, namespace)}
 
 
 class _Inference:
     def __init__(self, gobblin: bool) -> None:
         self._gobblin = gobblin
 
-    def fields(self, types: Mapping[str, tuple[pa.DataType, bool]], outer: str) -> list[Json]:
+    def fields(self, types: Mapping[str, tuple[pa.DataType, bool]], namespace: str) -> list[Json]:
         fields = []
         for name, legal in legal_names(types).items():
             data_type, nullable = types[name]
-            inner = self._type(data_type, legal, outer)
+            inner = self._infer_type(data_type, legal, namespace)
             field: Json = {"name": legal, "type": _or_null(inner, data_type) if nullable else inner}
             if nullable:
                 field["default"] = None
@@ -66,24 +74,26 @@ class _Inference:
             fields.append(field)
         return fields
 
-    def _type(self, data_type: pa.DataType, field: str, outer: str) -> str | Json:
-        found = self._bare_type(data_type, field, outer)
+    def _infer_type(self, data_type: pa.DataType, field: str, namespace: str) -> str | Json:
+        found = self._infer_plain_type(data_type, field, namespace)
         if not self._gobblin:
             return found
         spec = {"type": found} if isinstance(found, str) else found
         return spec | {SOURCE_TYPE: spec["type"]} | ({"doc": ""} if "name" in spec else {})
 
-    def _bare_type(self, data_type: pa.DataType, field: str, outer: str) -> str | Json:
+    def _infer_plain_type(self, data_type: pa.DataType, field: str, namespace: str) -> str | Json:
         # A field leads to at most one named type, so its path is a unique name. No type may be named as a primitive.
         name = f"{field}_type" if field.removesuffix("_type") in PRIMITIVES else field
-        named = {"name": name, "namespace": outer}
+        named = {"name": name, "namespace": namespace}
         if pa.types.is_struct(data_type):
             types = {inner.name: (inner.type, True) for inner in data_type}
-            return {"type": "record", **named, "fields": self.fields(types, f"{outer}.{name}")}
+            return {"type": "record", **named, "fields": self.fields(types, f"{namespace}.{name}")}
         if pa.types.is_map(data_type):
-            return {"type": "map", "values": _or_null(self._type(item := data_type.item_type, field, outer), item)}
+            item = data_type.item_type
+            return {"type": "map", "values": _or_null(self._infer_type(item, field, namespace), item)}
         if is_list(data_type):
-            return {"type": "array", "items": _or_null(self._type(item := data_type.value_type, field, outer), item)}
+            item = data_type.value_type
+            return {"type": "array", "items": _or_null(self._infer_type(item, field, namespace), item)}
         if pa.types.is_decimal(data_type):
             return {
                 "type": "bytes",

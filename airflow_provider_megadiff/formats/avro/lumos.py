@@ -1,4 +1,4 @@
-"""Keys and deltas in an Avro schema, as LinkedIn's Lumos reads them: in each field's `attributes_json`."""
+"""Read and write primary key and delta marks in `attributes_json`, where LinkedIn's Lumos expects them."""
 
 import json
 from collections.abc import Iterator
@@ -14,34 +14,43 @@ _ATTRIBUTES = "attributes_json"
 
 
 def add_marks(schema: Json, keys: set[Path], deltas: set[Path]) -> Json:
-    """A key that lies partly where there is no field, as in a map, is not marked: the rest would pass for all of it."""
+    """Return the schema with its key and delta fields marked.
+
+    If part of a key is not a field (it lies inside a map, say), none of it is marked: the other parts would look like
+    the whole key.
+    """
     if not keys and not deltas:
         return schema
-    copy: Json = json.loads(json.dumps(schema))  # unlike a deep copy, this shares no part between two places
-    fields = list(_fields(parse_schema(copy), (), set()))
+    copy: Json = json.loads(json.dumps(schema))  # unlike deepcopy, this separates objects that are used twice
+    fields = list(_walk_fields(parse_schema(copy), (), set()))
     keys, deltas = (paths if paths <= {path for path, _, _ in fields} else set() for paths in (keys, deltas))
     for path, field, node in fields:
         marks = {"delta": path in deltas, "pk": path in keys, "type": _lumos_type(node)}
-        field[_ATTRIBUTES] = json.dumps(_attributes(field) | marks, separators=(",", ":"))
+        field[_ATTRIBUTES] = json.dumps(_read_attributes(field) | marks, separators=(",", ":"))
     return copy
 
 
 def find_marked_paths(record: Node, mark: str) -> tuple[Path, ...]:
-    """The fields marked as "pk" or "delta"."""
-    return tuple(path for path, field, _ in _fields(record, (), set()) if _attributes(field).get(mark) is True)
+    """Return the paths of the fields that have a mark, which is "pk" or "delta"."""
+    return tuple(
+        path for path, field, _ in _walk_fields(record, (), set()) if _read_attributes(field).get(mark) is True
+    )
 
 
-def _fields(record: Node, outer: Path, seen: set[Node]) -> Iterator[tuple[Path, Json, Node]]:
-    """A record that is used twice has one mark for both places, so only its first use counts."""
+def _walk_fields(record: Node, outer: Path, seen: set[Node]) -> Iterator[tuple[Path, Json, Node]]:
+    """Yield all fields, at any depth.
+
+    A record type that is used twice shares its marks, so only its first use counts.
+    """
     seen.add(record)
     for name, field, child in zip(record.names, record.spec.get("fields", ()), record.children, strict=False):
         node = child.optional or child
         yield (*outer, name), field, node
         if node.kind == "record" and node not in seen:
-            yield from _fields(node, (*outer, name), seen)
+            yield from _walk_fields(node, (*outer, name), seen)
 
 
-def _attributes(field: Json) -> Json:
+def _read_attributes(field: Json) -> Json:
     try:
         return dict(json.loads(field[_ATTRIBUTES]))
     except (KeyError, TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""An Avro schema that a job gives its sink, and the columns that rows have once they are written in it."""
+"""Load and check the Avro schema that a job gives its sink, and match the columns to its fields."""
 
 import json
 from dataclasses import replace
@@ -18,7 +18,7 @@ _NAMED = ("record", "recursion", "enum", "fixed")
 
 
 def load_schema(sink: AvroSink, resolve: Resolver) -> Json:
-    """A valid record, with or without `fields`. Empty if the sink has none."""
+    """Load the sink's schema: a valid record, with or without `fields`. Return an empty dict if it has none."""
     schema = sink.avro_schema
     if schema is None:
         return {}
@@ -35,7 +35,7 @@ def load_schema(sink: AvroSink, resolve: Resolver) -> Json:
 
 
 def _check(schema: Json) -> None:
-    """Other tools must be able to read what we write, so this is stricter than our reader."""
+    """Check a schema more strictly than our reader does, since other tools must be able to read the output."""
     import fastavro.schema
 
     try:
@@ -66,7 +66,11 @@ def _check_node(node: Node) -> None:
 
 
 def conform_to_record(schema: Schema, record: Node) -> tuple[Schema, list[int | None]]:
-    """The columns in the record's order and types, under their own names and tags, and where each field's is."""
+    """Match columns to the fields of a record.
+
+    Return the columns in the record's order and types, with their own names and tags, and for each field the position
+    of its column, or None if it has none.
+    """
     positions: dict[str, int] = {}
     for position, (name, legal) in enumerate(legal_names(schema.names).items()):
         found = find_name(name, record.names) or find_name(legal, record.names)
@@ -74,12 +78,12 @@ def conform_to_record(schema: Schema, record: Node) -> tuple[Schema, list[int | 
             cure = suggest(name, record.names)
             raise SchemaError(f"it has no field for the column {name!r}. {cure} Or leave the column out")
         if positions.setdefault(found, position) != position:
-            raise SchemaError(f"its field {found!r} would stand for two columns. Rename one")
+            raise SchemaError(f"its field {found!r} matches two columns. Rename one")
     columns: list[Column] = []
     for field, node in zip(columns_of(record).columns, record.children, strict=True):
         if field.name in positions:
-            own = schema.columns[positions[field.name]]
-            columns.append(replace(own, type=field.type, kind=field.kind, nullable=field.nullable))
+            column = schema.columns[positions[field.name]]
+            columns.append(replace(column, type=field.type, kind=field.kind, nullable=field.nullable))
         elif node.nullable or schema.discovered:
             columns.append(field)
         else:

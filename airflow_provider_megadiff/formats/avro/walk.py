@@ -1,8 +1,8 @@
-"""Finding where values begin and end.
+"""Find where Avro values begin and end.
 
-An Avro value can only be found by passing over all those before it. But blocks are independent, and so are the rows
-once they are found, so numpy passes over one value in each of many *lanes* at once. Where few lanes are left, a plain
-loop is quicker. Bytes that make no sense raise `ValueError` or `IndexError`.
+An Avro value can only be found by skipping all the values before it. But blocks are independent, and so are rows once
+they are found, so numpy skips one value in each of many *lanes* at once, as SIMD code does. When few lanes are left, a
+plain loop is faster. Invalid bytes raise `ValueError` or `IndexError`.
 """
 
 from array import array
@@ -13,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from airflow_provider_megadiff.formats.avro.nodes import Node
+from airflow_provider_megadiff.formats.avro.varint import decode_long
 from airflow_provider_megadiff.values import arrays
 
 Longs = npt.NDArray[np.int64]
@@ -27,205 +28,213 @@ _MAX_EMPTY_VALUES = 2**24  # nulls take no bytes, so the size of the data does n
 
 
 class Walker:
-    """Every method takes the places of some values, and gives the places after them as its last result."""
+    """Moves through the values of several blocks at once.
+
+    Each method takes the byte positions of some values. Its last result is the positions that follow them.
+    """
 
     def __init__(self, blocks: Sequence[bytes]) -> None:
         self.data = b"".join([_PADDING, *blocks, _PADDING])
         self.bounds = np.cumsum([len(_PADDING), *map(len, blocks)], dtype=np.int64)
         self.bytes = np.frombuffer(self.data, np.uint8)
         self.words: Words = np.ndarray(len(self.data) - 7, "<u8", self.data, strides=1)
-        """The eight bytes from each place on."""
+        """The eight bytes that start at each position."""
         self._skips: dict[Node, _Skip] = {}
 
-    def longs(self, places: Longs) -> tuple[Longs, Longs]:
-        words: npt.NDArray[Any] = self.words[places]
-        own_bits, sizes, longer = self._extents(places, words)
-        words &= own_bits
+    def longs(self, positions: Longs) -> tuple[Longs, Longs]:
+        """Decode the varint at each position."""
+        words: npt.NDArray[Any] = self.words[positions]
+        value_bits, sizes, longer = self._measure_varints(positions, words)
+        words &= value_bits
         words = (words & 0x007F007F007F007F) | (words >> 1 & 0x3F803F803F803F80)
         words = (words & 0x00003FFF00003FFF) | (words >> 2 & 0x0FFFC0000FFFC000)
         words = (words & 0x000000000FFFFFFF) | (words >> 4 & 0x00FFFFFFF0000000)
         if len(longer):
-            ninth, tenth = (self.bytes[places[longer] + index].astype(np.uint64) for index in (8, 9))
+            ninth, tenth = (self.bytes[positions[longer] + index].astype(np.uint64) for index in (8, 9))
             if (tenth[ninth > 127] > 1).any():
                 raise ValueError("more than 64 bits")
             words[longer] |= (ninth & 127) << 56 | (tenth & ninth >> 7) << 63
-        return ((words >> 1) ^ -(words & 1)).view(np.int64), places + sizes
+        return ((words >> 1) ^ -(words & 1)).view(np.int64), positions + sizes
 
-    def _extents(self, places: Longs, words: Words) -> tuple[Words, arrays.Bytes, arrays.Indices]:
-        """For varints that begin with these words: the bits that are theirs, their sizes, and which are longer."""
+    def _measure_varints(self, positions: Longs, words: Words) -> tuple[Words, arrays.Bytes, arrays.Indices]:
+        """Measure the varints that begin with these words.
+
+        Return a mask of each one's bits, its size in bytes, and the indices of those that are longer than a word.
+        """
         stops = ~words & _TOP_BITS
-        own_bits = stops ^ (stops - _ONE)
-        sizes = np.bitwise_count(own_bits) >> 3
+        value_bits = stops ^ (stops - _ONE)
+        sizes = np.bitwise_count(value_bits) >> 3
         longer = np.logical_not(stops).nonzero()[0]
         if len(longer):
-            sizes[longer] += 1 + (self.bytes[places[longer] + 8] >> 7)
-        return own_bits, sizes, longer
+            sizes[longer] += 1 + (self.bytes[positions[longer] + 8] >> 7)
+        return value_bits, sizes, longer
 
-    def sizes(self, places: Longs) -> tuple[Longs, Longs]:
-        """Longs that are lengths or positions in a schema, and so mostly one byte."""
-        first = self.bytes.take(places)
+    def sizes(self, positions: Longs) -> tuple[Longs, Longs]:
+        """Decode lengths or schema indices, which are never negative and usually take one byte."""
+        first = self.bytes.take(positions)
         if not np.count_nonzero(first & 0x81):
-            return (first >> 1).astype(np.int64), places + 1
-        sizes, places = self.longs(places)
+            return (first >> 1).astype(np.int64), positions + 1
+        sizes, positions = self.longs(positions)
         if sizes.view(np.uint64).max() >= 2**31:
-            raise ValueError("no size")
-        return sizes, places
+            raise ValueError("invalid size")
+        return sizes, positions
 
-    def skip(self, node: Node, places: Longs) -> Longs:
+    def skip(self, node: Node, positions: Longs) -> Longs:
+        """Skip one value of the node's type at each position."""
         if node.width is not None:
-            return places + node.width
-        if len(places) < _FEW_LANES:
-            return np.array(list(map(self._skip_one(node), places.tolist())), np.int64)
+            return positions + node.width
+        if len(positions) < _FEW_LANES:
+            return np.array(list(map(self._skip_one(node), positions.tolist())), np.int64)
         match node.kind:
             case "int" | "long" | "enum":
-                return places + self._extents(places, self.words[places])[1]
+                return positions + self._measure_varints(positions, self.words[positions])[1]
             case "bytes" | "string":
-                sizes, places = self.sizes(places)
-                return places + sizes
+                sizes, positions = self.sizes(positions)
+                return positions + sizes
             case "array" | "map":
-                return self.items(node, places)[-1]
+                return self.items(node, positions)[-1]
             case "union":
-                return self._skip_union(node, places)
+                return self._skip_union(node, positions)
         for child in node.children:
-            places = self.skip(child, places)
-        return places
+            positions = self.skip(child, positions)
+        return positions
 
-    def _skip_union(self, union: Node, places: Longs) -> Longs:
-        """A branch that does not exist is noticed later, when the values are read."""
-        chosen, places = self.sizes(places)
+    def _skip_union(self, union: Node, positions: Longs) -> Longs:
+        """Skip unions. A branch that does not exist is reported later, when the values are decoded."""
+        branches, positions = self.sizes(positions)
         for index, branch in enumerate(union.children):
             if branch.width == 0:
                 continue
-            lanes = (chosen == index).nonzero()[0]
-            if len(lanes) == len(places):
-                return self.skip(branch, places)
-            places[lanes] = self.skip(branch, places.take(lanes))
-        return places
+            lanes = (branches == index).nonzero()[0]
+            if len(lanes) == len(positions):
+                return self.skip(branch, positions)
+            positions[lanes] = self.skip(branch, positions.take(lanes))
+        return positions
 
-    def items(self, node: Node, places: Longs) -> tuple[Longs, Longs, Longs]:
-        """For arrays or maps: how many items each has, and where all the items begin, in order."""
+    def items(self, node: Node, positions: Longs) -> tuple[Longs, Longs, Longs]:
+        """Find the items of arrays or maps. Return how many each has, and where all the items begin, in order."""
         item = node.children[0]
         runs: list[Longs] = []
-        totals, ends, lanes = np.zeros_like(places), places.copy(), np.arange(len(places))
+        totals, ends, lanes = np.zeros_like(positions), positions.copy(), np.arange(len(positions))
         # A writer may cut an array into runs, and gives the size of those with a negative count.
         while len(lanes) and (len(lanes) >= _FEW_LANES or len(runs) < 2):
-            counts, places = self.longs(ends[lanes])
-            if (sized := counts < 0).any():
-                places[sized] = self.longs(places[sized])[1]
-            starts, ends[lanes] = self.repeat(item, places, counts := np.abs(counts), int(totals.sum()))
+            counts, positions = self.longs(ends[lanes])
+            sized = counts < 0
+            if sized.any():
+                positions[sized] = self.longs(positions[sized])[1]
+            counts = np.abs(counts)
+            starts, ends[lanes] = self.repeat(item, positions, counts, int(totals.sum()))
             totals[lanes] += counts
-            runs += [starts] if len(starts) else []
+            if len(starts):
+                runs.append(starts)
             lanes = lanes[counts > 0]
         for lane in lanes.tolist():
-            starts, ends[lane] = self._later_runs(item, int(ends[lane]), self._room(item) - int(totals.sum()))
+            starts, ends[lane] = self._find_remaining_items(
+                item, int(ends[lane]), self._max_values(item) - int(totals.sum())
+            )
             totals[lane] += len(starts)
             runs.append(starts)
         return totals, runs[0] if len(runs) == 1 else np.sort(np.concatenate([ends[:0], *runs])), ends
 
-    def _later_runs(self, item: Node, place: int, room: int) -> tuple[Longs, int]:
-        """Where the items begin of one array, which may have a run for each."""
+    def _find_remaining_items(self, item: Node, position: int, max_values: int) -> tuple[Longs, int]:
+        """Find the remaining items of one array, which may have a separate run for each item."""
         starts, skip = array("q"), self._skip_one(item)
-        while (run := _run_at(self.data, place))[0]:
-            count, place = run
-            if len(starts) + count > room:
+        while (run := _read_run_header(self.data, position))[0]:
+            count, position = run
+            if len(starts) + count > max_values:
                 raise ValueError("more values than bytes")
             for _ in range(count):
-                starts.append(place)
-                place = skip(place)
+                starts.append(position)
+                position = skip(position)
         return np.array(starts, np.int64), run[1]
 
-    def _room(self, node: Node) -> int:
+    def _max_values(self, node: Node) -> int:
         return _MAX_EMPTY_VALUES if node.width == 0 else len(self.data)
 
-    def repeat(self, node: Node, places: Longs, counts: Longs, earlier: int = 0) -> tuple[Longs, Longs]:
-        """Where each begins of so many values, one after the other. With the `earlier` ones, they must have room."""
-        room = self._room(node) - earlier
-        if counts.view(np.uint64).max(initial=0) > room or counts.sum() > room:
+    def repeat(self, node: Node, positions: Longs, counts: Longs, earlier: int = 0) -> tuple[Longs, Longs]:
+        """Find the starts of `counts` consecutive values at each position.
+
+        Together with the `earlier` values, there may be no more than the data can hold.
+        """
+        max_values = self._max_values(node) - earlier
+        if counts.view(np.uint64).max(initial=0) > max_values or counts.sum() > max_values:
             raise ValueError("more values than bytes")
         offsets = np.cumsum(counts) - counts
         if node.width is not None:
-            starts = np.repeat(places - offsets * node.width, counts) + np.arange(counts.sum()) * node.width
-            return starts, places + counts * node.width
-        starts, ends = np.empty(counts.sum(), np.int64), places.copy()
+            starts = np.repeat(positions - offsets * node.width, counts) + np.arange(counts.sum()) * node.width
+            return starts, positions + counts * node.width
+        starts, ends = np.empty(counts.sum(), np.int64), positions.copy()
         lanes, step = np.flatnonzero(counts), 0
         while len(lanes) >= _FEW_LANES:
-            places, slots, left = ends.take(lanes), offsets.take(lanes), counts.take(lanes)
-            for step in range(step, left.min()):  # noqa: B020 - it goes on where it stopped
-                starts[slots + step] = places
-                places = self.skip(node, places)
+            positions, slots, left = ends.take(lanes), offsets.take(lanes), counts.take(lanes)
+            for step in range(step, left.min()):  # noqa: B020 - resumes at the last step
+                starts[slots + step] = positions
+                positions = self.skip(node, positions)
             step += 1
-            ends[lanes] = places
+            ends[lanes] = positions
             lanes = lanes[left > step]
         skip = self._skip_one(node)
         for lane in lanes.tolist():
-            place = int(ends[lane])
+            position = int(ends[lane])
             for slot in range(offsets[lane] + step, offsets[lane] + counts[lane]):
-                starts[slot], place = place, skip(place)
-            ends[lane] = place
+                starts[slot], position = position, skip(position)
+            ends[lane] = position
         return starts, ends
 
     def _skip_one(self, node: Node) -> _Skip:
         if node not in self._skips:
-            self._skips[node] = _one_lane(node, self.data, self._skip_one)
+            self._skips[node] = _build_skip(node, self.data, self._skip_one)
         return self._skips[node]
 
 
-def long_at(data: bytes, place: int) -> tuple[int, int]:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte, place = data[place], place + 1
-        value |= (byte & 127) << shift
-        if byte < 128:
-            return (value >> 1) ^ -(value & 1), place
-    raise ValueError("more than 64 bits")
+def _read_run_header(data: bytes, position: int) -> tuple[int, int]:
+    """Read the header of a run of items. Return their count, and where the first begins."""
+    count, position = decode_long(data, position)
+    return (count, position) if count >= 0 else (-count, decode_long(data, position)[1])
 
 
-def _run_at(data: bytes, place: int) -> tuple[int, int]:
-    """How many items a run has, and where the first begins."""
-    count, place = long_at(data, place)
-    return (count, place) if count >= 0 else (-count, long_at(data, place)[1])
-
-
-def _one_lane(node: Node, data: bytes, skip_of: Callable[[Node], _Skip]) -> _Skip:  # noqa: C901 - one closure a kind
-    """`Walker.skip` for a single place."""
+def _build_skip(node: Node, data: bytes, skip_of: Callable[[Node], _Skip]) -> _Skip:  # noqa: C901 - one closure for each kind
+    """Build a function that does what `Walker.skip` does, for a single position."""
     if node.width is not None:
         return node.width.__add__
     if node.kind == "recursion":
-        return lambda place: skip_of(node.children[0])(place)
+        return lambda position: skip_of(node.children[0])(position)
     inner = [skip_of(child) for child in node.children]
 
-    def number(place: int) -> int:
-        while data[place] > 127:
-            place += 1
-        return place + 1
+    def number(position: int) -> int:
+        while data[position] > 127:
+            position += 1
+        return position + 1
 
-    def size_at(place: int) -> tuple[int, int]:
-        size, place = long_at(data, place)
+    def size_at(position: int) -> tuple[int, int]:
+        size, position = decode_long(data, position)
         if size < 0:
-            raise ValueError("no size")
-        return size, place
+            raise ValueError("invalid size")
+        return size, position
 
-    def text(place: int) -> int:
-        return sum(size_at(place)) if (byte := data[place]) & 0x81 else place + 1 + (byte >> 1)
+    def text(position: int) -> int:
+        byte = data[position]
+        return sum(size_at(position)) if byte & 0x81 else position + 1 + (byte >> 1)
 
-    def union(place: int) -> int:
-        index, place = size_at(place) if (byte := data[place]) & 0x81 else (byte >> 1, place + 1)
-        return inner[index](place)
+    def union(position: int) -> int:
+        byte = data[position]
+        index, position = size_at(position) if byte & 0x81 else (byte >> 1, position + 1)
+        return inner[index](position)
 
-    def record(place: int) -> int:
+    def record(position: int) -> int:
         for skip in inner:
-            place = skip(place)
-        return place
+            position = skip(position)
+        return position
 
-    def runs(place: int) -> int:
+    def runs(position: int) -> int:
         width = node.children[0].width
-        while (run := _run_at(data, place))[0]:
-            count, place = run
+        while (run := _read_run_header(data, position))[0]:
+            count, position = run
             if width is None:
                 for _ in range(count):
-                    place = inner[0](place)
+                    position = inner[0](position)
             else:
-                place += count * width
+                position += count * width
         return run[1]
 
     kinds = {"bytes": text, "string": text, "union": union, "record": record, "array": runs, "map": runs}

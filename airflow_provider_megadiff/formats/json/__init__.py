@@ -1,1 +1,1 @@
-"""JSON: an array, one object, or JSON Lines."""
+"""Read JSON: an array, one object, or JSON Lines."""

@@ -1,4 +1,4 @@
-"""Checking JSON text, and finding the values in it, without changing a byte of them."""
+"""Check JSON text and find the values in it, without changing any of their bytes."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from airflow_provider_megadiff.values.json.documents import COLON, COMMA, punctu
 from airflow_provider_megadiff.values.paths import Path
 
 BLANK = b" \t\r\n"
-MEND = "Mend the file, or export it again."
+FIX_FILE = "Fix the file, or export it again."
 
 _DOCUMENTS = msgspec.json.Decoder(msgspec.Raw).decode_lines
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -26,21 +26,27 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _FIRST_ITEM = re.compile(rb"[ \t\r\n,]*")
 
 
-def values(cursor: Cursor, size: int, *, listed: bool) -> pa.Array:
-    """The values in the next `size` bytes. Commas part them if they are `listed`, and else only white space."""
+def split_values(cursor: Cursor, size: int, *, listed: bool) -> pa.Array:
+    """Check the next `size` bytes and split them into values.
+
+    Commas separate them if `listed`, and otherwise only white space.
+    """
     text = cursor.text[:size]
     found: list[msgspec.Raw] | list[bytes]
     try:
         found = _ITEMS(b"[" + text + b"]") if listed else _DOCUMENTS(text)
     except (msgspec.DecodeError, RecursionError):
         cursor.check_encoding(text)
-        found = list(_slow_values(cursor, text.decode(), listed))
+        found = list(_split_values_slowly(cursor, text.decode(), listed))
     lengths = np.fromiter(map(len, found), np.int32, len(found))
     return arrays.from_bytes(np.frombuffer(b"".join(found), np.uint8), arrays.offsets_of(lengths))
 
 
-def _slow_values(cursor: Cursor, text: str, listed: bool) -> Iterator[bytes]:
-    """msgspec is quick, but refuses NaN and lone surrogates, and does not say in which line a fault lies."""
+def _split_values_slowly(cursor: Cursor, text: str, listed: bool) -> Iterator[bytes]:
+    """Split values with the standard library.
+
+    msgspec is faster, but rejects NaN and lone surrogates, and gives no position for an error.
+    """
 
     def after_space(position: int) -> int:
         space = _SPACE.match(text, position)
@@ -59,15 +65,15 @@ def _slow_values(cursor: Cursor, text: str, listed: bool) -> Iterator[bytes]:
     except json.JSONDecodeError as error:
         cause = re.sub(r"( starting)? at$", "", error.msg).lower()  # the parser's own messages quote nothing
         at_end = error.pos >= len(text.rstrip()) or cause == "unterminated string"
-        cure = f"The file may be cut off. {MEND}" if at_end and cursor.ended else MEND
+        cure = f"The file may be cut off. {FIX_FILE}" if at_end and cursor.ended else FIX_FILE
         offset = len(text[: min(error.pos, len(text.rstrip()))].encode())
         raise cursor.error(f"this is not valid JSON ({cause}). {cure}", offset) from None
     except RecursionError:
         raise cursor.error(f"{reference.too_deep()}.", len(text[:start].encode())) from None
 
 
-def offsets_in(text: bytes, found: pa.Array) -> Indices:
-    """Where each of the values that `values` found starts."""
+def find_offsets(text: bytes, found: pa.Array) -> Indices:
+    """Return the offset in `text` of each value that `split_values` found."""
     offsets, end = [], 0
     for size in np.diff(arrays.text_bytes(found)[1]).tolist():
         gap = _FIRST_ITEM.match(text, end)
@@ -76,75 +82,84 @@ def offsets_in(text: bytes, found: pa.Array) -> Indices:
     return np.array(offsets, np.int64)
 
 
-def _punctuation(cursor: Cursor) -> tuple[Indices, Bytes, Indices]:
-    places, marks, depths = punctuation(np.frombuffer(cursor.text, np.uint8))
-    if len(deep := places[depths > MAX_DEPTH + 1]):  # a list of rows is one level more
+def _find_punctuation(cursor: Cursor) -> tuple[Indices, Bytes, Indices]:
+    positions, marks, depths = punctuation(np.frombuffer(cursor.text, np.uint8))
+    deep = positions[depths > MAX_DEPTH + 1]  # the list of rows adds one level
+    if len(deep):
         raise cursor.error(f"{reference.too_deep()}, or brackets are left unclosed.", int(deep[0]))
-    return places, marks, depths
+    return positions, marks, depths
 
 
-def whole_documents(cursor: Cursor) -> tuple[int, bool]:
-    """How many bytes at the cursor are whole maps or lists, and whether they may be more than one."""
-    # No string holds a line break, and inside a value a comma would part these braces.
-    if (found := cursor.text.rfind(b"}\n{")) >= 0 or (found := cursor.text.rfind(b"}\r\n{")) >= 0:
-        return found + 1, True
-    places, _, depths = _punctuation(cursor)
-    ends = places[depths <= 0]
+def measure_documents(cursor: Cursor) -> tuple[int, bool]:
+    """Return how many bytes at the cursor are complete objects or lists, and whether there may be several."""
+    # A string cannot hold a line break, and inside a value there would be a comma between these braces.
+    for boundary in (b"}\n{", b"}\r\n{"):
+        found = cursor.text.rfind(boundary)
+        if found >= 0:
+            return found + 1, True
+    positions, _, depths = _find_punctuation(cursor)
+    ends = positions[depths <= 0]
     return int(ends[-1]) + 1 if len(ends) else 0, len(ends) > 1
 
 
-def list_at(text: bytes, path: Path) -> int | None:
-    """The offset of the list at a path in the first document, if the text, which may stop anywhere, shows one."""
+def find_list(text: bytes, path: Path) -> int | None:
+    """Return the offset of the list at a path in the first document, or None. The text may be incomplete."""
     start = len(text) - len(text.lstrip(BLANK))
     for step in path:
         if text[start : start + 1] != (b"{" if isinstance(step, str) else b"["):
             return None
-        found = (offset for name, offset in _members(text, start) if name == step)
-        if (member := next(found, None)) is None:
+        found = (offset for name, offset in _find_members(text, start) if name == step)
+        member = next(found, None)
+        if member is None:
             return None
         start = len(text) - len(text[member:].lstrip(BLANK))
     return start if text[start : start + 1] == b"[" else None
 
 
-def _members(text: bytes, start: int) -> Iterator[tuple[object, int]]:
-    """The key or position of each member of the container that opens at `start`, and the offset of its value."""
-    places, marks, depths = punctuation(np.frombuffer(text, np.uint8)[start:])
+def _find_members(text: bytes, start: int) -> Iterator[tuple[object, int]]:
+    """Yield the key or index, and the value's offset, of each member of the container that opens at `start`."""
+    positions, marks, depths = punctuation(np.frombuffer(text, np.uint8)[start:])
     inside = np.logical_and.accumulate(depths > 0)
-    own = inside & (depths == 1) & ((marks == COMMA) | (marks == COLON) | (places == 0))
-    offsets = (places[own] + start + 1).tolist()
+    direct = inside & (depths == 1) & ((marks == COMMA) | (marks == COLON) | (positions == 0))
+    offsets = (positions[direct] + start + 1).tolist()
     if text[start : start + 1] == b"[":
         yield from enumerate(offsets)
         return
     for key, value in zip(offsets[::2], offsets[1::2], strict=False):
         try:
             yield json.loads(text[key : value - 1]), value
-        except (ValueError, RecursionError):  # the document's own check will say where
+        except (ValueError, RecursionError):  # the full syntax check reports the line later
             return
 
 
-def document_end(head: bytes, text: bytes) -> int | None:
-    """How many bytes of `text` finish the document that `head` starts."""
-    places, _, depths = punctuation(np.frombuffer(head + text, np.uint8))
-    ends = places[(depths <= 0) & (places >= len(head))]
+def find_document_end(head: bytes, text: bytes) -> int | None:
+    """Return how many bytes of `text` finish the document that `head` starts, or None if it does not end."""
+    positions, _, depths = punctuation(np.frombuffer(head + text, np.uint8))
+    ends = positions[(depths <= 0) & (positions >= len(head))]
     return int(ends[0]) + 1 - len(head) if len(ends) else None
 
 
 def next_items(cursor: Cursor) -> tuple[int, bool]:
-    """Inside a list: the offset of its closing bracket and True, or else of its last comma at hand and False."""
+    """Find the end of the next items of a list.
+
+    Return the offset of the closing bracket and True, or else that of the last buffered comma and False.
+    """
     cursor.fill()
     while True:
-        places, marks, depths = _punctuation(cursor)
-        if len(closers := places[depths < 0]):
+        positions, marks, depths = _find_punctuation(cursor)
+        closers = positions[depths < 0]
+        if len(closers):
             return int(closers[0]), True
-        if len(commas := places[(depths == 0) & (marks == COMMA)]):
+        commas = positions[(depths == 0) & (marks == COMMA)]
+        if len(commas):
             return int(commas[-1]), False
         if cursor.ended:
-            values(cursor, len(cursor.text), listed=True)  # which names the line, if an item is at fault
-        read_on(cursor)
+            split_values(cursor, len(cursor.text), listed=True)  # raises with the line number if an item is invalid
+        read_more(cursor)
 
 
-def read_on(cursor: Cursor) -> None:
+def read_more(cursor: Cursor) -> None:
     """Read more of a value that is still open."""
     if cursor.ended:
-        raise cursor.error(f"the JSON is never closed. The file may be cut off. {MEND}", len(cursor.text))
+        raise cursor.error(f"the JSON is never closed. The file may be cut off. {FIX_FILE}", len(cursor.text))
     cursor.grow("A bracket or quote may be unclosed.")

@@ -1,1 +1,1 @@
-"""The values of pandas frames."""
+"""Convert pandas frames and their metadata."""

@@ -1,4 +1,4 @@
-"""A pandas frame as an Arrow table, with its values intact.
+"""Convert a pandas frame to an Arrow table without changing any value.
 
 Arrow gives a column of Python objects the type of its first values, and forces the rest into it: a time loses its
 hours beside a date, and True becomes 1.0. So such a column is converted back and checked. If that fails, it is read
@@ -56,21 +56,22 @@ def _convert(values: pd.Series, name: str, label: str) -> pa.Array:
 
 
 def _convert_exactly(values: list[Any]) -> pa.Array:
+    """Convert Python values to Arrow, and raise `ValueError` if that changes one."""
     array = pa.array(values, from_pandas=True)
     if not all(map(_is_same, values, array.to_pylist())):
         raise ValueError("the conversion changed a value")
     return array
 
 
-def _is_same(given: Any, converted: Any) -> bool:
+def _is_same(original: Any, converted: Any) -> bool:
     if converted is None:
-        return _is_null(given)
+        return _is_null(original)
     if isinstance(converted, list):
-        return isinstance(given, _LISTS) and all(map(_is_same, given, converted))
+        return isinstance(original, _LISTS) and all(map(_is_same, original, converted))
     if isinstance(converted, dict):
-        same_fields = isinstance(given, Mapping) and given.keys() == converted.keys()
-        return same_fields and all(_is_same(given[name], value) for name, value in converted.items())
-    return isinstance(given, bool | np.bool_) == isinstance(converted, bool) and bool(given == converted)
+        same_fields = isinstance(original, Mapping) and original.keys() == converted.keys()
+        return same_fields and all(_is_same(original[name], value) for name, value in converted.items())
+    return isinstance(original, bool | np.bool_) == isinstance(converted, bool) and bool(original == converted)
 
 
 def _is_null(value: object) -> bool:

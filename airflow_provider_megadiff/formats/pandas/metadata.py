@@ -1,6 +1,6 @@
-"""What pandas keeps in the metadata of an Arrow table or a Parquet file: its index, periods and intervals.
+"""Restore the index, periods and intervals that pandas keeps in the metadata of an Arrow table or Parquet file.
 
-Those are values too. Left there, two frames that differ only in them would match. Nothing here imports pandas.
+Without them, two frames that differ only in these values would match. This module does not import pandas.
 """
 
 import json
@@ -32,7 +32,7 @@ class PandasMetadata:
 
     @classmethod
     def of(cls, schema: pa.Schema, rows: int) -> Self | None:
-        """Read the metadata of a table with so many rows. Returns None if the columns are right as they are."""
+        """Read the metadata of a table with `rows` rows. Return None if the columns need no change."""
         range_index = row_numbers = None
         match (schema.pandas_metadata or {}).get("index_columns"):
             case [{"name": name, "start": start, "stop": stop, "step": step}] if name is not None:
@@ -41,21 +41,22 @@ class PandasMetadata:
                     range_index = str(name), range(start, stop, step)
             case [name] if name == UNNAMED_INDEX.format(0) and name in schema.names:
                 row_numbers = name if pa.types.is_integer(schema.field(name).type) else None
-        parameters = {field.name: found for field in schema if (found := _type_parameter(field))}
+        found = {field.name: _read_type_parameter(field) for field in schema}
+        parameters = {name: parameter for name, parameter in found.items() if parameter}
         return cls(range_index, row_numbers, parameters) if range_index or row_numbers or parameters else None
 
     def restore(self, batch: pa.RecordBatch, first_row: int) -> pa.RecordBatch:
         """Give a batch the frame's columns. `first_row` is the number of its first row in the table."""
         for name, parameter in self.parameters.items():
-            batch = batch.set_column(batch.schema.get_field_index(name), name, _with_parameter(batch[name], parameter))
+            batch = batch.set_column(batch.schema.get_field_index(name), name, _add_parameter(batch[name], parameter))
         if self.range_index:
             name, index = self.range_index
-            own = index[first_row : first_row + len(batch)]
-            batch = batch.append_column(name, pa.array(np.arange(own.start, own.stop, own.step)))
+            labels = index[first_row : first_row + len(batch)]
+            batch = batch.append_column(name, pa.array(np.arange(labels.start, labels.stop, labels.step)))
         return batch.drop_columns(self.row_numbers) if self.row_numbers else batch
 
 
-def _type_parameter(field: pa.Field) -> dict[str, str] | None:
+def _read_type_parameter(field: pa.Field) -> dict[str, str] | None:
     # Arrow knows these types only once pandas has registered them. Until then they stay in the field's metadata.
     if isinstance(field.type, pa.ExtensionType):
         name, serialized = field.type.extension_name, field.type.__arrow_ext_serialize__()
@@ -68,7 +69,7 @@ def _type_parameter(field: pa.Field) -> dict[str, str] | None:
     return {_PARAMETERS[name]: json.loads(serialized)[_PARAMETERS[name]]}
 
 
-def _with_parameter(array: pa.Array, parameter: dict[str, str]) -> pa.Array:
+def _add_parameter(array: pa.Array, parameter: dict[str, str]) -> pa.Array:
     stored = array.storage if isinstance(array, pa.ExtensionArray) else array
     is_interval = pa.types.is_struct(stored.type)
     fields = dict(zip(stored.type.names, stored.flatten(), strict=True)) if is_interval else {"ordinal": stored}

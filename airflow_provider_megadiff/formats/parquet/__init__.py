@@ -1,1 +1,1 @@
-"""What Arrow's Parquet reader leaves undecoded."""
+"""Read Parquet files, including the values that Arrow's reader does not decode."""

@@ -1,4 +1,4 @@
-"""INT96 timestamps, as Hive, Impala and Spark write them.
+"""Read the INT96 timestamps that Hive, Impala and Spark write, without losing range or precision.
 
 INT96 holds any year to the nanosecond. An Arrow timestamp holds either any year or nanoseconds, and Arrow's reader
 drops the rest silently. So each such field is read in both units first, to see which type holds all its values.
@@ -34,21 +34,21 @@ class Int96Needs:
         return Int96Needs(self.nanoseconds or other.nanoseconds, self.far_years or other.far_years)
 
 
-def int96_fields(coarse: pa.Schema, fine: pa.Schema) -> frozenset[FieldNames]:
+def int96_fields(in_micros: pa.Schema, in_nanos: pa.Schema) -> frozenset[FieldNames]:
     """Find the INT96 fields of a file from its schema in both units. Any other timestamp keeps its own unit."""
-    micros, nanos = (_timestamps(empty_batch(schema)) for schema in (coarse, fine))
+    micros, nanos = (_find_timestamps(empty_batch(schema)) for schema in (in_micros, in_nanos))
     return frozenset(names for names in micros if micros[names].type != nanos[names].type)
 
 
-def find_needs(coarse: pa.RecordBatch, fine: pa.RecordBatch) -> dict[FieldNames, Int96Needs]:
+def find_needs(in_micros: pa.RecordBatch, in_nanos: pa.RecordBatch) -> dict[FieldNames, Int96Needs]:
     """Survey the INT96 fields of a batch that was read in microseconds, and again in nanoseconds."""
-    in_nanoseconds = _timestamps(fine)
+    in_nanoseconds = _find_timestamps(in_nanos)
     return {
         names: Int96Needs(
             nanoseconds=bool(_extra_nanoseconds(micros, in_nanoseconds[names]).any()),
             far_years=bool((np.abs(_ticks(micros)) > _NANOSECOND_RANGE).any()),
         )
-        for names, micros in _timestamps(coarse).items()
+        for names, micros in _find_timestamps(in_micros).items()
         if micros.type != in_nanoseconds[names].type
     }
 
@@ -63,23 +63,23 @@ def merge_needs(surveys: Iterable[Mapping[FieldNames, Int96Needs]]) -> dict[Fiel
 
 
 def combine_units(
-    coarse: pa.RecordBatch, fine: pa.RecordBatch, needs: Mapping[FieldNames, Int96Needs], unit: str
+    in_micros: pa.RecordBatch, in_nanos: pa.RecordBatch, needs: Mapping[FieldNames, Int96Needs], unit: str
 ) -> pa.RecordBatch:
     """Take each field in the unit that holds it, or in `unit` if both do. If neither does, it becomes exact text."""
-    in_nanoseconds = _timestamps(fine)
+    in_nanoseconds = _find_timestamps(in_nanos)
 
     def choose(names: FieldNames, micros: pa.Array) -> pa.Array | None:
         if not pa.types.is_timestamp(micros.type) or names not in needs:
             return None
         if needs[names].nanoseconds and needs[names].far_years:
-            return _exact_text(micros, in_nanoseconds[names])
+            return _format_exactly(micros, in_nanoseconds[names])
         in_range = not needs[names].far_years
         return in_nanoseconds[names] if needs[names].nanoseconds or (in_range and unit == "ns") else None
 
-    return replace_arrays(coarse, choose)
+    return replace_arrays(in_micros, choose)
 
 
-def _timestamps(batch: pa.RecordBatch) -> dict[FieldNames, pa.Array]:
+def _find_timestamps(batch: pa.RecordBatch) -> dict[FieldNames, pa.Array]:
     found = {}
 
     def collect(names: FieldNames, array: pa.Array) -> None:
@@ -96,11 +96,14 @@ def _ticks(timestamps: pa.Array) -> arrays.Indices:
 
 
 def _extra_nanoseconds(micros: pa.Array, nanos: pa.Array) -> arrays.Indices:
-    """Both the reader's nanoseconds and this product wrap around at 2^64, so the difference is right in any year."""
+    """Return the nanoseconds past each microsecond.
+
+    Both operands wrap around at 2^64, so the difference is right in any year.
+    """
     return _ticks(nanos) - _ticks(micros) * 1000
 
 
-def _exact_text(micros: pa.Array, nanos: pa.Array) -> pa.Array:
+def _format_exactly(micros: pa.Array, nanos: pa.Array) -> pa.Array:
     seconds, fraction = np.divmod(_ticks(micros), 10**6)
     digits = pc.utf8_lpad(pa.array(fraction * 1000 + _extra_nanoseconds(micros, nanos)).cast(pa.string()), 9, "0")
     whole = pc.utf8_rtrim(render(pa.array(seconds, pa.timestamp("s"), mask=~arrays.present(micros))), '"')

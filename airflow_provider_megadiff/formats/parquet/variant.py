@@ -1,4 +1,4 @@
-"""Parquet's VARIANT type, read as documents.
+"""Decode Parquet's VARIANT type as JSON documents.
 
 Arrow gives a variant as a struct: `metadata` lists the field names, `value` is a binary encoding that refers to them,
 and `typed_value`, if there is one, holds the parts that the writer shredded into ordinary columns.
@@ -23,7 +23,7 @@ _PRIMITIVE, _SHORT_STRING, _OBJECT = 0, 1, 2
 # By the primitive type's number in the specification.
 _CONSTANTS: dict[int, Value] = {0: None, 1: True, 2: False}
 _INTEGER_BYTES = {3: 1, 4: 2, 5: 4, 6: 8}
-_FLOAT_LAYOUTS = {7: "<d", 14: "<f"}
+_FLOAT_FORMATS = {7: "<d", 14: "<f"}
 _DECIMAL_BYTES = {8: 4, 9: 8, 10: 16}
 _BINARY, _STRING, _UUID = 15, 16, 20
 _TIME_TYPES = {
@@ -47,7 +47,7 @@ def _decode_column(names: tuple[str, ...], array: pa.Array) -> pa.Array | None:
         return None
     rows = replace_arrays(pa.record_batch({"": array}), _render_shredded).column(0).to_pylist()
     try:
-        texts = [row and reference.dump(_assemble(row, _field_names(row["metadata"]))) for row in rows]
+        texts = [row and reference.dump(_assemble(row, _read_field_names(row["metadata"]))) for row in rows]
     except (IndexError, KeyError, TypeError, ValueError, struct.error):
         raise DataError(f"the column {names[0]!r} holds a damaged VARIANT. Write the file again") from None
     return pa.ExtensionArray.from_storage(pa.json_(), pa.array(texts, pa.string()))
@@ -73,18 +73,18 @@ def _is_present(group: dict[str, Any] | None) -> bool:
     return group is not None and any(part is not None for part in group.values())
 
 
-def _field_names(metadata: bytes) -> list[str]:
+def _read_field_names(metadata: bytes) -> list[str]:
     data, width = memoryview(metadata), (metadata[0] >> 6) + 1
-    (count,) = _unsigned(data[1:], width, 1)
+    (count,) = _read_unsigned(data[1:], width, 1)
     text = data[1 + width * (count + 2) :]
-    offsets = _unsigned(data[1 + width :], width, count + 1)
+    offsets = _read_unsigned(data[1 + width :], width, count + 1)
     return [_take(text[start:], end - start).decode() for start, end in pairwise(offsets)]
 
 
 def _decode(data: memoryview, names: Sequence[str], depth: int) -> Value:
     kind, header, body = data[0] & 3, data[0] >> 2, data[1:]
     if kind == _PRIMITIVE:
-        return _primitive(header, body)
+        return _decode_primitive(header, body)
     if kind == _SHORT_STRING:
         return _take(body, header).decode()
     if depth >= MAX_DEPTH:
@@ -92,47 +92,47 @@ def _decode(data: memoryview, names: Sequence[str], depth: int) -> Value:
     is_large = header & (16 if kind == _OBJECT else 4)
     count_width, offset_width = 4 if is_large else 1, (header & 3) + 1
     id_width = (header >> 2 & 3) + 1 if kind == _OBJECT else 0
-    (count,) = _unsigned(body, count_width, 1)
+    (count,) = _read_unsigned(body, count_width, 1)
     ids = body[count_width:]
-    offsets = _unsigned(ids[count * id_width :], offset_width, count + 1)
+    offsets = _read_unsigned(ids[count * id_width :], offset_width, count + 1)
     members = ids[count * id_width + (count + 1) * offset_width :]
-    # Each member gets only its own bytes, so that a few of them cannot be read over and over.
+    # Each member gets only its own bytes, so a small file cannot expand by reusing them.
     ends = dict(pairwise(sorted(offsets)))
     if len(ends) < count:
         raise ValueError("two members share their bytes")
     values = [_decode(members[start : ends[start]], names, depth + 1) for start in offsets[:-1]]
     if kind != _OBJECT:
         return values
-    return {names[number]: value for number, value in zip(_unsigned(ids, id_width, count), values, strict=True)}
+    return {names[number]: value for number, value in zip(_read_unsigned(ids, id_width, count), values, strict=True)}
 
 
-def _primitive(kind: int, body: memoryview) -> Value:
+def _decode_primitive(kind: int, body: memoryview) -> Value:
     if kind in _CONSTANTS:
         return _CONSTANTS[kind]
     if kind in _INTEGER_BYTES:
-        return reference.Number(_signed(body, _INTEGER_BYTES[kind]))
-    if kind in _FLOAT_LAYOUTS:
-        layout = _FLOAT_LAYOUTS[kind]
-        return reference.binary_float(struct.unpack_from(layout, body)[0], 8 * struct.calcsize(layout))
+        return reference.Number(_read_signed(body, _INTEGER_BYTES[kind]))
+    if kind in _FLOAT_FORMATS:
+        float_format = _FLOAT_FORMATS[kind]
+        return reference.binary_float(struct.unpack_from(float_format, body)[0], 8 * struct.calcsize(float_format))
     if kind in _DECIMAL_BYTES:
-        return reference.number(f"{_signed(body[1:], _DECIMAL_BYTES[kind])}e-{body[0]}")
+        return reference.number(f"{_read_signed(body[1:], _DECIMAL_BYTES[kind])}e-{body[0]}")
     if kind in (_BINARY, _STRING):
-        content = _take(body[4:], _unsigned(body, 4, 1)[0])
+        content = _take(body[4:], _read_unsigned(body, 4, 1)[0])
         return content.decode() if kind == _STRING else _as_text(content, pa.binary())
     if kind == _UUID:
         return _as_text(_take(body, 16), pa.uuid())
-    return _as_text(_signed(body, _TIME_TYPES[kind].byte_width), _TIME_TYPES[kind])
+    return _as_text(_read_signed(body, _TIME_TYPES[kind].byte_width), _TIME_TYPES[kind])
 
 
 def _as_text(value: bytes | int, data_type: pa.DataType) -> Value:
     return reference.parse(render(pa.array([value], data_type))[0].as_py())
 
 
-def _signed(data: memoryview, width: int) -> int:
+def _read_signed(data: memoryview, width: int) -> int:
     return int.from_bytes(_take(data, width), "little", signed=True)
 
 
-def _unsigned(data: memoryview, width: int, count: int) -> list[int]:
+def _read_unsigned(data: memoryview, width: int, count: int) -> list[int]:
     numbers = _take(data, width * count)
     return [int.from_bytes(numbers[start : start + width], "little") for start in range(0, len(numbers), width)]
 

@@ -85,7 +85,7 @@ def test_codecs(tmp_path, codec):
     batch = pa.record_batch({"id": range(20_000), "text": ["the same again"] * 20_000})
     assert read(write(AvroSink(path=tmp_path, codec=codec), batch))[1] == pa.table(batch)
     assert next(tmp_path.glob("*.avro")).stat().st_size < batch.nbytes / 3
-    assert codec != "deflate" or by_fastavro(tmp_path)[1] == batch.to_pylist()
+    assert by_fastavro(tmp_path)[1] == batch.to_pylist()
 
 
 def test_the_codec_null_as_yaml_reads_it():

@@ -1,26 +1,35 @@
-"""The commands. Each imports what it needs only when it runs, and prints nothing but its result to standard output."""
+"""The commands.
+
+A command is one function here: it takes shared options from `options`, calls a job, and prints with `output`. It
+imports the job only when it runs, to keep `--help` fast, and prints nothing but its result to standard output.
+"""
 
 import json
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 from airflow_provider_megadiff.cli import options
-from airflow_provider_megadiff.cli.outcome import DIFFERS, printing, reported
-from airflow_provider_megadiff.cli.previous import CompareCommand
+from airflow_provider_megadiff.cli.output import (
+    DIFFERS,
+    handle_errors,
+    print_json_lines,
+    print_table,
+    print_write_counts,
+    printing,
+)
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.report.progress import watch
 from airflow_provider_megadiff.report.visible import show_invisible
 from airflow_provider_megadiff.spec.base import absolute
 
-if TYPE_CHECKING:
-    from airflow_provider_megadiff.jobs.ingest.run import IngestResult
+_DEFAULT_TABLE_ROWS = 20
 
 app = Typer(
     help="Move data, and prove that it arrived.",
-    epilog="Exit status: 0 a match, or done; 1 the data differs or fails validation; 2 an error.",
+    epilog="Exit status: 0 on a match or success, 1 if the data differs or fails validation, 2 on an error.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -38,38 +47,41 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _shared(
+def _global_options(
     version: Annotated[bool, Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
 ) -> None:
     pass
 
 
-@app.command(cls=CompareCommand)
-@reported()
+@app.command(cls=options.CompareCommand)
+@handle_errors()
 def compare(
     left: Annotated[str | None, Argument(metavar="LEFT", help=options.SOURCE_HELP)] = None,
-    right: Annotated[str | None, Argument(metavar="RIGHT", help="Likewise.")] = None,
+    right: Annotated[str | None, Argument(metavar="RIGHT", help="The second source, in any of the same forms.")] = None,
     job: Annotated[
         str | None, Option(metavar="FILE", help="A compare job in YAML or JSON. Options override it.")
     ] = None,
     key: Annotated[
-        list[str] | None, Option(metavar="PATH", help="Pair rows by this. Repeat it for a composite key.")
+        list[str] | None, Option(metavar="PATH", help="Pair rows by this field. Repeat it for a composite key.")
     ] = None,
     fields: options.Fields = None,
-    ignore: Annotated[list[str] | None, Option(metavar="PATH", help="Leave this out. May be repeated.")] = None,
+    ignore: Annotated[list[str] | None, Option(metavar="PATH", help="Leave this field out. May be repeated.")] = None,
     rule: Annotated[
-        list[str] | None, Option(metavar="YAML", help="Such as '{path: price, tolerance: 0.01}'. May be repeated.")
+        list[str] | None,
+        Option(metavar="YAML", help="A rule, such as '{path: price, tolerance: 0.01}'. May be repeated."),
     ] = None,
     keyring: Annotated[
-        str | None, Option(metavar="FILE", help="Compare encrypted fields by their plain value.")
+        str | None, Option(metavar="FILE", help="Compare encrypted fields by their decrypted values.")
     ] = None,
     timezone: Annotated[
-        str | None, Option(metavar="ZONE", help="The zone of times without one. The default is UTC.")
+        str | None, Option(metavar="ZONE", help="The time zone of timestamps that have none. The default is UTC.")
     ] = None,
     count_only: Annotated[bool, Option("--count-only", help="Compare only the numbers of rows.")] = False,
     allow_empty: Annotated[bool, Option("--allow-empty", help="Let two empty sides match.")] = False,
-    max_differing_rows: Annotated[int | None, Option(metavar="N", help="Exit with 0 if no more rows differ.")] = None,
-    max_differing_share: Annotated[str | None, Option(metavar="SHARE", help="Likewise, as a share: 0.001.")] = None,
+    max_differing_rows: Annotated[int | None, Option(metavar="N", help="Exit with 0 if at most N rows differ.")] = None,
+    max_differing_share: Annotated[
+        str | None, Option(metavar="SHARE", help="The same limit as a share of the rows, such as 0.001.")
+    ] = None,
     out: Annotated[
         str | None, Option(metavar="DIR", help="Save the report, the summary and the whole difference.")
     ] = None,
@@ -88,14 +100,14 @@ def compare(
     with remove_result_if_invalid(job, variables, sources | {"out": out}, resolve):
         if job is None and right is None:
             raise JobError("Name two sources, or a job file with --job.")
-        variables.update(options.variables(var))
+        variables.update(options.parse_variables(var))
         spec = job_of(CompareJob, job, variables, sources)
-        rules = [*spec.rules, *map(options.rule, rule or ())]
+        rules = [*spec.rules, *map(options.parse_rule, rule or ())]
     with watch() as monitor:
         comparison = compare(
             job=spec,
             keys=key,
-            fields=options.field_names(fields),
+            fields=options.parse_fields(fields),
             ignore=[*spec.ignore, *(ignore or ())],
             rules=rules,
             keyring=None if keyring is None else {"path": keyring},
@@ -122,13 +134,13 @@ def compare(
 
 
 @app.command()
-@reported()
+@handle_errors()
 def ingest(
     file: Annotated[str, Argument(metavar="FILE", help="An ingest job: .yaml, .json or .pull.")],
     input_: options.Input = None,
     out: options.Dataset = None,
     var: options.Variables = None,
-    now: Annotated[str | None, Option(metavar="ISO", help="The time that derived fields take as the present.")] = None,
+    now: Annotated[str | None, Option(metavar="ISO", help="The current time to use in derived fields.")] = None,
     allow_empty: options.AllowEmpty = False,
     as_json: options.AsJson = False,
     engine: options.Engine = None,
@@ -137,8 +149,8 @@ def ingest(
     """Read a source, run a job's steps on it, and commit a dataset."""
     from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
 
-    variables = options.variables(var)
-    job = load_ingest_job(file, variables, options.one_input(input_), out)
+    variables = options.parse_variables(var)
+    job = load_ingest_job(file, variables, options.single_input(input_), out)
     if allow_empty:
         job = job.changed(sink=job.sink.changed(allow_empty=True))
     with watch() as monitor:
@@ -151,11 +163,11 @@ def ingest(
             resolve=resolve,
             monitor=monitor,
         )
-    _print_written(result, as_json)
+    print_write_counts(result, as_json)
 
 
 @app.command()
-@reported()
+@handle_errors()
 def compact(
     datasets: Annotated[list[str], Argument(metavar="DATASET", help="Datasets with the same key and delta tags.")],
     out: Annotated[str, Option(metavar="DIR", help="Where to write. It may be one of the inputs.")],
@@ -177,40 +189,37 @@ def compact(
             resolve=resolve,
             monitor=monitor,
         )
-    _print_written(result, as_json)
-
-
-def _print_written(result: "IngestResult", as_json: bool) -> None:
-    from airflow_provider_megadiff.report.story import describe_skipped
-
-    read = f"Read {result.rows_read:,} row{'s' * (result.rows_read != 1)}"
-    counts = f"{read}, rejected {result.rows_rejected:,}, and wrote {result.rows_written:,}"
-    with printing():
-        print(json.dumps(result.to_dict()) if as_json else f"{counts} to {show_invisible(result.path)}")
-        for line in () if as_json else describe_skipped(result.skipped):
-            print(f"Skipped {show_invisible(line)}")
+    print_write_counts(result, as_json)
 
 
 @app.command()
-@reported()
+@handle_errors()
 def show(
     source: Annotated[str, Argument(metavar="SOURCE", help=options.SOURCE_HELP)],
     fields: options.Fields = None,
     limit: Annotated[
-        int | None, Option(metavar="N", min=0, help="At most so many rows. A table shows 20 by default.")
+        int | None, Option(metavar="N", min=0, help="Print at most N rows. A table shows 20 by default.")
     ] = None,
     jsonl: Annotated[bool, Option("--jsonl", help="Print every row as canonical JSON.")] = False,
     reveal: Annotated[bool, Option("--reveal", help="Print protected values too.")] = False,
 ) -> None:
     """Print a source as it is compared: each value as canonical text."""
-    from airflow_provider_megadiff.cli.rows import print_lines, print_table
+    from airflow_provider_megadiff.jobs.show import all_strings, stream_strings
 
+    names = options.parse_fields(fields)
     with printing():
-        (print_lines if jsonl else print_table)(source, options.field_names(fields), limit, reveal)
+        if jsonl:
+            stream_strings(source, print_json_lines, fields=names, limit=limit, reveal=reveal, resolve=resolve)
+            return
+        row_count = _DEFAULT_TABLE_ROWS if limit is None else limit
+        table = all_strings(source, fields=names, limit=row_count + 1, reveal=reveal, resolve=resolve)
+        print_table(table[:row_count])
+        if table.num_rows > row_count:
+            print("There are more rows. Use --limit or --jsonl.", file=sys.stderr)
 
 
 @app.command()
-@reported()
+@handle_errors()
 def keygen(file: Annotated[str, Argument(metavar="FILE", help="The keyring file.")]) -> None:
     """Create a keyring, or add a new active key to it."""
     from airflow_provider_megadiff.crypto.keyring import keygen
@@ -221,16 +230,16 @@ def keygen(file: Annotated[str, Argument(metavar="FILE", help="The keyring file.
 
 
 @app.command()
-@reported()
+@handle_errors()
 def translate(
     file: Annotated[str, Argument(metavar="FILE", help="A DIL or Gobblin .pull file.")],
     input_: options.Input = None,
     out: options.Dataset = None,
     var: options.Variables = None,
 ) -> None:
-    """Print a .pull job as a native one, in YAML."""
+    """Convert a .pull job to a megadiff job, and print it as YAML."""
     from airflow_provider_megadiff.dil import as_yaml
 
-    job = as_yaml(file, options.variables(var), options.one_input(input_), out)
+    job = as_yaml(file, options.parse_variables(var), options.single_input(input_), out)
     with printing():
         sys.stdout.buffer.write(job.encode())

@@ -21,7 +21,7 @@ COMMAND = Path(sys.executable).with_name("megadiff")
 def megadiff(tmp_path, monkeypatch, capfd):
     """Runs in this process, which is many times quicker than starting one."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(main.process, "prepare", lambda: None)
+    monkeypatch.setattr(main, "configure_process", lambda: None)
     monkeypatch.setattr(main.gc, "freeze", lambda: None)
     Path("a.csv").write_text("id,price,at\n1,1.00,2024-05-01T00:00:00Z\n2,2.00,2024-05-01T00:00:00Z\n")
     Path("b.jsonl").write_text('{"id": 1, "price": 1, "at": "x"}\n{"id": 2, "price": 2.01, "at": null}\n')
@@ -98,7 +98,7 @@ def test_a_bug_does_not_pass_for_a_difference_or_show_data(megadiff, monkeypatch
 
 
 def test_an_interrupt_during_start_up_is_quiet(megadiff, monkeypatch):
-    monkeypatch.setattr(main.process, "prepare", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr(main, "configure_process", Mock(side_effect=KeyboardInterrupt))
     assert megadiff("compare", "a.csv", "a.csv") == (130, "", "")
 
 

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from decimal import Decimal
 from pathlib import Path
 
@@ -19,6 +17,7 @@ from airflow_provider_megadiff.spec.sinks import ParquetSink
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
 from airflow_provider_megadiff.values.schema import Column
 from tests.support import increments
+from tests.support.cli import run_command
 from tests.support.datasets import read, write_parts
 from tests.support.increments import dataset, day, row_texts
 
@@ -39,11 +38,6 @@ def load(number, values, path=None, **settings):
 def values_of(source):
     table = read(source)[1]
     return dict(zip(table["id"].to_pylist(), table["v"].to_pylist(), strict=True))
-
-
-def megadiff(*arguments):
-    program = Path(sys.executable).with_name("megadiff")
-    return subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
 
 
 @settings(max_examples=25)
@@ -106,7 +100,7 @@ def test_no_reader_sees_the_windows():
     compact(sources=[load(1, {1: "a"}), load(2, {2: "b"})], sink="snap")
     assert compare("snap", pa.table({"id": [1, 2], "at": [1, 1], "v": ["a", "b"]})).matches
     assert pq.read_table("snap").column_names == duckdb.sql("from 'snap/*.parquet'").columns == ["id", "at", "v"]
-    assert megadiff("show", "snap").stdout.split("\n")[0].split() == ["id", "at", "v"]
+    assert run_command("show", "snap").stdout.split("\n")[0].split() == ["id", "at", "v"]
 
 
 def test_the_stored_snapshot_still_knows_its_rows_windows():
@@ -155,10 +149,10 @@ def test_a_compaction_that_would_delete_keys_is_refused_until_it_is_told_to_repl
     dataset("snap", {"id": [1, 2, 2], "at": [1, 1, 1], "v": ["a", "b", "b"]})
     dataset("tuesday", {"id": [2, 3], "at": [2, 2], "v": ["c", "d"]})
     before = sorted(Path("snap").iterdir())
-    refused = megadiff("compact", "tuesday", "--out", "snap")
+    refused = run_command("compact", "tuesday", "--out", "snap")
     assert (refused.returncode, "keys that no source has (in 1 of its rows)" in refused.stderr) == (2, True)
     assert sorted(Path("snap").iterdir()) == before
-    assert megadiff("compact", "tuesday", "--out", "snap", "--replace").returncode == 0
+    assert run_command("compact", "tuesday", "--out", "snap", "--replace").returncode == 0
     assert values_of("snap") == {2: "c", 3: "d"}
 
 
@@ -209,7 +203,7 @@ def test_the_command_names_the_skipped_day():
     load(1, {1: "a"})
     load(2, {2: "b"})
     Path("daily/2/_manifest.json").unlink()
-    done = megadiff("compact", "daily/*", "--out", "snap")
+    done = run_command("compact", "daily/*", "--out", "snap")
     assert (done.returncode, "daily/2" in done.stdout + done.stderr) == (0, True)
 
 

@@ -1,4 +1,4 @@
-"""Operator arguments as plain data, which Airflow can render, map over and store."""
+"""Converts operator arguments to plain data, which Airflow can render and store, and refuses secrets in them."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,69 +13,73 @@ from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.databases import literal_secrets
 from airflow_provider_megadiff.spec.spark import holds_secret
 
-Argument = Any
-"""A setting as in a job file, or a spec, a template, or another task's `.output`. It is checked when the task runs."""
-
 
 class ArgumentError(JobError, AirflowFailException):
-    """Raised before `execute`: when the DAG is parsed, or while a task is prepared, which is then not retried."""
+    """A bad argument, found when the DAG is parsed or a task is prepared. The task is not retried."""
 
 
-def plain(value: Argument) -> Argument:
-    """Specs become dicts. What holds none stays the same object, by which Airflow knows not to render XCom values."""
+def specs_to_dicts(value: Any) -> Any:
+    """Replace each spec in `value` with a dict.
+
+    A value without specs is returned as the same object, which is how Airflow knows not to render XCom values.
+    """
     if isinstance(value, Spec):
         return value.settings()
-    if isinstance(value, dict) and any(isinstance(member, Spec) for member in _members(value)):
-        return {name: plain(member) for name, member in value.items()}
-    if isinstance(value, list | tuple) and any(isinstance(member, Spec) for member in _members(value)):
-        return [plain(member) for member in value]
+    if isinstance(value, dict) and any(isinstance(member, Spec) for member in _walk(value)):
+        return {name: specs_to_dicts(member) for name, member in value.items()}
+    if isinstance(value, list | tuple) and any(isinstance(member, Spec) for member in _walk(value)):
+        return [specs_to_dicts(member) for member in value]
     return value
 
 
-def _members(value: object) -> Iterator[object]:
+def _walk(value: object) -> Iterator[object]:
+    """Yield `value` and everything nested in it."""
     yield value
     if isinstance(value, dict | list | tuple):
         for member in value.values() if isinstance(value, dict) else value:
-            yield from _members(member)
+            yield from _walk(member)
 
 
-def rendered(value: Argument) -> Argument:
-    """Airflow's own kinds of value, as a job spells them: the output of a mapped task, and an ObjectStoragePath."""
+def to_job_setting(value: Any) -> Any:
+    """Convert Airflow's own types to job settings: the output of a mapped task, and an `ObjectStoragePath`."""
     if isinstance(value, ObjectStoragePath):
         url = str(value).replace(f"://{value.conn_id}@", "://", 1)
         return {"path": url, "conn_id": value.conn_id} if value.conn_id else url
     if isinstance(value, Mapping):
-        settings = {name: rendered(member) for name, member in value.items()}
-        place = settings.get("path")
-        return settings | place if isinstance(place, dict) and "path" in place else settings
+        settings = {name: to_job_setting(member) for name, member in value.items()}
+        location = settings.get("path")
+        return settings | location if isinstance(location, dict) and "path" in location else settings
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
-        return [rendered(member) for member in value]
+        return [to_job_setting(member) for member in value]
     return value
 
 
-def refuse_secrets(name: str, value: Argument) -> None:
-    """Airflow stores arguments in clear text, and shows them in its UI."""
-    texts = [member for member in _members(plain(value)) if isinstance(member, str)]
-    if literal_secrets([value, *map(_inline, texts)]) or any(map(has_password, texts)):
+def refuse_secrets(name: str, value: Any) -> None:
+    """Raise if the argument holds a password. Airflow stores arguments in clear text, and shows them in its UI."""
+    texts = [member for member in _walk(specs_to_dicts(value)) if isinstance(member, str)]
+    if literal_secrets([value, *map(_parse_inline_json, texts)]) or any(map(has_password, texts)):
         raise ArgumentError(
             f"{name}: this holds a password, which Airflow would store and show. "
             "Put the login in a connection, and give its 'conn_id'."
         )
 
 
-def refuse_literal_secrets(name: str, value: Argument) -> None:
-    """Also by their names, among variables and Spark's settings. There a template will do: Airflow masks its value."""
+def refuse_literal_secrets(name: str, value: Any) -> None:
+    """Raise if the argument, as written in the DAG file, holds a secret.
+
+    This also checks the names of variables and Spark settings. A template is allowed there: Airflow masks its value.
+    """
     refuse_secrets(name, value)
     holds = {"variables": has_secret_setting, "engine": holds_secret}.get(name)
-    if holds and any(isinstance(member, dict) and holds(member) for member in _members(plain(value))):
+    if holds and any(isinstance(member, dict) and holds(member) for member in _walk(specs_to_dicts(value))):
         raise ArgumentError(
             f"{name}: this holds a secret, which Airflow would store in clear text. "
             "Take it from a connection, with 'conn_id' or as in {{ conn.my_connection.password }}."
         )
 
 
-def _inline(text: str) -> object:
-    """The source that this text spells as JSON, if it does."""
+def _parse_inline_json(text: str) -> object:
+    """Parse a source given as inline JSON. Return None for any other text."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""What every operator that runs a job does: build it, run it so that it can be stopped, and sort its failures."""
+"""The base of the operators that run a job: builds it, runs it so that it can be stopped, and classifies errors."""
 
 import contextvars
 import logging
@@ -9,22 +9,26 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from airflow.sdk import Asset, BaseOperator, Context, XComArg
+from airflow.sdk import Asset, Context, XComArg
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.operators.arguments import (
-    Argument,
     ArgumentError,
-    plain,
     refuse_literal_secrets,
     refuse_secrets,
-    rendered,
+    specs_to_dicts,
+    to_job_setting,
 )
+from airflow_provider_megadiff.operators.compat import CheckedOperator
 from airflow_provider_megadiff.operators.jobs import J, build_job
 from airflow_provider_megadiff.operators.lineage import Lineage
-from airflow_provider_megadiff.operators.mapping import CheckedPartial
+from airflow_provider_megadiff.operators.parameters import (
+    EngineArg,
+    PathArg,
+    Templated,
+)
 
 if TYPE_CHECKING:
     from airflow.providers.openlineage.extractors import OperatorLineage
@@ -36,63 +40,58 @@ _STOPPING_SECONDS = 30
 
 @contextmanager
 def without_retry() -> Iterator[None]:
-    """Fail the task for good on a bad job or bad data. Passing faults go on to Airflow's retries."""
+    """Fail the task without a retry on a bad job or bad data. Transient errors are left to Airflow's retries."""
     try:
         yield
     except (JobError, DataError) as error:
         raise AirflowFailException(str(error)) from None
 
 
-class JobOperator(BaseOperator, Generic[J]):
+class JobOperator(CheckedOperator, Generic[J]):
     """The base of megadiff's operators. Every argument is templated, and one that is None counts as not given.
 
-    :param engine: "embedded", "spark", or the Spark engine's settings. The default is `[megadiff] engine`.
-    :param memory_limit: Such as "2GB". The default is `[megadiff] memory_limit`.
-    :param temp_folder: Where rows spill. The default is `[megadiff] temp_folder`.
+    Each public operator repeats the parameters of its bases, so that an editor can complete all of them.
     """
 
     template_fields: Sequence[str] = ("engine", "memory_limit", "temp_folder")
     ui_color = "#dcefe9"
 
     def __init__(
-        self, *, engine: Argument = None, memory_limit: Argument = None, temp_folder: Argument = None, **kwargs: Any
+        self,
+        *,
+        engine: EngineArg = None,
+        memory_limit: Templated[int] = None,
+        temp_folder: PathArg = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._kept: list[str] = []  # not `template_fields`, to which a user's subclass may add
-        self._keep(engine=engine, memory_limit=memory_limit, temp_folder=temp_folder)
+        self._argument_names: list[str] = []  # not `template_fields`, to which a user's subclass may add
+        self._store_arguments(engine=engine, memory_limit=memory_limit, temp_folder=temp_folder)
         self._monitor: Monitor | None = None
         self._killed = False
         self._lineage: Lineage | None = None
 
-    if not TYPE_CHECKING:  # type checkers keep Airflow's signature
-
-        @classmethod
-        def partial(cls, **kwargs: Any) -> CheckedPartial:
-            made = super().partial(**kwargs)
-            made.__class__ = CheckedPartial
-            return made
-
     def on_kill(self) -> None:
+        """Cancel the job, or make it stop as soon as it starts."""
         self._killed = True  # the work may not have started yet
         if self._monitor:
             self._monitor.cancel()
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> "OperatorLineage[Any, Any] | None":
-        """OpenLineage also asks this of a task that failed."""
+        """Return what the task read and wrote. OpenLineage also calls this for a task that failed."""
         return self._lineage.facets() if self._lineage else None
 
-    def _keep(self, **arguments: Argument) -> None:
+    def _store_arguments(self, **arguments: object) -> None:
+        """Check the arguments for secrets, and set them as attributes that Airflow can render."""
         for name, value in arguments.items():
             refuse_literal_secrets(name, value)
-            setattr(self, name, plain(value))
-            self._kept.append(name)
+            setattr(self, name, specs_to_dicts(value))
+            self._argument_names.append(name)
 
-    def _do_render_template_fields(self, *args: Any, **kwargs: Any) -> None:
-        """The one step that mapped tasks take too, before Airflow stores the rendered arguments."""
-        before = {name: getattr(self, name) for name in self._kept}
-        super()._do_render_template_fields(*args, **kwargs)
-        for name, template in before.items():
-            refuse_secrets(name, value := getattr(self, name))
+    def _check_rendered(self, templates: dict[str, Any]) -> None:
+        for name in self._argument_names:
+            value, template = getattr(self, name), templates[name]
+            refuse_secrets(name, value)
             if value is None and isinstance(template, XComArg):
                 upstream, _ = next(template.iter_references())
                 raise ArgumentError(
@@ -101,18 +100,22 @@ class JobOperator(BaseOperator, Generic[J]):
                 )
 
     def _arguments(self) -> dict[str, Any]:
-        """The rendered arguments that were given."""
-        return {name: rendered(value) for name in self._kept if (value := getattr(self, name)) is not None}
+        """Return the rendered arguments, without those that are None."""
+        values = {name: getattr(self, name) for name in self._argument_names}
+        return {name: to_job_setting(value) for name, value in values.items() if value is not None}
 
     def _job(self, kind: type[J], arguments: dict[str, Any], load: Callable[..., J] | None = None) -> J:
         return build_job(kind, arguments, self._folder(), load)
 
     def _folder(self) -> str:
-        """Give the DAG file's folder, at which relative paths start."""
+        """Return the DAG file's folder, where relative paths start."""
         return os.path.dirname(dag.fileloc) if (dag := self.get_dag()) else ""
 
     def _run(self, work: Callable[[Monitor], R]) -> R:
-        """Work in a second thread. Signals reach only the first, and only while it is not inside a driver or engine."""
+        """Run `work` in a second thread, so that the task can be stopped.
+
+        Python handles signals only in the main thread, and only while that is not inside a driver or an engine.
+        """
         from airflow_provider_megadiff.report.progress import LogMonitor
 
         self._monitor = monitor = LogMonitor(logging.getLogger("airflow.task.megadiff"))
@@ -130,12 +133,12 @@ class JobOperator(BaseOperator, Generic[J]):
         try:
             return outcome.result()
         finally:
-            if not outcome.done():  # a time-out: let the work remove what it has not committed
+            if not outcome.done():  # the task timed out: let the job remove what it has not committed
                 monitor.cancel()
                 wait([outcome], _STOPPING_SECONDS)
 
-    def _announce(self, context: Context, summary: dict[str, Any]) -> None:
-        """Give the summary to XCom, and to the events of the task's assets."""
+    def _publish_summary(self, context: Context, summary: dict[str, Any]) -> None:
+        """Push the summary to XCom, and add it to the events of the task's assets."""
         context["ti"].xcom_push("summary", summary)
         for outlet in self.outlets:
             if isinstance(outlet, Asset):

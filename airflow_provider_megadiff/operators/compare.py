@@ -3,75 +3,137 @@
 from collections.abc import Sequence
 from typing import Any
 
-from airflow.sdk import Context
+from airflow.sdk import Context, XComArg
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.monitor import Monitor
-from airflow_provider_megadiff.operators.arguments import Argument
 from airflow_provider_megadiff.operators.base import JobOperator, without_retry
 from airflow_provider_megadiff.operators.lineage import Lineage
 from airflow_provider_megadiff.operators.links import ReportLink
-from airflow_provider_megadiff.operators.mapping import claim, map_index
-from airflow_provider_megadiff.operators.settings import Place, report_place
+from airflow_provider_megadiff.operators.mapping import claim_outputs, map_index
+from airflow_provider_megadiff.operators.parameters import (
+    EngineArg,
+    JobArg,
+    NamesArg,
+    PathArg,
+    Settings,
+    ShareArg,
+    SourceArg,
+    Templated,
+)
+from airflow_provider_megadiff.operators.settings import StorageLocation, report_location
 from airflow_provider_megadiff.spec.base import Spec
-from airflow_provider_megadiff.spec.compare import CompareJob
+from airflow_provider_megadiff.spec.compare import CompareJob, Recheck, Rule
+from airflow_provider_megadiff.spec.keyring import KeyringRef
 from airflow_provider_megadiff.spec.summary import Summary
 
 
-class _Gate(Spec):
-    """Parsed like any setting, since a template gives the text "False"."""
+class _FailureSetting(Spec):
+    """Parses `fail_on_difference` like any other setting, because a template renders it as the text "False"."""
 
     fail_on_difference: bool
 
 
 class CompareOperator(JobOperator[CompareJob]):
-    """Compare two sources, and return the summary. The arguments are the settings of a compare job, and:
+    """Compare two sources, and return the summary. Every argument is templated.
 
-    :param job: A `.yaml` or `.json` file. The other arguments replace its settings.
+    :param left: The first source: a path, a source's settings, or another operator's `.output`.
+    :param right: The second source, in any of the same forms.
+    :param keys: The paths that pair rows. The default is a tagged primary key, and an empty list means no key.
+    :param fields: The top-level fields to compare. The default is all of them.
+    :param ignore: The paths to leave out.
+    :param rules: Rules that loosen equality, such as `{"path": "price", "tolerance": 0.01}`.
+    :param keyring: The keys for encrypted fields: `{"conn_id": ...}` or `{"path": ...}`.
+    :param timezone: The time zone of timestamps that have none. The default is UTC.
+    :param allow_empty: Whether two empty sources match. By default they are an error.
+    :param count_only: Whether to compare only the numbers of rows.
+    :param max_differing_rows: How many rows may differ before the comparison fails.
+    :param max_differing_share: The same limit as a share of the rows, from 0 to 1.
+    :param recheck: Settings for reading the differing keys again, for tables that change during the scan.
+    :param out: A folder for the whole difference. Without it, only the report and summary are kept.
+    :param out_conn_id: The connection for an `out` that is a URL.
+    :param job: A job file, or its settings as a dict. The other arguments replace its settings.
     :param variables: The values of the job file's `{{name}}` variables.
-    :param out: A folder for the whole difference. Without it, only the report and summary are kept, in the work folder.
-    :param fail_on_difference: Whether differences beyond the job's limits fail the task. It is not retried.
+    :param fail_on_difference: Whether differences beyond the limits fail the task. It is not retried.
+    :param engine: "embedded", "spark", or the Spark engine's settings. The default is `[megadiff] engine`.
+    :param memory_limit: The memory that the job may use, such as "2GB". The default is `[megadiff] memory_limit`.
+    :param temp_folder: Where rows that do not fit in memory go. The default is `[megadiff] temp_folder`.
     """
 
     template_fields: Sequence[str] = (
-        *("left", "right", "keys", "fields", "ignore", "rules", "keyring", "timezone", "allow_empty", "count_only"),
-        *("max_differing_rows", "max_differing_share", "recheck", "out", "out_conn_id", "job", "variables"),
-        *("fail_on_difference", *JobOperator.template_fields),
+        "left",
+        "right",
+        "keys",
+        "fields",
+        "ignore",
+        "rules",
+        "keyring",
+        "timezone",
+        "allow_empty",
+        "count_only",
+        "max_differing_rows",
+        "max_differing_share",
+        "recheck",
+        "out",
+        "out_conn_id",
+        "job",
+        "variables",
+        "fail_on_difference",
+        *JobOperator.template_fields,
     )
     operator_extra_links = (ReportLink(),)
 
     def __init__(
         self,
         *,
-        left: Argument = None,
-        right: Argument = None,
-        keys: Argument = None,
-        fields: Argument = None,
-        ignore: Argument = None,
-        rules: Argument = None,
-        keyring: Argument = None,
-        timezone: Argument = None,
-        allow_empty: Argument = None,
-        count_only: Argument = None,
-        max_differing_rows: Argument = None,
-        max_differing_share: Argument = None,
-        recheck: Argument = None,
-        out: Argument = None,
-        out_conn_id: Argument = None,
-        job: Argument = None,
-        variables: Argument = None,
-        fail_on_difference: Argument = True,
+        left: SourceArg = None,
+        right: SourceArg = None,
+        keys: NamesArg = None,
+        fields: NamesArg = None,
+        ignore: NamesArg = None,
+        rules: Templated[Sequence[Rule | Settings | XComArg]] = None,
+        keyring: Templated[KeyringRef | Settings] = None,
+        timezone: Templated[str] = None,
+        allow_empty: Templated[bool] = None,
+        count_only: Templated[bool] = None,
+        max_differing_rows: Templated[int] = None,
+        max_differing_share: ShareArg = None,
+        recheck: Templated[Recheck | Settings] = None,
+        out: PathArg = None,
+        out_conn_id: Templated[str] = None,
+        job: JobArg = None,
+        variables: Templated[Settings] = None,
+        fail_on_difference: Templated[bool] = True,
+        engine: EngineArg = None,
+        memory_limit: Templated[int] = None,
+        temp_folder: PathArg = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self._keep(left=left, right=right, keys=keys, fields=fields, ignore=ignore, rules=rules, keyring=keyring)
-        self._keep(timezone=timezone, allow_empty=allow_empty, count_only=count_only, recheck=recheck)
-        self._keep(max_differing_rows=max_differing_rows, max_differing_share=max_differing_share)
-        self._keep(out=out, out_conn_id=out_conn_id, job=job, variables=variables)
-        self._keep(fail_on_difference=fail_on_difference)
+        super().__init__(engine=engine, memory_limit=memory_limit, temp_folder=temp_folder, **kwargs)
+        self._store_arguments(
+            left=left,
+            right=right,
+            keys=keys,
+            fields=fields,
+            ignore=ignore,
+            rules=rules,
+            keyring=keyring,
+            timezone=timezone,
+            allow_empty=allow_empty,
+            count_only=count_only,
+            max_differing_rows=max_differing_rows,
+            max_differing_share=max_differing_share,
+            recheck=recheck,
+            out=out,
+            out_conn_id=out_conn_id,
+            job=job,
+            variables=variables,
+            fail_on_difference=fail_on_difference,
+        )
 
     def execute(self, context: Context) -> dict[str, Any]:
+        """Run the comparison and save its report. The summary is pushed to XCom even when the task then fails."""
         from airflow_provider_megadiff.jobs.compare.previous import remove_previous_result, remove_result_if_invalid
         from airflow_provider_megadiff.report.terminal import summary_text
 
@@ -79,35 +141,35 @@ class CompareOperator(JobOperator[CompareJob]):
             settings = self._arguments()
             in_file, variables, task = settings.get("job"), settings.get("variables"), context["ti"]
             with remove_result_if_invalid(in_file, variables, settings, resolve, self._folder()):
-                fails = _Gate(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
+                fails = _FailureSetting(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
                 job = self._job(CompareJob, settings)
             if job.out:
-                claim(context, Place(job.out, job.out_conn_id))
-                remove_previous_result(job.out, job.out_conn_id, resolve)  # the work folder may be what fails
-            shown = report_place(task.dag_id, task.run_id, task.task_id, map_index(context), task.id)
+                claim_outputs(context, StorageLocation(job.out, job.out_conn_id))
+                remove_previous_result(job.out, job.out_conn_id, resolve)  # first, in case the work folder fails
+            report = report_location(task.dag_id, task.run_id, task.task_id, map_index(context), task.id)
             self._lineage = lineage = Lineage([job.left, job.right])
-            lineage.summary = summary = self._run(lambda monitor: _compare(job, shown, monitor))
+            lineage.summary = summary = self._run(lambda monitor: _compare(job, report, monitor))
         for line in summary_text(summary).splitlines():
             self.log.info("%s", line)
         if job.out:
             self.log.info("The whole difference is in %s", job.out)
-        self._announce(context, summary.to_dict())
+        self._publish_summary(context, summary.to_dict())
         if fails and not summary.passed:
-            raise AirflowFailException(_failure(summary))
+            raise AirflowFailException(_failure_message(summary))
         return summary.to_dict()
 
 
-def _compare(job: CompareJob, shown: Place, monitor: Monitor) -> Summary:
+def _compare(job: CompareJob, report: StorageLocation, monitor: Monitor) -> Summary:
     from airflow_provider_megadiff.fs.paths import locate
     from airflow_provider_megadiff.jobs.compare.run import compare, save_report
 
-    folder = locate(*shown, resolve)  # also with `out`: the UI reads nothing outside the work folder
+    folder = locate(*report, resolve)  # also with `out`: the UI reads nothing outside the work folder
     with compare(job=job, resolve=resolve, monitor=monitor, keep_rows=False) as result:
         save_report(result, folder)
         return result.summary
 
 
-def _failure(summary: Summary) -> str:
+def _failure_message(summary: Summary) -> str:
     columns = len(summary.columns_left_only) + len(summary.columns_right_only)
     return (
         f"The sources differ. Rows changed: {summary.changed:,}, only on the left: {summary.left_only:,}, only on the "

@@ -1,40 +1,48 @@
 """Operators that read a source, convert its rows and write a dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import Context
 
 from airflow_provider_megadiff.errors import ValidationFailedError
 from airflow_provider_megadiff.hooks import resolve
-from airflow_provider_megadiff.operators.arguments import Argument
 from airflow_provider_megadiff.operators.dataset import DatasetOperator
 from airflow_provider_megadiff.operators.lineage import Lineage
-from airflow_provider_megadiff.operators.mapping import claim
-from airflow_provider_megadiff.operators.settings import Place
+from airflow_provider_megadiff.operators.mapping import claim_outputs
+from airflow_provider_megadiff.operators.parameters import (
+    EngineArg,
+    JobArg,
+    NamesArg,
+    PathArg,
+    Settings,
+    SinkArg,
+    SourceArg,
+    StepsArg,
+    Templated,
+)
+from airflow_provider_megadiff.operators.settings import StorageLocation
 from airflow_provider_megadiff.spec.ingest import IngestJob
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.steps import ValidateStep
 
 
 class SourceOperator(DatasetOperator[IngestJob]):
-    """Runs an ingest job. Its clock is the run's own time, so that a retry or a backfill gives the same rows.
-
-    :param source: A path, a source's settings, or another operator's `.output`.
-    :param quarantine: A sink for rejected rows. Without it, the first one fails the task.
-    """
+    """Runs an ingest job. Its clock is the DAG run's time, so that a retry or a backfill gives the same rows."""
 
     template_fields: Sequence[str] = ("source", "quarantine", *DatasetOperator.template_fields)
 
-    def __init__(self, *, source: Argument = None, quarantine: Argument = None, **kwargs: Any) -> None:
+    def __init__(self, *, source: SourceArg = None, quarantine: SinkArg = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._keep(source=source, quarantine=quarantine)
+        self._store_arguments(source=source, quarantine=quarantine)
 
     def _write(self, settings: dict[str, Any], context: Context) -> tuple[Sink, dict[str, Any]]:
         from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
 
         job, variables = self._job(IngestJob, settings, load_ingest_job), settings.get("variables")
-        claim(context, *(Place(sink.path, sink.conn_id) for sink in (job.sink, job.quarantine) if sink))
+        claim_outputs(
+            context, *(StorageLocation(sink.path, sink.conn_id) for sink in (job.sink, job.quarantine) if sink)
+        )
         now = context.get("data_interval_end") or context["dag_run"].run_after
         self._lineage = lineage = Lineage([job.source], job.sink)
         try:
@@ -50,12 +58,18 @@ class SourceOperator(DatasetOperator[IngestJob]):
 
 
 class IngestOperator(SourceOperator):
-    """Read `source`, run `steps` on its rows in one pass, and commit them to `sink`.
+    """Read `source`, run `steps` on its rows in one pass, and commit them to `sink`. Every argument is templated.
 
-    :param steps: The steps, in order.
-    :param units: Read the source once for each value of these variables.
-    :param job: A `.yaml`, `.json` or `.pull` file. The other arguments replace its settings.
+    :param source: What to read: a path, a source's settings, or another operator's `.output`.
+    :param steps: The steps to run on the rows, in order.
+    :param sink: Where to write. The default is a private dataset in the work folder, which `CleanupOperator` removes.
+    :param quarantine: A sink for rejected rows. Without it, the first rejected row fails the task.
+    :param units: Variables with a list of values each. The source is read once for each combination.
+    :param job: A job file, or its settings as a dict. The other arguments replace its settings.
     :param variables: The values of the job file's `{{name}}` variables.
+    :param engine: "embedded", "spark", or the Spark engine's settings. The default is `[megadiff] engine`.
+    :param memory_limit: The memory that the job may use, such as "2GB". The default is `[megadiff] memory_limit`.
+    :param temp_folder: Where rows that do not fit in memory go. The default is `[megadiff] temp_folder`.
     """
 
     template_fields: Sequence[str] = ("steps", "units", "job", "variables", *SourceOperator.template_fields)
@@ -63,17 +77,31 @@ class IngestOperator(SourceOperator):
     def __init__(
         self,
         *,
-        steps: Argument = None,
-        units: Argument = None,
-        job: Argument = None,
-        variables: Argument = None,
+        source: SourceArg = None,
+        steps: StepsArg = None,
+        sink: SinkArg = None,
+        quarantine: SinkArg = None,
+        units: Templated[Mapping[str, NamesArg]] = None,
+        job: JobArg = None,
+        variables: Templated[Settings] = None,
+        engine: EngineArg = None,
+        memory_limit: Templated[int] = None,
+        temp_folder: PathArg = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self._keep(steps=steps, units=units, job=job, variables=variables)
+        super().__init__(
+            source=source,
+            sink=sink,
+            quarantine=quarantine,
+            engine=engine,
+            memory_limit=memory_limit,
+            temp_folder=temp_folder,
+            **kwargs,
+        )
+        self._store_arguments(steps=steps, units=units, job=job, variables=variables)
         if job is not None:
             self._declare_outlet()
 
 
 class TransformOperator(IngestOperator):
-    """`IngestOperator` by the name that suits a task in the middle of a chain."""
+    """Run steps on another task's output. This is `IngestOperator`, named for a task in the middle of a chain."""

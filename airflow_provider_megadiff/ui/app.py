@@ -16,7 +16,7 @@ from sqlalchemy import select
 from airflow_provider_megadiff.errors import MegadiffError
 from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.hooks import resolve
-from airflow_provider_megadiff.operators.settings import report_place
+from airflow_provider_megadiff.operators.settings import report_location
 from airflow_provider_megadiff.report.html import SERVING_POLICY
 
 _HEADERS = {
@@ -54,7 +54,7 @@ def report(dag_id: str, run_id: str, task_id: str, map_index: MapIndex) -> HTMLR
     """For those who may read the DAG's XComs."""
     try:
         if try_id := _current_try(dag_id, run_id, task_id, map_index):
-            folder = locate(*report_place(dag_id, run_id, task_id, map_index, try_id), resolve)
+            folder = locate(*report_location(dag_id, run_id, task_id, map_index, try_id), resolve)
             if (folder / "summary.json").exists():  # it is written last
                 return HTMLResponse((folder / "report.html").read_bytes(), headers=_HEADERS)
     except MegadiffError as error:

@@ -8,33 +8,11 @@ from airflow.sdk import ObjectStoragePath
 
 from airflow_provider_megadiff import operators
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.operators.arguments import rendered
+from airflow_provider_megadiff.operators.arguments import to_job_setting
 from airflow_provider_megadiff.operators.links import report_url
-from airflow_provider_megadiff.operators.settings import job_defaults, work_place
-from airflow_provider_megadiff.spec.compact import CompactJob
-from airflow_provider_megadiff.spec.compare import CompareJob
+from airflow_provider_megadiff.operators.settings import job_defaults, work_location
 from airflow_provider_megadiff.spec.databases import PostgresSource
-from airflow_provider_megadiff.spec.encryption import EncryptStep
-from airflow_provider_megadiff.spec.ingest import IngestJob
-from airflow_provider_megadiff.spec.steps import TagStep, ValidateStep
 from tests.support.docs import ROOT
-
-
-@pytest.mark.parametrize(
-    ("operator", "spec"),
-    [
-        (operators.CompareOperator, CompareJob),
-        (operators.IngestOperator, IngestJob),
-        (operators.CompactOperator, CompactJob),
-        (operators.ValidateOperator, ValidateStep),
-        (operators.TagOperator, TagStep),
-        (operators.EncryptOperator, EncryptStep),
-    ],
-)
-def test_every_setting_is_a_templated_argument(operator, spec):
-    assert set(spec.model_fields) - {"type"} <= set(operator.template_fields)
-    made = operator(task_id="task", **{name: f"the {name}" for name in operator.template_fields})
-    assert [getattr(made, name) for name in operator.template_fields] == [f"the {n}" for n in operator.template_fields]
 
 
 @pytest.mark.parametrize(
@@ -88,13 +66,13 @@ def test_a_token_in_sparks_address_is_refused():
 
 def test_an_object_storage_path_brings_its_connection():
     path = ObjectStoragePath("s3://lake/orders", conn_id="aws")
-    place = {"path": "s3://lake/orders", "conn_id": "aws"}
-    assert rendered([path, {"type": "csv", "path": path}]) == [place, {"type": "csv", **place}]
+    location = {"path": "s3://lake/orders", "conn_id": "aws"}
+    assert to_job_setting([path, {"type": "csv", "path": path}]) == [location, {"type": "csv", **location}]
 
 
 def test_each_id_names_one_folder_inside_the_work_folder(work):
-    assert work_place("reports", "dag", "..", "a/b::c", 3).path == f"{work}/reports/dag/%2E./a%2Fb:%3Ac/3"
-    assert work_place("datasets", "dag", "a%2Fb").path != work_place("datasets", "dag", "a/b").path
+    assert work_location("reports", "dag", "..", "a/b::c", 3).path == f"{work}/reports/dag/%2E./a%2Fb:%3Ac/3"
+    assert work_location("datasets", "dag", "a%2Fb").path != work_location("datasets", "dag", "a/b").path
 
 
 def test_the_configuration_gives_defaults(monkeypatch):

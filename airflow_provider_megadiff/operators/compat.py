@@ -1,0 +1,58 @@
+"""The only module that uses private parts of Airflow's operators. Check it first when Airflow is upgraded.
+
+Airflow stores a task's arguments in clear text twice: when it serializes the DAG, and after it renders them. It has
+no public hook before either step, so `CheckedOperator` adds both.
+"""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator
+from airflow.sdk.definitions.mappedoperator import MappedOperator, OperatorPartial
+
+from airflow_provider_megadiff.operators.arguments import refuse_literal_secrets
+
+
+class CheckedPartial(OperatorPartial):
+    """Refuses secrets in a mapped task's arguments, which Airflow stores long before the constructor sees them."""
+
+    __slots__ = ()
+
+    def expand(self, **mapped_kwargs: Any) -> MappedOperator:
+        """Check the arguments, then map the task over them."""
+        self._check_arguments([mapped_kwargs])
+        return super().expand(**mapped_kwargs)
+
+    def expand_kwargs(self, kwargs: Any, *, strict: bool = True) -> MappedOperator:
+        """Check each set of arguments, then map the task over the sets."""
+        self._check_arguments(kwargs if isinstance(kwargs, list | tuple) else [])
+        return super().expand_kwargs(kwargs, strict=strict)
+
+    def _check_arguments(self, mapped: Iterable[object]) -> None:
+        self._expand_called = True  # otherwise a refusal also warns that the task was never mapped
+        for arguments in (self.kwargs, *mapped):
+            if isinstance(arguments, dict):
+                for name in arguments.keys() & self.operator_class.template_fields:
+                    refuse_literal_secrets(name, arguments[name])
+
+
+class CheckedOperator(BaseOperator):
+    """An operator that can check its arguments before Airflow stores them."""
+
+    if not TYPE_CHECKING:  # type checkers keep Airflow's signature
+
+        @classmethod
+        def partial(cls, **kwargs: Any) -> CheckedPartial:
+            """Start a mapped task, as `BaseOperator.partial` does."""
+            partial = super().partial(**kwargs)
+            partial.__class__ = CheckedPartial
+            return partial
+
+    def _check_rendered(self, templates: dict[str, Any]) -> None:
+        """Raise if a rendered argument must not be stored. `templates` has each argument as it was before."""
+
+    def _do_render_template_fields(self, *args: Any, **kwargs: Any) -> None:
+        """Render, then check. Mapped tasks skip the public `render_template_fields`, but not this method."""
+        templates = dict(vars(self))
+        super()._do_render_template_fields(*args, **kwargs)
+        self._check_rendered(templates)

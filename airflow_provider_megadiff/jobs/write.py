@@ -1,70 +1,74 @@
-"""Writing a job's rows as the parts of a dataset, on either engine."""
+"""Write a job's rows to any sink, on either engine."""
 
 from collections.abc import Generator
 from contextlib import closing
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
 from airflow_provider_megadiff.engines.base import Rows, T, Work
 from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.spec.sinks import Sink
-from airflow_provider_megadiff.stores.dataset.manifest import DataFile
-from airflow_provider_megadiff.stores.dataset.parts import PartWriter
-from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
+from airflow_provider_megadiff.spec.sinks import DatasetSink
+from airflow_provider_megadiff.stores.dataset.writer import open_transaction
+from airflow_provider_megadiff.stores.sink import Draft, R, SinkWriter, Transaction
 from airflow_provider_megadiff.values.inference import InferredType, infer_types, merge_types
 from airflow_provider_megadiff.values.schema import Schema
 
 
-def open_writer(run: Run, sink: Sink) -> DatasetWriter:
-    """Begin the transaction on a sink, before any source is opened. It is aborted if the run ends without a commit."""
-    run.engine.require_shared(sink.path)
-    return run.cleanup.enter_context(DatasetWriter(sink, run.resolve))
+def open_sink(run: Run, sink: DatasetSink) -> Transaction[Any]:
+    """Open a transaction, which is aborted if the run ends without a commit. Call it before opening any source."""
+    transaction = run.cleanup.enter_context(open_transaction(sink, run.resolve))
+    for path in transaction.shared_paths:
+        run.engine.require_shared(path)
+    return transaction
 
 
-def write_rows(run: Run, writer: DatasetWriter, schema: Schema, *inputs: tuple[Rows, Work[T]]) -> tuple[Draft, list[T]]:
-    """Stage as parts the batches that each input's work yields, in `schema`. Nothing is committed.
+def write_rows(
+    run: Run, transaction: Transaction[R], schema: Schema, *inputs: tuple[Rows, Work[T]]
+) -> tuple[Draft[R], list[T]]:
+    """Stage the batches that each input's work yields, in `schema`. Nothing is committed.
 
     Returns:
         The draft to commit, and what the work returned for each split.
     """
-    parts = writer.prepare(schema)
-    if not parts.needs_shapes:
-        written = [each for rows, work in inputs for each in rows.run(partial(_write_work, parts, work))]
-        return Draft(parts, [part for own, _ in written for part in own]), [result for _, result in written]
-    # The layout of documents depends on the last row as much as on the first, so the rows wait for it.
-    staged = [rows.stage(partial(_note_shapes, schema, work)) for rows, work in inputs]
+    writer = transaction.prepare(schema)
+    if not writer.needs_document_types:
+        written = [each for rows, work in inputs for each in rows.run(partial(_write_work, writer, work))]
+        receipts = [receipt for own, _ in written for receipt in own]
+        return Draft(writer, receipts), [result for _, result in written]
+    # The types of documents are known only after the last row, so the rows are set aside until then.
+    staged = [rows.stage(partial(_infer_document_types, schema, work)) for rows, work in inputs]
     found = [each for _, by_split in staged for each in by_split]
-    parts = writer.prepare(schema, merge_types(shapes for shapes, _ in found))
+    writer = transaction.prepare(schema, merge_types(types for types, _ in found))
     run.monitor.begin("Writing parts")
-    by_split = [own for rows, _ in staged for own in rows.run(partial(_write_split, parts))]
-    return Draft(parts, [part for own in by_split for part in own]), [result for _, result in found]
+    by_split = [own for rows, _ in staged for own in rows.run(partial(_write_split, writer))]
+    return Draft(writer, [receipt for own in by_split for receipt in own]), [result for _, result in found]
 
 
-def _keeping_result(
-    batches: Generator[pa.RecordBatch, None, T], results: list[T]
-) -> Generator[pa.RecordBatch, None, None]:
+def _capture_result(batches: Generator[pa.RecordBatch, None, T], results: list[T]) -> Generator[pa.RecordBatch]:
+    """Yield the batches, and append the generator's return value to `results`."""
     results.append((yield from batches))
 
 
-def _write_work(parts: PartWriter, work: Work[T], split: Split) -> tuple[list[DataFile], T]:
+def _write_work(writer: SinkWriter[R], work: Work[T], split: Split) -> tuple[list[R], T]:
     results: list[T] = []
-    with closing(_keeping_result(work(split), results)) as batches:
-        return parts.write(batches, split), results[0]
+    with closing(_capture_result(work(split), results)) as batches:
+        return writer.write(batches, split), results[0]
 
 
-def _write_split(parts: PartWriter, split: Split) -> list[DataFile]:
-    return parts.write(split.read(), split)
+def _write_split(writer: SinkWriter[R], split: Split) -> list[R]:
+    return writer.write(split.read(), split)
 
 
-def _note_shapes(
+def _infer_document_types(
     schema: Schema, work: Work[T], split: Split
 ) -> Generator[pa.RecordBatch, None, tuple[dict[str, InferredType], T]]:
     results: list[T] = []
-    shapes: dict[str, InferredType] = {}
-    with closing(_keeping_result(work(split), results)) as batches:
+    types: dict[str, InferredType] = {}
+    with closing(_capture_result(work(split), results)) as batches:
         for batch in batches:
-            shapes = merge_types([shapes, infer_types(schema, batch)])
+            types = merge_types([types, infer_types(schema, batch)])
             yield batch
-    return shapes, results[0]
+    return types, results[0]

@@ -18,7 +18,7 @@ from airflow_provider_megadiff.operators.parameters import (
 )
 from airflow_provider_megadiff.operators.settings import StorageLocation
 from airflow_provider_megadiff.spec.compact import CompactJob
-from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.sinks import DatasetSink
 
 
 class CompactOperator(DatasetOperator[CompactJob]):
@@ -46,7 +46,7 @@ class CompactOperator(DatasetOperator[CompactJob]):
         super().__init__(sink=sink, engine=engine, memory_limit=memory_limit, temp_folder=temp_folder, **kwargs)
         self._store_arguments(sources=sources)
 
-    def _write(self, settings: dict[str, Any], context: Context) -> tuple[Sink, dict[str, Any]]:
+    def _write(self, settings: dict[str, Any], context: Context) -> tuple[DatasetSink, dict[str, Any]]:
         from airflow_provider_megadiff.jobs.compact.run import compact
 
         job = self._job(CompactJob, settings)

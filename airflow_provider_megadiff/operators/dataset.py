@@ -15,7 +15,7 @@ from airflow_provider_megadiff.operators.parameters import (
     SinkArg,
 )
 from airflow_provider_megadiff.operators.settings import work_location
-from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.sinks import DatasetSink
 
 _COUNTS = "Read {rows_read:,} rows, rejected {rows_rejected:,}, and wrote {rows_written:,} to {path}"
 
@@ -55,7 +55,7 @@ class DatasetOperator(JobOperator[J]):
         return sink.dataset.settings()
 
     @abstractmethod
-    def _write(self, settings: dict[str, Any], context: Context) -> tuple[Sink, dict[str, Any]]:
+    def _write(self, settings: dict[str, Any], context: Context) -> tuple[DatasetSink, dict[str, Any]]:
         """Run the job that these settings describe, and return its sink and its counts."""
 
     def _declare_outlet(self) -> None:

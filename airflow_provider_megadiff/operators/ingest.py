@@ -23,7 +23,7 @@ from airflow_provider_megadiff.operators.parameters import (
 )
 from airflow_provider_megadiff.operators.settings import StorageLocation
 from airflow_provider_megadiff.spec.ingest import IngestJob
-from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.sinks import DatasetSink
 from airflow_provider_megadiff.spec.steps import ValidateStep
 
 
@@ -36,7 +36,7 @@ class SourceOperator(DatasetOperator[IngestJob]):
         super().__init__(**kwargs)
         self._store_arguments(source=source, quarantine=quarantine)
 
-    def _write(self, settings: dict[str, Any], context: Context) -> tuple[Sink, dict[str, Any]]:
+    def _write(self, settings: dict[str, Any], context: Context) -> tuple[DatasetSink, dict[str, Any]]:
         from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
 
         job, variables = self._job(IngestJob, settings, load_ingest_job), settings.get("variables")

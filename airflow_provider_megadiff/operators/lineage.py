@@ -12,7 +12,7 @@ from airflow.sdk import Connection
 from airflow_provider_megadiff.spec.base import is_url
 from airflow_provider_megadiff.spec.databases import DynamoDBSource, SqlSource, revealed
 from airflow_provider_megadiff.spec.files import FileSource
-from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.sinks import DatasetSink
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import SIDES, Summary
 
@@ -31,7 +31,7 @@ class Lineage:
     """What a task reads and writes, and what it has found so far."""
 
     sources: Sequence[Source]
-    sink: Sink | None = None
+    sink: DatasetSink | None = None
     rows_written: int | None = None
     valid: bool | None = None
     summary: Summary | None = None

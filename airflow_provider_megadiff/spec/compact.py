@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from airflow_provider_megadiff.spec.job import Job
-from airflow_provider_megadiff.spec.sinks import AvroSink, JsonlSink, ParquetSink, Sink
+from airflow_provider_megadiff.spec.sinks import AvroSink, DatasetSink, JsonlSink, ParquetSink
 from airflow_provider_megadiff.spec.sources import AnySource
 
 
@@ -19,7 +19,7 @@ def _typed(sink: object) -> object:
     return {"type": "dataset", **sink} if isinstance(sink, dict) else sink
 
 
-class SameFormatSink(Sink):
+class SameFormatSink(DatasetSink):
     """In the format of the dataset that is there, or else of the first source. A bare path stands for it."""
 
     type: Literal["dataset"] = "dataset"

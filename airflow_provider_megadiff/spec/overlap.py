@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from airflow_provider_megadiff.spec.base import is_url
 from airflow_provider_megadiff.spec.files import EXTENSIONS, FileSource
-from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.sinks import DatasetSink
 from airflow_provider_megadiff.spec.source import Source
 
 _PART_EXTENSIONS = {".avro", ".jsonl", ".parquet"}
@@ -17,7 +17,7 @@ def reads(source: Source, file: str) -> bool:
     return isinstance(source, FileSource) and _covers(_steps(source.path), _steps(file))
 
 
-def reads_sink(source: Source, sink: Sink) -> bool:
+def reads_sink(source: Source, sink: DatasetSink) -> bool:
     """Tell whether the source would read the sink's parts.
 
     A glob gives every file that it matches. A folder gives only those of the source's own formats.
@@ -29,7 +29,7 @@ def reads_sink(source: Source, sink: Sink) -> bool:
     return finds_datasets or _covers(_steps(source.path), _steps(part), whole=True)
 
 
-def lies_in_sink(source: Source, sink: Sink) -> bool:
+def lies_in_sink(source: Source, sink: DatasetSink) -> bool:
     """Tell whether the source's path is the sink's folder or inside it, so that it can reach nothing else."""
     folder = _steps(sink.path)
     return isinstance(source, FileSource) and _steps(source.path)[: len(folder)] == folder

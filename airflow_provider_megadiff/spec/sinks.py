@@ -1,5 +1,6 @@
-"""Where a job writes its rows: a dataset in one of three formats."""
+"""Where a job writes its rows."""
 
+from abc import abstractmethod
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
@@ -7,20 +8,33 @@ from pydantic import BeforeValidator, Field
 from airflow_provider_megadiff.spec.base import Location, Spec
 from airflow_provider_megadiff.spec.files import DatasetSource
 from airflow_provider_megadiff.spec.json_text import FreeForm
+from airflow_provider_megadiff.spec.source import Source
 
 
 class Sink(Spec):
-    """A folder of parts with a manifest, on this machine or at an fsspec URL."""
+    """The settings that every sink has."""
 
     type: str
+    allow_empty: bool = False
+    """Whether a job that has no rows may replace the rows that are there."""
+
+    @abstractmethod
+    def as_source(self) -> Source:
+        """Return the source that reads what this sink wrote."""
+
+
+class DatasetSink(Sink):
+    """A folder of parts with a manifest, on this machine or at an fsspec URL."""
+
     path: Location
     conn_id: str | None = None
     replace: bool = False
     """Whether a dataset that holds another window may be replaced."""
-    allow_empty: bool = False
-    """Whether a dataset that has rows may be replaced by one that has none."""
     private: bool = False
     """On a local disk, whether only this user may read the dataset."""
+
+    def as_source(self) -> Source:
+        return self.dataset
 
     @property
     def dataset(self) -> DatasetSource:
@@ -33,7 +47,7 @@ def _bare_null(codec: object) -> object:
     return "null" if codec is None else codec
 
 
-class AvroSink(Sink):
+class AvroSink(DatasetSink):
     """Avro container files."""
 
     type: Literal["avro"] = "avro"
@@ -44,13 +58,13 @@ class AvroSink(Sink):
     """The tags that the Avro schema shows too, in each field's `attributes_json`."""
 
 
-class ParquetSink(Sink):
+class ParquetSink(DatasetSink):
     """Parquet files."""
 
     type: Literal["parquet"] = "parquet"
 
 
-class JsonlSink(Sink):
+class JsonlSink(DatasetSink):
     """JSON Lines files."""
 
     type: Literal["jsonl"] = "jsonl"

@@ -1,15 +1,14 @@
-"""Merging increments into one dataset that has the latest version of each row."""
+"""Merge increments into one dataset that has the latest version of each row."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 
 from airflow_provider_megadiff.engines.base import Rows, Work
-from airflow_provider_megadiff.fs.names import MANIFEST
-from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.jobs.compact.latest import (
     KEY,
     ROW,
@@ -28,25 +27,21 @@ from airflow_provider_megadiff.jobs.compact.latest import (
 from airflow_provider_megadiff.jobs.compact.schema import Increment, span_windows, unite_increments
 from airflow_provider_megadiff.jobs.ingest.run import IngestResult
 from airflow_provider_megadiff.jobs.session import Input, Run, job_of, start
-from airflow_provider_megadiff.jobs.write import open_writer
+from airflow_provider_megadiff.jobs.write import open_sink
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.compact import CompactJob, SameFormatSink
-from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource
+from airflow_provider_megadiff.spec.compact import CompactJob
 from airflow_provider_megadiff.spec.job_files import JobFile
-from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.source import Source, Window
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.globs import expand_datasets
-from airflow_provider_megadiff.stores.dataset.manifest import DataFile as WrittenPart, Manifest
-from airflow_provider_megadiff.stores.dataset.parts import PartWriter
-from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
+from airflow_provider_megadiff.stores.sink import Draft, Overlap, Receipt, SinkWriter, Transaction
 from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values.inference import InferredType, infer_types, merge_types
-from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order, period_of, split_runs
+from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order, period_of
 from airflow_provider_megadiff.values.schema import Schema
 
 
@@ -68,28 +63,14 @@ def compact(
     with start(spec, resolve, monitor) as run:
         expanded = [expand_datasets(source, run.resolve) for source in spec.sources]
         sources = [source for own, _ in expanded for source in own]
-        sink = _choose_format(spec.sink, sources[0], run.resolve)
-        # The writer comes first: if the sink is also a source, it must not commit over rows that were never read.
-        writer = open_writer(run, sink)
+        # The sink comes first: if it is also a source, the job must not commit over rows that it never read.
+        sink = open_sink(run, spec.sink)
+        sink.take_defaults_from(sources[0])
         inputs, periods = _open_inputs(run, sources)
-        draft, rows_read = _write(run, writer, inputs, periods, _open_guarded(run, writer, sources))
-        writer.commit(draft, run.monitor)
+        draft, rows_read = _write(run, sink, inputs, periods, _open_guarded(run, sink, sources))
+        sink.commit(draft, run.monitor)
     skipped = merge_skipped([*(own for _, own in expanded), *(each.skipped for each in inputs)])
-    return IngestResult(rows_read, rows_rejected=0, rows_written=draft.rows, dataset=sink.dataset, skipped=skipped)
-
-
-def _locate(spec: Source | Sink, resolve: Resolver) -> FilePath | None:
-    if not isinstance(spec, DatasetSource | InferredSource | Sink):
-        return None
-    return locate(spec.path, spec.conn_id, resolve)
-
-
-def _choose_format(sink: Sink, first: Source, resolve: Resolver) -> Sink:
-    if not isinstance(sink, SameFormatSink):
-        return sink
-    files = (place / MANIFEST for spec in (sink, first) if (place := _locate(spec, resolve)))
-    formats = (Manifest.load(file.read_bytes(), str(file)).part_format for file in files if file.exists())
-    return CompactJob.parse({"sources": first, "sink": sink.settings() | {"type": next(formats, "parquet")}}).sink
+    return IngestResult(rows_read, rows_rejected=0, rows_written=draft.rows, dataset=spec.sink.dataset, skipped=skipped)
 
 
 def _open_inputs(run: Run, sources: Sequence[Source]) -> tuple[list[Input], list[Period | None]]:
@@ -117,68 +98,69 @@ def _add_windows(
     return replace(reading, schema=reading.schema.with_column(WINDOW_COLUMN), splits=splits), run.engine.rows(splits)
 
 
-def _open_guarded(run: Run, writer: DatasetWriter, sources: Sequence[Source]) -> tuple[OpenSource, Rows] | None:
-    """Open the dataset at the sink, if the job could delete keys from it and may not."""
-    is_read_whole = any(source.window is None and _locate(source, run.resolve) == writer.path for source in sources)
-    if writer.sink.replace or is_read_whole or writer.base is None or not writer.base.rows:
+def _open_guarded(run: Run, sink: Transaction[Any], sources: Sequence[Source]) -> tuple[OpenSource, Rows] | None:
+    """Open the sink's rows as a source, if the job could delete keys from it and may not."""
+    if sink.may_delete_rows or sink.previous is None or not sink.previous.has_rows:
         return None
-    return run.plan(writer.sink.dataset)
+    if any(source.window is None and sink.overlap_with(source) is Overlap.SAME for source in sources):
+        return None
+    return run.plan(sink.previous.source)
 
 
 def _write(
     run: Run,
-    writer: DatasetWriter,
+    sink: Transaction[Any],
     inputs: list[Input],
     periods: list[Period | None],
     guarded: tuple[OpenSource, Rows] | None,
-) -> tuple[Draft, int]:
-    """Stage the latest rows as parts, and return them with the number of rows read."""
+) -> tuple[Draft[Any], int]:
+    """Stage the latest rows, and return them with the number of rows read."""
     increments = list(map(_describe_increment, inputs))
     schema, window = unite_increments(increments), span_windows(increments)
     key_schemas = [schema]
     if guarded:
         _check_same_key(guarded[0], schema)
         key_schemas.append(guarded[0].schema)
-    _set_window(writer, window)
+    _set_window(sink, window)
     native_key = has_native_key(schema.primary_key, key_schemas)
     versions = [
         Versions(schema, own.label, own.schema.names, position, periods.index(period_of(own.window)), native_key)
         for position, own in enumerate(increments)
     ]
     versioned = list(zip(inputs, versions, strict=True))
-    parts = _prepare_parts(run, writer, schema, versioned)
+    writer = _prepare_writer(run, sink, schema, versioned)
 
     work: list[tuple[Rows, Work[tuple[int, Forms]]]] = [
         (each.rows, partial(candidates, each.view, own)) for each, own in versioned
     ]
     total = sum(each.reading.rows or 0 for each in inputs)
-    if guarded:
+    if guarded and sink.previous:
         reading, rows = guarded
-        view = View.of(writer.sink.dataset, reading.schema, reading.label)
+        view = View.of(sink.previous.source, reading.schema, reading.label)
         work.append((rows, partial(placeholders, view, replace(versions[0], label=reading.label))))
         total += reading.rows or 0
     run.monitor.begin("Compacting", total)
     recorded = None if periods == [period_of(window)] else periods
-    task = partial(_write_latest, parts, {own.position: own.own_schema for own in versions}, recorded)
-    by_input, by_part = run.engine.shuffle(work, [KEY], task)
+    task = partial(_write_latest, writer, {own.position: own.own_schema for own in versions}, recorded)
+    by_input, by_partition = run.engine.shuffle(work, [KEY], task)
 
     read = list(chain.from_iterable(by_input))
     check_forms({form for _, forms in read for form in forms})
-    if lost := sum(count for _, count in by_part):
-        raise refuse_to_delete(str(writer.path), f"keys that no source has (in {lost:,} of its rows)")
-    return Draft(parts, [part for own, _ in by_part for part in own]), sum(count for count, _ in read)
+    if lost := sum(count for _, count in by_partition):
+        raise refuse_to_delete(sink.label, f"keys that no source has (in {lost:,} of its rows)")
+    return Draft(writer, [receipt for own, _ in by_partition for receipt in own]), sum(count for count, _ in read)
 
 
-def _prepare_parts(
-    run: Run, writer: DatasetWriter, schema: Schema, inputs: Sequence[tuple[Input, Versions]]
-) -> PartWriter:
-    """Make the writer of parts, after a pass over the rows if the layout of their documents needs one."""
-    parts = writer.prepare(schema)
-    if not parts.needs_shapes:
-        return parts
+def _prepare_writer(
+    run: Run, sink: Transaction[Any], schema: Schema, inputs: Sequence[tuple[Input, Versions]]
+) -> SinkWriter[Any]:
+    """Make the sink's writer, after a pass over the rows if it needs the types of their documents."""
+    writer = sink.prepare(schema)
+    if not writer.needs_document_types:
+        return writer
     run.monitor.begin("Surveying documents")
-    found = [each.rows.run(partial(_find_shapes, each.view, versions)) for each, versions in inputs]
-    return writer.prepare(schema, merge_types(chain.from_iterable(found)))
+    found = [each.rows.run(partial(_infer_document_types, each.view, versions)) for each, versions in inputs]
+    return sink.prepare(schema, merge_types(chain.from_iterable(found)))
 
 
 def _describe_increment(opened: Input) -> Increment:
@@ -187,13 +169,13 @@ def _describe_increment(opened: Input) -> Increment:
     return Increment(opened.reading.label, replace(opened.view.schema, columns=columns), window)
 
 
-def _set_window(writer: DatasetWriter, window: Window | None) -> None:
+def _set_window(sink: Transaction[Any], window: Window | None) -> None:
     """Let the sink's window grow, but not shrink."""
-    held = writer.base.window if writer.base else None
+    held = sink.previous.window if sink.previous else None
     covers = held is None or (window is not None and window.start <= held.start and held.end <= window.end)
-    if not covers and not writer.sink.replace:
-        raise refuse_to_delete(str(writer.path), "a window that the sources do not cover")
-    writer.set_window(window, extends_base=covers)
+    if not covers and not sink.may_delete_rows:
+        raise refuse_to_delete(sink.label, "a window that the sources do not cover")
+    sink.set_window(window, includes_previous=covers)
 
 
 def _check_same_key(replaced: OpenSource, schema: Schema) -> None:
@@ -201,37 +183,36 @@ def _check_same_key(replaced: OpenSource, schema: Schema) -> None:
         raise refuse_to_delete(replaced.label, "rows that are not tagged with the sources' primary key")
 
 
-def _find_shapes(view: View, versions: Versions, split: Split) -> dict[str, InferredType]:
+def _infer_document_types(view: View, versions: Versions, split: Split) -> dict[str, InferredType]:
     return merge_types(infer_types(versions.schema, versions.widen(batch)) for batch, _ in view.read(split))
 
 
 def _write_latest(
-    parts: PartWriter, inputs: Mapping[int, Schema], periods: Sequence[Period | None] | None, part: Partition
-) -> tuple[list[WrittenPart], int]:
-    """Write the latest row of each key in the part.
+    writer: SinkWriter[Any], inputs: Mapping[int, Schema], periods: Sequence[Period | None] | None, partition: Partition
+) -> tuple[list[Receipt], int]:
+    """Write the latest row of each key in the partition.
 
     Args:
-        parts: Writes the files.
+        writer: Stages the rows.
         inputs: By position, each input's own columns.
         periods: The job's windows by rank. None if every row has the window of the whole output.
-        part: The candidates for some of the keys.
+        partition: The candidates for some of the keys.
 
     Returns:
-        The files written, and the number of placeholders that no source had a row for.
+        The receipts, and the number of placeholders that no source had a row for.
     """
     lost = 0
 
     def kept() -> Iterable[pa.RecordBatch]:
         nonlocal lost
-        for batch in latest_versions(inputs, part):
-            part.workspace.monitor.check()
+        for batch in latest_versions(inputs, partition):
+            partition.workspace.monitor.check()
             lost += batch[ROW].null_count
             if not lost:
                 yield batch
 
     if periods is None:
-        return parts.write(pa.RecordBatch.from_struct_array(batch[ROW]) for batch in kept()), lost
+        return writer.write(pa.RecordBatch.from_struct_array(batch[ROW]) for batch in kept()), lost
     grouped = group_by_window(kept())
-    written = parts.write(rows for _, rows in grouped)
-    runs = split_runs((WindowRun(periods[rank], len(rows)) for rank, rows in grouped), [own.rows for own in written])
-    return [replace(own, windows=windows) for own, windows in zip(written, runs, strict=True)], lost
+    receipts = writer.write(rows for _, rows in grouped)
+    return writer.record_windows(receipts, (WindowRun(periods[rank], len(rows)) for rank, rows in grouped)), lost

@@ -1,8 +1,9 @@
-"""Writing the rows that an ingest rejected."""
+"""Write the rows that an ingest rejected."""
 
-from collections.abc import Collection, Generator
+from collections.abc import Callable, Generator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,53 +11,53 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.engines.base import Rows
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.jobs.session import Run
-from airflow_provider_megadiff.jobs.write import open_writer, write_rows
+from airflow_provider_megadiff.jobs.write import open_sink, write_rows
 from airflow_provider_megadiff.pipeline.run import REJECTED, only
 from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.spec.sinks import Sink
-from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME
-from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
+from airflow_provider_megadiff.spec.sinks import DatasetSink
+from airflow_provider_megadiff.stores.sink import Contents, Draft, Transaction
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.schema import Column, Schema
 
-_PLACE_COLUMN = -4  # the first of the four notes that end a quarantine's columns
+_FIRST_NOTE = -4  # a quarantine's last four columns are notes, and the first of them is the row's location
 
 
-def open_quarantine(run: Run, sink: Sink) -> DatasetWriter:
-    """Open the writer of a quarantine, which may become empty, but may not replace a dataset of another kind."""
-    writer = open_writer(run, sink.changed(allow_empty=True))
-    if writer.base is not None and writer.base.rows and not _is_quarantine(writer.base.storage.schema):
+def open_quarantine(run: Run, sink: DatasetSink) -> Transaction[Any]:
+    """Open the transaction of a quarantine. It may become empty, but may not replace rows of another kind."""
+    quarantine = open_sink(run, sink.changed(allow_empty=True))
+    previous = quarantine.previous
+    if previous is not None and previous.has_rows and not _is_quarantine(previous.schema):
         raise JobError(
-            f"The 'quarantine' path {writer.path} holds a dataset that is not a quarantine, and the job would replace "
-            "it. Give the quarantine a folder of its own."
+            f"The 'quarantine' path {quarantine.label} holds a dataset that is not a quarantine, and the job would "
+            "replace it. Give the quarantine a folder of its own."
         )
-    return writer
+    return quarantine
 
 
 def _is_quarantine(schema: Schema) -> bool:
-    return [name.lstrip("_") for name in schema.names[_PLACE_COLUMN:]] == ["place", "step", "field", "cause"]
+    return [name.lstrip("_") for name in schema.names[_FIRST_NOTE:]] == ["place", "step", "field", "cause"]
 
 
-def write_rejected(run: Run, writer: DatasetWriter, schema: Schema, staged: Rows) -> Draft:
+def write_rejected(run: Run, quarantine: Transaction[Any], schema: Schema, staged: Rows) -> Draft[Any]:
     """Write this run's rejected rows, to replace those of the run before."""
-    return write_rows(run, writer, schema, (staged, partial(only, REJECTED)))[0]
+    return write_rows(run, quarantine, schema, (staged, partial(only, REJECTED)))[0]
 
 
-def add_rejected(run: Run, writer: DatasetWriter, schema: Schema, staged: Rows, read_parts: Collection[str]) -> Draft:
+def add_rejected(run: Run, quarantine: Transaction[Any], schema: Schema, staged: Rows, source: Contents) -> Draft[Any]:
     """Write this run's rejected rows after those of earlier runs, for a job that replaces its own source.
 
-    The source no longer has the earlier rows, so the quarantine holds their only copy. The exception are rows from
-    `read_parts`: the run that rejected them did not commit, and this run has judged them again.
+    The source no longer has the earlier rows, so the quarantine holds their only copy. The exception is rows that
+    are still in `source`: the run that rejected them did not commit, and this run has judged them again.
     """
-    if writer.base is None or not writer.base.rows:
-        return write_rejected(run, writer, schema, staged)
-    earlier, rows = run.plan(writer.sink.dataset)
+    if quarantine.previous is None or not quarantine.previous.has_rows:
+        return write_rejected(run, quarantine, schema, staged)
+    earlier, rows = run.plan(quarantine.previous.source)
     merged = _merge_schemas(earlier.schema, schema)
     return write_rows(
         run,
-        writer,
+        quarantine,
         merged,
-        (rows, partial(_earlier_rows, earlier.schema, merged, list(read_parts))),
+        (rows, partial(_earlier_rows, earlier.schema, merged, source.owns_locations)),
         (staged, partial(_new_rows, schema, merged)),
     )[0]
 
@@ -72,23 +73,22 @@ def check_rows_are_whole(source: Schema, quarantine: Schema) -> None:
 
 def _merge_schemas(earlier: Schema, new: Schema) -> Schema:
     """Keep every column, with the notes last. One whose type a run has changed becomes a document column."""
-    columns = {column.name: column for column in earlier.columns[:_PLACE_COLUMN]}
-    for column in new.columns[:_PLACE_COLUMN]:
+    columns = {column.name: column for column in earlier.columns[:_FIRST_NOTE]}
+    for column in new.columns[:_FIRST_NOTE]:
         known = columns.get(column.name, column)
         same_type = (known.type, known.kind) == (column.type, column.kind)
         columns[column.name] = column if same_type else Column.document(column.name)
-    notes = new.columns[_PLACE_COLUMN:]
+    notes = new.columns[_FIRST_NOTE:]
     while any(note.name in columns for note in notes):
         notes = tuple(replace(note, name=f"_{note.name}") for note in notes)
     return replace(new, columns=(*columns.values(), *notes))
 
 
 def _earlier_rows(
-    schema: Schema, merged: Schema, read_parts: list[str], split: Split
+    schema: Schema, merged: Schema, is_in_source: Callable[[pa.Array], pa.Array], split: Split
 ) -> Generator[pa.RecordBatch, None, None]:
     for batch in split.read():
-        parts = pc.struct_field(pc.extract_regex(batch.column(_PLACE_COLUMN), f"(?P<part>{PART_NAME.pattern})"), "part")
-        judged_again = pc.is_in(parts, pa.array(read_parts, pa.string()))
+        judged_again = is_in_source(batch.column(_FIRST_NOTE))
         yield _convert(batch.filter(pc.invert(judged_again)), schema, merged)
 
 
@@ -98,9 +98,9 @@ def _new_rows(schema: Schema, merged: Schema, split: Split) -> Generator[pa.Reco
 
 
 def _convert(batch: pa.RecordBatch, schema: Schema, merged: Schema) -> pa.RecordBatch:
-    given = {column.name: (column, batch.column(column.name)) for column in schema.columns[:_PLACE_COLUMN]}
+    given = {column.name: (column, batch.column(column.name)) for column in schema.columns[:_FIRST_NOTE]}
     columns = []
-    for wanted in merged.columns[:_PLACE_COLUMN]:
+    for wanted in merged.columns[:_FIRST_NOTE]:
         column, values = given.get(wanted.name) or (wanted, pa.nulls(batch.num_rows, wanted.type))
         columns.append(values if column.kind is wanted.kind else column_texts(column, values))
-    return pa.record_batch([*columns, *batch.columns[_PLACE_COLUMN:]], schema=merged.arrow)
+    return pa.record_batch([*columns, *batch.columns[_FIRST_NOTE:]], schema=merged.arrow)

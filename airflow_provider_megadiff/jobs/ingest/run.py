@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 import pyarrow as pa
 
 from airflow_provider_megadiff.engines.base import Rows
-from airflow_provider_megadiff.errors import JobError, ValidationFailedError
+from airflow_provider_megadiff.errors import DataError, JobError, ValidationFailedError
 from airflow_provider_megadiff.jobs.ingest.checks import check_run
 from airflow_provider_megadiff.jobs.ingest.quarantine import (
     add_rejected,
@@ -20,7 +20,7 @@ from airflow_provider_megadiff.jobs.ingest.quarantine import (
 from airflow_provider_megadiff.jobs.ingest.units import open_input
 from airflow_provider_megadiff.jobs.load import ingest_job, load_ingest_job
 from airflow_provider_megadiff.jobs.session import Run, start
-from airflow_provider_megadiff.jobs.write import open_writer, write_rows
+from airflow_provider_megadiff.jobs.write import open_sink, write_rows
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.pipeline import plan
 from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
@@ -30,11 +30,9 @@ from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import DatasetSource, FileSource
 from airflow_provider_megadiff.spec.ingest import IngestJob
 from airflow_provider_megadiff.spec.job_files import JobFile, fill_in
-from airflow_provider_megadiff.spec.overlap import lies_in_sink, reads_sink
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import Skips
-from airflow_provider_megadiff.stores.dataset.parts import PartWriter
-from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
+from airflow_provider_megadiff.stores.sink import Draft, Overlap, SinkWriter, Transaction
 from airflow_provider_megadiff.values.schema import Schema
 
 __all__ = ["IngestResult", "ingest", "load_ingest_job"]
@@ -93,11 +91,11 @@ def ingest(
     """
     spec, clock = ingest_job(job, variables, settings), _instant(now)
     with start(spec, resolve, monitor) as run:
-        writer = open_writer(run, spec.sink)
+        sink = open_sink(run, spec.sink)
         rejects = open_quarantine(run, spec.quarantine) if spec.quarantine else None
-        in_place = _check_overlap(spec, writer, rejects)
+        in_place = _check_overlap(spec, sink, rejects)
         opened, surroundings = open_input(run, spec)
-        for each in filter(None, (writer, rejects)):
+        for each in filter(None, (sink, rejects)):
             each.set_window(spec.source.window or opened.reading.window)
 
         pipeline = plan.without_steps(spec.source, opened.view, surroundings)
@@ -106,17 +104,17 @@ def ingest(
             scan = partial(_scan, run, pipeline, opened.rows)
             context = Context(clock, run.resolve, scan, variables or {}, surroundings)
             pipeline = plan.with_step(pipeline, number, step, context, empty=total == 0)
-        pipeline = plan.protected(_with_sink_check(pipeline, writer), quarantine=rejects is not None)
+        pipeline = plan.protected(_with_sink_check(pipeline, sink), quarantine=rejects is not None)
 
         run.monitor.begin("Ingesting", total)
         rows = opened.rows.merged() if pipeline.gathers else opened.rows
-        draft, counts = _write(run, pipeline, rows, writer, rejects, in_place=in_place)
-        writer.commit(draft, run.monitor)
+        draft, counts = _write(run, pipeline, rows, sink, rejects, in_place=in_place)
+        sink.commit(draft, run.monitor)
     quarantine = spec.quarantine.dataset if spec.quarantine else None
     return IngestResult(counts.read, counts.rejected, draft.rows, spec.sink.dataset, quarantine, skipped=opened.skipped)
 
 
-def _check_overlap(job: IngestJob, writer: DatasetWriter, rejects: DatasetWriter | None) -> bool:
+def _check_overlap(job: IngestJob, sink: Transaction[Any], rejects: Transaction[Any] | None) -> bool:
     """Refuse an output that the next run would read with the source's other files, or that would hide them.
 
     Returns:
@@ -124,12 +122,13 @@ def _check_overlap(job: IngestJob, writer: DatasetWriter, rejects: DatasetWriter
     """
     in_place = False
     for source in _unit_sources(job):
-        for each in filter(None, (writer, rejects)):
-            if not reads_sink(source, each.sink):
+        for each in filter(None, (sink, rejects)):
+            overlap = each.overlap_with(source)
+            if overlap is Overlap.NONE:
                 continue
-            if each is rejects or each.base is None or not lies_in_sink(source, each.sink):
+            if each is rejects or each.previous is None or overlap is Overlap.MIXED:
                 raise JobError(
-                    f"{each.path} lies within the source, so the next run would read it. Write to a folder outside."
+                    f"{each.label} lies within the source, so the next run would read it. Write to a folder outside."
                 )
             in_place = True
     return in_place
@@ -168,28 +167,34 @@ def _look(pipeline: Pipeline, look: Callable[[Schema, pa.RecordBatch], T], split
 
 @dataclass(frozen=True)
 class _SinkCheck(PlannedStep):
-    parts: PartWriter
+    writer: SinkWriter[Any]
 
     def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
-        self.parts.check(batch)
+        self.writer.check(batch)
         return batch
 
 
-def _with_sink_check(pipeline: Pipeline, writer: DatasetWriter) -> Pipeline:
+def _with_sink_check(pipeline: Pipeline, sink: Transaction[Any]) -> Pipeline:
     """Reject the rows that the sink's schema refuses like any others, while their places are still known."""
-    parts = writer.prepare(pipeline.schema)
-    if not parts.encoder.can_refuse_rows:
+    writer = sink.prepare(pipeline.schema)
+    if not writer.can_reject_rows:
         return pipeline
-    check = _SinkCheck(pipeline.schema, parts)
+    check = _SinkCheck(pipeline.schema, writer)
     return replace(pipeline, stages=(*pipeline.stages, Stage("the sink", check)))
 
 
 def _write(
-    run: Run, pipeline: Pipeline, rows: Rows, writer: DatasetWriter, rejects: DatasetWriter | None, *, in_place: bool
-) -> tuple[Draft, Counts]:
+    run: Run,
+    pipeline: Pipeline,
+    rows: Rows,
+    sink: Transaction[Any],
+    rejects: Transaction[Any] | None,
+    *,
+    in_place: bool,
+) -> tuple[Draft[Any], Counts]:
     """Stage the parts, check the run, and commit the quarantine."""
     if not pipeline.has_other_channels:
-        draft, found = write_rows(run, writer, pipeline.schema, (rows, pipeline.run))
+        draft, found = write_rows(run, sink, pipeline.schema, (rows, pipeline.run))
         counts = Counts.total(found)
         if failure := check_run(run, pipeline, counts, rows):
             raise failure
@@ -197,16 +202,14 @@ def _write(
     # Several outputs come of one pass, so they wait, encrypted, until each is written or checked.
     staged, found = rows.stage(pipeline.run)
     counts = Counts.total(found)
-    note = f" The rejected rows are in {rejects.path}." if rejects and counts.rejected else ""
+    note = f" The rejected rows are in {rejects.label}." if rejects and counts.rejected else ""
 
     def commit_quarantine() -> None:
         if rejects is None or pipeline.quarantine is None:
             return
         run.monitor.begin("Writing the quarantine")
-        if in_place and writer.base:
-            rejected = add_rejected(
-                run, rejects, pipeline.quarantine, staged, [part.name for part in writer.base.parts]
-            )
+        if in_place and sink.previous:
+            rejected = add_rejected(run, rejects, pipeline.quarantine, staged, sink.previous)
         else:
             rejected = write_rejected(run, rejects, pipeline.quarantine, staged)
         rejects.commit(rejected, run.monitor)
@@ -218,9 +221,12 @@ def _write(
     if in_place and counts.rejected and pipeline.quarantine:
         check_rows_are_whole(pipeline.source, pipeline.quarantine)
     run.monitor.begin("Writing parts")
-    draft, _ = write_rows(run, writer, pipeline.schema, (staged, partial(only, ROWS)))
+    draft, _ = write_rows(run, sink, pipeline.schema, (staged, partial(only, ROWS)))
     if not counts.rejected:  # a source that is empty by mistake must not empty the quarantine either
-        writer.check_not_emptied(draft)
+        sink.check(draft)
     commit_quarantine()
-    writer.check_not_emptied(draft, note)
+    try:
+        sink.check(draft)
+    except DataError as error:
+        raise DataError(f"{error}{note}") from None
     return draft, counts

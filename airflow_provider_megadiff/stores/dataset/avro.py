@@ -20,7 +20,7 @@ from airflow_provider_megadiff.formats.avro.sink_schema import conform_to_record
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.limits import MAX_RECORD_BYTES
-from airflow_provider_megadiff.spec.sinks import AvroSink, Sink
+from airflow_provider_megadiff.spec.sinks import AvroSink, DatasetSink
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage, common_substitute
 from airflow_provider_megadiff.values import arrays
@@ -122,7 +122,7 @@ class _Given(_Encoder):
         return fields
 
 
-def encoder(sink: Sink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
+def encoder(sink: DatasetSink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
     sink = cast(AvroSink, sink)
     try:
         given = load_schema(sink, resolve)

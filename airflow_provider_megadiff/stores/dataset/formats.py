@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.sinks import DatasetSink
 from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.schema import Schema
@@ -39,7 +39,9 @@ class Encoder(ABC):
 
 
 class PartFormat(Protocol):
-    def encoder(self, sink: Sink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
+    def encoder(
+        self, sink: DatasetSink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver
+    ) -> Encoder:
         """For batches in this schema, whose documents have these shapes."""
 
     def read(self, data: bytes, storage: Storage, label: str) -> Batches:

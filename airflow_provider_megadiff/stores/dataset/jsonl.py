@@ -10,7 +10,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.sinks import DatasetSink
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.values import arrays
@@ -36,7 +36,7 @@ class _Encoder(Encoder):
         return arrays.concat(*pieces, "}\n")
 
 
-def encoder(sink: Sink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
+def encoder(sink: DatasetSink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
     return _Encoder(Storage(schema, {}))
 
 

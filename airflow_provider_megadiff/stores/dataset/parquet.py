@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.sinks import DatasetSink
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage, common_substitute
 from airflow_provider_megadiff.values.inference import InferredType
@@ -73,7 +73,7 @@ class _Encoder(Encoder):
             yield write
 
 
-def encoder(sink: Sink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
+def encoder(sink: DatasetSink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
     return _Encoder(Storage.typed(schema, shapes))
 
 

@@ -1,25 +1,29 @@
-"""Replacing a dataset, wholly or not at all, and removing one."""
+"""The dataset as a sink: replace all its rows in one commit, or leave them as they are."""
 
 import logging
 import secrets
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Mapping
+from functools import partial
+from typing import cast
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError, TransientError
 from airflow_provider_megadiff.fs.names import MANIFEST
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.files import EXTENSIONS, DatasetSource
-from airflow_provider_megadiff.spec.sinks import Sink
-from airflow_provider_megadiff.spec.source import Window
-from airflow_provider_megadiff.stores.dataset.folder import NEXT_MANIFEST, STAGED_NAME, folder_at
+from airflow_provider_megadiff.spec.files import EXTENSIONS, DatasetSource, InferredSource
+from airflow_provider_megadiff.spec.overlap import lies_in_sink, reads_sink
+from airflow_provider_megadiff.spec.sinks import AvroSink, DatasetSink, JsonlSink, ParquetSink
+from airflow_provider_megadiff.spec.source import Source, Window
+from airflow_provider_megadiff.stores.dataset.folder import STAGED_NAME, folder_at
 from airflow_provider_megadiff.stores.dataset.formats import part_format
 from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME, DamagedManifestError, DataFile, Manifest
 from airflow_provider_megadiff.stores.dataset.parts import PartWriter, written_at
+from airflow_provider_megadiff.stores.sink import Contents, Draft, Overlap, Transaction
 from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.schema import Schema
 
@@ -28,79 +32,89 @@ _log = logging.getLogger(__name__)
 _LONGEST_WRITE_SECONDS = 24 * 3600
 
 
-@dataclass(frozen=True)
-class Draft:
-    """Staged parts that are to become a dataset. A part that is in no draft, as a retried task's, is removed."""
-
-    written_by: PartWriter
-    parts: Sequence[DataFile]
-
-    @property
-    def rows(self) -> int:
-        return sum(part.rows for part in self.parts)
+_SINKS: dict[str, type[DatasetSink]] = {"avro": AvroSink, "jsonl": JsonlSink, "parquet": ParquetSink}
 
 
-class DatasetWriter:
-    """A transaction: `prepare` a writer of parts, and `commit` them. Leaving it without a commit removes them.
+def open_transaction(sink: DatasetSink, resolve: Resolver) -> "DatasetWriter":
+    """Begin to replace the dataset at a sink."""
+    return DatasetWriter(sink, resolve)
 
-    The commit succeeds only if the dataset is still as it was when the transaction began. So a job whose output may
-    also be its input must begin the transaction first.
 
-    Attributes:
-        base: The manifest that the commit replaces. None if there is none, or a damaged one that may be replaced.
-    """
+class DatasetWriter(Transaction[DataFile]):
+    """Replaces a dataset. The commit succeeds only if the dataset is still as it was when the transaction began."""
 
-    def __init__(self, sink: Sink, resolve: Resolver) -> None:
+    def __init__(self, sink: DatasetSink, resolve: Resolver) -> None:
         self.sink = sink
         self.path = locate(sink.path, sink.conn_id, resolve)
+        self.label = str(self.path)
+        self.may_delete_rows = sink.replace
+        self.shared_paths = [sink.path]
         self._resolve = resolve
         self._folder = folder_at(self.path, private=sink.private)
         self._version = self._folder.current()
-        self.base = self._load_base()
+        self._base = self._load_base()
+        if self._base is not None:
+            owns_locations = partial(_are_in_parts, [part.name for part in self._base.parts])
+            schema, has_rows = self._base.storage.schema, self._base.rows > 0
+            self.previous = Contents(sink.dataset, schema, has_rows, self._base.window, owns_locations)
         self._is_new = self._version is None and not self.path.exists()
         self._id = secrets.token_hex(8)
         self._window: Window | None = None
         self._offered: bytes | None = None
         self._committed = False
 
-    def __enter__(self) -> Self:
-        return self
+    def abort(self) -> None:
+        if not self._committed and not self._may_have_committed():
+            self._folder.remove(file for file in self._folder.parts() if self._id in file.name)
+            if self._is_new:
+                self._folder.remove_if_empty()
 
-    def __exit__(self, *_: object) -> None:
-        with suppress(MegadiffError):  # the next commit removes what this leaves
-            if not self._committed and not self._may_have_committed():
-                self._folder.remove(file for file in self._folder.parts() if self._id in file.name)
-                if self._is_new:
-                    self._folder.remove_if_empty()
+    def overlap_with(self, source: Source) -> Overlap:
+        if self._locate_dataset(source) == self.path:
+            return Overlap.SAME
+        if not reads_sink(source, self.sink):
+            return Overlap.NONE
+        return Overlap.INSIDE if lies_in_sink(source, self.sink) else Overlap.MIXED
 
-    def set_window(self, window: Window | None, *, extends_base: bool = False) -> None:
-        """Say which window the rows cover, and refuse to replace another, unless the rows include those of `base`."""
-        if self.base is not None and self.base.window != window and not (self.sink.replace or extends_base):
+    def take_defaults_from(self, source: Source) -> None:
+        """Give a sink that names no format that of the dataset it replaces, else that of the source, else Parquet."""
+        if self.sink.type in _SINKS:
+            return
+        manifest = self._base
+        folder = self._locate_dataset(source)
+        if manifest is None and folder is not None and (folder / MANIFEST).exists():
+            manifest = Manifest.load((folder / MANIFEST).read_bytes(), str(folder / MANIFEST))
+        chosen = manifest.part_format if manifest else "parquet"
+        self.sink = _SINKS[chosen].parse(self.sink.settings() | {"type": chosen})
+
+    def set_window(self, window: Window | None, *, includes_previous: bool = False) -> None:
+        """Record the window of the rows. Refuse to replace the rows of another window, unless the sink allows it."""
+        if self._base is not None and self._base.window != window and not (self.sink.replace or includes_previous):
             raise JobError(
-                f"{self.path} holds {_describe(self.base.window)}, but this job writes {_describe(window)}. "
+                f"{self.path} holds {_describe(self._base.window)}, but this job writes {_describe(window)}. "
                 "Put the window in the sink's path, or set 'replace: true' on the sink."
             )
         self._window = window
 
-    def prepare(self, schema: Schema, shapes: Mapping[str, InferredType] | None = None) -> PartWriter:
-        """Make a writer of staged parts, which tasks on any machine may use."""
-        encoder = part_format(self.sink.type).encoder(self.sink, schema, shapes or {}, self._resolve)
+    def prepare(self, schema: Schema, document_types: Mapping[str, InferredType] | None = None) -> PartWriter:
+        encoder = part_format(self.sink.type).encoder(self.sink, schema, document_types or {}, self._resolve)
         return PartWriter(self._folder, schema, encoder, f"-{self._id}.{self.sink.type}")
 
-    def check_not_emptied(self, draft: Draft, note: str = "") -> None:
+    def check(self, draft: Draft[DataFile]) -> None:
         """Refuse to replace rows by none, unless the sink allows it. A damaged manifest may stand for rows."""
-        had_rows = self._version is not None and (self.base is None or self.base.rows > 0)
+        had_rows = self._version is not None and (self._base is None or self._base.rows > 0)
         if had_rows and not draft.rows and not self.sink.allow_empty:
             raise DataError(
                 f"The job has no rows to write, and would empty {self.path}, which was left as it is. Check the "
-                f"source. If no rows is right, set 'allow_empty: true' on the sink, or pass --allow-empty.{note}"
+                "source. If no rows is right, set 'allow_empty: true' on the sink, or pass --allow-empty."
             )
 
-    def commit(self, draft: Draft, monitor: Monitor | None = None) -> None:
+    def commit(self, draft: Draft[DataFile], monitor: Monitor | None = None) -> None:
         """Publish the draft's parts, replace the manifest, and remove all other parts."""
-        self.check_not_emptied(draft)
-        parts = tuple(draft.parts) or (draft.written_by.write_one([]),)
-        manifest = Manifest(self.sink.type, draft.written_by.encoder.storage, self._window, parts)
+        self.check(draft)
+        writer = cast(PartWriter, draft.writer)
+        parts = tuple(draft.receipts) or (writer.write_empty_part(),)
+        manifest = Manifest(self.sink.type, writer.encoder.storage, self._window, parts)
         if monitor:
             monitor.check()
         if self._version is None and not self._is_new:
@@ -115,6 +129,12 @@ class DatasetWriter:
         self._committed = True
         self._sweep([file for file in listed if file.name not in names])
 
+    def _locate_dataset(self, source: Source) -> FilePath | None:
+        """Return the source's path, if it is of a type that can name a dataset's folder."""
+        if not isinstance(source, DatasetSource | InferredSource):
+            return None
+        return locate(source.path, source.conn_id, self._resolve)
+
     def _conflict(self) -> TransientError:
         return TransientError(
             f"Another job changed {self.path} while this one was writing it, so nothing was committed. "
@@ -122,6 +142,7 @@ class DatasetWriter:
         )
 
     def _load_base(self) -> Manifest | None:
+        """Load the manifest that the commit replaces. A damaged one counts as none, if the sink may replace it."""
         if self._version is None:
             return None
         try:
@@ -132,7 +153,10 @@ class DatasetWriter:
             raise
 
     def _swap(self, manifest: bytes) -> bool:
-        """The store may have taken the manifest although its answer was lost, and then refuses the client's retry."""
+        """Replace the manifest, and return False if another writer did so first.
+
+        The store may have taken the manifest although its answer was lost, and then refuses the client's retry.
+        """
         self._offered = manifest
         try:
             if self._folder.swap(self._version, manifest) or self._is_current():
@@ -154,7 +178,7 @@ class DatasetWriter:
         return current is not None and current.data == self._offered
 
     def _may_have_committed(self) -> bool:
-        """A request that got no answer may yet take effect."""
+        """Tell whether our manifest may be in force. A request that got no answer may still take effect."""
         return self._offered is not None and (not self.path.is_local or self._is_current())
 
     def _sweep(self, files: list[FilePath]) -> None:
@@ -167,7 +191,7 @@ class DatasetWriter:
             _log.warning("The dataset is committed, but old parts remain until the next commit. %s", error)
 
     def _may_be_in_use(self, name: str) -> bool:
-        """Without an atomic swap, a writer that is publishing now may still replace our manifest with its own."""
+        """Tell whether another writer may still commit this part, which can happen without an atomic swap."""
         if self._folder.has_atomic_swap or (self._version is not None and name.encode() in self._version.data):
             return False
         return time.time() - written_at(name) < _LONGEST_WRITE_SECONDS
@@ -191,14 +215,7 @@ def _describe(window: Window | None) -> str:
     return f"the window of {window.field!r} from {window.start.isoformat()} to {window.end.isoformat()}"
 
 
-def remove_dataset(source: DatasetSource, resolve: Resolver) -> None:
-    """Remove what megadiff wrote in a folder, committed or not, and then the folder if it is empty."""
-    folder = folder_at(locate(source.path, source.conn_id, resolve))
-    current, own = folder.current(), [folder.path / NEXT_MANIFEST]
-    if current is not None:
-        with suppress(DataError):
-            Manifest.load(current.data, MANIFEST)
-            own.append(folder.path / MANIFEST)
-    folder.remove(folder.parts())
-    folder.remove(own)  # last, so that what an interruption leaves cannot pass for plain files
-    folder.remove_if_empty()
+def _are_in_parts(names: list[str], locations: pa.Array) -> pa.Array:
+    """Tell which row locations name one of these parts."""
+    found = pc.struct_field(pc.extract_regex(locations, f"(?P<part>{PART_NAME.pattern})"), "part")
+    return pc.is_in(found, pa.array(names, pa.string()))

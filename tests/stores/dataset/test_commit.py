@@ -18,8 +18,8 @@ from airflow_provider_megadiff.errors import CancelledError, DataError, JobError
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.dataset import folder
-from airflow_provider_megadiff.stores.dataset.writer import Draft, remove_dataset
 from airflow_provider_megadiff.stores.registry import open_source
+from airflow_provider_megadiff.stores.sink import Draft
 from airflow_provider_megadiff.values.schema import Column, Schema
 from tests.support.datasets import table_of, write_parts
 from tests.support.docs import ROOT
@@ -35,8 +35,7 @@ def test_a_commit_leaves_one_copy_and_spares_other_files(place):
     place.write(3)
     assert place.ids() == [3]
     assert len(place.names()) == 3
-    remove_dataset(place.sink().dataset, place.resolve)
-    assert place.names() == ["part-00000.jsonl"]
+    assert (place.folder / "part-00000.jsonl").read_bytes() == b"mine"
 
 
 @pytest.mark.parametrize(("name", "warnings"), [("old.parquet", 1), ("README.md", 0)])
@@ -231,14 +230,6 @@ def test_a_private_dataset_is_for_this_user_alone(local):
     assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o700, 0o600, 0o600]
 
 
-def test_removing_takes_uncommitted_parts_and_the_folder_and_may_be_repeated(place):
-    place.write(1)
-    write_parts(place.writer(), {"id": [2]})
-    for _ in range(2):
-        remove_dataset(place.sink().dataset, place.resolve)
-        assert not place.folder.exists()
-
-
 def test_a_file_system_without_conditional_writes(local, tmp_path):
     memory = replace(local, path=f"memory://{tmp_path}")
     memory.write(1)
@@ -248,7 +239,7 @@ def test_a_file_system_without_conditional_writes(local, tmp_path):
         with pytest.raises(TransientError):
             loser.commit(draft)
     assert (memory.ids(), len(memory.names())) == ([2], 2)
-    remove_dataset(memory.sink().dataset, memory.resolve)
+    memory.folder.fs.rm(memory.folder.path, recursive=True)
 
 
 def test_a_sink_that_is_a_file(local):

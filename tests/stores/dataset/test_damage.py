@@ -10,7 +10,6 @@ import pytest
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.jobs.compare.run import compare
 from airflow_provider_megadiff.spec.sinks import AvroSink, JsonlSink, ParquetSink
-from airflow_provider_megadiff.stores.dataset.writer import remove_dataset
 from tests.support.datasets import read, write_parts
 
 pytestmark = pytest.mark.xdist_group("datasets")
@@ -115,9 +114,3 @@ def test_a_damaged_part_on_s3(s3):
     part.remove()
     with pytest.raises(DataError, match="lacks its part"):
         s3.ids()
-
-
-def test_removing_spares_the_manifest_of_another_program(local):
-    (local.folder / "_manifest.json").write_bytes(b'{"files": []}')
-    remove_dataset(local.sink().dataset, local.resolve)
-    assert local.names() == ["_manifest.json"]

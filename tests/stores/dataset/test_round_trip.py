@@ -14,8 +14,9 @@ from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.spec.sinks import AvroSink, JsonlSink, ParquetSink
 from airflow_provider_megadiff.stores.dataset import parts
-from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter, Draft
+from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
 from airflow_provider_megadiff.stores.registry import open_source
+from airflow_provider_megadiff.stores.sink import Draft
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.paths import Wildcard
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption, Schema

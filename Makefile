@@ -19,7 +19,7 @@ FLOORS_QUICK := tests/fixtures tests/formats tests/values/json/test_arrow.py \
 	tests/stores/sql/postgres/test_types.py tests/stores/sql/jdbc/test_types.py tests/stores/dynamodb/test_items.py \
 	tests/operators/test_operators.py tests/ui/test_report_route.py tests/engines/spark/test_frame_types.py
 
-.PHONY: demo test test-floors test-floors-quick lint airflow bench servers pins
+.PHONY: demo test test-fast test-floors test-floors-quick lint airflow bench servers pins
 
 demo: .venv/.core
 	$(BIN)/python scripts/demo.py
@@ -27,6 +27,9 @@ demo: .venv/.core
 test: lint servers
 	$(BIN)/pytest -n 2 --dist loadgroup
 	$(MAKE) test-floors-quick
+
+test-fast: .venv/.dev
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not server and not slow" $(ARGS)
 
 test-floors: servers $(FLOORS)/.installed
 	$(FLOORS_PYTEST) $(ARGS)

@@ -12,7 +12,7 @@ import pytest
 from scripts.environment import airflow_environment
 from tests.support.docs import ROOT, blocks
 
-pytestmark = pytest.mark.xdist_group("installation")
+pytestmark = [pytest.mark.xdist_group("installation"), pytest.mark.slow]
 
 
 def run(*command, **options):

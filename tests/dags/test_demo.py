@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.docs import ROOT
 
-pytestmark = pytest.mark.xdist_group("airflow")
+pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.slow]
 
 
 def test_the_demo(tmp_path):

@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.usefixtures("work"
 
 
 @pytest.fixture(scope="module")
-def warehouse():
+def warehouse(needs_server):
     database()
     with postgres_server() as url, moto_server() as aws:
         for _ in range(2):  # as after a restart of the containers

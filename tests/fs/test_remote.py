@@ -15,7 +15,6 @@ import pytest
 import tests.support.airflow  # noqa: F401 - sets Airflow's home before it is imported
 from airflow_provider_megadiff.errors import DataError, JobError, TransientError
 from airflow_provider_megadiff.hooks import FileHook, resolve
-from tests.support.aws import moto_server
 from tests.support.faults import dropping_relay
 from tests.support.files import opened, read
 
@@ -48,13 +47,12 @@ ROWS = [{"n": "1"}, {"n": "2"}]
 
 
 @pytest.fixture(scope="module")
-def endpoint():
-    with moto_server() as url:
-        client = boto3.client("s3", endpoint_url=url)
-        client.create_bucket(Bucket="lake")
-        for key, content in FILES.items():
-            client.put_object(Bucket="lake", Key=key, Body=content)
-        yield url
+def endpoint(moto):
+    client = boto3.client("s3", endpoint_url=moto)
+    client.create_bucket(Bucket="lake")
+    for key, content in FILES.items():
+        client.put_object(Bucket="lake", Key=key, Body=content)
+    return moto
 
 
 def connect(monkeypatch, url, **extra):

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.xdist_group("report")
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(needs_server):
     with chromium() as started:
         yield started
 

@@ -6,10 +6,13 @@ import sys
 import time
 from contextlib import contextmanager
 
+from tests.support.servers import check_allowed
+
 
 @contextmanager
 def moto_server():
     """Gives the endpoint's URL."""
+    check_allowed("moto")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

@@ -12,7 +12,7 @@ from pathlib import Path
 import psycopg
 
 from tests.support.conformance import conformance_file
-from tests.support.servers import SERVER_USER
+from tests.support.servers import SERVER_USER, check_allowed
 
 PASSWORD = "s3cret-of-postgres"
 SERVERS = Path(__file__).parents[2] / ".venv" / "servers"
@@ -36,6 +36,7 @@ def _programs():
 @contextmanager
 def postgres_server(files=None, **settings):
     """Start an empty server with these settings and private files, and give its superuser's URL, with the password."""
+    check_allowed("PostgreSQL")
     programs, port = _programs(), free_port()
     user = SERVER_USER
     with tempfile.TemporaryDirectory(prefix="megadiff-postgres-") as folder:

@@ -12,7 +12,7 @@ from airflow_provider_megadiff.stores.registry import open_source
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.schema import Column
 
-WITH_SERVERS = pytest.mark.xdist_group("databases")
+WITH_SERVERS = pytest.mark.usefixtures("database_servers")
 
 
 def opened(source, resolve=no_connections):

@@ -11,6 +11,17 @@ from pathlib import Path
 SERVER_USER = "nobody" if os.geteuid() == 0 else None
 """Database servers refuse to run as root."""
 
+_allowed = True
+"""False while a test without the `server` marker runs."""
+
+
+def check_allowed(name):
+    """Fail a test that starts a server, but would also run in `make test-fast`."""
+    if not _allowed:
+        import pytest
+
+        pytest.fail(f"This test uses {name}. Request the fixture `needs_server`, in the test or in its fixture.")
+
 
 def find_program(name):
     if found := shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin"):
@@ -21,6 +32,7 @@ def find_program(name):
 @contextmanager
 def running_server(command, folder, port):
     """Start a server in its folder, wait until it listens on the loopback port, and kill it at the end."""
+    check_allowed(command[0])
     log = Path(folder, "server.log")
     with (
         log.open("w") as output,

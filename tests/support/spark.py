@@ -11,6 +11,7 @@ from unittest import mock
 
 from tests.support.docs import ROOT
 from tests.support.postgres import free_port
+from tests.support.servers import check_allowed
 
 LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false"}
 # Executors import the tests' own functions from the root of the checkout.
@@ -23,6 +24,7 @@ def local_session(folder):
     """Its time zone is not UTC, which nothing may depend on. Its event log is in `folder`/events."""
     from pyspark.sql import SparkSession
 
+    check_allowed("Spark")
     (folder / "events").mkdir()
     conf = LOOPBACK | {
         "spark.connect.grpc.binding.address": "127.0.0.1",
@@ -49,6 +51,7 @@ def local_session(folder):
 
 def run_driver(arguments, folder, environment, seconds=600):
     """Run Python in a process group that ends with it, and without pipes, which a surviving JVM would hold open."""
+    check_allowed("Spark")
     with TemporaryFile("w+") as stdout, TemporaryFile("w+") as stderr:
         driver = subprocess.Popen(
             [sys.executable, "-X", "faulthandler", *arguments],

@@ -27,7 +27,7 @@ from tests.support.datasets import read
 from tests.support.docs import ROOT
 from tests.support.postgres import PASSWORD, execute, free_port
 
-pytestmark = pytest.mark.xdist_group("airflow-live")
+pytestmark = [pytest.mark.xdist_group("airflow-live"), pytest.mark.usefixtures("needs_server")]
 
 PATIENCE = 1500
 """Seconds for all these tests, on a machine that is busy with much else. Then Airflow stops, and every wait fails."""

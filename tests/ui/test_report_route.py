@@ -19,28 +19,26 @@ from airflow_provider_megadiff.operators import CleanupOperator, CompareOperator
 from airflow_provider_megadiff.ui.app import report
 from airflow_provider_megadiff.ui.plugin import MegadiffPlugin
 from tests.support.airflow import run_dag
-from tests.support.aws import moto_server
 
 pytestmark = pytest.mark.xdist_group("airflow")
 
 
-def test_the_work_folder_may_be_in_s3(dag, jsonl, monkeypatch):
+def test_the_work_folder_may_be_in_s3(moto, dag, jsonl, monkeypatch):
     load = IngestOperator(task_id="load", source=jsonl("in", [{"id": 1, "v": "before"}]))
     compare = CompareOperator(task_id="compare", left=load.output, right=jsonl("b", [{"id": 1, "v": "after"}]))
     compare >> CleanupOperator(task_id="cleanup").as_teardown()
-    with moto_server() as endpoint:
-        s3 = boto3.client("s3", endpoint_url=endpoint)
-        s3.create_bucket(Bucket="work")
-        monkeypatch.setenv("AIRFLOW_CONN_WORK", json.dumps({"conn_type": "aws", "extra": {"endpoint_url": endpoint}}))
-        monkeypatch.setenv("AIRFLOW__MEGADIFF__WORK_FOLDER", "s3://work/megadiff/")
-        monkeypatch.setenv("AIRFLOW__MEGADIFF__WORK_CONN_ID", "work")
-        outcome = run_dag(dag)
-        run_id, try_id = outcome.run.run_id, outcome.tasks["compare"].id
+    s3 = boto3.client("s3", endpoint_url=moto)
+    s3.create_bucket(Bucket="work")
+    monkeypatch.setenv("AIRFLOW_CONN_WORK", json.dumps({"conn_type": "aws", "extra": {"endpoint_url": moto}}))
+    monkeypatch.setenv("AIRFLOW__MEGADIFF__WORK_FOLDER", "s3://work/megadiff/")
+    monkeypatch.setenv("AIRFLOW__MEGADIFF__WORK_CONN_ID", "work")
+    outcome = run_dag(dag)
+    run_id, try_id = outcome.run.run_id, outcome.tasks["compare"].id
 
-        kept = [found["Key"] for found in s3.list_objects_v2(Bucket="work")["Contents"]]
-        folder = f"megadiff/reports/{dag.dag_id}/{run_id}/compare/{try_id}"
-        assert kept == [f"{folder}/report.html", f"{folder}/summary.json"]
-        assert b"before" in report(dag.dag_id, run_id, "compare", -1).body
+    kept = [found["Key"] for found in s3.list_objects_v2(Bucket="work")["Contents"]]
+    folder = f"megadiff/reports/{dag.dag_id}/{run_id}/compare/{try_id}"
+    assert kept == [f"{folder}/report.html", f"{folder}/summary.json"]
+    assert b"before" in report(dag.dag_id, run_id, "compare", -1).body
 
     monkeypatch.setenv("AIRFLOW__MEGADIFF__WORK_CONN_ID", "<gone>")
     refusal = report(dag.dag_id, run_id, "compare", -1)

@@ -14,7 +14,6 @@ from airflow_provider_megadiff.crypto.keyring import keygen
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values.json.from_arrow import render
 from tests.support import dil, increments, megasparkdiff, strategies
-from tests.support.aws import moto_server
 from tests.support.datasets import read
 from tests.support.dynamodb import create_table
 from tests.support.jdbc import through_driver
@@ -132,13 +131,12 @@ def test_the_hard_documents_against_postgresql_and_its_jdbc_driver(engine):
             assert {int(key) for key in result.side_by_side.to_arrow()["id"].to_pylist()} == differing
 
 
-def test_dynamodb_segments_are_read_by_executors(engine, tmp_path):
+def test_dynamodb_segments_are_read_by_executors(engine, moto, name, tmp_path):
     items = [{"id": n, "tags": {"b", "a"}, "size": n} for n in range(40)]
     rows = [{"id": n, "tags": ["b", "a"], "size": n + (n == 7)} for n in range(41)]
     (tmp_path / "rows.json").write_text(json.dumps(rows))
-    with moto_server() as endpoint:
-        table = create_table(endpoint, "orders", items) | {"segments": 3}
-        summary = agreed(engine, table, tmp_path / "rows.json", keys=["id"])
+    table = create_table(moto, name, items) | {"segments": 3}
+    summary = agreed(engine, table, tmp_path / "rows.json", keys=["id"])
     assert (summary["equal"], summary["changed"], summary["right_only"]) == (39, 1, 1)
 
 

@@ -33,7 +33,7 @@ ENGINE = {
     "conf": LOOPBACK | {"spark.executor.extraJavaOptions": JVM} | NO_WAITING | PATIENCE,
 }
 
-pytestmark = pytest.mark.xdist_group("spark-cluster")
+pytestmark = [pytest.mark.xdist_group("spark-cluster"), pytest.mark.usefixtures("needs_server")]
 
 
 def drive(folder):

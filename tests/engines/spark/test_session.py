@@ -24,7 +24,7 @@ def command(tmp_path, *, before="", **environment):
     )
 
 
-def test_the_command_starts_a_local_session_of_its_own(tmp_path):
+def test_the_command_starts_a_local_session_of_its_own(needs_server, tmp_path):
     done = command(tmp_path)
     assert done.returncode == 1, done.stderr
     assert json.loads(done.stdout)["left_only"] == 1
@@ -39,7 +39,7 @@ def test_the_command_starts_a_local_session_of_its_own(tmp_path):
         ({"JAVA_HOME": "no-java-here"}, "needs Java 17"),
     ],
 )
-def test_what_is_missing_is_named(tmp_path, settings, cure):
+def test_what_is_missing_is_named(needs_server, tmp_path, settings, cure):
     done = command(tmp_path, **settings)
     assert done.returncode == 2
     assert cure in " ".join(done.stderr.split())

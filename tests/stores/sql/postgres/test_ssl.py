@@ -25,7 +25,7 @@ def self_signed():
     return {"server.crt": certificate.public_bytes(PEM), "server.key": private}
 
 
-def test_rows_travel_over_verified_ssl(tmp_path):
+def test_rows_travel_over_verified_ssl(needs_server, tmp_path):
     files, root = self_signed(), tmp_path / "root.crt"
     with postgres_server(files, ssl="on") as url:
         query = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"

@@ -16,6 +16,7 @@ from airflow_provider_megadiff.spec.sources import AnySource
 from airflow_provider_megadiff.spec.summary import SIDES, TABLES
 
 Bound = Annotated[Decimal, Field(ge=0, max_digits=60)]
+ReadAs = Literal["number", "boolean", "timestamp", "string", "json", "bytes", "uuid"]
 
 
 class Rule(Spec):
@@ -23,9 +24,10 @@ class Rule(Spec):
 
     path: str
     ignore: bool | None = None
-    as_: Literal["number", "boolean", "timestamp", "string", "json", "bytes"] | None = Field(default=None, alias="as")
+    as_: ReadAs | None = Field(default=None, alias="as")
     format: str | None = None
     unit: EpochUnit | None = None
+    split: str | None = Field(default=None, min_length=1)
     trim: bool | None = None
     ignore_case: bool | None = None
     empty_equals_null: bool | None = None
@@ -44,6 +46,8 @@ class Rule(Spec):
             raise ValueError(f"the rule for {self.path!r} has no setting. Add one, such as 'ignore: true'.")
         if (self.format or self.unit) and self.as_ != "timestamp":
             raise ValueError("'format' and 'unit' say how to read a timestamp. Add 'as: timestamp'.")
+        if self.split and self.as_:
+            raise ValueError(f"'split' makes a list. Put 'as' in a rule for its elements, {self.path + '[*]'!r}.")
         return self
 
 

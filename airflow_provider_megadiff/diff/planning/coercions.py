@@ -17,6 +17,7 @@ from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, form
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Notation
 from airflow_provider_megadiff.values.time.iso import time_kind
 from airflow_provider_megadiff.values.time.reference import TimeKind
+from airflow_provider_megadiff.values.type_names import format_type
 from airflow_provider_megadiff.values.types import (
     children,
     is_binary,
@@ -162,6 +163,8 @@ class Coercions:
     def _read_cells_as_documents(self, side: Side, other: Column, held: set[JsonType]) -> bool:
         """Read the cells as JSON or as arrays. Gives False if their partner holds neither."""
         reader, notation = self._readers[side], other.notation
+        if self.scope.settings.split and JsonType.LIST in held:
+            held = held - {JsonType.STRING}  # the strings will be lists too
         has_decimal_commas = reader.decimal_mark == "," and held == {JsonType.NUMBER}
         if other.kind is ColumnKind.DOCUMENT and notation.array_of is not None:
             read_arrays = partial(coerce.as_arrays_of, notation.array_of, reader)
@@ -197,7 +200,7 @@ class Coercions:
                 self._read(each, (), read_unpadded, "spaces that pad a char(n) value do not count")
         elif self._read_cells_as(side, (), to):
             zone = f" (in {self.zone} where no zone is given)" if time_kind(to) is TimeKind.INSTANT else ""
-            self.note((), f"{side} cells are read as {to}{zone}")
+            self.note((), f"{side} cells are read as {format_type(to)}{zone}")
             return to
         return pa.string()
 
@@ -251,7 +254,9 @@ class Coercions:
                 self._differ((*path, step), *inner)
 
     def _differ(self, path: Path, *types: pa.DataType | None) -> None:
-        left, right = (None if data_type is None else str(data_type) for data_type in types)
+        left, right = (None if data_type is None else format_type(data_type) for data_type in types)
+        if left == right:  # only Arrow's names show a difference of display zone or fixed width
+            left, right = map(str, types)
         if not self.scope.at(path).ignored:
             self.type_differences.append(TypeDifference(path=format_path((self.name, *path)), left=left, right=right))
 
@@ -272,7 +277,7 @@ class Coercions:
             read = partial(coerce.as_base64, self._readers[side])
             self._read(side, path, read, f"{side} strings in base64 or hex are read as bytes")
         elif pa.types.is_floating(own) and (other == _DOCUMENT or is_number(other)) and not pa.types.is_floating(other):
-            self.note(path, f"each {side} {own} counts as its shortest decimal")
+            self.note(path, f"each {side} {format_type(own)} counts as its shortest decimal")
 
 
 def _spelt_name(data_type: pa.DataType) -> str | None:

@@ -20,6 +20,7 @@ from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind
 from airflow_provider_megadiff.values.time.iso import storage_of, time_kind
 from airflow_provider_megadiff.values.types import is_binary, is_number, walk
+from airflow_provider_megadiff.values.union import union_types
 
 DOCUMENT_METADATA = {"megadiff.kind": "document"}
 _MAX_DIGITS = 38
@@ -174,25 +175,17 @@ def native_type(left: Column, right: Column, scope: Scope) -> pa.DataType | None
     is_text = common == pa.string()
     if (is_text or ColumnKind.UNTYPED in kinds or is_binary(common)) and (settings.trim or settings.empty_equals_null):
         return None
-    if is_text and (settings.ignore_case or settings.read):
+    if is_text and (settings.ignore_case or settings.read or settings.split):
         return None
     return None if settings.time_precision and (is_text or time_kind(common)) else common
 
 
 def _common(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
-    if left == right:
-        return left
-    if pa.types.is_timestamp(left) and time_kind(left) is time_kind(right) and left.unit == right.unit:
-        return pa.timestamp(left.unit, "UTC")
-    if pa.types.is_signed_integer(left) and pa.types.is_signed_integer(right):
-        return max(left, right, key=lambda data_type: data_type.bit_width)
-    if not all(is_number(data_type) and not pa.types.is_floating(data_type) for data_type in (left, right)):
-        return None
-    digits = [
-        (each.precision - each.scale, each.scale) if pa.types.is_decimal(each) else (20, 0) for each in (left, right)
-    ]
-    whole, scale = map(max, zip(*digits, strict=True))
-    return pa.decimal128(whole + scale, scale) if 0 <= scale <= whole + scale <= _MAX_DIGITS else None
+    """Return the union of two types, where casting to it can neither overflow nor change what is equal."""
+    types = (left, right)
+    are_exact_numbers = all(is_number(each) and not pa.types.is_floating(each) for each in types)
+    have_one_unit = all(map(pa.types.is_timestamp, types)) and left.unit == right.unit
+    return union_types(left, right) if left == right or are_exact_numbers or have_one_unit else None
 
 
 def _is_native(data_type: pa.DataType) -> bool:

@@ -21,10 +21,11 @@ from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.schema import Column, ColumnKind
+from airflow_provider_megadiff.values.type_names import format_type
 from airflow_provider_megadiff.values.types import children, map_children, walk
 
 _HIDING = frozenset({"ignore", "mask"})
-_READING = frozenset({"read", "as_"})
+_READING = frozenset({"read", "as_", "split"})
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,9 @@ class SavedColumn:
         values, misfits = from_texts(texts, self._type)
         if misfits.any():
             raise DataError(
-                f"The {self.side} column {compared.name!r} has a value that Parquet cannot store as {self._type}. "
-                "Leave the column out with 'ignore', or compare without 'out' and with keep_rows=False."
+                f"The {self.side} column {compared.name!r} has a value that Parquet cannot store as "
+                f"{format_type(self._type)}. Leave the column out with 'ignore', or compare without 'out' and with "
+                "keep_rows=False."
             )
         return values
 

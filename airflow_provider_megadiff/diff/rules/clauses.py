@@ -15,6 +15,7 @@ from airflow_provider_megadiff.values.parse.time_formats import check_patterns
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap, parse_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, path_among
 from airflow_provider_megadiff.values.time.iso import time_kind
+from airflow_provider_megadiff.values.type_names import format_type
 from airflow_provider_megadiff.values.types import is_list, is_number, types_at, walk
 
 
@@ -119,29 +120,38 @@ class Rules:
         if all(column.kind is ColumnKind.UNTYPED for column in columns):
             declared.append(pa.float64())  # a tolerance reads their cells as numbers
         for clause, path in self._naming(name):
-            readings = [other for other in scope.clauses if other.settings.get("as_") and overlap(other.path, path)]
+            overlapping = [other for other in scope.clauses if overlap(other.path, path)]
+            readings = [other for other in overlapping if other.settings.get("as_")]
             in_json = any(other.settings["as_"] == "json" and len(other.path) < len(path) for other in readings)
             if in_json or _meets_nulls(declared, path):
                 continue
             types = [found for data_type in declared for found in types_at(data_type, path)]
+            for other in overlapping:
+                if other.settings.get("split") and len(other.path) <= len(path):
+                    types += types_at(pa.list_(pa.string()), path[len(other.path) :])
             if not types:
-                held = " and ".join(dict.fromkeys(str(column.type) for column in columns))
+                held = " and ".join(dict.fromkeys(format_type(column.type) for column in columns))
                 cure = "Mend the path, or read JSON text with 'as: json'."
                 raise self.refuse(clause, f"matches nothing: the column holds {held}. {cure}")
             if not readings:
+                self._check_split(clause, declared, path)
                 self._check_settings(clause, types)
+
+    def _check_split(self, clause: Clause, declared: list[pa.DataType], path: Path) -> None:
+        types = [found for data_type in declared for found in types_at(data_type, path)]
+        if clause.settings.get("split") and types and pa.string() not in types:
+            held = format_type(types[0])
+            raise self.refuse(clause, f"has 'split', which needs a string, but the path holds {held}. Remove it.")
 
     def _check_settings(self, clause: Clause, types: list[pa.DataType]) -> None:
         for setting, (needed, fits) in _NEEDS.items():
             if clause.settings.get(setting, False) is not False and not any(map(fits, types)):
-                raise self.refuse(
-                    clause,
-                    f"has {setting!r}, which needs a {needed}, but the path holds {types[0]}. Drop it, or add 'as'.",
-                )
+                cause = f"has {setting!r}, which needs a {needed}, but the path holds {format_type(types[0])}."
+                raise self.refuse(clause, f"{cause} Remove it, or add 'as'.")
         if match_by := clause.settings.get("match_by"):
             label = (Wildcard.ITEM, *parse_path(match_by))
             if not (_meets_nulls(types, label) or any(types_at(data_type, label) for data_type in types)):
-                held = next(filter(is_list, types)).value_type
+                held = format_type(next(filter(is_list, types)).value_type)
                 raise self.refuse(clause, f"matches elements by {match_by!r}, but they hold {held}. Mend the name.")
 
     def _naming(self, name: str) -> Iterator[tuple[Clause, Path]]:

@@ -9,16 +9,19 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.diff.rules.scope import RuleSettings
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Transform
-from airflow_provider_megadiff.values.json import canonical, documents
+from airflow_provider_megadiff.values.json import canonical, documents, marks
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import render
-from airflow_provider_megadiff.values.parse import TextReader, containers
+from airflow_provider_megadiff.values.parse import TextReader, containers, parse_scalars
 from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.time.reference import TimeKind
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_number
+from airflow_provider_megadiff.values.uuids import parse_uuids
 
 _BOOLEAN = NamedType.of(pa.bool_())
+_BARE_UUID = "".join(f"([0-9a-fA-F]{{{digits}}})" for digits in (8, 4, 4, 4, 12))
+_BASE64_OF_16_BYTES = f'"{marks.BYTES}?[A-Za-z0-9+/]{{21}}[AQgw]=="'
 _TIME = r'^("(?:[+-]?[0-9]{4,}-[0-9]{2}-[0-9]{2}[Tt ])?[0-9]{2}:[0-9]{2}:[0-9]{2}'
 _ZONE = r'((?:[Zz]|[+-][0-9:]+)?")$'
 
@@ -40,6 +43,8 @@ def as_ruled(texts: pa.Array, settings: RuleSettings, reader: TextReader) -> pa.
         case "timestamp":
             read = partial(reader.instant_texts, pattern=settings.format, unit=settings.unit)
             return _contents(texts, lambda found: canonical.quote(read(found)), numbers=True)
+        case "uuid":
+            return as_uuids(texts)
         case "json":
             return as_json(texts)
     return as_strings(texts)
@@ -56,6 +61,33 @@ def as_numbers(reader: TextReader, texts: pa.Array) -> pa.Array:
 
 def as_text_or_numbers(reader: TextReader, texts: pa.Array) -> pa.Array:
     return as_numbers(reader, as_strings(texts))
+
+
+def as_uuids(texts: pa.Array) -> pa.Array:
+    """Read 16 bytes as a UUID, and also its text: in either letter case, with or without hyphens."""
+
+    def from_bytes(found: pa.Array) -> pa.Array:
+        raw = parse_scalars(canonical.content(marks.unmark_bytes(found)), pa.binary())
+        return render(raw.cast(pa.binary(16)).cast(pa.uuid()))
+
+    def from_text(strings: pa.Array) -> pa.Array:
+        strings = pc.utf8_trim_whitespace(strings)
+        bare = arrays.matching(strings, _BARE_UUID)
+        add_hyphens = partial(pc.replace_substring_regex, pattern=_BARE_UUID, replacement=r"\1-\2-\3-\4-\5")
+        return render(parse_uuids(arrays.update(strings, bare, add_hyphens)))
+
+    is_16_bytes = arrays.matching(texts, _BASE64_OF_16_BYTES)
+    may_be_text = ~is_16_bytes & ~marks.is_bytes(texts)
+    return arrays.update_all(texts, [(is_16_bytes, from_bytes), (may_be_text, partial(_contents, read=from_text))])
+
+
+def split_strings(texts: pa.Array, separator: str) -> pa.Array:
+    """Split each string into a list of strings. The empty string becomes the empty list, and bytes stay whole."""
+
+    def split(strings: pa.Array) -> pa.Array:
+        return pc.if_else(pc.equal(strings, ""), "[]", render(pc.split_pattern(strings, separator)))
+
+    return arrays.update(texts, ~marks.is_bytes(texts), partial(_contents, read=split))
 
 
 def as_json(texts: pa.Array) -> pa.Array:

@@ -93,8 +93,10 @@ class Normaliser:
         if settings.read:
             texts = settings.read(_trimmed(texts) if settings.trim else texts)
         if settings.as_ == "bytes":
-            return _trimmed(texts) if settings.trim else texts
-        return coerce.as_ruled(texts, settings, self._reader(settings)) if settings.as_ else texts
+            texts = _trimmed(texts) if settings.trim else texts
+        elif settings.as_:
+            texts = coerce.as_ruled(texts, settings, self._reader(settings))
+        return coerce.split_strings(texts, settings.split) if settings.split else texts
 
     def _masked(self, texts: pa.Array, where: Flags) -> pa.Array:
         return arrays.update(texts, where, lambda found: tokenise(marks.unmark_sets(found), self.secret))

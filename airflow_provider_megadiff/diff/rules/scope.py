@@ -32,6 +32,7 @@ class RuleSettings:
     as_: str | None = None
     format: str | None = None
     unit: EpochUnit | None = None
+    split: str | None = None
     trim: bool = False
     ignore_case: bool = False
     empty_equals_null: bool = False

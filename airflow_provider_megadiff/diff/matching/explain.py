@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.diff.rules.normalise import match_labels, sort_lists
+from airflow_provider_megadiff.diff.rules.normalise import pick_labels, sort_lists
 from airflow_provider_megadiff.diff.rules.scope import Scope
-from airflow_provider_megadiff.diff.rules.tolerance import tolerated
+from airflow_provider_megadiff.diff.rules.tolerance import find_tolerated
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags, Indices, Transform
 from airflow_provider_megadiff.values.json import documents, marks, reference
@@ -90,7 +90,7 @@ def explain(found: Differences, scope: Scope, zone: str) -> Iterator[Differences
             lists &= ~sets
             opened[sets] = arrays.same(unordered.left, unordered.right)
     leaves = found.select(~opened)
-    leaves = leaves.select(~tolerated(leaves.left, leaves.right, settings, zone))
+    leaves = leaves.select(~find_tolerated(leaves.left, leaves.right, settings, zone))
     if len(leaves.rows):
         yield leaves
     for where, compare, others in ((maps, _compare_maps, Wildcard.KEY), (lists, _compare_lists, Wildcard.ITEM)):
@@ -143,7 +143,7 @@ def _compare_lists(found: Differences, scope: Scope) -> _UnequalMembers:
     match_by = scope.settings.match_by
     if match_by:
         labels = _encode_texts(
-            pa.concat_arrays([_number_repeats(side, match_labels(side.values, match_by)) for side in (left, right)])
+            pa.concat_arrays([_number_repeats(side, pick_labels(side.values, match_by)) for side in (left, right)])
         )
     members, origins = _pair_members(found, left, right, labels)
     steps = pa.array(positions.take(origins))

@@ -1,4 +1,4 @@
-"""What it takes to compare two columns of unlike types, path by path. All of it is told to the user."""
+"""Decide how to compare two columns of different types, path by path. Every decision is listed in the summary."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -38,14 +38,14 @@ _PLURALS = {
     TimeKind.TIME: "times",
     TimeKind.LOCAL: "timestamps without a zone",
     TimeKind.INSTANT: "timestamps",
-    None: "strings that spell a time",
+    None: "strings that hold a time",
 }
 _PROMOTIONS = {(TimeKind.DATE, TimeKind.LOCAL), (TimeKind.DATE, TimeKind.INSTANT), (TimeKind.LOCAL, TimeKind.INSTANT)}
 
 
 @dataclass
 class Coercions:
-    """Worked out for one pair of columns."""
+    """The conversions for one pair of columns. `decide` fills in the clauses, notes and marks."""
 
     name: str
     scope: Scope
@@ -79,7 +79,7 @@ class Coercions:
         for side, own in columns.items():
             other, held = columns[OTHER[side]], set(seen[OTHER[side]])
             if own.kind is ColumnKind.UNTYPED:
-                types[side] = self._cells(side, other, held)
+                types[side] = self._plan_cells(side, other, held)
                 self._change_marks(OTHER[side], (), marks.unmark_bytes)
             elif own.kind is ColumnKind.TYPED and own.type == pa.string() and held & _CONTAINERS:
                 self._change_marks(OTHER[side], (), marks.unmark_inner_bytes)
@@ -90,17 +90,18 @@ class Coercions:
                     self._number_reader(side, clause.path)
                 elif clause.settings.get("as_") and own.notation.decimal_mark:
                     self.clauses[side].append(Clause(clause.path, {"reader": self._readers[side]}, IMPLIED))
-        self._values((), *types.values(), declared=all(own.kind is ColumnKind.TYPED for own in columns.values()))
-        self._sets(columns, marked)
+        self._plan_values((), *types.values(), declared=all(own.kind is ColumnKind.TYPED for own in columns.values()))
+        self._plan_sets(columns, marked)
         for column in columns.values():
             for path in column.protected:
-                self._both(path, FIXED, mask=True)
+                self._set_on_both_sides(path, FIXED, mask=True)
 
     def note(self, path: Path, text: str) -> None:
+        """Record a coercion for the summary, unless its path is ignored."""
         if not self.scope.at(path).ignored:
             self.notes.append(Coercion(path=format_path((self.name, *path)), coercion=text))
 
-    def _both(self, path: Path, rank: int, **settings: bool) -> None:
+    def _set_on_both_sides(self, path: Path, rank: int, **settings: bool) -> None:
         for clauses in self.clauses.values():
             clauses.append(Clause(path, settings, rank))
 
@@ -108,11 +109,11 @@ class Coercions:
         if side in self._marked:
             self.mark_changes[side].append((path, change))
 
-    def _sets(self, columns: Mapping[Side, Column], some_sets: Mapping[Side, Collection[Path]]) -> None:
-        """Order counts only in a pair of rows where neither holds a set. Marks stay where that varies by row."""
+    def _plan_sets(self, columns: Mapping[Side, Column], some_sets: Mapping[Side, Collection[Path]]) -> None:
+        """Ignore order in the rows where either side holds a set. Keep the set marks where that varies by row."""
         always = [path for column in columns.values() for path in column.sets]
         for path in always:
-            self._both(path, IMPLIED, unordered=True)
+            self._set_on_both_sides(path, IMPLIED, unordered=True)
             self.note(path, "a set on one side, so order does not count")
         by_row = [
             path
@@ -121,13 +122,13 @@ class Coercions:
             and not any(clause.settings.keys() & {"unordered", "match_by"} for clause in self.scope.at(path).here)
         ]
         for path in by_row:
-            self._both(path, IMPLIED, some_sets=True)
+            self._set_on_both_sides(path, IMPLIED, some_sets=True)
             self.note(path, "a set in some rows, so order does not count in those")
         for side, paths in some_sets.items():
             settled = [(path, marks.unmark_outer_sets) for path in (*columns[side].sets, *paths) if path not in by_row]
             self.mark_changes[side] += settled if by_row else [((), marks.unmark_sets)]
 
-    def _bytes(self, side: Side, path: Path, own: pa.DataType, other: pa.DataType) -> None:
+    def _plan_bytes(self, side: Side, path: Path, own: pa.DataType, other: pa.DataType) -> None:
         """Bytes differ from their base64 string, unless the other side has no other way to hold them."""
         if other == _DOCUMENT and OTHER[side] not in self._marked:
             self._change_marks(side, path, marks.unmark_bytes)
@@ -139,16 +140,16 @@ class Coercions:
         self.note(path, note)
 
     def _has_format(self, path: Path) -> bool:
-        """Beside a rule's format, no other spelling of a time is guessed at."""
+        """Check whether a rule gives a time format for a path. If so, no other format is guessed."""
         return self.scope.at(path).settings.format is not None
 
     def _reader(self, own: Column, other: Column) -> TextReader:
-        """Give the reader of a column's text. Cells may be the other side's export, and so in its notation."""
+        """Return the reader for a column's text. Cells may be an export of the other side, and use its notation."""
         printed = other.notation if own.kind is ColumnKind.UNTYPED else Notation()
         return TextReader(self.zone, own.notation.decimal_mark, currency=printed.currency, padded=printed.padded)
 
     def _number_reader(self, side: Side, path: Path) -> TextReader:
-        """Give the reader for text that is read as fractional numbers, and have the scan count its decimal marks."""
+        """Return the reader for text that is read as decimals, and make the scan count its decimal marks."""
         name, reader = f"{side} {format_path((self.name, *path))}", self._readers[side]
         settings: dict[str, object] = {}
         if name in self.mixed_marks:
@@ -161,7 +162,7 @@ class Coercions:
         return reader
 
     def _read_cells_as_documents(self, side: Side, other: Column, held: set[JsonType]) -> bool:
-        """Read the cells as JSON or as arrays. Gives False if their partner holds neither."""
+        """Read the cells as JSON or as arrays. Return False if the other side holds neither."""
         reader, notation = self._readers[side], other.notation
         if self.scope.settings.split and JsonType.LIST in held:
             held = held - {JsonType.STRING}  # the strings will be lists too
@@ -181,14 +182,14 @@ class Coercions:
             return False
         return True
 
-    def _cells(self, side: Side, other: Column, held: set[JsonType]) -> pa.DataType:
-        """Read untyped cells as their partner. Gives the type that they then have."""
+    def _plan_cells(self, side: Side, other: Column, held: set[JsonType]) -> pa.DataType:
+        """Read untyped cells as the other side's type. Return the type that they then have."""
         if self._read_cells_as_documents(side, other, held):
             return _DOCUMENT
         reader = self._readers[side]
         to = pa.bool_() if held == {JsonType.BOOLEAN} else other.type
         if other.kind is ColumnKind.UNTYPED or len(held) > 1:
-            self._as_text(mixed=bool(held))
+            self._compare_as_text(mixed=bool(held))
         elif held == {JsonType.NUMBER}:
             read_numbers = partial(coerce.as_numbers, self._number_reader(side, ()))
             self._read(side, (), read_numbers, f"{side} cells are read as numbers")
@@ -205,7 +206,7 @@ class Coercions:
         return pa.string()
 
     def _read_cells_as(self, side: Side, path: Path, to: pa.DataType) -> bool:
-        """Read the scalars at a path in the cells as a type. Gives False where the type or a rule forbids that."""
+        """Read the scalars at a path in the cells as a type. Return False if the type or a rule prevents that."""
         if to == pa.null() or (time_kind(to) and self._has_format(path)):
             return False
         is_fractional = is_number(to) and not pa.types.is_integer(to)
@@ -214,8 +215,8 @@ class Coercions:
         self.clauses[side].append(Clause(path, settings, IMPLIED))
         return True
 
-    def _as_text(self, *, mixed: bool) -> None:
-        """Neither side has one type to read the other as."""
+    def _compare_as_text(self, *, mixed: bool) -> None:
+        """Compare both sides as text, since neither has a single type to convert the other to."""
         settings = self.scope.settings
         # With different decimal marks, the same text is not the same number.
         marks_differ = len({reader.decimal_mark == "," for reader in self._readers.values()}) > 1
@@ -229,50 +230,51 @@ class Coercions:
                 read = partial(coerce.as_text_or_numbers, self._number_reader(side, ()))
                 self._read(side, (), read, "cells are read as numbers, since the sides have different decimal marks")
 
-    def _values(self, path: Path, left: pa.DataType, right: pa.DataType, *, declared: bool) -> None:
-        """The values at a path, and those inside them. Only types that are both `declared` can be said to differ."""
+    def _plan_values(self, path: Path, left: pa.DataType, right: pa.DataType, *, declared: bool) -> None:
+        """Plan the values at a path, and those inside them. Type differences are noted only if both are `declared`."""
         scope = self.scope.at(path)
         if scope.ignored:
             return
-        if declared and _outer(left) != _outer(right):
-            self._differ(path, left, right)
+        if declared and _outer_type(left) != _outer_type(right):
+            self._note_type_difference(path, left, right)
         if scope.settings.as_ == "json" and pa.string() in (left, right):
             left, right = (_DOCUMENT if own == pa.string() else own for own in (left, right))
             declared = False
-        self._scalars("left", path, left, right)
-        self._scalars("right", path, right, left)
+        self._plan_scalars("left", path, left, right)
+        self._plan_scalars("right", path, right, left)
         if scope.settings.as_ == "string":
             return
         if _drops_nulls(left, right) or _drops_nulls(right, left):
-            self._both(path, IMPLIED, struct=True)
+            self._set_on_both_sides(path, IMPLIED, struct=True)
             self.note(path, "a struct cannot tell null from missing, so they are the same")
         for step in children(left) | children(right):
             inner = _child(left, step), _child(right, step)
             if None not in inner:
-                self._values((*path, step), *inner, declared=declared)
+                self._plan_values((*path, step), *inner, declared=declared)
             elif declared and pa.types.is_struct(left) and pa.types.is_struct(right):
-                self._differ((*path, step), *inner)
+                self._note_type_difference((*path, step), *inner)
 
-    def _differ(self, path: Path, *types: pa.DataType | None) -> None:
+    def _note_type_difference(self, path: Path, *types: pa.DataType | None) -> None:
         left, right = (None if data_type is None else format_type(data_type) for data_type in types)
         if left == right:  # only Arrow's names show a difference of display zone or fixed width
             left, right = map(str, types)
         if not self.scope.at(path).ignored:
             self.type_differences.append(TypeDifference(path=format_path((self.name, *path)), left=left, right=right))
 
-    def _scalars(self, side: Side, path: Path, own: pa.DataType, other: pa.DataType) -> None:
-        self._bytes(side, path, own, other)
-        own_form, form = time_kind(own), time_kind(other)
-        # These types are only spelt as strings. In base64, another case is another value.
-        if (is_binary(own) or own_form) and self.scope.at(path).settings.ignore_case:
-            self._both(path, FIXED, ignore_case=False)
-        if form and (own == _DOCUMENT or (own_form, form) in _PROMOTIONS) and not self._has_format(path):
-            zone = "" if form is TimeKind.TIME else f" (time zone {self.zone})"
-            note = f"{side} {_PLURALS[own_form]} are read as {_PLURALS[form]}{zone}"
-            self._read(side, path, partial(coerce.as_moments, form, self._readers[side]), note)
-        elif own == _DOCUMENT and (spelt := _spelt_name(other)):
-            read = partial(coerce.as_spelt, other, self._readers[side])
-            self._read(side, path, read, f"{side} strings that spell {spelt} are read as one")
+    def _plan_scalars(self, side: Side, path: Path, own: pa.DataType, other: pa.DataType) -> None:
+        self._plan_bytes(side, path, own, other)
+        own_kind, kind = time_kind(own), time_kind(other)
+        described = _describe_string_type(other)
+        # These types only look like strings. In base64, another case is another value.
+        if (is_binary(own) or own_kind) and self.scope.at(path).settings.ignore_case:
+            self._set_on_both_sides(path, FIXED, ignore_case=False)
+        if kind and (own == _DOCUMENT or (own_kind, kind) in _PROMOTIONS) and not self._has_format(path):
+            zone = "" if kind is TimeKind.TIME else f" (time zone {self.zone})"
+            note = f"{side} {_PLURALS[own_kind]} are read as {_PLURALS[kind]}{zone}"
+            self._read(side, path, partial(coerce.as_times, kind, self._readers[side]), note)
+        elif own == _DOCUMENT and described:
+            read = partial(coerce.as_type, other, self._readers[side])
+            self._read(side, path, read, f"{side} strings that hold {described} are read as one")
         elif own == _DOCUMENT and is_binary(other) and side not in self._marked:
             read = partial(coerce.as_base64, self._readers[side])
             self._read(side, path, read, f"{side} strings in base64 or hex are read as bytes")
@@ -280,22 +282,22 @@ class Coercions:
             self.note(path, f"each {side} {format_type(own)} counts as its shortest decimal")
 
 
-def _spelt_name(data_type: pa.DataType) -> str | None:
-    """Name a type, other than a time, that a document can hold only as a string with several spellings."""
+def _describe_string_type(data_type: pa.DataType) -> str | None:
+    """Name a type, other than a time, that a document holds as a string which can be written in several ways."""
     if isinstance(data_type, pa.UuidType):
         return "a UUID"
     return "an interval" if pa.types.is_interval(data_type) or pa.types.is_duration(data_type) else None
 
 
 def _value_type(column: Column) -> pa.DataType:
-    """Give a column's type. Documents may be anything, except in the parts that their store declares."""
+    """Return a column's type. Documents may hold anything, except in the parts that their store declares."""
     if column.kind is not ColumnKind.DOCUMENT:
         return column.type
     return _DOCUMENT if column.outline is None else _without_unions(column.outline)
 
 
 def _without_unions(data_type: pa.DataType) -> pa.DataType:
-    """Let a union stand as its one branch that is not a number or boolean, which need no coercion, or else as JSON."""
+    """Replace each union with its one branch that may need a coercion, or with JSON if it has several."""
     if not pa.types.is_union(data_type):
         return map_children(data_type, lambda _, child: _without_unions(child))
     branches = [plain_type(branch.type) for branch in data_type]
@@ -303,13 +305,13 @@ def _without_unions(data_type: pa.DataType) -> pa.DataType:
     return _without_unions(others[0]) if len(others) == 1 else _DOCUMENT
 
 
-def _outer(data_type: pa.DataType) -> object:
-    """A type without the types inside it."""
+def _outer_type(data_type: pa.DataType) -> object:
+    """Return a type without the types nested in it."""
     return data_type.id if pa.types.is_nested(data_type) else data_type
 
 
 def _drops_nulls(own: pa.DataType, other: pa.DataType) -> bool:
-    """Whether this is a struct, and the other side's maps can have other members than it has."""
+    """Check whether this is a struct, and the other side's maps can have different members."""
     meets_maps = other == _DOCUMENT or pa.types.is_map(other) or pa.types.is_struct(other)
     return bool(pa.types.is_struct(own) and meets_maps and children(own).keys() != children(other).keys())
 
@@ -324,7 +326,7 @@ def _child(data_type: pa.DataType, step: Segment) -> pa.DataType | None:
 
 
 def widened(own: pa.DataType, other: pa.DataType | None) -> pa.DataType:
-    """A type in which each 32-bit float that meets a 64-bit one has 64 bits, so that they compare exactly."""
+    """Widen each 32-bit float in a type that is compared with a 64-bit one, so that they compare exactly."""
     if own == pa.float32() and other == pa.float64():
         return other
     if other is None or not pa.types.is_nested(own):

@@ -1,4 +1,4 @@
-"""How one pair of columns enters the engine, and how it comes out again."""
+"""Encode one pair of columns for the engine, and decode it again for display."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,7 +32,7 @@ class ColumnSide:
 
     column: Column
     stored: bool
-    """If not, the side's documents never have this field, and it is null."""
+    """Whether the side has this column. If not, none of its documents has the field, so it is null."""
     scope: Scope
     source: Column
     """The column before its floats were widened."""
@@ -46,7 +46,7 @@ class ColumnPlan:
 
     name: str
     field: str
-    """Its name in the engine, which may ignore case, and in whose SQL no user's text belongs."""
+    """Its generated name in the engine. SQL ignores case, and must not contain user text."""
     sides: dict[Side, ColumnSide]
     native: pa.DataType | None
     """The scalar type that holds both sides. Without one, they are compared as canonical text."""
@@ -54,7 +54,7 @@ class ColumnPlan:
 
     @property
     def scope(self) -> Scope:
-        """Both sides have the same rules."""
+        """The rules for this column, which are the same on both sides."""
         return self.sides["left"].scope
 
     @property
@@ -82,10 +82,10 @@ class ColumnPlan:
 
     @property
     def fields(self) -> list[str]:
-        """Parsed cells have a second field, for the text of those that do not fit."""
+        """Its fields in the engine. A second one holds sorted lists, or the text of cells that could not be parsed."""
         if self.has_some_sets:
             return [self.field, self.sorted_field]
-        return [self.field, f"{self.field}_misfit"] if self.parses_cells else [self.field]
+        return [self.field, f"{self.field}_unparsed"] if self.parses_cells else [self.field]
 
     @property
     def identity_fields(self) -> list[str]:
@@ -93,16 +93,16 @@ class ColumnPlan:
         return [self.sorted_field] if self.has_some_sets else self.fields
 
     def encode(self, side: Side, array: pa.Array, normaliser: Normaliser) -> list[pa.Array]:
-        """The arrays of `fields`. In those of a key inside a column, absent and null are still apart."""
+        """Return one array for each of `fields`. For a key inside a column, missing and null are still distinct."""
         own = self.sides[side]
         if self.native is None:
             return self._encode_texts(own, column_texts(own.column, to_plain(array, own.column.type)), normaliser)
         if not self.parses_cells:
-            return [_stored(array.cast(self.native))]
+            return [_to_storage(array.cast(self.native))]
         if own.column.kind is not ColumnKind.UNTYPED:
-            return [_stored(array.cast(self.native)), pa.nulls(len(array), pa.string())]
-        values, misfits = normaliser.cells(array, self.native, own.scope.settings)
-        return [_stored(values), misfits]
+            return [_to_storage(array.cast(self.native)), pa.nulls(len(array), pa.string())]
+        values, unparsed = normaliser.cells(array, self.native, own.scope.settings)
+        return [_to_storage(values), unparsed]
 
     def _encode_texts(self, own: ColumnSide, texts: pa.Array, normaliser: Normaliser) -> list[pa.Array]:
         for path, change in own.mark_changes:
@@ -114,43 +114,46 @@ class ColumnPlan:
         return encoded
 
     def restore(self, stored: pa.Array) -> pa.Array:
-        """Give the values of `field` their native type again."""
-        return _restored(stored, self.native)
+        """Convert the values of `field` back to their native type."""
+        return _from_storage(stored, self.native)
 
     def same(self, left: pa.RecordBatch, right: pa.RecordBatch) -> Flags:
+        """Flag the rows in which both sides are identical."""
         return np.logical_and.reduce([arrays.same(left[field], right[field]) for field in self.fields])  # type: ignore[no-any-return]
 
     def texts(self, rows: pa.RecordBatch) -> pa.Array:
-        """Canonical text, in which masked values are still tokens."""
+        """Return the values as canonical text, in which masked values are still tokens."""
         if self.native is None:
             return rows[self.field]
-        return pc.coalesce(render(_restored(rows[self.field], self.native)), *map(rows.column, self.fields[1:]))
+        return pc.coalesce(render(_from_storage(rows[self.field], self.native)), *map(rows.column, self.fields[1:]))
 
     def blanked(self, texts: pa.Array) -> pa.Array:
-        """Make canonical text fit to be shown, with no token and no mark."""
+        """Prepare canonical text for display: redact the mask tokens, and remove the type marks."""
         return marks.unmark(redact_tokens(texts) if self.is_masked else texts)
 
     @property
     def is_masked(self) -> bool:
-        """Whether any part of it may be."""
+        """Whether any part of the value may be masked."""
         return any(scope.masks_any for scope in self.scope.along(self.inner))
 
     def may_be_missing(self, side: Side) -> bool:
-        """Whether only the rows can tell that a side has this key. A struct declares its fields."""
+        """Check whether a side might lack this key, which then only its rows can show. A struct declares its fields."""
         return all(path != self.inner for path, _ in walk(self.sides[side].column.type))
 
     def is_as_stored(self, side: Side) -> bool:
-        """Whether a side's values are compared as the very text that its store gives."""
+        """Check whether a side's values are compared exactly as its store returns them."""
         own = self.sides[side]
         widened = pa.types.is_floating(own.column.type)
         return own.stored and not (self.inner or own.scope.clauses or widened or own.column.kind is ColumnKind.UNTYPED)
 
     @property
     def shown_as_text(self) -> bool:
+        """Whether the report gets canonical text in place of typed values."""
         return self.native is None or self.parses_cells
 
     @property
     def shown_field(self) -> pa.Field:
+        """The Arrow field of the values that `shown` returns."""
         return (
             pa.field(self.name, pa.string(), metadata=DOCUMENT_METADATA)
             if self.shown_as_text
@@ -158,18 +161,18 @@ class ColumnPlan:
         )
 
     def shown(self, rows: pa.RecordBatch) -> pa.Array:
-        """The values as a user may see them."""
-        return self.blanked(self.texts(rows)) if self.shown_as_text else _restored(rows[self.field], self.native)
+        """Return the values for the report, with masked parts redacted."""
+        return self.blanked(self.texts(rows)) if self.shown_as_text else _from_storage(rows[self.field], self.native)
 
 
 def native_type(left: Column, right: Column, scope: Scope) -> pa.DataType | None:
-    """The scalar type that holds both columns exactly, if there is one and no rule rewrites their values."""
+    """Return the scalar type that holds both columns exactly, or None if there is none or a rule rewrites them."""
     settings = scope.settings
     kinds = {left.kind, right.kind}
     if ColumnKind.DOCUMENT in kinds or settings.as_ or settings.ignore or scope.masks_any:
         return None
     typed = [column.type for column in (left, right) if column.kind is ColumnKind.TYPED] or [pa.string()]
-    common = _common(typed[0], typed[-1])
+    common = _find_common_type(typed[0], typed[-1])
     if common is None or not _is_native(common):
         return None
     is_text = common == pa.string()
@@ -180,7 +183,7 @@ def native_type(left: Column, right: Column, scope: Scope) -> pa.DataType | None
     return None if settings.time_precision and (is_text or time_kind(common)) else common
 
 
-def _common(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
+def _find_common_type(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
     """Return the union of two types, where casting to it can neither overflow nor change what is equal."""
     types = (left, right)
     are_exact_numbers = all(is_number(each) and not pa.types.is_floating(each) for each in types)
@@ -189,7 +192,7 @@ def _common(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
 
 
 def _is_native(data_type: pa.DataType) -> bool:
-    """Whether DuckDB and Parquet both keep every value of the type."""
+    """Check that DuckDB and Parquet both preserve every value of a type."""
     if pa.types.is_decimal(data_type):
         return bool(0 <= data_type.scale <= data_type.precision <= _MAX_DIGITS)
     if time_kind(data_type):
@@ -197,12 +200,12 @@ def _is_native(data_type: pa.DataType) -> bool:
     return is_number(data_type) or data_type in (pa.bool_(), pa.string(), pa.binary(), pa.uuid())
 
 
-def _stored(array: pa.Array) -> pa.Array:
-    """Times travel as plain integers, which no engine converts."""
+def _to_storage(array: pa.Array) -> pa.Array:
+    """Convert times to integers and UUIDs to bytes, which no engine alters."""
     if isinstance(array.type, pa.UuidType):
         return array.storage
     return array.view(storage_of(array.type)) if time_kind(array.type) else array
 
 
-def _restored(array: pa.Array, to: pa.DataType) -> pa.Array:
+def _from_storage(array: pa.Array, to: pa.DataType) -> pa.Array:
     return to.wrap_array(array) if isinstance(to, pa.UuidType) else array.view(to)

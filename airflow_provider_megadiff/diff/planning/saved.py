@@ -1,7 +1,7 @@
-"""The rows of a result: each side's own values and types, whatever was made of them to compare them.
+"""Recover each side's original values and types for the saved difference.
 
-Most values can be recovered from their compared form. Only the others travel through the engine a second time, in a
-field that is null wherever the compared form will do, and only if the run keeps its rows.
+Most values can be recovered from their compared form. The others are carried through the engine in an extra field,
+which is null wherever it is not needed, and exists only if the run saves its rows.
 """
 
 from dataclasses import dataclass, replace
@@ -57,25 +57,25 @@ class SavedColumn:
         return pa.field(self.compared.name, self._type)
 
     def encode(self, array: pa.Array, compared: pa.Array, zone: str) -> pa.Array:
-        """Keep the source's values where the `compared` ones would not give them back."""
+        """Keep the source's values where they cannot be recovered from the `compared` ones."""
         if not self.is_lossy:
             return pa.nulls(len(array), pa.string())
         if self._type == pa.string():
-            spelt = self._spell(compared)
-            return array if spelt is None else _unless_same(array, spelt)
+            guessed = self._guess_strings(compared)
+            return array if guessed is None else _keep_changed(array, guessed)
         texts = marks.unmark(column_texts(self._column, array))
         if self._hiding.clauses or self.compared.inner:
             texts = nulls_as_absent(Normaliser(zone, b"").column(texts, self._hiding, self.compared.inner))
         if self.compared.is_masked:  # a rule may have exposed a field to a mask; its value must not come back
             texts = redact_tokens(arrays.keep(texts, count_tokens(texts) >= count_tokens(compared)))
-        return _unless_same(texts, compared)
+        return _keep_changed(texts, compared)
 
     def decode(self, rows: pa.RecordBatch) -> pa.Array:
         """Recover the source's values from rows in the engine's form."""
         compared = self.compared
         if self.is_lossy and self._type == pa.string():
-            spelt = self._spell(rows[compared.field])
-            return rows[self.source_field] if spelt is None else pc.coalesce(rows[self.source_field], spelt)
+            guessed = self._guess_strings(rows[compared.field])
+            return rows[self.source_field] if guessed is None else pc.coalesce(rows[self.source_field], guessed)
         if compared.native is not None:
             return compared.restore(rows[compared.field]).cast(self._type)
         texts = compared.blanked(compared.texts(rows))
@@ -96,8 +96,8 @@ class SavedColumn:
     def _column(self) -> Column:
         return self.compared.sides[self.side].source
 
-    def _spell(self, compared: pa.Array) -> pa.Array | None:
-        """Guess the source's strings from their compared form. Gives None where that is slow or seldom right."""
+    def _guess_strings(self, compared: pa.Array) -> pa.Array | None:
+        """Guess the source's strings from their compared form. Return None where that is slow or seldom right."""
         native = self.compared.native
         if native is None:
             return canonical.content(marks.unmark(compared))
@@ -110,14 +110,14 @@ class SavedColumn:
         clauses = self.compared.sides[self.side].scope.clauses
         depth = max([len(self.compared.inner), *(len(each.path) for each in clauses if "ignore" in each.settings)])
 
-        def reduced(clause: Clause) -> Clause:
+        def reduce_clause(clause: Clause) -> Clause:
             opens = self.compared.is_masked or len(clause.path) < depth
             opens &= clause.settings.get("as_") in (None, "json")
             opens &= "read" not in clause.settings or (not clause.path and self._column.type == pa.string())
             names = clause.settings.keys() & (_HIDING | _READING if opens else _HIDING)
             return replace(clause, settings={name: clause.settings[name] for name in names})
 
-        return Scope(tuple(clause for clause in map(reduced, clauses) if clause.settings))
+        return Scope(tuple(clause for clause in map(reduce_clause, clauses) if clause.settings))
 
     @cached_property
     def _type(self) -> pa.DataType | None:
@@ -131,7 +131,7 @@ class SavedColumn:
         return saved if all(_parquet_stores(inner) for _, inner in walk(saved)) else None
 
 
-def _unless_same(source: pa.Array, compared: pa.Array) -> pa.Array:
+def _keep_changed(source: pa.Array, compared: pa.Array) -> pa.Array:
     return arrays.keep(source, ~arrays.same(source, compared))
 
 

@@ -1,4 +1,4 @@
-"""A job's rules as clauses, and the refusal of those that cannot apply."""
+"""Compile a job's rules into clauses, and reject the rules that cannot apply."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -38,21 +38,22 @@ _NEEDS: dict[str, tuple[str, Callable[[pa.DataType], bool]]] = {
 
 @dataclass(frozen=True)
 class Rules:
-    """The rules in order, and then the paths of `ignore`. The path of each clause starts at a column."""
+    """A job's rules in order, followed by its `ignore` paths. The path of each clause starts with a column."""
 
     texts: tuple[str, ...]
     clauses: tuple[Clause, ...]
     masks: tuple[Clause, ...] = ()
-    """Masks that no rule spells out: the protected paths, and the masked ones under their names before a rename."""
+    """Implicit masks: the protected paths, and the masked paths under the names that they had before a rename."""
 
     @classmethod
     def of(cls, job: CompareJob, locate: Callable[[str], Path]) -> "Rules":
+        """Compile the rules of a job. `locate` parses a path and resolves its column name."""
         rules = [*job.rules, *(Rule(path=path, ignore=True) for path in job.ignore)]
-        clauses = (_clause(rule, locate(rule.path), rank) for rank, rule in enumerate(rules))
+        clauses = (_compile_rule(rule, locate(rule.path), rank) for rank, rule in enumerate(rules))
         return cls(tuple(rule.path for rule in rules), tuple(clauses))
 
     def scope(self, name: str, *, is_key: bool = False) -> Scope:
-        """`*` is every column but the keys."""
+        """Return the clauses that apply to a column. The path `*` does not apply to keys."""
         clauses = (clause for clause in self.clauses if not (is_key and clause.path[0] is Wildcard.KEY))
         return Scope(tuple(clauses)).adding(self.masks).enter(name)
 
@@ -75,34 +76,40 @@ class Rules:
         return replace(self, masks=tuple(masks))
 
     def refuse(self, clause: Clause, cause: str) -> JobError:
+        """Build the error for a rule that cannot apply."""
         return JobError(f"The rule for {self.texts[clause.rank]!r} {cause}")
 
     def check_names(self, known: Collection[str]) -> None:
+        """Reject the rules that name an unknown column."""
         for clause in self.clauses:
-            if isinstance(name := clause.path[0], str) and name not in known:
+            name = clause.path[0]
+            if isinstance(name, str) and name not in known:
                 raise self.refuse(clause, f"matches nothing: there is no column {name!r}. {suggest(name, known)}")
 
     def check_keys(self, keys: Sequence[Path]) -> None:
+        """Reject the rules that ignore a key or put a tolerance on it, and tolerances in a job without keys."""
         for clause in self.clauses:
             if clause.settings.keys() & TOLERANCES and not keys:
                 raise self.refuse(clause, "has a tolerance, which needs pairs of rows. Give the job 'keys'.")
         for key in keys:
             name, inner, shown = str(key[0]), key[1:], format_path(key)
-            ignored = self.scope(name, is_key=True).at(inner).settings.ignore  # a later rule may have taken it back in
-            for clause, path in self._naming(name):
+            ignored = self.scope(name, is_key=True).at(inner).settings.ignore  # a later rule may include it again
+            for clause, path in self._clauses_naming(name):
                 if not overlap(path, inner):
                     continue
                 if clause.settings.get("ignore") and (ignored or len(path) > len(inner)):
                     raise self.refuse(
-                        clause, f"ignores the key {shown!r}. Drop the rule, or give the job other 'keys'."
+                        clause, f"ignores the key {shown!r}. Remove the rule, or give the job other 'keys'."
                     )
                 if clause.settings.keys() & TOLERANCES and len(path) >= len(inner):
                     raise self.refuse(clause, f"puts a tolerance on the key {shown!r}. Keys must be equal.")
 
     def check_tolerances(self, name: str, scope: Scope) -> None:
-        """`scope` is the column's, with its sets and protected paths."""
-        for clause, path in self._naming(name):
-            for outer in scope.along(path) if clause.settings.keys() & TOLERANCES else ():
+        """Reject tolerances on masked values and unordered lists. `scope` includes the column's sets and masks."""
+        for clause, path in self._clauses_naming(name):
+            if not clause.settings.keys() & TOLERANCES:
+                continue
+            for outer in scope.along(path):
                 if outer.settings.mask:
                     raise self.refuse(
                         clause, "puts a tolerance on a masked or protected value, which is only compared for equality."
@@ -113,17 +120,17 @@ class Rules:
                     )
 
     def check_types(self, name: str, columns: Collection[Column], scope: Scope) -> None:
-        """Refuse the rules that the declared types rule out. Documents declare none."""
+        """Reject the rules that do not fit the declared types. Documents declare no types, so any rule fits them."""
         if not columns or any(column.kind is ColumnKind.DOCUMENT for column in columns):
             return
         declared = [column.type for column in columns]
         if all(column.kind is ColumnKind.UNTYPED for column in columns):
             declared.append(pa.float64())  # a tolerance reads their cells as numbers
-        for clause, path in self._naming(name):
+        for clause, path in self._clauses_naming(name):
             overlapping = [other for other in scope.clauses if overlap(other.path, path)]
             readings = [other for other in overlapping if other.settings.get("as_")]
             in_json = any(other.settings["as_"] == "json" and len(other.path) < len(path) for other in readings)
-            if in_json or _meets_nulls(declared, path):
+            if in_json or _has_null_type(declared, path):
                 continue
             types = [found for data_type in declared for found in types_at(data_type, path)]
             for other in overlapping:
@@ -131,7 +138,7 @@ class Rules:
                     types += types_at(pa.list_(pa.string()), path[len(other.path) :])
             if not types:
                 held = " and ".join(dict.fromkeys(format_type(column.type) for column in columns))
-                cure = "Mend the path, or read JSON text with 'as: json'."
+                cure = "Fix the path, or read JSON text with 'as: json'."
                 raise self.refuse(clause, f"matches nothing: the column holds {held}. {cure}")
             if not readings:
                 self._check_split(clause, declared, path)
@@ -148,14 +155,15 @@ class Rules:
             if clause.settings.get(setting, False) is not False and not any(map(fits, types)):
                 cause = f"has {setting!r}, which needs a {needed}, but the path holds {format_type(types[0])}."
                 raise self.refuse(clause, f"{cause} Remove it, or add 'as'.")
-        if match_by := clause.settings.get("match_by"):
+        match_by = clause.settings.get("match_by")
+        if match_by:
             label = (Wildcard.ITEM, *parse_path(match_by))
-            if not (_meets_nulls(types, label) or any(types_at(data_type, label) for data_type in types)):
+            if not (_has_null_type(types, label) or any(types_at(data_type, label) for data_type in types)):
                 held = format_type(next(filter(is_list, types)).value_type)
-                raise self.refuse(clause, f"matches elements by {match_by!r}, but they hold {held}. Mend the name.")
+                raise self.refuse(clause, f"matches elements by {match_by!r}, but they hold {held}. Fix the name.")
 
-    def _naming(self, name: str) -> Iterator[tuple[Clause, Path]]:
-        """The rules that name a column, each with its path inside it. Those for `*` just pass over what they miss."""
+    def _clauses_naming(self, name: str) -> Iterator[tuple[Clause, Path]]:
+        """Yield the rules that name a column, each with its path inside it. Rules for `*` are never rejected."""
         return ((clause, clause.path[1:]) for clause in self.clauses if clause.path[0] == name)
 
 
@@ -171,12 +179,12 @@ def _list_flattened(path: Path, columns: Collection[Column]) -> Iterator[Path]:
             yield (column.name,)
 
 
-def _meets_nulls(types: Sequence[pa.DataType], path: Path) -> bool:
-    """A data frame gives the null type to whatever happens to hold no value, so that type rules nothing out."""
+def _has_null_type(types: Sequence[pa.DataType], path: Path) -> bool:
+    """Check for the null type along a path. A data frame gives it to any empty column, so it fits every rule."""
     return any(pa.null() in types_at(each, path[:depth]) for each in types for depth in range(len(path) + 1))
 
 
-def _clause(rule: Rule, path: Path, rank: int) -> Clause:
+def _compile_rule(rule: Rule, path: Path, rank: int) -> Clause:
     if not isinstance(path[0], str) and path[0] is not Wildcard.KEY:
         raise JobError(f"The path {rule.path!r} must start with the name of a column, or with *.")
     if rule.match_by is not None and any(isinstance(step, Wildcard) for step in parse_path(rule.match_by)):

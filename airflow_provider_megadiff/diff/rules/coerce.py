@@ -1,4 +1,4 @@
-"""Ways to read canonical text as something else. A value that cannot be read so stays as it is."""
+"""Convert canonical text to other types for comparison. A value that cannot be converted is left unchanged."""
 
 from dataclasses import replace
 from functools import partial
@@ -26,23 +26,23 @@ _TIME = r'^("(?:[+-]?[0-9]{4,}-[0-9]{2}-[0-9]{2}[Tt ])?[0-9]{2}:[0-9]{2}:[0-9]{2
 _ZONE = r'((?:[Zz]|[+-][0-9:]+)?")$'
 
 
-def _contents(texts: pa.Array, read: Transform, *, numbers: bool = False) -> pa.Array:
-    """`read` is given the content of the strings, and gives canonical text, or null where it cannot."""
+def _read_strings(texts: pa.Array, read: Transform, *, numbers: bool = False) -> pa.Array:
+    """Apply `read` to the content of each string. It returns canonical text, or null to keep the original."""
     types = json_types(texts)
     readable = (types == JsonType.STRING) | (numbers & (types == JsonType.NUMBER))
     return arrays.update(texts, readable, lambda found: pc.coalesce(read(canonical.content(found)), found))
 
 
-def as_ruled(texts: pa.Array, settings: RuleSettings, reader: TextReader) -> pa.Array:
-    """Read the values as a rule's `as` says."""
+def convert_as(texts: pa.Array, settings: RuleSettings, reader: TextReader) -> pa.Array:
+    """Convert values to the type that a rule's `as` names."""
     match settings.as_:
-        case "number":  # a user who says that 007 is a number means 7
+        case "number":  # with an explicit rule, 007 is 7
             return as_numbers(replace(reader, leading_zeros=True), texts)
         case "boolean":
-            return _contents(texts, lambda found: render(reader.read(found, _BOOLEAN)), numbers=True)
+            return _read_strings(texts, lambda found: render(reader.read(found, _BOOLEAN)), numbers=True)
         case "timestamp":
             read = partial(reader.instant_texts, pattern=settings.format, unit=settings.unit)
-            return _contents(texts, lambda found: canonical.quote(read(found)), numbers=True)
+            return _read_strings(texts, lambda found: canonical.quote(read(found)), numbers=True)
         case "uuid":
             return as_uuids(texts)
         case "json":
@@ -51,15 +51,18 @@ def as_ruled(texts: pa.Array, settings: RuleSettings, reader: TextReader) -> pa.
 
 
 def as_strings(texts: pa.Array) -> pa.Array:
+    """Turn every value but null into a string that holds its canonical text."""
     types = json_types(texts)
     return arrays.update(texts, (types > JsonType.NULL) & (types != JsonType.STRING), canonical.quote)
 
 
 def as_numbers(reader: TextReader, texts: pa.Array) -> pa.Array:
-    return _contents(texts, reader.number_texts)
+    """Read strings as numbers."""
+    return _read_strings(texts, reader.number_texts)
 
 
 def as_text_or_numbers(reader: TextReader, texts: pa.Array) -> pa.Array:
+    """Read values as numbers where possible, and as strings elsewhere."""
     return as_numbers(reader, as_strings(texts))
 
 
@@ -78,7 +81,7 @@ def as_uuids(texts: pa.Array) -> pa.Array:
 
     is_16_bytes = arrays.matching(texts, _BASE64_OF_16_BYTES)
     may_be_text = ~is_16_bytes & ~marks.is_bytes(texts)
-    return arrays.update_all(texts, [(is_16_bytes, from_bytes), (may_be_text, partial(_contents, read=from_text))])
+    return arrays.update_all(texts, [(is_16_bytes, from_bytes), (may_be_text, partial(_read_strings, read=from_text))])
 
 
 def split_strings(texts: pa.Array, separator: str) -> pa.Array:
@@ -87,27 +90,29 @@ def split_strings(texts: pa.Array, separator: str) -> pa.Array:
     def split(strings: pa.Array) -> pa.Array:
         return pc.if_else(pc.equal(strings, ""), "[]", render(pc.split_pattern(strings, separator)))
 
-    return arrays.update(texts, ~marks.is_bytes(texts), partial(_contents, read=split))
+    return arrays.update(texts, ~marks.is_bytes(texts), partial(_read_strings, read=split))
 
 
 def as_json(texts: pa.Array) -> pa.Array:
-    return _contents(texts, canonical.read_json)
+    """Parse strings as JSON."""
+    return _read_strings(texts, canonical.read_json)
 
 
 def as_json_containers(texts: pa.Array) -> pa.Array:
     """Read the strings whose whole content is a JSON list or map."""
-    return _contents(
+    return _read_strings(
         texts, lambda found: canonical.read_json(arrays.keep(found, arrays.matching(found, r"(?s)\s*[\[{].*")))
     )
 
 
 def as_containers(texts: pa.Array) -> pa.Array:
     """Read the cells that hold a list or map, in JSON or as a PostgreSQL array."""
-    return _contents(texts, containers.parse_containers)
+    return _read_strings(texts, containers.parse_containers)
 
 
 def as_lists(texts: pa.Array) -> pa.Array:
-    return _contents(texts, containers.parse_lists)
+    """Read the cells that hold a list, in JSON or as a PostgreSQL array."""
+    return _read_strings(texts, containers.parse_lists)
 
 
 def as_arrays_of(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
@@ -122,67 +127,72 @@ def as_arrays_of(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Arr
         return members.with_values(elements(members.values)).join()
 
     if isinstance(to, pa.JsonType):
-        return _contents(texts, partial(containers.parse_lists, json_elements=True))
+        return _read_strings(texts, partial(containers.parse_lists, json_elements=True))
     texts = as_lists(texts)
     return arrays.update(texts, json_types(texts) == JsonType.LIST, lists)
 
 
-def as_moments(form: TimeKind, reader: TextReader, texts: pa.Array) -> pa.Array:
-    return _contents(texts, lambda found: canonical.quote(reader.time_texts(found, form)))
+def as_times(kind: TimeKind, reader: TextReader, texts: pa.Array) -> pa.Array:
+    """Read strings as dates, times or timestamps."""
+    return _read_strings(texts, lambda found: canonical.quote(reader.time_texts(found, kind)))
 
 
-def as_spelt(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
+def as_type(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
     """Read strings as a type that JSON can only hold as a string, such as a UUID."""
-    return _contents(texts, lambda found: render(reader.read(found, NamedType.of(to))))
+    return _read_strings(texts, lambda found: render(reader.read(found, NamedType.of(to))))
 
 
 def as_base64(reader: TextReader, texts: pa.Array) -> pa.Array:
     """Read strings as bytes. Only those in hex or with white space can change, so no others are decoded."""
     others = arrays.to_flags(pc.match_substring_regex(texts, r"[^A-Za-z0-9+/=\"]"))
-    return arrays.update(texts, others, partial(as_spelt, pa.binary(), reader))
+    return arrays.update(texts, others, partial(as_type, pa.binary(), reader))
 
 
 def as_cells_of(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
-    """Read untyped cells, or the scalars inside them, as their partner's scalar type."""
+    """Read untyped cells, or the scalars inside them, as the other side's scalar type."""
     values = render(reader.read_json(texts, NamedType.of(to)))
-    misfit = ~arrays.present(values)
-    return arrays.put(values, misfit, _misfits(to, reader, texts.filter(misfit)))
+    unparsed = ~arrays.present(values)
+    return arrays.put(values, unparsed, _keep_unparsed(to, reader, texts.filter(unparsed)))
 
 
 def parse_cells(cells: pa.Array, to: pa.DataType, reader: TextReader) -> tuple[pa.Array, pa.Array]:
-    """Give the cells that fit a type, and the canonical text of the others. Each is null where the other is not."""
+    """Parse cells as a type. Return the values, and the canonical text of the cells that do not fit."""
     values = reader.read(cells, NamedType.of(to))
     if values.null_count == cells.null_count:
         return values, pa.nulls(len(cells), pa.string())
-    misfit = arrays.present(cells) & ~arrays.present(values)
-    return values, arrays.spread(_misfits(to, reader, canonical.quote(cells.filter(misfit))), misfit)
+    unparsed = arrays.present(cells) & ~arrays.present(values)
+    return values, arrays.spread(_keep_unparsed(to, reader, canonical.quote(cells.filter(unparsed))), unparsed)
 
 
-def _misfits(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
-    """Keep a number or time that is merely too fine as one, so that a tolerance can still accept it."""
+def _keep_unparsed(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
+    """Keep a number or time that only has too many digits as a number or time, so that a tolerance can accept it."""
     if is_number(to):
-        return _contents(texts, partial(reader.number_texts, whole=pa.types.is_integer(to)))
-    form = iso.time_kind(to)
-    return as_moments(form, reader, texts) if form else texts
+        return _read_strings(texts, partial(reader.number_texts, whole=pa.types.is_integer(to)))
+    kind = iso.time_kind(to)
+    return as_times(kind, reader, texts) if kind else texts
 
 
-def trimmed(texts: pa.Array) -> pa.Array:
-    return _contents(texts, lambda found: canonical.quote(pc.utf8_trim_whitespace(found)))
+def trim_strings(texts: pa.Array) -> pa.Array:
+    """Remove white space from both ends of each string."""
+    return _read_strings(texts, lambda found: canonical.quote(pc.utf8_trim_whitespace(found)))
 
 
-def case_folded(texts: pa.Array) -> pa.Array:
+def fold_case(texts: pa.Array) -> pa.Array:
+    """Apply Unicode case folding to each string."""
+
     def fold(strings: pa.Array) -> pa.Array:
-        foreign = ~arrays.to_flags(pc.string_is_ascii(strings))
+        non_ascii = ~arrays.to_flags(pc.string_is_ascii(strings))
         return canonical.quote(
-            arrays.update(pc.ascii_lower(strings), foreign, partial(arrays.each, function=str.casefold))
+            arrays.update(pc.ascii_lower(strings), non_ascii, partial(arrays.each, function=str.casefold))
         )
 
-    return _contents(texts, fold)
+    return _read_strings(texts, fold)
 
 
-def cut_times(texts: pa.Array, precision: str) -> pa.Array:
-    """Strings that are ISO 8601 times, without the digits beyond a precision, and without trailing zeros."""
-    if digits := iso.UNIT_DIGITS[precision]:
+def truncate_times(texts: pa.Array, precision: str) -> pa.Array:
+    """Drop the digits beyond a precision, and trailing zeros, from strings that are ISO 8601 times."""
+    digits = iso.UNIT_DIGITS[precision]
+    if digits:
         texts = pc.replace_substring_regex(texts, rf"{_TIME}\.[0-9]{{{digits}}})[0-9]+{_ZONE}", r"\1\2")
         return pc.replace_substring_regex(texts, rf"{_TIME})(?:(\.[0-9]*[1-9])0+|\.0+){_ZONE}", r"\1\2\3")
     return pc.replace_substring_regex(texts, rf"{_TIME})\.[0-9]+{_ZONE}", r"\1\2")

@@ -1,4 +1,8 @@
-"""Applying rules to canonical text. Afterwards, equal means identical, but for tolerances."""
+"""Apply rules to canonical text. Afterwards equal values are identical, except where a tolerance applies.
+
+A masked value becomes a token: its HMAC under a key that is made for the run. Tokens can be compared, and are replaced
+by `MASKED` before anything is shown or saved.
+"""
 
 import base64
 import hmac
@@ -28,7 +32,7 @@ _EMPTY = pa.array(['""', f'"{marks.BYTES}"', "[]", "{}"])
 
 @dataclass
 class Normaliser:
-    """Rewrites one split's values, and notes which rules met any."""
+    """Rewrites the values of one split, and records which rules met a value."""
 
     zone: str
     secret: bytes = field(repr=False)
@@ -36,18 +40,21 @@ class Normaliser:
     marks: Counter[str] = field(default_factory=Counter)
 
     def column(self, texts: pa.Array, scope: Scope, inner: Path = ()) -> pa.Array:
-        """The values at a path inside a column. They are absent where it leads nowhere."""
-        hidden = np.zeros(len(texts), np.bool_)
+        """Normalise a column, or the values at the path `inner` in it.
+
+        A row without that path gives a missing value.
+        """
+        to_mask = np.zeros(len(texts), np.bool_)
         for step in inner:
             texts = self._read(texts, scope.settings)
-            hidden |= _to_mask(texts, scope)
+            to_mask |= _find_values_to_mask(texts, scope)
             texts, scope = documents.pick(texts, (step,)), scope.enter(step)
         if scope.clauses:
-            texts = arrays.update(texts, arrays.present(texts), partial(self._values, scope=scope))
-        return self._masked(texts, hidden & (json_types(texts) > JsonType.NULL)) if hidden.any() else texts
+            texts = arrays.update(texts, arrays.present(texts), partial(self._normalise, scope=scope))
+        return self._mask(texts, to_mask & (json_types(texts) > JsonType.NULL)) if to_mask.any() else texts
 
-    def _values(self, texts: pa.Array, scope: Scope) -> pa.Array:
-        """No value is absent beforehand. One that is ignored is absent afterwards."""
+    def _normalise(self, texts: pa.Array, scope: Scope) -> pa.Array:
+        """Normalise values, none of which is missing. Those that are ignored come back as missing."""
         if not scope.clauses:
             return texts
         self.used.update(clause.rank for clause in scope.here)
@@ -62,19 +69,19 @@ class Normaliser:
         texts = arrays.update_all(
             texts,
             [
-                (strings, partial(_strings, settings=settings)),
-                (types == JsonType.LIST, partial(self._lists, scope=scope)),
-                (types == JsonType.MAP, partial(self._maps, scope=scope)),
+                (strings, partial(_normalise_strings, settings=settings)),
+                (types == JsonType.LIST, partial(self._normalise_lists, scope=scope)),
+                (types == JsonType.MAP, partial(self._normalise_maps, scope=scope)),
             ],
         )
         if settings.ignore:
             texts = arrays.keep(texts, types >= JsonType.LIST)
         if settings.empty_equals_null:
             texts = pc.if_else(pc.is_in(texts, _EMPTY), "null", texts)
-        return self._masked(texts, _to_mask(texts, scope)) if scope.masks_any else texts
+        return self._mask(texts, _find_values_to_mask(texts, scope)) if scope.masks_any else texts
 
     def cells(self, cells: pa.Array, to: pa.DataType, settings: RuleSettings) -> tuple[pa.Array, pa.Array]:
-        """Parse untyped cells as a scalar type. Gives those that fit, and the canonical text of the others."""
+        """Parse untyped cells as a scalar type. Return the values, and the canonical text of those that do not fit."""
         if settings.marks_field:
             count_marks(cells, settings.marks_field, self.marks)
         return coerce.parse_cells(cells, to, self._reader(settings))
@@ -91,72 +98,77 @@ class Normaliser:
         if settings.as_ in ("bytes", "json", "string"):
             texts = marks.unmark(texts) if settings.as_ == "string" else marks.unmark_bytes(texts)
         if settings.read:
-            texts = settings.read(_trimmed(texts) if settings.trim else texts)
+            texts = settings.read(_trim(texts) if settings.trim else texts)
         if settings.as_ == "bytes":
-            texts = _trimmed(texts) if settings.trim else texts
+            texts = _trim(texts) if settings.trim else texts
         elif settings.as_:
-            texts = coerce.as_ruled(texts, settings, self._reader(settings))
+            texts = coerce.convert_as(texts, settings, self._reader(settings))
         return coerce.split_strings(texts, settings.split) if settings.split else texts
 
-    def _masked(self, texts: pa.Array, where: Flags) -> pa.Array:
+    def _mask(self, texts: pa.Array, where: Flags) -> pa.Array:
         return arrays.update(texts, where, lambda found: tokenise(marks.unmark_sets(found), self.secret))
 
-    def _enters(self, scope: Scope) -> bool:
+    def _must_look_inside(self, scope: Scope) -> bool:
         return scope.rewrites_members or any(clause.rank not in self.used for clause in scope.inside)
 
-    def _maps(self, maps: pa.Array, scope: Scope) -> pa.Array:
+    def _normalise_maps(self, maps: pa.Array, scope: Scope) -> pa.Array:
         def member(inner: Scope, texts: pa.Array) -> pa.Array:
-            texts = self._values(texts, inner)
+            texts = self._normalise(texts, inner)
             return documents.nulls_as_absent(texts) if scope.drops_null(inner) else texts
 
-        if not (self._enters(scope) or scope.settings.struct):
+        if not (self._must_look_inside(scope) or scope.settings.struct):
             return maps
         members = documents.split(maps, JsonType.MAP)
         branches = scope.branches(Wildcard.KEY, members.at, scope.find_aliases(members))
         values = arrays.update_all(members.values, [(at, partial(member, inner)) for at, inner in branches])
         return maps if values is members.values else members.with_values(values).join()
 
-    def _lists(self, lists: pa.Array, scope: Scope) -> pa.Array:
+    def _normalise_lists(self, lists: pa.Array, scope: Scope) -> pa.Array:
         settings = scope.settings
-        if not (self._enters(scope) or settings.sorts):
+        if not (self._must_look_inside(scope) or settings.sorts):
             return lists
         members = documents.split(lists, JsonType.LIST)
         branches = scope.branches(Wildcard.ITEM, members.at)
-        values = arrays.update_all(members.values, [(at, partial(self._values, scope=inner)) for at, inner in branches])
+        values = arrays.update_all(
+            members.values, [(at, partial(self._normalise, scope=inner)) for at, inner in branches]
+        )
         if settings.sorts:
             values = values if settings.match_by else marks.unmark_sets(values)  # the list differs as a whole
-            return _sorted(members.with_values(values), settings.match_by).join()
+            return _sort_members(members.with_values(values), settings.match_by).join()
         if values is members.values:
             return lists
-        joined = members.with_values(_in_place(members, values)).join()
+        joined = members.with_values(_keep_positions(members, values)).join()
         return arrays.update(joined, marks.is_set(lists), marks.mark_sets) if settings.some_sets else joined
 
 
-def _trimmed(texts: pa.Array) -> pa.Array:
-    return arrays.update(texts, ~marks.is_bytes(texts), coerce.trimmed)
+def _trim(texts: pa.Array) -> pa.Array:
+    return arrays.update(texts, ~marks.is_bytes(texts), coerce.trim_strings)
 
 
-def _strings(texts: pa.Array, settings: RuleSettings) -> pa.Array:
+def _normalise_strings(texts: pa.Array, settings: RuleSettings) -> pa.Array:
     if settings.trim:
-        texts = coerce.trimmed(texts)
+        texts = coerce.trim_strings(texts)
     if settings.ignore_case:
-        texts = coerce.case_folded(texts)
-    return coerce.cut_times(texts, settings.time_precision) if settings.time_precision else texts
+        texts = coerce.fold_case(texts)
+    return coerce.truncate_times(texts, settings.time_precision) if settings.time_precision else texts
 
 
-def _to_mask(texts: pa.Array, scope: Scope) -> Flags:
-    """A value that a mask's path cannot enter is masked whole: the secret may lie in it in another shape."""
+def _find_values_to_mask(texts: pa.Array, scope: Scope) -> Flags:
+    """Flag the values to mask whole.
+
+    That includes those that a mask's path cannot enter, since they may hold the secret in another shape.
+    """
     types = json_types(texts)
-    hidden: Flags = np.full(len(texts), scope.settings.mask)
+    to_mask: Flags = np.full(len(texts), scope.settings.mask)
     for clause in scope.inside:
         if clause.settings.get("mask") and not clause.mid_name:
-            hidden |= types != container_of(clause.path[0])
-    hidden &= types > JsonType.NULL
-    return hidden
+            to_mask |= types != container_of(clause.path[0])
+    to_mask &= types > JsonType.NULL
+    return to_mask
 
 
-def _in_place(members: Members, values: pa.Array) -> pa.Array:
-    """An ignored element leaves a null behind if a later one stays, so that no position moves."""
+def _keep_positions(members: Members, values: pa.Array) -> pa.Array:
+    """Replace each ignored element with null if a later one remains, so that positions do not shift."""
     if not values.null_count:
         return values
     kept = np.flatnonzero(arrays.present(values))
@@ -165,19 +177,19 @@ def _in_place(members: Members, values: pa.Array) -> pa.Array:
     return arrays.keep(values.fill_null("null"), np.arange(len(values)) <= last.take(members.parents))
 
 
-def match_labels(elements: pa.Array, match_by: str) -> pa.Array:
-    """What pairs the elements of a list."""
+def pick_labels(elements: pa.Array, match_by: str) -> pa.Array:
+    """Return the `match_by` field of each list element."""
     return documents.pick(elements, parse_path(match_by)).fill_null("null")
 
 
 def sort_lists(lists: pa.Array) -> pa.Array:
     """Put the elements of lists and sets in the order in which unordered lists are compared."""
-    return _sorted(documents.split(lists, JsonType.LIST), None).join()
+    return _sort_members(documents.split(lists, JsonType.LIST), None).join()
 
 
-def _sorted(members: Members, match_by: str | None) -> Members:
-    """Any fixed order would do. This one reads well, since numbers go by value."""
-    labels = members.values if match_by is None else match_labels(members.values, match_by)
+def _sort_members(members: Members, match_by: str | None) -> Members:
+    """Sort the elements of each list. Any fixed order would work, but numbers sort by value to be readable."""
+    labels = members.values if match_by is None else pick_labels(members.values, match_by)
     sizes = arrays.keep(labels, arrays.matching(labels, r"-?[0-9.]+")).cast(pa.float64())
     order = pa.table({"parent": members.parents, "size": sizes, "label": labels, "text": members.values})
     return members.take(
@@ -186,7 +198,7 @@ def _sorted(members: Members, match_by: str | None) -> Members:
 
 
 def tokenise(texts: pa.Array, secret: bytes) -> pa.Array:
-    """Strings that are equal exactly where the values are, and say nothing else about them."""
+    """Replace values with tokens that are equal exactly where the values are, and reveal nothing else."""
     digests = arrays.each(texts.view(pa.binary()), lambda text: base64.b64encode(hmac.digest(secret, text, "sha256")))
     return arrays.concat(f'"{_TOKEN_PREFIX}', digests, '"')
 
@@ -198,5 +210,5 @@ def count_tokens(texts: pa.Array) -> arrays.Indices:
 
 
 def redact_tokens(texts: pa.Array) -> pa.Array:
-    """Canonical text with a blank for each token, at any depth."""
+    """Replace each token in canonical text, at any depth, with `MASKED`."""
     return pc.replace_substring_regex(texts, f'"{_TOKEN_PREFIX}[^"]*"', MASKED)

@@ -1,4 +1,4 @@
-"""Which settings hold at a path. The rules are carried down into a value one step at a time."""
+"""Work out which rule settings apply at a path, by following the rules into a value one segment at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,9 +15,9 @@ from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, segment_matches
 
 IMPLIED = -1
-"""The rank of what megadiff decides by itself, so that any rule overrides it."""
+"""The rank of automatic coercions, which any rule overrides."""
 FIXED = 2**31
-"""The rank of what no rule overrides."""
+"""The rank of settings that no rule can override."""
 
 TOLERANCES = frozenset({"tolerance", "relative_tolerance", "time_tolerance"})
 _REWRITES = frozenset({"ignore", "trim", "ignore_case", "empty_equals_null", "null_equals_missing", "time_precision"})
@@ -26,7 +26,7 @@ _INHERITED = _REWRITES | TOLERANCES
 
 @dataclass(frozen=True)
 class RuleSettings:
-    """Those of a rule, and those that only coercions set."""
+    """The settings in effect at one path: those of `Rule`, followed by those that only coercions set."""
 
     ignore: bool = False
     as_: str | None = None
@@ -45,9 +45,9 @@ class RuleSettings:
     relative_tolerance: Decimal | None = None
     time_tolerance: Decimal | None = None
     read: Transform | None = None
-    """Respells one side's values as the other side spells them, before any rule reads them."""
+    """Converts one side's values to the other side's representation, before any rule applies."""
     reader: TextReader | None = None
-    """How this side's text is read, where the job's time zone alone does not say."""
+    """How to parse this side's text, if that takes more than the job's time zone."""
     marks_field: str | None = None
     """The name under which decimal marks are counted, for text that is read as numbers without a `decimal_mark`."""
     may_be_whole: bool = False
@@ -59,21 +59,25 @@ class RuleSettings:
 
     @property
     def sorts(self) -> bool:
+        """Whether a list's elements are sorted before they are compared."""
         return self.unordered or self.match_by is not None
 
 
 @dataclass(frozen=True)
 class Clause:
-    """Settings for whatever lies at a path from here. A rule's rank is its number, and the higher rank wins."""
+    """Settings for the values at a path, relative to the current value.
+
+    A rule's rank is its index, and the higher rank wins.
+    """
 
     path: Path
     settings: Mapping[str, Any]
     rank: int
     mid_name: bool = False
-    """It masks the rest of a name, as `id` is of `user_id`, and so says nothing of a value that is not a map."""
+    """Whether it masks the rest of a name, such as `id` in `user_id`. It then applies only inside maps."""
 
     def follow_aliases(self, step: Segment) -> list["Clause"]:
-        """List the masks for a member whose name is another spelling of the start of this clause's path."""
+        """List the masks for a member whose name is a variant of the start of this clause's path."""
         if not (self.path and self.settings.get("mask")):
             return []
         exact = Rest(self.path[1:]) if segment_matches(self.path[0], step) else None
@@ -83,11 +87,12 @@ class Clause:
 
 @dataclass(frozen=True)
 class Scope:
-    """The clauses that bear on one value and on what it holds, in the order of their ranks."""
+    """The clauses that apply to one value and to everything inside it, sorted by rank."""
 
     clauses: tuple[Clause, ...] = ()
 
     def adding(self, clauses: Iterable[Clause]) -> "Scope":
+        """Return a scope with these clauses added."""
         return Scope(tuple(sorted([*self.clauses, *clauses], key=lambda clause: clause.rank)))
 
     def without_tolerances(self) -> "Scope":
@@ -96,25 +101,28 @@ class Scope:
         return Scope(tuple(replace(own, settings=settings) for own, settings in zip(self.clauses, kept, strict=True)))
 
     def with_sorted_lists(self) -> "Scope":
-        """Make order count in no row at the paths that hold a set in some."""
+        """Return a scope that ignores order in every row, at the paths that hold a set in some rows."""
         some_sets = (clause for clause in self.clauses if "some_sets" in clause.settings)
         return self.adding(replace(clause, settings={"unordered": True}) for clause in some_sets)
 
     @cached_property
     def settings(self) -> RuleSettings:
+        """The settings for this value itself."""
         return RuleSettings(**{name: value for clause in self.here for name, value in clause.settings.items()})
 
     @property
     def here(self) -> list[Clause]:
+        """The clauses for this value itself."""
         return [clause for clause in self.clauses if not clause.path]
 
     @property
     def inside(self) -> list[Clause]:
+        """The clauses for paths inside this value."""
         return [clause for clause in self.clauses if clause.path]
 
     @property
     def ignored(self) -> bool:
-        """Whether the whole value is left out. A later rule can take a part of it back in."""
+        """Whether the whole value is ignored. It is not if a later rule includes a part of it again."""
         if not self.settings.ignore:
             return False
         rank = max(clause.rank for clause in self.here if "ignore" in clause.settings)
@@ -128,35 +136,39 @@ class Scope:
 
     @property
     def masks_any(self) -> bool:
+        """Whether the value, or any part of it, is masked."""
         return self.settings.mask or any(clause.settings.get("mask") for clause in self.inside)
 
     def drops_null(self, member: "Scope") -> bool:
-        """Whether a member of this map is the same when null as when missing."""
+        """Check whether a null member of this map equals a missing one."""
         return self.settings.struct or member.settings.null_equals_missing
 
     def enter(self, step: Segment) -> "Scope":
-        """The scope of a member. A wildcard stands for the members that no clause names."""
+        """Return the scope of a member. A wildcard stands for the members that no clause names."""
         clauses = []
         for clause in self.clauses:
             clauses += clause.follow_aliases(step)
             if clause.path and segment_matches(clause.path[0], step):
                 clauses.append(replace(clause, path=clause.path[1:], mid_name=False))
-            elif not clause.path and (inherited := clause.settings.keys() & _INHERITED):
-                clauses.append(replace(clause, settings={name: clause.settings[name] for name in inherited}))
+            elif not clause.path:
+                inherited = {name: value for name, value in clause.settings.items() if name in _INHERITED}
+                if inherited:
+                    clauses.append(replace(clause, settings=inherited))
         return Scope(tuple(clauses))
 
     def find_aliases(self, members: Members) -> list[str]:
-        """List the keys of some maps that are other spellings of a masked name."""
+        """List the keys of some maps that are variants of a masked name."""
         masks = [clause for clause in self.inside if clause.settings.get("mask")]
         if not any(isinstance(step, str) for clause in masks for step in clause.path):
             return []
         return [key for key in list_keys(members) if any(clause.follow_aliases(key) for clause in masks)]
 
     def at(self, path: Path) -> "Scope":
+        """Return the scope at a path inside this value."""
         return reduce(Scope.enter, path, self)
 
     def along(self, path: Path) -> list["Scope"]:
-        """This scope, and that after each step."""
+        """List this scope, and the scope after each segment of a path."""
         return list(accumulate(path, Scope.enter, initial=self))
 
     def branches(

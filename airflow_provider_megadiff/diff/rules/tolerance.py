@@ -1,4 +1,4 @@
-"""Whether two numbers or two times lie close enough. Bounds are inclusive, and the arithmetic is exact."""
+"""Check whether two numbers or times are within a tolerance. Bounds are inclusive, and the arithmetic is exact."""
 
 import decimal
 from collections.abc import Callable
@@ -31,46 +31,49 @@ _TIME_TYPES = {
 }
 
 
-def tolerated(left: pa.Array, right: pa.Array, settings: RuleSettings, zone: str) -> Flags:
-    """Which pairs of canonical texts the tolerances accept."""
+def find_tolerated(left: pa.Array, right: pa.Array, settings: RuleSettings, zone: str) -> Flags:
+    """Flag the pairs of canonical texts that are within the tolerances."""
     close = np.zeros(len(left), np.bool_)
     if settings.tolerance is not None or settings.relative_tolerance is not None:
         both = (json_types(left) == JsonType.NUMBER) & (json_types(right) == JsonType.NUMBER)
         bounds = settings.tolerance or Decimal(0), settings.relative_tolerance or Decimal(0)
-        close[both] = _numbers(arrays.select(left, both), arrays.select(right, both), *bounds)
+        close[both] = _find_close_numbers(arrays.select(left, both), arrays.select(right, both), *bounds)
     if settings.time_tolerance is not None:
-        both = _holding(left, right, r'"[0-9+-]{2}[0-9:].*')
+        both = _both_match(left, right, r'"[0-9+-]{2}[0-9:].*')
         strings = (canonical.content(arrays.select(side, both)).fill_null("") for side in (left, right))
-        close[both] = _times(*strings, seconds=settings.time_tolerance, zone=zone)
+        close[both] = _find_close_times(*strings, seconds=settings.time_tolerance, zone=zone)
     return close
 
 
-def _holding(left: pa.Array, right: pa.Array, pattern: str) -> Flags:
+def _both_match(left: pa.Array, right: pa.Array, pattern: str) -> Flags:
     return arrays.matching(left, pattern) & arrays.matching(right, pattern)
 
 
-def _one_by_one(left: pa.Array, right: pa.Array, where: Flags, test: Callable[[str, str], bool]) -> list[bool]:
+def _test_each(left: pa.Array, right: pa.Array, where: Flags, test: Callable[[str, str], bool]) -> list[bool]:
     return list(map(test, left.filter(where).to_pylist(), right.filter(where).to_pylist()))
 
 
-def _numbers(left: pa.Array, right: pa.Array, absolute: Decimal, relative: Decimal) -> Flags:
-    close, quick = np.zeros(len(left), np.bool_), np.zeros(len(left), np.bool_)
+def _find_close_numbers(left: pa.Array, right: pa.Array, absolute: Decimal, relative: Decimal) -> Flags:
+    close, vectorised = np.zeros(len(left), np.bool_), np.zeros(len(left), np.bool_)
     bounds = pa.array([f"{absolute:f}", f"{relative:f}"])
     if arrays.matching(bounds, _BOUND_TEXT).all():
-        quick = _holding(left, right, _NUMBER_TEXT)
-        first, second = (arrays.select(side, quick).cast(_NUMBER) for side in (left, right))
+        vectorised = _both_match(left, right, _NUMBER_TEXT)
+        first, second = (arrays.select(side, vectorised).cast(_NUMBER) for side in (left, right))
         gap, (gap_bound, share_bound) = pc.abs(pc.subtract(first, second)), bounds.cast(_BOUND)
         within = pc.less_equal(gap, gap_bound)
         if relative:
             larger = pc.max_element_wise(pc.abs(first), pc.abs(second))
             within = pc.or_(within, pc.less_equal(gap, pc.multiply(larger, share_bound)))
-        close[quick] = arrays.to_flags(within)
-    close[~quick] = _one_by_one(left, right, ~quick, partial(numbers_close, absolute, relative))
+        close[vectorised] = arrays.to_flags(within)
+    close[~vectorised] = _test_each(left, right, ~vectorised, partial(are_numbers_close, absolute, relative))
     return close
 
 
-def numbers_close(absolute: Decimal, relative: Decimal, left: str, right: str) -> bool:
-    """The definition. The bounds fit the precision, so a gap that is rounded up passes just when the true one does."""
+def are_numbers_close(absolute: Decimal, relative: Decimal, left: str, right: str) -> bool:
+    """Check one pair of numbers. This is the reference for the vectorised code.
+
+    The bounds fit the precision exactly, so a gap that is rounded up passes only if the true gap does.
+    """
     digits = len(left) + len(right) + 200
     with decimal.localcontext(decimal.Context(digits, decimal.ROUND_UP, decimal.MIN_EMIN, decimal.MAX_EMAX, traps=[])):
         first, second = Decimal(left), Decimal(right)
@@ -78,11 +81,11 @@ def numbers_close(absolute: Decimal, relative: Decimal, left: str, right: str) -
         return gap.is_finite() and gap <= max(absolute, relative * max(abs(first), abs(second)))
 
 
-def _times(left: pa.Array, right: pa.Array, *, seconds: Decimal, zone: str) -> Flags:
+def _find_close_times(left: pa.Array, right: pa.Array, *, seconds: Decimal, zone: str) -> Flags:
     close, rest = np.zeros(len(left), np.bool_), np.ones(len(left), np.bool_)
     bound = min(int(Fraction(seconds) * 10**9), 2**64 - 1)
     for pattern, to in _TIME_TYPES.items():
-        if (alike := rest & _holding(left, right, pattern)).any():
+        if (alike := rest & _both_match(left, right, pattern)).any():
             first, second = (
                 iso.parse_times(arrays.select(side, alike), to, "UTC").view(pa.int64()) for side in (left, right)
             )
@@ -94,18 +97,21 @@ def _times(left: pa.Array, right: pa.Array, *, seconds: Decimal, zone: str) -> F
             rest &= ~alike
         if not rest.any():
             break
-    close[rest] = _one_by_one(left, right, rest, partial(times_close, seconds, zone))
+    close[rest] = _test_each(left, right, rest, partial(are_times_close, seconds, zone))
     return close
 
 
-def times_close(seconds: Decimal, zone: str, left: str, right: str) -> bool:
-    """The definition. Times of unlike forms meet as instants."""
+def are_times_close(seconds: Decimal, zone: str, left: str, right: str) -> bool:
+    """Check one pair of times. This is the reference for the vectorised code.
+
+    Times of different kinds are first converted to a common kind, in the job's time zone.
+    """
     first, second = parse_exact_time(left), parse_exact_time(right)
     if first and second and first.kind is not second.kind:
-        form = TimeKind.INSTANT if TimeKind.INSTANT in (first.kind, second.kind) else TimeKind.LOCAL
-        first, second = first.to(form, zone), second.to(form, zone)
+        kind = TimeKind.INSTANT if TimeKind.INSTANT in (first.kind, second.kind) else TimeKind.LOCAL
+        first, second = first.to(kind, zone), second.to(kind, zone)
     return first is not None and second is not None and abs(_seconds(first) - _seconds(second)) <= Fraction(seconds)
 
 
-def _seconds(moment: ExactTime) -> Fraction:
-    return moment.seconds + Fraction(f"0.{moment.fraction}0")
+def _seconds(time: ExactTime) -> Fraction:
+    return time.seconds + Fraction(f"0.{time.fraction}0")

@@ -163,8 +163,8 @@ def test_differing_types_are_listed_but_only_values_decide(diff):
     summary = diff(left, pa.table({"n": [1.0], "s": [{"a": 1.0}], "t": [["x"]]})).summary
     assert summary.verdict == "match"
     assert [tuple(dict(each).values()) for each in summary.type_differences] == [
-        ("n", "int32", "double"),
-        ("s.a", "int64", "double"),
+        ("n", "int", "double"),
+        ("s.a", "long", "double"),
         ("s.b", "null", None),
     ]
 

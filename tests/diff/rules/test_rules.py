@@ -7,7 +7,7 @@ from hypothesis import given, strategies as st
 
 from airflow_provider_megadiff import DataError, JobError
 from airflow_provider_megadiff.diff.rules.scope import RuleSettings
-from airflow_provider_megadiff.diff.rules.tolerance import numbers_close, times_close, tolerated
+from airflow_provider_megadiff.diff.rules.tolerance import are_numbers_close, are_times_close, find_tolerated
 from airflow_provider_megadiff.values.json import reference
 from tests.support.strategies import number_spellings
 
@@ -239,8 +239,8 @@ bounds = st.sampled_from(["0", "0.01", "1", "1e-25", "1e15", "0.5"]).map(Decimal
 def test_numeric_tolerance_is_as_defined(pairs, absolute, relative):
     pairs = [tuple(map(reference.canonical, pair)) for pair in pairs]
     left, right = (pa.array([pair[index] for pair in pairs], pa.string()) for index in (0, 1))
-    found = tolerated(left, right, RuleSettings(tolerance=absolute, relative_tolerance=relative), "UTC")
-    assert found.tolist() == [numbers_close(absolute, relative, *pair) for pair in pairs]
+    found = find_tolerated(left, right, RuleSettings(tolerance=absolute, relative_tolerance=relative), "UTC")
+    assert found.tolist() == [are_numbers_close(absolute, relative, *pair) for pair in pairs]
 
 
 moments = st.builds(
@@ -254,5 +254,5 @@ moments = st.builds(
 @given(st.lists(st.tuples(moments, moments), max_size=20), st.sampled_from(["0", "1", "3600", "1e30"]).map(Decimal))
 def test_time_tolerance_is_as_defined(pairs, seconds):
     left, right = (pa.array([f'"{pair[index]}"' for pair in pairs], pa.string()) for index in (0, 1))
-    found = tolerated(left, right, RuleSettings(time_tolerance=seconds), "Europe/Berlin")
-    assert found.tolist() == [times_close(seconds, "Europe/Berlin", *pair) for pair in pairs]
+    found = find_tolerated(left, right, RuleSettings(time_tolerance=seconds), "Europe/Berlin")
+    assert found.tolist() == [are_times_close(seconds, "Europe/Berlin", *pair) for pair in pairs]

@@ -1,1 +1,1 @@
-"""What PostgreSQL and JDBC sources share."""
+"""SQL databases: one reader, and a dialect for each way to reach a database."""

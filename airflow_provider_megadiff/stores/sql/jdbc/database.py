@@ -13,55 +13,43 @@ from airflow_provider_megadiff.errors import DataError, MegadiffError
 from airflow_provider_megadiff.monitor import current_monitor
 from airflow_provider_megadiff.secrets import find_secrets
 from airflow_provider_megadiff.spec.access import JdbcAccess
-from airflow_provider_megadiff.stores.sql.conditions import Parameter
-from airflow_provider_megadiff.stores.sql.faults import (
+from airflow_provider_megadiff.stores.sql.jdbc.columns import JdbcColumn, TimeApi, create_utc_calendar
+from airflow_provider_megadiff.stores.sql.jdbc.jvm import JavaError, find_driver, java
+from airflow_provider_megadiff.stores.sql.jdbc.quirks import Quirks, find_quirks
+from airflow_provider_megadiff.stores.sql.jdbc.rows import cell, read_texts
+from airflow_provider_megadiff.stores.sql.reader.conditions import Parameter
+from airflow_provider_megadiff.stores.sql.reader.errors import (
     CONNECTION_LOST,
     LOCK_NOT_AVAILABLE,
     LOGIN_REFUSED,
     NOT_SUPPORTED,
     Stage,
-    explained,
+    convert_error,
 )
-from airflow_provider_megadiff.stores.sql.jdbc.columns import JdbcColumn, Times, Way, utc_calendar
-from airflow_provider_megadiff.stores.sql.jdbc.elements import array_text
-from airflow_provider_megadiff.stores.sql.jdbc.jvm import JavaError, find_driver, java
-from airflow_provider_megadiff.stores.sql.jdbc.quirks import Quirks, quirks_of
-from airflow_provider_megadiff.stores.sql.jdbc.rows import cell, in_python, read_texts
-
-
-class Markers:
-    """Binds values as the parameters of a prepared statement."""
-
-    def __init__(self) -> None:
-        self.values: list[Parameter] = []
-
-    def one(self, value: Parameter) -> str:
-        self.values.append(value)
-        return "?"
-
-    def any_of(self, values: Sequence[Parameter]) -> str:
-        return f"IN ({', '.join(map(self.one, values))})"
 
 
 @dataclass(frozen=True)
 class Database:
+    """The way to one database. Picklable."""
+
     access: JdbcAccess
     label: str
     accept_row_security: bool
 
     @property
     def quirks(self) -> Quirks:
-        return quirks_of(self.access.url, accept_row_security=self.accept_row_security)
+        return find_quirks(self.access.url, accept_row_security=self.accept_row_security)
 
     @contextmanager
     def connect(self, stage: Stage) -> Iterator[Any]:
+        """Open a connection that never commits, and raise its errors as megadiff's."""
         driver = find_driver(self.access.url, self.access.driver, self.access.jars, self.label)
         properties = java("java.util.Properties")()
         properties.putAll(self.quirks.properties | self.access.properties)
         try:
             connection = driver.connect(self.access.url, properties)
         except JavaError as error:
-            raise self._explained(error, Stage.LOGIN) from None
+            raise self._convert_error(error, Stage.LOGIN) from None
         try:
             with suppress(JavaError):  # not every driver has these, and nothing is committed in any case
                 connection.setReadOnly(True)
@@ -71,14 +59,15 @@ class Database:
                 connection.createStatement().execute(statement)
             yield connection
         except JavaError as error:
-            raise self._explained(error, stage) from None
+            raise self._convert_error(error, stage) from None
         finally:
             for end in (connection.rollback, connection.close):
                 with suppress(JavaError):
                     end()
 
     @contextmanager
-    def result(self, connection: Any, sql: str, values: Sequence[Parameter] = ()) -> Iterator[Any]:
+    def execute(self, connection: Any, sql: str, values: Sequence[Parameter] = ()) -> Iterator[Any]:
+        """Run a query that the monitor can cancel, and give its ResultSet."""
         statement = connection.prepareStatement(sql)
         statement.setFetchSize(self.quirks.fetch_size)
         for number, value in enumerate(values, 1):
@@ -92,22 +81,22 @@ class Database:
             yield statement.executeQuery()
 
     def stream(self, sql: str, values: Sequence[Parameter], columns: Sequence[JdbcColumn]) -> Generator[pa.RecordBatch]:
-        """The cells as text, under the columns' names."""
-        with self.connect(Stage.READING) as connection, self.result(connection, sql, values) as rows:
+        """Stream a query's cells as text. Without `columns`, each is the driver's string."""
+        with self.connect(Stage.READING) as connection, self.execute(connection, sql, values) as rows:
             metadata, times = connection.getMetaData(), self.quirks.times
-            if times is Times.JAVA_TIME and (metadata.getJDBCMajorVersion(), metadata.getJDBCMinorVersion()) < (4, 2):
-                times = Times.CALENDAR
-            array = cell("getArray", then=in_python(array_text))
-            getters = [array if column.way is Way.ARRAY else column.getter(times) for column in columns]
+            if times is TimeApi.JAVA_TIME and (metadata.getJDBCMajorVersion(), metadata.getJDBCMinorVersion()) < (4, 2):
+                times = TimeApi.CALENDAR
+            getters = [column.build_getter(times) for column in columns]
+            getters = getters or [cell("getString") for _ in range(rows.getMetaData().getColumnCount())]
             for texts in read_texts(rows, getters):
-                yield pa.record_batch(texts, [column.name for column in columns])
+                yield pa.record_batch(texts, [str(index) for index in range(len(texts))])
 
-    def _explained(self, error: Any, stage: Stage) -> MegadiffError:
+    def _convert_error(self, error: Any, stage: Stage) -> MegadiffError:
         if isinstance(error, java("java.nio.charset.CharacterCodingException")):
             return DataError(f"{self.label}: a string is not valid Unicode. Leave its column out in a 'query'.")
         message = str(error.getMessage()).replace(self.access.url, "the URL")
         secrets = [*find_secrets(self.access.url), self.access.properties.get("password", "")]
-        return explained(self.label, self.find_state(error), message, secrets, stage)
+        return convert_error(self.label, self.find_state(error), message, secrets, stage)
 
     def find_state(self, error: Any) -> str:
         """Return an error's SQLSTATE, or a standard one that says better what happened."""
@@ -131,18 +120,18 @@ def _has_io_cause(error: Any) -> bool:
     return error is not None and (isinstance(error, network) or _has_io_cause(error.getCause()))
 
 
-def _bind(statement: Any, number: int, value: Parameter, times: Times) -> None:
+def _bind(statement: Any, number: int, value: Parameter, times: TimeApi) -> None:
     match value:
-        case datetime() if times is Times.TEXT:  # the session is in UTC
+        case datetime() if times is TimeApi.TEXT:  # the session is in UTC
             statement.setString(number, str(value.replace(tzinfo=None)))
         case datetime() if value.tzinfo:
             statement.setObject(number, java("java.time.OffsetDateTime").parse(value.isoformat()))
         case datetime():
             instant = java("java.time.Instant").parse(f"{value.isoformat()}Z")
-            statement.setTimestamp(number, java("java.sql.Timestamp").from_(instant), utc_calendar())
+            statement.setTimestamp(number, java("java.sql.Timestamp").from_(instant), create_utc_calendar())
         case date():
             midnight = int(datetime.combine(value, time(), UTC).timestamp()) * 1000
-            statement.setDate(number, java("java.sql.Date")(midnight), utc_calendar())
+            statement.setDate(number, java("java.sql.Date")(midnight), create_utc_calendar())
         case int():
             statement.setLong(number, value)
         case Decimal():

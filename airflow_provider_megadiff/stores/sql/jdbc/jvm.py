@@ -23,7 +23,7 @@ _lock = threading.RLock()
 
 
 def java(name: str) -> Any:
-    """A class of the JDK."""
+    """Find a class of the JDK, and start the JVM if it is not running."""
     with _lock:
         if not jpype.isJVMStarted():
             _start()
@@ -31,7 +31,7 @@ def java(name: str) -> Any:
 
 
 def java_type(name: str) -> Any:
-    """The `Class` of a name, which may also be `int` or `byte[]`."""
+    """Find the `Class` of a name, which may also be `int` or `byte[]`."""
     return ({"int": jpype.JInt, "byte[]": jpype.JByte[:]}.get(name) or java(name)).class_
 
 
@@ -45,17 +45,19 @@ def _start() -> None:
 
 
 def function(body: Any) -> Any:
-    """A Python function of one argument that Java can call."""
+    """Wrap a Python function of one argument, so that Java can call it."""
     return jpype.JProxy(java("java.util.function.Function"), dict={"apply": body})
 
 
 def boxed_int(value: int) -> Any:
+    """Make a java.lang.Integer, where JPype would make a Long."""
     return jpype.JObject(value, jpype.JInt)
 
 
 def find_driver(url: str, name: str | None, jars: tuple[str, ...], label: str) -> Any:
-    """The driver of that class name, or else the one that accepts the URL."""
-    if missing := [jar for jar in jars if not os.path.isfile(jar)]:
+    """Load the driver of that class name, or else the one that accepts the URL."""
+    missing = [jar for jar in jars if not os.path.isfile(jar)]
+    if missing:
         raise JobError(f"{label}: there is no file {missing[0]}. Check 'jars'.")
     with _lock:
         loader = _loader(tuple(map(os.path.realpath, jars)))
@@ -77,6 +79,6 @@ def find_driver(url: str, name: str | None, jars: tuple[str, ...], label: str) -
 
 @cache
 def _loader(jars: tuple[str, ...]) -> Any:
-    """The JVM's own class path is fixed when it starts, so each set of files has a loader to itself."""
+    """Create a class loader for some files, since the JVM's own class path is fixed when it starts."""
     urls = [java("java.io.File")(jar).toURI().toURL() for jar in jars]
     return java("java.net.URLClassLoader")(java("java.net.URL")[:](urls))

@@ -1,4 +1,4 @@
-"""A ResultSet as arrays of text.
+"""Read a ResultSet as arrays of text.
 
 A call from Python for each cell would cost most of the time. So the loop over the rows is put together from method
 handles, which need no Java compiler, and it runs inside the JVM.
@@ -26,13 +26,13 @@ def _handles() -> Any:
 
 
 def method(owner: str, name: str, *parameters: str) -> Handle:
-    """A method of the JDK. Its first argument is the receiver, unless it is static."""
+    """Find a method of the JDK. Its first argument is the receiver, unless it is static."""
     found = java(owner).class_.getMethod(name, *map(java_type, parameters))
     return _handles().publicLookup().unreflect(found)
 
 
 def _chain(*steps: Handle) -> Handle:
-    """Each step takes what the one before it returns."""
+    """Join handles so that each takes what the one before it returns."""
 
     def link(first: Handle, second: Handle) -> Handle:
         fitted = first.asType(first.type().changeReturnType(second.type().parameterType(0)))
@@ -42,7 +42,7 @@ def _chain(*steps: Handle) -> Handle:
 
 
 def cell(name: str, *more: tuple[str, Any], then: Handle | None = None) -> Getter:
-    """A ResultSet's getter, with more arguments by class. `then` is applied to a cell that is not null."""
+    """Build a call of a ResultSet's getter, with more arguments by class. `then` converts a cell that is not null."""
 
     def getter(rows: Any, column: int) -> Handle:
         get = method("java.sql.ResultSet", name, "int", *(owner for owner, _ in more))
@@ -57,18 +57,19 @@ def cell(name: str, *more: tuple[str, Any], then: Handle | None = None) -> Gette
 
 
 def in_python(convert: Callable[[Any], str]) -> Handle:
-    """The slow path, for `then`."""
+    """Wrap a Python function as a handle for `then`. It is slow, since it is called for each cell."""
     return method("java.util.function.Function", "apply", "java.lang.Object").bindTo(function(convert))
 
 
 def read_texts(rows: Any, getters: Sequence[Getter]) -> Iterator[list[pa.Array]]:
-    """A batch at a time, each column's cells as their `toString` spells them."""
+    """Read a batch at a time: an array for each column, with the `toString` of its cells."""
     end, null = (f"{mark}{secrets.token_urlsafe(9)}" for mark in "\x1e\x1f")  # random, so that no data holds them
     written, utf8 = java("java.lang.StringBuilder")(), _Utf8()
-    fill = _filler(rows, getters, written, end, null)
+    fill = _build_fill_loop(rows, getters, written, end, null)
     while True:
         fill.invokeWithArguments()
-        if size := written.length():
+        size = written.length()
+        if size:
             cells = pc.split_pattern(pa.array([utf8.encode(written)], pa.string()), end).values[:-1]
             cells = pc.if_else(pc.equal(cells, null), None, cells)
             yield [cells.take(np.arange(column, len(cells), len(getters))) for column in range(len(getters))]
@@ -94,14 +95,17 @@ class _Utf8:
         return b"".join(pieces)
 
 
-def _filler(rows: Any, getters: Sequence[Getter], written: Any, end: str, null: str) -> Handle:
-    """while (written.length() < BATCH_BYTES && rows.next()) for each cell: written.append(cell ?: null).append(end)"""
+def _build_fill_loop(rows: Any, getters: Sequence[Getter], written: Any, end: str, null: str) -> Handle:
+    """Build the loop that fills one batch.
+
+    while (written.length() < BATCH_BYTES && rows.next()) for each cell: written.append(cell ?: null).append(end)
+    """
     handles = _handles()
-    spell = handles.insertArguments(
+    to_text = handles.insertArguments(
         method("java.util.Objects", "toString", "java.lang.Object", "java.lang.String"), 1, null
     )
     append = method("java.lang.StringBuilder", "append", "java.lang.String")
-    write = _chain(spell, append.bindTo(written), handles.insertArguments(append, 1, end))
+    write = _chain(to_text, append.bindTo(written), handles.insertArguments(append, 1, end))
     cells = [handles.dropReturn(_chain(getter(rows, number), write)) for number, getter in enumerate(getters, 1)]
     batches = handles.insertArguments(method("java.lang.Math", "floorDiv", "int", "int"), 1, boxed_int(BATCH_BYTES))
     length = method("java.lang.CharSequence", "length").bindTo(written)
@@ -110,11 +114,11 @@ def _filler(rows: Any, getters: Sequence[Getter], written: Any, end: str, null: 
     full = handles.explicitCastArguments(
         _chain(length, batches, method("java.lang.Integer", "signum", "int")), more.type()
     )
-    return handles.whileLoop(None, handles.guardWithTest(full, handles.empty(more.type()), more), _in_turn(cells))
+    return handles.whileLoop(None, handles.guardWithTest(full, handles.empty(more.type()), more), _run_in_order(cells))
 
 
-def _in_turn(steps: Sequence[Handle]) -> Handle:
+def _run_in_order(steps: Sequence[Handle]) -> Handle:
     if len(steps) == 1:
         return steps[0]
     half = len(steps) // 2  # as a tree, so that a wide table does not overflow the stack
-    return _handles().foldArguments(_in_turn(steps[half:]), _in_turn(steps[:half]))
+    return _handles().foldArguments(_run_in_order(steps[half:]), _run_in_order(steps[:half]))

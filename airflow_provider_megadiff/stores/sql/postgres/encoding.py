@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from airflow_provider_megadiff.stores.sql.postgres_session import UTF8_HEX
+from airflow_provider_megadiff.stores.sql.postgres.session import UTF8_HEX
 
 UNCHECKED = "SQL_ASCII"
 """A database in this encoding keeps whatever bytes its clients send."""

@@ -1,4 +1,4 @@
-"""From a URL to libpq's parameters, and from those to a connection string."""
+"""Turn a URL into libpq's parameters, and those into a connection string."""
 
 import re
 from dataclasses import dataclass
@@ -44,6 +44,7 @@ class RdsToken:
 
     @classmethod
     def of(cls, aws: AwsAccess, parameters: dict[str, str], region: str | None = None) -> "RdsToken":
+        """Build the signer for the host and user in libpq's parameters."""
         host, user = parameters.get("host", ""), parameters.get("user")
         if not host or "," in host or not user:
             raise JobError("An IAM login to PostgreSQL needs a user and exactly one host.")
@@ -66,12 +67,12 @@ class RdsToken:
 
 
 def url_access(url: str, login: dict[str, str], iam_region: str | None = None) -> PostgresAccess:
-    """`login` may hold a `user` and a `password`, which win over those in the URL."""
-    parameters = (_jdbc_parameters(url) if url.startswith(_JDBC_PREFIX) else _parameters(url)) | login
+    """Parse a libpq or JDBC URL. `login` may hold a `user` and a `password`, which override those in the URL."""
+    parameters = (_parse_jdbc_url(url) if url.startswith(_JDBC_PREFIX) else _parse_libpq_url(url)) | login
     return PostgresAccess(parameters, RdsToken.of(OWN_CREDENTIALS, parameters, iam_region) if iam_region else None)
 
 
-def _parameters(url: str) -> dict[str, str]:
+def _parse_libpq_url(url: str) -> dict[str, str]:
     try:
         url = re.sub(r"^(postgres(?:ql)?)\+\w+:", r"\1:", url)  # as SQLAlchemy writes it
         parameters = {name: str(value) for name, value in conninfo_to_dict(url).items()}
@@ -87,9 +88,9 @@ def _parameters(url: str) -> dict[str, str]:
     return parameters
 
 
-def _jdbc_parameters(url: str) -> dict[str, str]:
+def _parse_jdbc_url(url: str) -> dict[str, str]:
     address, _, query = url.removeprefix(_JDBC_PREFIX).partition("?")
-    parameters = _parameters(f"postgresql:{address if address.startswith('//') else '//localhost/' + address}")
+    parameters = _parse_libpq_url(f"postgresql:{address if address.startswith('//') else '//localhost/' + address}")
     settings = dict(parse_qsl(query, keep_blank_values=True))
     if settings.pop("ssl", "false").lower() != "false":
         parameters["sslmode"] = "verify-full"  # as the Java driver reads it
@@ -106,9 +107,12 @@ def _jdbc_parameters(url: str) -> dict[str, str]:
 
 
 def connection_string(access: PostgresAccess, client_encoding: str = "UTF8") -> str:
+    """Build libpq's connection string, with a new token if the login uses one."""
     token = {"password": access.token()} if access.token else {}
     parameters = _DEFAULTS | access.parameters | token | {"client_encoding": client_encoding}
-    if unknown := parameters.keys() - {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}:
+    known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
+    unknown = parameters.keys() - known
+    if unknown:
         raise JobError(
             f"PostgreSQL has no connection parameter {min(unknown)!r}. Take it out of the connection's extra."
         )

@@ -1,4 +1,4 @@
-"""Read-only transactions on one server: a psycopg one to plan, and ADBC ones to stream rows."""
+"""Read-only transactions on one server: through psycopg to plan, and through ADBC to stream rows."""
 
 import re
 import threading
@@ -20,14 +20,14 @@ from airflow_provider_megadiff.errors import JobError, MegadiffError, TransientE
 from airflow_provider_megadiff.monitor import current_monitor
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES
 from airflow_provider_megadiff.spec.access import PostgresAccess
-from airflow_provider_megadiff.stores.sql.conditions import Parameter
-from airflow_provider_megadiff.stores.sql.faults import CONNECTION_LOST, LOGIN_REFUSED, Stage, explained
 from airflow_provider_megadiff.stores.sql.postgres.encoding import UNCHECKED, Encoding
 from airflow_provider_megadiff.stores.sql.postgres.login import connection_string
-from airflow_provider_megadiff.stores.sql.postgres_session import build_setup
+from airflow_provider_megadiff.stores.sql.postgres.session import build_setup
+from airflow_provider_megadiff.stores.sql.reader.conditions import Parameter
+from airflow_provider_megadiff.stores.sql.reader.errors import CONNECTION_LOST, LOGIN_REFUSED, Stage, convert_error
 
 _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
-_READING = {
+_READ_SETTINGS = {
     # The same statement then gives the same order, so a read that was cut off can be resumed.
     "synchronize_seqscans": "off",
     "max_parallel_workers_per_gather": "0",
@@ -40,7 +40,7 @@ _HEARTBEAT_SECONDS = 0.5
 _OLDEST_VERSION = 90_600
 """Amazon Redshift reports version 8.0."""
 # libpq gives no SQLSTATE for a failed login.
-_LASTING_LOGIN_FAULT = re.compile(
+_PERMANENT_LOGIN_ERROR = re.compile(
     r"authentication|password|pg_hba|does not exist|not permitted|permission denied|certificate|not support SSL"
     r"|invalid \S+ value|invalid integer value|not known|unrecognized configuration"
     r"|unsupported startup parameter|no such (?:database|user)"  # PgBouncer's
@@ -48,32 +48,35 @@ _LASTING_LOGIN_FAULT = re.compile(
 _TYPES = {int: "int8", Decimal: "numeric", str: "text", UUID: "uuid"}
 
 
-class Settings:
+class SettingsBinder:
     """Binds values as settings of the transaction, since the COPY that streams the rows takes no parameters."""
 
     def __init__(self) -> None:
         self.values: dict[str, str] = {}
 
-    def one(self, value: Parameter) -> str:
-        return f"(SELECT {self.text(str(value), _type_of(value))})"  # a subquery is worked out once, not for each row
+    def bind(self, value: Parameter) -> str:
+        return f"(SELECT {self._add(str(value), _find_type_name(value))})"  # a subquery runs only once
 
-    def any_of(self, values: Sequence[Parameter]) -> str:
-        members = ('"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"' for text in map(str, values) if "\0" not in text)
-        return f"IN (SELECT unnest({self.text('{' + ','.join(members) + '}', _type_of(values[0]) + '[]')}))"
+    def bind_list(self, values: Sequence[Parameter]) -> str:
+        texts = [text for text in map(str, values) if "\0" not in text]  # no row holds a NUL
+        escaped = (text.replace("\\", "\\\\").replace('"', '\\"') for text in texts)
+        members = ",".join(f'"{text}"' for text in escaped)
+        array = self._add(f"{{{members}}}", f"{_find_type_name(values[0])}[]")
+        return f"IN (SELECT unnest({array}))"
 
-    def text(self, text: str, type_name: str) -> str:
+    def _add(self, text: str, type_name: str) -> str:
         name = f"megadiff.value_{len(self.values)}"
         self.values[name] = text
         return f"current_setting('{name}')::{type_name}"
 
 
-def _type_of(value: Parameter) -> str:
+def _find_type_name(value: Parameter) -> str:
     if isinstance(value, datetime):
         return "timestamptz" if value.tzinfo else "timestamp"
     return _TYPES.get(type(value), "date")
 
 
-class Planner:
+class Transaction:
     """The transaction that looks a source up, and then keeps its snapshot alive."""
 
     def __init__(self, server: "Server", connection: psycopg.Connection[Any]) -> None:
@@ -116,20 +119,23 @@ class Planner:
             thread.join()
 
     def execute(self, statement: str, *values: object) -> psycopg.RawCursor[Any]:
+        """Run one statement, with `$1` for its first value."""
         # Binary results need the extended protocol, which refuses a second statement after a semicolon.
         with current_monitor().stopping(self._connection.cancel):
             return psycopg.RawCursor(self._connection).execute(statement.encode(), values, binary=True)
 
-    def row(self, statement: str, settings: Settings) -> Sequence[Any]:
-        """The result of a statement that reads the source's rows."""
-        for name, value in settings.values.items():
+    def fetch_row(self, statement: str, binder: SettingsBinder) -> Sequence[Any]:
+        """Run a statement that reads the source's rows, and return the first row of its result."""
+        for name, value in binder.values.items():
             self.execute("SELECT set_config($1, $2, true)", name, value)
-        with self._server.faults(Stage.READING):
+        with self._server.convert_errors(Stage.READING):
             return self.execute(statement).fetchone() or ()
 
 
 @dataclass(frozen=True)
 class Server:
+    """The way to one server. Picklable."""
+
     access: PostgresAccess
     label: str
     accept_row_security: bool
@@ -139,10 +145,11 @@ class Server:
         return build_setup(accept_row_security=self.accept_row_security)
 
     @contextmanager
-    def planner(self) -> Iterator[Planner]:
-        with self.faults(Stage.LOGIN):
+    def begin(self) -> Iterator[Transaction]:
+        """Connect, and begin a read-only transaction."""
+        with self.convert_errors(Stage.LOGIN):
             connection = psycopg.connect(connection_string(self.access), autocommit=True, prepare_threshold=None)
-        with closing(connection), self.faults(Stage.PLANNING):
+        with closing(connection), self.convert_errors(Stage.PLANNING):
             if connection.info.server_version < _OLDEST_VERSION:
                 raise JobError(
                     f"{self.label}: the server is Amazon Redshift, or a PostgreSQL older than 9.6, and cannot be read "
@@ -150,24 +157,25 @@ class Server:
                     "in 'jars'."
                 )
             connection.execute(f"{_BEGIN}; {self._setup}")
-            yield Planner(self, connection)
+            yield Transaction(self, connection)
 
     def stream(
-        self, statement: str, settings: Settings, snapshot: str | None, encoding: Encoding
+        self, statement: str, binder: SettingsBinder, snapshot: str | None, encoding: Encoding
     ) -> Generator[pa.RecordBatch]:
-        with self.faults(Stage.LOGIN):
+        """Stream a statement's rows on a new connection, in the given snapshot if there is one."""
+        with self.convert_errors(Stage.LOGIN):
             # ADBC first lists the names of all columns, which in a SQL_ASCII database need not be valid UTF-8.
             at_login = UNCHECKED if encoding.name == UNCHECKED else "UTF8"
             database = adbc_driver_postgresql.connect(connection_string(self.access, at_login))
         with database:
-            with self.faults(Stage.LOGIN):
+            with self.convert_errors(Stage.LOGIN):
                 connection = adbc.AdbcConnection(database)
-            with connection, self.faults(Stage.READING), adbc.AdbcStatement(connection) as query:
+            with connection, self.convert_errors(Stage.READING), adbc.AdbcStatement(connection) as query:
                 _run(connection, _BEGIN)
                 if snapshot:
-                    self._join(connection, snapshot)
+                    self._join_snapshot(connection, snapshot)
                 _run(connection, self._setup)
-                values = _READING | {_ENCODING: "UTF8"} | settings.values
+                values = _READ_SETTINGS | {_ENCODING: "UTF8"} | binder.values
                 rows = pa.record_batch({"name": list(values), "value": list(values.values())})
                 _run(connection, "SELECT set_config($1, $2, true)", rows)
                 query.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(BATCH_BYTES)})
@@ -178,7 +186,7 @@ class Server:
                     with closing(AdbcRecordBatchReader._import_from_c(handle.address)) as reader:
                         yield from reader
 
-    def _join(self, connection: adbc.AdbcConnection, snapshot: str) -> None:
+    def _join_snapshot(self, connection: adbc.AdbcConnection, snapshot: str) -> None:
         try:
             _run(connection, f"SET TRANSACTION SNAPSHOT '{snapshot}'")  # the server's own text, which cannot be bound
         except adbc.Error as error:
@@ -191,18 +199,19 @@ class Server:
             ) from None
 
     @contextmanager
-    def faults(self, stage: Stage) -> Iterator[None]:
+    def convert_errors(self, stage: Stage) -> Iterator[None]:
+        """Raise the drivers' errors as megadiff's."""
         try:
             yield
         except (psycopg.Error, adbc.Error) as error:
-            raise self._explained(error, stage) from None
+            raise self._convert_error(error, stage) from None
 
-    def _explained(self, error: Any, stage: Stage) -> MegadiffError:
+    def _convert_error(self, error: Any, stage: Stage) -> MegadiffError:
         message = re.sub(r"(?s)^.*?(?:ERROR|FATAL):\s+|^\w+: \[libpq\] ", "", str(error), count=1)
-        lasting = stage is Stage.LOGIN and _LASTING_LOGIN_FAULT.search(message)
-        state = error.sqlstate or (LOGIN_REFUSED if lasting else CONNECTION_LOST)
+        is_permanent = stage is Stage.LOGIN and _PERMANENT_LOGIN_ERROR.search(message)
+        state = error.sqlstate or (LOGIN_REFUSED if is_permanent else CONNECTION_LOST)
         secrets = [value for name, value in self.access.parameters.items() if "password" in name]
-        return explained(self.label, state, message, secrets, stage)
+        return convert_error(self.label, state, message, secrets, stage)
 
 
 def _run(connection: adbc.AdbcConnection, sql: str, rows: pa.RecordBatch | None = None) -> None:

@@ -8,9 +8,9 @@ import pytest
 from airflow_provider_megadiff import compare
 from airflow_provider_megadiff.errors import DataError, JobError, TransientError
 from airflow_provider_megadiff.runtime.retries import RetryableError
-from airflow_provider_megadiff.stores.sql.conditions import Family
 from airflow_provider_megadiff.stores.sql.jdbc import quirks, rows
-from airflow_provider_megadiff.stores.sql.jdbc.columns import JdbcColumn, Way
+from airflow_provider_megadiff.stores.sql.jdbc.columns import CellKind, JdbcColumn
+from airflow_provider_megadiff.stores.sql.reader.conditions import Family
 from tests.support.jdbc import connect_jdbc, database, execute_jdbc
 from tests.support.mariadb import mariadb_server
 from tests.support.reading import WITH_SERVERS, fetched, ids, opened, read_texts, texts_of
@@ -115,11 +115,11 @@ def test_a_key_outside_the_columns_characters_is_in_no_row(mariadb, name):
     ],
 )
 def test_a_wrapping_driver_keeps_its_databases_rules(url, plain):
-    assert quirks.quirks_of(url) == quirks.quirks_of(plain)
+    assert quirks.find_quirks(url) == quirks.find_quirks(plain)
 
 
 def test_the_server_prints_times_for_snowflake(name, monkeypatch):
-    snowflake = replace(quirks.quirks_of("jdbc:snowflake://account"), setup=("SET TIME ZONE 'UTC'",))
+    snowflake = replace(quirks.find_quirks("jdbc:snowflake://account"), setup=("SET TIME ZONE 'UTC'",))
     monkeypatch.setitem(quirks._BY_SCHEME, "h2", snowflake)
     source = database("h2")
     execute_jdbc(
@@ -130,5 +130,5 @@ def test_the_server_prints_times_for_snowflake(name, monkeypatch):
     )
     times = {"D": '"2024-01-02"', "T": '"01:02:03.000000004"', "L": '"2024-03-10T02:30:00.5"'}
     assert read_texts(source | {"table": name}) == [times | {"Z": '"2024-01-01T06:30:00.000000001Z"'}]
-    local = JdbcColumn("at", "at", "timestampltz", Way.LOCAL, pa.timestamp("ns"), Family.LOCAL)
-    assert snowflake.mend(local).type == pa.timestamp("ns", "UTC")
+    local = JdbcColumn("at", "at", "timestampltz", CellKind.LOCAL, pa.timestamp("ns"), Family.LOCAL)
+    assert snowflake.adjust(local).type == pa.timestamp("ns", "UTC")

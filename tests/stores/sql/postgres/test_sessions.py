@@ -8,8 +8,8 @@ import pytest
 
 from airflow_provider_megadiff import compare
 from airflow_provider_megadiff.errors import DataError, JobError, TransientError
-from airflow_provider_megadiff.stores.sql.faults import Stage, explained
 from airflow_provider_megadiff.stores.sql.postgres import server
+from airflow_provider_megadiff.stores.sql.reader.errors import Stage, convert_error
 from tests.support.jdbc import through_driver
 from tests.support.pgbouncer import pgbouncer
 from tests.support.postgres import execute
@@ -150,7 +150,7 @@ def test_the_servers_limits_on_a_transaction_are_lifted(postgres, name, way):
 
 
 def test_a_transaction_timeout_is_named():
-    error = explained("t", "25P04", "terminating connection due to transaction timeout", [], Stage.READING)
+    error = convert_error("t", "25P04", "terminating connection due to transaction timeout", [], Stage.READING)
     assert "Raise the server's transaction_timeout" in str(error)
 
 

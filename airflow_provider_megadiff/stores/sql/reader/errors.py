@@ -1,10 +1,10 @@
-"""A database's errors as ours, by their standard SQLSTATE."""
+"""Turn a database's errors into megadiff's, by their standard SQLSTATE."""
 
 import re
 from collections.abc import Iterable
 from enum import Enum, auto
 
-from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError
+from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError, TransientError
 from airflow_provider_megadiff.redaction import mark_quotes
 from airflow_provider_megadiff.runtime.retries import RetryableError
 
@@ -33,6 +33,8 @@ _ROW_SECURITY_CURE = (
 
 
 class Stage(Enum):
+    """What was being done when an error came."""
+
     LOGIN = auto()
     PLANNING = auto()
     READING = auto()
@@ -43,12 +45,15 @@ def is_transient(state: str) -> bool:
     return state.startswith(_TRANSIENT)
 
 
-def explained(label: str, state: str, message: str, secrets: Iterable[str], stage: Stage) -> MegadiffError:
-    """While rows are being read, only some kinds of message are passed on: the others can quote a protected value."""
+def convert_error(label: str, state: str, message: str, secrets: Iterable[str], stage: Stage) -> MegadiffError:
+    """Build the error for a database's message, without its secrets.
+
+    While rows are being read, only some kinds of message are passed on, since the others can quote a protected value.
+    """
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", message)
-    words = " ".join(message.strip().partition("\n")[0].split()).rstrip(".:")
-    cause = f"{label}: {words}."
+    first_line = " ".join(message.strip().partition("\n")[0].split()).rstrip(".:")
+    cause = f"{label}: {first_line}."
     if is_transient(state):
         return RetryableError(cause)
     if state in _TIMEOUT_SETTINGS:
@@ -67,7 +72,7 @@ def explained(label: str, state: str, message: str, secrets: Iterable[str], stag
         cure = _CURES.get(state[:2], "Check 'table' or 'query', and the user's rights.")
         error = JobError(f"{cause} {cure}")
         # Planning runs the query to find its bounds, so the database can fail on a row here too.
-        return error if state.startswith((*_ABOUT_THE_JOB, *_ABOUT_NAMES)) else mark_quotes(error, words)
+        return error if state.startswith((*_ABOUT_THE_JOB, *_ABOUT_NAMES)) else mark_quotes(error, first_line)
     if state == NOT_SUPPORTED:
         return JobError(
             f"{label}: the database or its driver does not support this read (SQLSTATE {state}). Some drivers cannot "
@@ -77,3 +82,8 @@ def explained(label: str, state: str, message: str, secrets: Iterable[str], stag
         f"{label}: the database failed on a row, with SQLSTATE {state}. Its message is left out, since it can quote "
         "data. Run the query in the database's own client to see it."
     )
+
+
+def type_changed() -> TransientError:
+    """Build the error for a value that was not there when a column's type was fitted. The reader adds the column."""
+    return TransientError("it changed in a way that needs another type while it was read. Run the job again")

@@ -1,0 +1,100 @@
+"""Plan the read of a table or query, in the same way for every dialect."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.runtime.retries import retried
+from airflow_provider_megadiff.spec.databases import SqlSource
+from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.sql.reader.conditions import (
+    Condition,
+    Family,
+    InList,
+    Range,
+    SqlColumn,
+    build_key_conditions,
+    build_partition_ranges,
+    build_schema,
+    build_window_ranges,
+    match_as_utf8,
+)
+from airflow_provider_megadiff.stores.sql.reader.dialect import C, Dialect, Planner, SqlSplit
+
+_MAX_LISTS = 3
+"""The most IN lists in one statement, for a dialect that limits their size."""
+
+
+@contextmanager
+def open_table(source: SqlSource, dialect: Dialect[C, Any]) -> Iterator[OpenSource]:
+    """Plan the splits of a source. Where they share a snapshot, it is held until the context ends."""
+    with ExitStack() as held:
+
+        def attempt() -> OpenSource:
+            with ExitStack() as planning:
+                planner = planning.enter_context(dialect.open_planner())
+                opened = _plan(source, planner, planning)
+                if len(opened.splits) > 1:  # a single split has a snapshot of its own
+                    held.enter_context(planning.pop_all())
+                return opened
+
+        yield retried(attempt)
+
+
+def _plan(source: SqlSource, planner: Planner[C], planning: ExitStack) -> OpenSource:
+    table = planner.describe(source)
+    label = table.dialect.label
+    table = table.where(*build_window_ranges(source, _list_sql_columns(table), label))
+    table = replace(table, columns=planner.fit_types(table))
+    parts = _partition(source, planner, table)
+    splits = [table]
+    if len(parts) > 1:
+        shared = planning.enter_context(planner.share_snapshot(table))
+        splits = [replace(shared.where(part), part=number) for number, part in enumerate(parts, 1)]
+    return OpenSource(label, build_schema(_list_sql_columns(table)), splits, fetch=partial(_look_up_keys, table))
+
+
+def _list_sql_columns(table: SqlSplit[C]) -> list[SqlColumn]:
+    return [column.sql_column for column in table.columns]
+
+
+def _partition(source: SqlSource, planner: Planner[C], table: SqlSplit[C]) -> Sequence[Condition]:
+    """Build the condition of each part, or none if the table is read in one."""
+    label = table.dialect.label
+    if source.partition_column is None:
+        parts = planner.split_storage(source)
+        if parts is None and source.partitions not in (None, 1):
+            raise JobError(f"{label}: the source needs a 'partition_column' to be read in several 'partitions'.")
+        return parts or []
+    schema = build_schema(_list_sql_columns(table))
+    try:
+        column = table.columns[schema.columns.index(schema[source.partition_column])]
+    except JobError as error:
+        raise JobError(f"{label}: 'partition_column': {error}") from None
+    return build_partition_ranges(source, column.sql_column, label, partial(planner.find_bounds, table, column))
+
+
+def _look_up_keys(table: SqlSplit[C], keys: pa.Table) -> list[SqlSplit[C]]:
+    """Build splits that read at least the rows with these keys, and none of them twice.
+
+    If the dialect limits its lists, the key column with the most values is looked up in as many statements as it takes.
+    """
+    conditions = build_key_conditions(_list_sql_columns(table), keys)
+    table = table.where(*(condition for condition in conditions if isinstance(condition, Range)))
+    lookups = [condition for condition in conditions if isinstance(condition, InList)]
+    size, utf8_hex = table.dialect.max_list_size, table.dialect.utf8_hex
+    if size is None or not lookups:
+        return [table.where(*(match_as_utf8(lookup, utf8_hex) for lookup in lookups))]
+    longest, *others = sorted(lookups, key=lambda lookup: len(lookup.values), reverse=True)
+    short = [lookup for lookup in others[: _MAX_LISTS - 1] if len(lookup.values) <= size]
+    splits = []
+    for start in range(0, max(len(longest.values), 1), size):
+        chunk = InList(longest.column, longest.values[start : start + size], nulls=longest.nulls and start == 0)
+        split = table.where(*(match_as_utf8(lookup, utf8_hex) for lookup in [*short, chunk]))
+        splits.append(replace(split, exact_keys=chunk) if chunk.column.family is Family.STRING else split)
+    return splits

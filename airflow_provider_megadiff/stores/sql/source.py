@@ -1,27 +1,34 @@
-"""Which reader takes an SQL source. PostgreSQL is read natively, whichever way it is named."""
+"""Choose the dialect of an SQL source. Each is imported only when it is used, since it loads a driver."""
 
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import Any
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import JdbcAccess, PostgresAccess, Resolver, SqlAccess, access
 from airflow_provider_megadiff.spec.databases import JdbcSource, SqlSource, revealed
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
+from airflow_provider_megadiff.stores.sql.reader.dialect import Dialect
+from airflow_provider_megadiff.stores.sql.reader.table import open_table
 
 
 def open_source(source: SqlSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
-    way_in = _way_in(source, resolve)
-    if isinstance(way_in, PostgresAccess):
-        from airflow_provider_megadiff.stores.sql.postgres.table import open_postgres
-
-        return open_postgres(source, way_in)
-    from airflow_provider_megadiff.stores.sql.jdbc.table import open_jdbc
-
-    assert isinstance(way_in, JdbcAccess)
-    return open_jdbc(source, way_in)
+    """Open a table or query."""
+    return open_table(source, _create_dialect(source, _find_access(source, resolve)), request)
 
 
-def _way_in(source: SqlSource, resolve: Resolver) -> SqlAccess:
+def _create_dialect(source: SqlSource, found: SqlAccess) -> Dialect[Any, Any]:
+    if isinstance(found, PostgresAccess):
+        from airflow_provider_megadiff.stores.sql.postgres import table as postgres
+
+        return postgres.create_dialect(source, found)
+    from airflow_provider_megadiff.stores.sql.jdbc import table as jdbc
+
+    assert isinstance(found, JdbcAccess)
+    return jdbc.create_dialect(source, found)
+
+
+def _find_access(source: SqlSource, resolve: Resolver) -> SqlAccess:
     found = (
         access(resolve, source.conn_id, SqlAccess)
         if source.conn_id

@@ -10,7 +10,6 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import JdbcAccess
 from airflow_provider_megadiff.spec.databases import SqlSource
-from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.sql.jdbc.columns import JdbcColumn, describe_column
 from airflow_provider_megadiff.stores.sql.jdbc.database import Database
 from airflow_provider_megadiff.stores.sql.jdbc.jvm import JavaError
@@ -25,7 +24,6 @@ from airflow_provider_megadiff.stores.sql.reader.names import (
     quote_name,
     quote_table,
 )
-from airflow_provider_megadiff.stores.sql.reader.table import open_table
 from airflow_provider_megadiff.values.tables import check_names
 
 _MAX_NANOSECOND_POSITION = 2**63 // 10**9 - 86_400
@@ -108,9 +106,9 @@ class _JdbcPlanner(Planner[JdbcColumn]):
         return as_text if any(end is not None and abs(end) > _MAX_NANOSECOND_POSITION for end in ends) else column
 
 
-def open_jdbc(source: SqlSource, access: JdbcAccess) -> AbstractContextManager[OpenSource]:
-    """Open a table or query through a JDBC driver."""
+def create_dialect(source: SqlSource, access: JdbcAccess) -> JdbcDialect:
+    """Create the dialect for a source behind a JDBC driver."""
     if source.iam_region:
         raise JobError("'iam_region' works only with PostgreSQL, read without its Java driver.")
     label = build_label(source, "JDBC")
-    return open_table(source, JdbcDialect(label, Database(access, label, source.accept_row_security)))
+    return JdbcDialect(label, Database(access, label, source.accept_row_security))

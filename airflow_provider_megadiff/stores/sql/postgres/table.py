@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -11,7 +11,6 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import PostgresAccess
 from airflow_provider_megadiff.spec.databases import SqlSource
-from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.sql.postgres.columns import PostgresColumn, describe_columns
 from airflow_provider_megadiff.stores.sql.postgres.encoding import Encoding
 from airflow_provider_megadiff.stores.sql.postgres.server import Server, SettingsBinder, Transaction
@@ -25,7 +24,6 @@ from airflow_provider_megadiff.stores.sql.reader.names import (
     quote_name,
     quote_table,
 )
-from airflow_provider_megadiff.stores.sql.reader.table import open_table
 
 SPLIT_BYTES = 64 * 2**20
 _MAX_SPLITS = 256
@@ -153,7 +151,7 @@ class _PostgresPlanner(Planner[PostgresColumn]):
             yield replace(split, dialect=replace(self._dialect, snapshot=snapshot))
 
 
-def open_postgres(source: SqlSource, access: PostgresAccess) -> AbstractContextManager[OpenSource]:
-    """Open a table or query of PostgreSQL."""
+def create_dialect(source: SqlSource, access: PostgresAccess) -> PostgresDialect:
+    """Create the dialect for a source in PostgreSQL."""
     label = build_label(source, "PostgreSQL")
-    return open_table(source, PostgresDialect(label, Server(access, label, source.accept_row_security)))
+    return PostgresDialect(label, Server(access, label, source.accept_row_security))

@@ -139,6 +139,10 @@ class SqlSplit(Generic[C]):
         """Build the statement that selects these expressions from the split's rows."""
         return f"SELECT {', '.join(expressions)} FROM {self.from_item}{build_where(self.conditions, binder)}"
 
+    def count(self) -> int:
+        """Count the rows at the server."""
+        return self.aggregate(["COUNT(*)"])[0]
+
     def aggregate(self, expressions: Sequence[str]) -> list[int]:
         """Run aggregates that give whole numbers, such as counts. Null gives 0."""
         [batch] = self.run(expressions, ())

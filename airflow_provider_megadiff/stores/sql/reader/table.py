@@ -11,7 +11,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.runtime.retries import retried
 from airflow_provider_megadiff.spec.databases import SqlSource
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.sql.reader.conditions import (
     Condition,
     Family,
@@ -31,14 +31,14 @@ _MAX_LISTS = 3
 
 
 @contextmanager
-def open_table(source: SqlSource, dialect: Dialect[C, Any]) -> Iterator[OpenSource]:
+def open_table(source: SqlSource, dialect: Dialect[C, Any], request: ScanRequest) -> Iterator[OpenSource]:
     """Plan the splits of a source. Where they share a snapshot, it is held until the context ends."""
     with ExitStack() as held:
 
         def attempt() -> OpenSource:
             with ExitStack() as planning:
                 planner = planning.enter_context(dialect.open_planner())
-                opened = _plan(source, planner, planning)
+                opened = _plan(source, request, planner, planning)
                 if len(opened.splits) > 1:  # a single split has a snapshot of its own
                     held.enter_context(planning.pop_all())
                 return opened
@@ -46,17 +46,20 @@ def open_table(source: SqlSource, dialect: Dialect[C, Any]) -> Iterator[OpenSour
         yield retried(attempt)
 
 
-def _plan(source: SqlSource, planner: Planner[C], planning: ExitStack) -> OpenSource:
+def _plan(source: SqlSource, request: ScanRequest, planner: Planner[C], planning: ExitStack) -> OpenSource:
     table = planner.describe(source)
     label = table.dialect.label
     table = table.where(*build_window_ranges(source, _list_sql_columns(table), label))
     table = replace(table, columns=planner.fit_types(table))
     parts = _partition(source, planner, table)
+    schema = build_schema(_list_sql_columns(table))
+    needed = set(request.narrow(schema).names)
+    table = replace(table, columns=[column for column in table.columns if column.name in needed])
     splits = [table]
     if len(parts) > 1:
         shared = planning.enter_context(planner.share_snapshot(table))
         splits = [replace(shared.where(part), part=number) for number, part in enumerate(parts, 1)]
-    return OpenSource(label, build_schema(_list_sql_columns(table)), splits, fetch=partial(_look_up_keys, table))
+    return OpenSource(label, schema, splits, fetch=partial(_look_up_keys, table), count=table.count)
 
 
 def _list_sql_columns(table: SqlSplit[C]) -> list[SqlColumn]:

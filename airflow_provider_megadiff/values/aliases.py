@@ -1,4 +1,4 @@
-"""Other spellings of a field's name. `protect`, `mask` and `encrypt` all go by this one definition.
+"""Match the other names that a field may have. `protect`, `mask` and `encrypt` all use this one definition.
 
 Two paths are aliases if they have the same letters and digits, whatever their case, punctuation, spaces and nesting. So
 `c.email` is also `c.Email`, `c.e_mail`, and the flat columns "c.email" and `C_EMAIL`. And `tags[*].id` is "tags.0.id".
@@ -24,11 +24,11 @@ _WORD_BREAKS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 
 @dataclass(frozen=True)
 class Rest:
-    """What is left of a path inside a member whose name spells its start. If nothing is, the member is the field."""
+    """The rest of a path, after a member's name has matched its start. If it is empty, the member is the field."""
 
     path: Path
     mid_name: bool = False
-    """The member spells only the first words of a name, as `user` does for `user_id`. That counts only in a map."""
+    """The member matches only the first words of a name, as `user` does for `user_id`. That counts only in a map."""
 
 
 def fold(name: str) -> str:
@@ -43,51 +43,62 @@ def split_words(name: str) -> list[str]:
 
 @lru_cache(maxsize=2**14)
 def follow(path: Path, member: Segment) -> tuple[Rest, ...]:
-    """Find each way in which a column, key or list position spells the start of a path."""
+    """Find each way in which a column, key or list position matches the start of a path."""
     if not path:
         return ()
     found = [Rest(path[1:])] if segment_matches(path[0], member) else []
     if isinstance(member, str):
-        steps = tuple(part for step in path for part in (_split(step) if isinstance(step, str) else [step]))
-        found += _consume(steps, tuple(map(fold, _split(member))))
+        segments = tuple(
+            part for segment in path for part in (_split_flat_name(segment) if isinstance(segment, str) else [segment])
+        )
+        found += _consume(segments, tuple(map(fold, _split_flat_name(member))))
     return tuple(dict.fromkeys(found))
 
 
-def _split(name: str) -> list[str]:
-    """Split a flat name that spells a path."""
+def _split_flat_name(name: str) -> list[str]:
+    """Split a flat name that stands for a path, such as "tags.0.id"."""
     return [part for part in _PATH_MARKS.split(name) if part.strip()] or [name]
 
 
-def _consume(steps: Path, parts: tuple[str, ...], *, at_break: bool = True) -> Iterator[Rest]:
-    """Match steps against the folded parts of a name. `at_break` tells that the last match ended with a part."""
-    if not parts or not steps:
-        if at_break:  # any parts that are left lie inside the field
-            yield Rest(steps)
-        return
-    step, part = steps[0], parts[0]
+def _consume(segments: Path, parts: tuple[str, ...], *, at_break: bool = True) -> Iterator[Rest]:
+    """Match segments against the folded parts of a name.
 
-    def after(length: int, rest: Path) -> Iterator[Rest]:
+    `at_break` is true if the previous match ended at the end of a part.
+    """
+    if not parts or not segments:
+        if at_break:  # any parts that are left lie inside the field
+            yield Rest(segments)
+        return
+    segment, part = segments[0], parts[0]
+
+    def advance(length: int, rest: Path) -> Iterator[Rest]:
         ended = length == len(part)
         return _consume(rest, parts[1:] if ended else (part[length:], *parts[1:]), at_break=ended)
 
-    if step is Wildcard.KEY:
-        yield from after(len(part), steps[1:]) if at_break else ()
-    elif not isinstance(step, str):
+    if segment is Wildcard.KEY:
+        if at_break:
+            yield from advance(len(part), segments[1:])
+    elif not isinstance(segment, str):
         digits = len(part) - len(part.lstrip("0123456789"))
-        if step is Wildcard.ITEM or part[:digits] in ("", str(step)):
-            yield from after(digits, steps[1:])
-    elif part.startswith(fold(step)):
-        yield from after(len(fold(step)), steps[1:])
+        if segment is Wildcard.ITEM or part[:digits] in ("", str(segment)):
+            yield from advance(digits, segments[1:])
+    elif part.startswith(fold(segment)):
+        yield from advance(len(fold(segment)), segments[1:])
     else:
-        words = split_words(step)
-        for count in range(1, len(words)):
-            if "".join(words[:count]) == part:
-                rest = ("_".join(words[count:]), *steps[1:])
-                yield from _consume(rest, parts[1:]) if parts[1:] else [Rest(rest, mid_name=True)]
+        yield from _consume_first_words(segment, segments[1:], parts)
+
+
+def _consume_first_words(name: str, later: Path, parts: tuple[str, ...]) -> Iterator[Rest]:
+    """Match the first part against only the first words of a name, as `user` matches `user_id`."""
+    words = split_words(name)
+    for count in range(1, len(words)):
+        if "".join(words[:count]) == parts[0]:
+            rest = ("_".join(words[count:]), *later)
+            yield from _consume(rest, parts[1:]) if parts[1:] else [Rest(rest, mid_name=True)]
 
 
 def may_overlap(path: Path, other: Path) -> bool:
-    """Tell whether the value at `other` is, holds or lies inside the field at `path`, under any spelling."""
+    """Tell whether the value at `other` is, contains or lies inside the field at `path` or an alias of it."""
     if not path or not other:
         return True
     rests = follow(path, other[0])
@@ -95,13 +106,15 @@ def may_overlap(path: Path, other: Path) -> bool:
 
 
 def add_renamed(paths: Iterable[Path], renames: Iterable[tuple[str, str]]) -> list[Path]:
-    """Add to these paths the ones that they were before a column was renamed, or are afterwards."""
+    """Extend a list of paths with the names that they have before and after columns are renamed."""
     found = list(dict.fromkeys(paths))
     pairs = [pair for old, new in renames for pair in ((old, new), (new, old))]
-    for path in found:  # it grows, so that a chain of names is followed to its end
-        for name, other in pairs if isinstance(path[0], str) else ():
-            rests = (rest.path for rest in follow(path, name) if not rest.mid_name)
-            found += [new for rest in rests if (new := (other, *rest)) not in found and len(new) <= len(path)]
+    for path in found:  # the list grows, so a chain of renames is followed to its end
+        if not isinstance(path[0], str):
+            continue
+        for name, other in pairs:
+            renamed = [(other, *rest.path) for rest in follow(path, name) if not rest.mid_name]
+            found += [new for new in renamed if new not in found and len(new) <= len(path)]
     return found
 
 
@@ -113,29 +126,29 @@ def list_keys(members: Members) -> list[str]:
 def rewrite_aliases(
     texts: pa.Array, rest: Rest, change: Callable[[Path, pa.Array], pa.Array], at: Path = ()
 ) -> pa.Array:
-    """Change the values of a field under all its spellings, and any value of another shape that may hold it.
+    """Change the values of a field under all its aliases, and any value of another type that may contain it.
 
     Args:
         texts: Canonical text.
         rest: The field's path inside the texts.
-        change: Is given a path as the data spells it, and the values there that are not null.
+        change: Receives a path as the data writes it, and the values there that are not null.
         at: The path of the texts.
     """
     types = json_types(texts)
-    given = types > JsonType.NULL
+    has_value = types > JsonType.NULL
     if not rest.path:
-        return arrays.update(texts, given, partial(change, at))
-    step = rest.path[0]
-    container = documents.container_of(step)
+        return arrays.update(texts, has_value, partial(change, at))
+    segment = rest.path[0]
+    container = documents.container_of(segment)
 
-    def inside(containers: pa.Array) -> pa.Array:
+    def rewrite_members(containers: pa.Array) -> pa.Array:
         members = documents.split(containers, container)
         values = members.values
-        for member in list_keys(members) if isinstance(step, str) else [step]:
+        for member in list_keys(members) if isinstance(segment, str) else [segment]:
             for inner in follow(rest.path, member):
                 rewrite = partial(rewrite_aliases, rest=inner, change=change, at=(*at, member))
                 values = arrays.update(values, members.at(member), rewrite)
         return containers if values is members.values else members.with_values(values).join()
 
-    texts = arrays.update(texts, types == container, inside)
-    return texts if rest.mid_name else arrays.update(texts, given & (types != container), partial(change, at))
+    texts = arrays.update(texts, types == container, rewrite_members)
+    return texts if rest.mid_name else arrays.update(texts, has_value & (types != container), partial(change, at))

@@ -1,4 +1,4 @@
-"""Small moves on Arrow arrays that the vectorised code shares."""
+"""Basic operations on Arrow arrays and numpy masks, shared by all the vectorised code."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -15,47 +15,52 @@ Transform = Callable[[pa.Array], pa.Array]
 
 
 def to_flags(flags: pa.Array) -> Flags:
-    """Arrow booleans as a numpy mask, in which null is false."""
+    """Convert Arrow booleans to a numpy mask. Null becomes false."""
     found: Flags = (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
     return found
 
 
 def present(array: pa.Array) -> Flags:
+    """Return a mask of the values that are not null."""
     return to_flags(array.is_valid())
 
 
 def matching(strings: pa.Array, pattern: str) -> Flags:
-    """The strings that are wholly this RE2 pattern."""
+    """Return a mask of the strings that match an RE2 pattern from start to end."""
     return to_flags(pc.match_substring_regex(strings, f"^(?:{pattern})$"))
 
 
 def select(array: pa.Array, where: Flags) -> pa.Array:
+    """Return the values where the mask is true. If it is true everywhere, nothing is copied."""
     return array if where.all() else array.filter(where)
 
 
 def keep(array: pa.Array, where: Flags) -> pa.Array:
-    """The array, with null wherever the mask is false."""
+    """Replace the values with null wherever the mask is false."""
     return array if where.all() else array.take(pa.array(np.arange(len(array)), mask=~where))
 
 
 def spread(values: pa.Array, where: Flags) -> pa.Array:
-    """The values at the true places of the mask, with null between them: the inverse of `select`."""
+    """Place the values where the mask is true, and null elsewhere. This reverses `select`."""
     return values if where.all() else values.take(pa.array(np.cumsum(where) - 1, mask=~where))
 
 
 def put(array: pa.Array, where: Flags, values: pa.Array) -> pa.Array:
-    """The array with these values at the true places of the mask."""
+    """Replace the values where the mask is true with new ones, in order."""
     return update(array, where, lambda _: values)
 
 
 def update(array: pa.Array, where: Flags, change: Transform) -> pa.Array:
-    """The array with the values under the mask changed."""
+    """Apply a function to the values where the mask is true."""
     return update_all(array, [(where, change)])
 
 
 def update_all(array: pa.Array, changes: Iterable[tuple[Flags, Transform]]) -> pa.Array:
-    """Apply changes under masks that do not overlap. If none changes anything, the very same array comes back."""
-    pieces, indices, end = [array], np.arange(len(array)), len(array)
+    """Apply each function under its mask. The masks must not overlap.
+
+    If nothing changes, the same array object is returned, so callers can test for that with `is`.
+    """
+    parts, indices, end = [array], np.arange(len(array)), len(array)
     for where, change in changes:
         if not where.any():
             continue
@@ -64,26 +69,29 @@ def update_all(array: pa.Array, changes: Iterable[tuple[Flags, Transform]]) -> p
         if before is array:
             return after
         if after is not before:
-            pieces.append(after)
+            parts.append(after)
             indices[where] = np.arange(end, end + len(after))
             end += len(after)
-    return array if len(pieces) == 1 else pa.concat_arrays(pieces).take(indices)
+    return array if len(parts) == 1 else pa.concat_arrays(parts).take(indices)
 
 
 def each(array: pa.Array, function: Callable[[Any], object], to: pa.DataType | None = None) -> pa.Array:
-    """The slow path: call a function once for each distinct value. Null stays null. Gives strings by default."""
+    """Call a Python function once for each distinct value. This is the slow path.
+
+    Null stays null. The result has the type `to`, which is string by default.
+    """
     distinct = pc.dictionary_encode(array)
     results = [function(value) for value in distinct.dictionary.to_pylist()]
     return pa.array(results, pa.string() if to is None else to).take(distinct.indices)
 
 
-def concat(*pieces: pa.Array | str) -> pa.Array:
-    """Join strings row by row. Null in any piece gives null."""
-    return pc.binary_join_element_wise(*pieces, "")
+def concat(*parts: pa.Array | str) -> pa.Array:
+    """Join strings row by row. A null in any part gives null."""
+    return pc.binary_join_element_wise(*parts, "")
 
 
 def text_bytes(strings: pa.Array) -> tuple[Bytes, Indices]:
-    """The bytes of all the strings end to end, and the offsets between them. A null is empty."""
+    """Return the bytes of all the strings as one buffer, and their offsets in it. A null counts as empty."""
     if strings.null_count:
         strings = strings.fill_null("")
     _, offset_buffer, data = strings.buffers()
@@ -94,33 +102,34 @@ def text_bytes(strings: pa.Array) -> tuple[Bytes, Indices]:
 
 
 def from_bytes(data: Bytes, offsets: Indices) -> pa.Array:
-    """The inverse of `text_bytes`."""
+    """Build a string array from a buffer and offsets. This reverses `text_bytes`."""
     buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets, np.int32)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
 def slices(data: Bytes, starts: Indices, ends: Indices) -> pa.Array:
-    """The strings `data[start:end]`, for ranges that ascend and do not overlap."""
+    """Cut the strings `data[start:end]` out of a buffer. The ranges must ascend and must not overlap."""
     bounds = np.zeros(2 * len(starts) + 1, np.int32)
     bounds[1::2], bounds[2::2] = starts, ends
     return from_bytes(data, bounds).take(np.arange(1, len(bounds), 2, dtype=np.int32))
 
 
 def rows_containing(found: Flags, offsets: Indices) -> Flags:
-    """Which strings hold a byte that is marked in `found`."""
+    """Return a mask of the strings that contain a byte that is marked in `found`."""
     rows = np.zeros(len(offsets) - 1, np.bool_)
     rows[np.searchsorted(offsets, np.flatnonzero(found).astype(offsets.dtype), "right") - 1] = True
     return rows
 
 
 def offsets_of(counts: Indices) -> Indices:
+    """Convert lengths to offsets, which start at 0."""
     offsets = np.zeros(len(counts) + 1, np.int32)
     np.cumsum(counts, out=offsets[1:])
     return offsets
 
 
 def same(left: pa.Array, right: pa.Array) -> Flags:
-    """Where two scalar arrays of one type are equal. Null equals null, and NaN equals NaN."""
+    """Return a mask of where two scalar arrays of one type are equal. Null equals null, and NaN equals NaN."""
     equal = to_flags(pc.equal(left, right))
     if left.null_count and right.null_count:
         equal = equal | to_flags(pc.and_(left.is_null(), right.is_null()))

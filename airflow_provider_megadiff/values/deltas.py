@@ -1,6 +1,6 @@
-"""What a delta is: a time or a whole number that puts the versions of a row in order.
+"""Read deltas: the times or whole numbers that put the versions of a row in order.
 
-The step `tag` and compaction both read deltas here, so that what one accepts the other can order.
+The `tag` step and compaction both use this module, so compaction can order every delta that `tag` accepts.
 """
 
 from dataclasses import dataclass
@@ -44,16 +44,18 @@ def may_hold_deltas(data_type: pa.DataType) -> bool:
 def read_deltas(texts: pa.Array) -> Deltas:
     """Read deltas from canonical text. Times without an offset are in UTC."""
     strings = canonical.content(texts)
-    whole = arrays.matching(strings, "-?[0-9]+")
-    numbers = parse_scalars(arrays.keep(strings, whole), pa.int64())
-    micros = parse_scalars(arrays.keep(strings, ~whole), pa.timestamp("us", "UTC")).view(pa.int64())
+    is_integer = arrays.matching(strings, "-?[0-9]+")
+    numbers = parse_scalars(arrays.keep(strings, is_integer), pa.int64())
+    micros = parse_scalars(arrays.keep(strings, ~is_integer), pa.timestamp("us", "UTC")).view(pa.int64())
     ticks = pc.coalesce(numbers, micros)
-    finer = ~arrays.present(ticks) & ~whole
-    nanos = arrays.spread(parse_scalars(strings.filter(finer), pa.timestamp("ns", "UTC")).view(pa.int64()), finer)
+    needs_nanos = ~arrays.present(ticks) & ~is_integer
+    nanos = arrays.spread(
+        parse_scalars(strings.filter(needs_nanos), pa.timestamp("ns", "UTC")).view(pa.int64()), needs_nanos
+    )
     valid = arrays.present(ticks) | arrays.present(nanos)
-    carried, rest = np.divmod(nanos.fill_null(0).to_numpy(), 1000)
-    order = [pa.array(ticks.fill_null(0).to_numpy() + carried), pa.array(rest.astype(np.int16))]
-    return Deltas(order, valid & whole, valid & ~whole, arrays.present(texts) & ~valid)
+    extra_micros, extra_nanos = np.divmod(nanos.fill_null(0).to_numpy(), 1000)
+    order = [pa.array(ticks.fill_null(0).to_numpy() + extra_micros), pa.array(extra_nanos.astype(np.int16))]
+    return Deltas(order, valid & is_integer, valid & ~is_integer, arrays.present(texts) & ~valid)
 
 
 def check_unmixed(field: str, *, has_numbers: bool, has_times: bool) -> None:

@@ -1,4 +1,4 @@
-"""What the values of a document column look like, over all its rows, and the layout that holds them without loss."""
+"""Infer the type of a document column from all its rows, and choose a shredding that holds them without loss."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from airflow_provider_megadiff.values.shredding import Shredding
 
 MAX_FIELDS = 200
 """Objects with more distinct keys than this are maps."""
-_MAX_NODES = 2_000  # every row pays for every field of a record, so a larger shape stays text
+_MAX_NODES = 2_000  # every row pays for every field of a record, so a larger type stays text
 _MAX_LEVELS = 12  # readers of Parquet and Avro limit the depth of a schema
 _DECIMAL_DIGITS = 38
 
@@ -29,7 +29,7 @@ _DATA_KEY = r'"(?:\PL*|[0-9]{2}.*|.*[0-9a-fA-F-]{16}.*|.+@.+|.*[/\\].*|.{65,})"'
 
 @dataclass(frozen=True)
 class _Numbers:
-    """Which types hold all of some numbers exactly."""
+    """What is known about some numbers, to choose a type that holds them all exactly."""
 
     long: bool = True
     double: bool = True
@@ -45,12 +45,12 @@ class _Numbers:
         scale = int(np.where(points < 0, 0, lengths - points - 1).max())
         data, _ = arrays.text_bytes(texts)
         plain = bool(data.max() <= ord("9"))  # no exponent, NaN or Infinity
-        doubtful = texts.filter(lengths > 15) if plain else texts  # fewer digits always survive the trip
-        long = plain and not scale and _all_long(doubtful)
-        double = render(doubtful.cast(pa.float64())).equals(doubtful)
+        long_texts = texts.filter(lengths > 15) if plain else texts  # up to 15 digits always fit a double
+        long = plain and not scale and _all_long(long_texts)
+        double = render(long_texts.cast(pa.float64())).equals(long_texts)
         return cls(long, double, plain, int(whole_digits.max()), scale)
 
-    def merged(self, other: "_Numbers") -> "_Numbers":
+    def merge(self, other: "_Numbers") -> "_Numbers":
         return _Numbers(
             self.long and other.long,
             self.double and other.double,
@@ -77,13 +77,13 @@ def _all_long(texts: pa.Array) -> bool:
 
 @dataclass(frozen=True)
 class InferredType:
-    """The values at one place in some documents. The shape of no values is `Shape()`."""
+    """A summary of the values at one path in some documents. `InferredType()` stands for no values."""
 
     count: int = 0
-    """How many are present, nulls included."""
+    """How many values are present, including nulls."""
     nulls: int = 0
     type: JsonType | None = JsonType.NULL
-    """The type of all that are not null. None if only text can hold them."""
+    """The type of all the values that are not null. None if only text can hold them."""
     numbers: _Numbers = field(default_factory=_Numbers)
     fields: Mapping[str, "InferredType"] = field(default_factory=dict)
     """The members of objects that are records."""
@@ -92,20 +92,20 @@ class InferredType:
 
     @classmethod
     def of(cls, texts: pa.Array, level: int = 0) -> "InferredType":
-        """The shape of an array of canonical text."""
+        """Infer the type of an array of canonical text."""
         types = json_types(texts)
         counts = np.bincount(types, minlength=len(JsonType)).tolist()
         count, nulls = len(texts) - counts[JsonType.ABSENT], counts[JsonType.NULL]
-        found = [kind for kind in JsonType if kind > JsonType.NULL and counts[kind]]
+        found = [json_type for json_type in JsonType if json_type > JsonType.NULL and counts[json_type]]
         if not found:
             return cls(count, nulls)
-        kind, texts = found[0], arrays.select(texts, types == found[0])
-        too_deep = kind >= JsonType.LIST and level >= _MAX_LEVELS
-        if len(found) > 1 or too_deep or (kind is JsonType.STRING and _any_surrogate(texts)):
+        json_type, texts = found[0], arrays.select(texts, types == found[0])
+        too_deep = json_type >= JsonType.LIST and level >= _MAX_LEVELS
+        if len(found) > 1 or too_deep or (json_type is JsonType.STRING and _any_surrogate(texts)):
             return cls(count, nulls, None)
-        if kind < JsonType.LIST:
-            return cls(count, nulls, kind, _Numbers.of(texts) if kind is JsonType.NUMBER else _Numbers())
-        members = split(texts, kind)
+        if json_type < JsonType.LIST:
+            return cls(count, nulls, json_type, _Numbers.of(texts) if json_type is JsonType.NUMBER else _Numbers())
+        members = split(texts, json_type)
         if members.keys is not None:
             encoded = members.keys.dictionary_encode()
             keys = encoded.dictionary
@@ -115,84 +115,92 @@ class InferredType:
                 codes = encoded.indices.to_numpy()
                 names = enumerate(canonical.content(keys).to_pylist())
                 fields = {name: cls.of(members.values.filter(codes == code), level + 1) for code, name in names}
-                return cls(count, nulls, kind, fields=fields)._bounded()
-        return cls(count, nulls, kind, members=cls.of(members.values, level + 1))
+                return cls(count, nulls, json_type, fields=fields)._limit_size()
+        return cls(count, nulls, json_type, members=cls.of(members.values, level + 1))
 
-    def merged(self, other: "InferredType") -> "InferredType":
+    def merge(self, other: "InferredType") -> "InferredType":
+        """Combine this with the type of other values at the same path."""
         count, nulls = self.count + other.count, self.nulls + other.nulls
-        kind = other.type if self.type is JsonType.NULL else self.type
-        if kind is None or other.type not in (kind, JsonType.NULL):
+        json_type = other.type if self.type is JsonType.NULL else self.type
+        if json_type is None or other.type not in (json_type, JsonType.NULL):
             return InferredType(count, nulls, None)
         fields = merge_types([self.fields, other.fields])
-        members = [shape for shape in (self.members, other.members) if shape is not None]
+        members = [inferred for inferred in (self.members, other.members) if inferred is not None]
         if members or len(fields) > MAX_FIELDS:
-            return InferredType(count, nulls, kind, members=reduce(InferredType.merged, [*members, *fields.values()]))
-        return InferredType(count, nulls, kind, self.numbers.merged(other.numbers), fields)._bounded()
+            return InferredType(
+                count, nulls, json_type, members=reduce(InferredType.merge, [*members, *fields.values()])
+            )
+        return InferredType(count, nulls, json_type, self.numbers.merge(other.numbers), fields)._limit_size()
 
-    def layout(self) -> Shredding:
+    def to_shredding(self) -> Shredding:
+        """Choose the Arrow type that holds every value exactly."""
         optional: set[Path] = set()
-        return Shredding(self._type((), optional), frozenset(optional))
+        return Shredding(self._arrow_type((), optional), frozenset(optional))
 
-    def _type(self, path: Path, optional: set[Path]) -> pa.DataType:
+    def _arrow_type(self, path: Path, optional: set[Path]) -> pa.DataType:
         if self.fields:
             types = {}
-            for name, shape in sorted(self.fields.items()):
-                absent = shape.count < self.count - self.nulls
+            for name, inferred in sorted(self.fields.items()):
+                absent = inferred.count < self.count - self.nulls
                 if absent:
                     optional.add((*path, name))
                 # One null cannot stand for both an absent member and a null one.
-                types[name] = pa.json_() if absent and shape.nulls else shape._type((*path, name), optional)
+                types[name] = pa.json_() if absent and inferred.nulls else inferred._arrow_type((*path, name), optional)
             return pa.struct(types)
         members = self.members or InferredType()
         match self.type:
             case JsonType.LIST:
-                return pa.list_(members._type((*path, Wildcard.ITEM), optional))
+                return pa.list_(members._arrow_type((*path, Wildcard.ITEM), optional))
             case JsonType.MAP:
-                return pa.map_(pa.string(), members._type((*path, Wildcard.KEY), optional))
+                return pa.map_(pa.string(), members._arrow_type((*path, Wildcard.KEY), optional))
             case JsonType.NUMBER:
                 return self.numbers.type
             case JsonType.BOOLEAN:
                 return pa.bool_()
         return pa.json_() if self.type is None else pa.string()
 
-    def _bounded(self) -> "InferredType":
-        return self if self._nodes() <= _MAX_NODES else InferredType(self.count, self.nulls, None)
+    def _limit_size(self) -> "InferredType":
+        return self if self._count_nodes() <= _MAX_NODES else InferredType(self.count, self.nulls, None)
 
-    def _nodes(self) -> int:
-        return 1 + sum(shape._nodes() for shape in (*self.fields.values(), self.members) if shape is not None)
+    def _count_nodes(self) -> int:
+        return 1 + sum(
+            inferred._count_nodes() for inferred in (*self.fields.values(), self.members) if inferred is not None
+        )
 
 
 def infer_types(schema: Schema, batch: pa.RecordBatch) -> dict[str, InferredType]:
-    """The shape of each document column."""
+    """Infer the type of each document column in a batch."""
     columns = zip(schema.columns, batch.columns, strict=True)
-    return {column.name: _shape_of(column, texts) for column, texts in columns if column.kind is ColumnKind.DOCUMENT}
+    return {
+        column.name: _infer_column(column, texts) for column, texts in columns if column.kind is ColumnKind.DOCUMENT
+    }
 
 
-def _shape_of(column: Column, texts: pa.Array) -> InferredType:
+def _infer_column(column: Column, texts: pa.Array) -> InferredType:
     """For a column with a declared type, record only whether that type gives every value back unchanged."""
     if column.declared is None or column.encrypted:
         return InferredType.of(texts)
-    values, misfits = from_texts(texts, column.declared)
-    fits = not misfits.any() and Shredding(column.declared).texts(values).equals(texts)
+    values, invalid = from_texts(texts, column.declared)
+    fits = not invalid.any() and Shredding(column.declared).texts(values).equals(texts)
     return InferredType() if fits else InferredType(type=None)
 
 
-def shredding_of(column: Column, shape: InferredType) -> Shredding:
+def shredding_of(column: Column, inferred: InferredType) -> Shredding:
     """Choose how to store a document column. A declared type wins, so that every run gives other tools one schema."""
     if column.declared is None or column.encrypted:
-        return shape.layout()
-    return Shredding(pa.json_() if shape.type is None else column.declared)
+        return inferred.to_shredding()
+    return Shredding(pa.json_() if inferred.type is None else column.declared)
 
 
-def merge_types(all_shapes: Iterable[Mapping[str, InferredType]]) -> dict[str, InferredType]:
-    """Merge the shapes that have the same name."""
+def merge_types(all_types: Iterable[Mapping[str, InferredType]]) -> dict[str, InferredType]:
+    """Merge the inferred types of the same name."""
     total: dict[str, InferredType] = {}
-    for shapes in all_shapes:
-        for name, shape in shapes.items():
-            total[name] = total[name].merged(shape) if name in total else shape
+    for types_by_name in all_types:
+        for name, inferred in types_by_name.items():
+            total[name] = total[name].merge(inferred) if name in total else inferred
     return total
 
 
 def _any_surrogate(strings: pa.Array) -> bool:
-    """Whether any holds a lone surrogate, which only an escape can spell."""
+    """Tell whether any string holds a lone surrogate, which can only be written as an escape."""
     return bool(canonical.content(strings.filter(pc.match_substring(strings, "\\uD"))).null_count)

@@ -1,4 +1,4 @@
-"""The window that each row of a snapshot was loaded in.
+"""Record the window in which each row of a snapshot was loaded.
 
 A snapshot's rows are sorted by window within each part, so a few counts describe them all, and the parts need no
 extra column.
@@ -38,7 +38,7 @@ def age_order(period: Period | None) -> tuple[datetime, ...]:
 
 
 def split_runs(runs: Iterable[WindowRun], lengths: Iterable[int]) -> list[tuple[WindowRun, ...]]:
-    """Share out runs, which are sorted by window, among consecutive parts that have these numbers of rows."""
+    """Divide runs, which are sorted by window, among consecutive parts that have these numbers of rows."""
     pending = deque(runs)
     parts = []
     for length in lengths:

@@ -1,4 +1,4 @@
-"""What is known about a table's columns, beyond their Arrow types."""
+"""Columns and schemas: what is known about a table beyond its Arrow types."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,17 +15,19 @@ UNBOUNDED_DECIMAL = pa.decimal128(38, 18)
 
 
 class ColumnKind(StrEnum):
+    """How the values of a column are held in a batch."""
+
     TYPED = "typed"
     """Any Arrow type."""
     DOCUMENT = "document"
     """Canonical JSON text, so one row may hold a string and the next a map. A JSON null is an Arrow null."""
     UNTYPED = "untyped"
-    """Text whose meaning is still open: a CSV cell."""
+    """Text whose type is not known yet, such as a CSV cell."""
 
 
 @dataclass(frozen=True)
 class Encryption:
-    """Ciphertext at a path inside a column, and what it was before."""
+    """An encrypted field: its path inside the column, its codec, and its type before encryption."""
 
     path: Path
     codec: str
@@ -38,7 +40,7 @@ class Notation:
     """How a column's values are written as text, where the type alone does not say.
 
     Attributes:
-        decimal_mark: That of the numbers in this column's own text.
+        decimal_mark: The decimal mark of the numbers in this column's text.
         padded: The database prints the strings padded with spaces, as for char(n).
         currency: The database prints the numbers with a currency symbol.
         json: The documents are printed as JSON, so a string comes with its quotes.
@@ -54,7 +56,22 @@ class Notation:
 
 @dataclass(frozen=True)
 class Column:
-    """One column. Its paths start inside its values, so the empty path is the whole value."""
+    """One column of a table. Its paths start inside its values, so the empty path means the whole value.
+
+    Attributes:
+        name: The column's name.
+        type: Its Arrow type in batches.
+        kind: Whether it holds typed values, documents or untyped text.
+        nullable: Whether the source allows nulls.
+        original_name: Its name in the source, if cleansing changed that.
+        sets: The paths of lists whose order has no meaning.
+        protected: The paths of values that must not be shown.
+        encrypted: The fields that hold ciphertext.
+        declared: For documents, the type in which sinks store them if every value fits. Otherwise they store text.
+        notation: How the values are written as text.
+        outline: For documents, the Arrow type that they were read from, which contains JSON or a union. It is never
+            stored.
+    """
 
     name: str
     type: pa.DataType
@@ -65,23 +82,23 @@ class Column:
     protected: tuple[Path, ...] = ()
     encrypted: tuple[Encryption, ...] = ()
     declared: pa.DataType | None = field(default=None, compare=False)
-    """For a document column: the type that sinks store it in, provided that every value fits, and else as text."""
     notation: Notation = field(default=Notation(), compare=False)
     outline: pa.DataType | None = field(default=None, compare=False)
-    """For documents: the Arrow type that they were read from, which holds JSON or a union. It is never stored."""
 
     @classmethod
     def document(cls, name: str, declared: pa.DataType | None = None) -> Self:
+        """Create a column of canonical JSON text."""
         return cls(name, pa.string(), ColumnKind.DOCUMENT, declared=declared)
 
     @classmethod
     def untyped(cls, name: str, decimal_mark: str | None = None) -> Self:
+        """Create a column of text whose type is not known yet."""
         return cls(name, pa.string(), ColumnKind.UNTYPED, notation=Notation(decimal_mark))
 
 
 @dataclass(frozen=True)
 class Schema:
-    """Columns in order, and the tags of the table. The paths of tags start with a column's name."""
+    """A table's columns in order, with its primary key and delta. Their paths start with a column's name."""
 
     columns: tuple[Column, ...]
     primary_key: tuple[Path, ...] = ()
@@ -91,11 +108,12 @@ class Schema:
 
     @property
     def names(self) -> list[str]:
+        """The names of the columns, in order."""
         return [column.name for column in self.columns]
 
     @property
     def arrow(self) -> pa.Schema:
-        """The schema of the batches. They carry no tags, and always allow nulls."""
+        """The Arrow schema of the batches. It has no tags, and always allows nulls."""
         return pa.schema([(column.name, column.type) for column in self.columns])
 
     def __getitem__(self, name: str) -> Column:
@@ -105,28 +123,31 @@ class Schema:
         return self.columns[self.names.index(found)]
 
     def locate(self, text: str) -> tuple[Column, Path]:
-        """The column that a user's path starts at, and the path inside it."""
+        """Resolve a user's path to the column that it starts at and the path inside that column."""
         first, *inner = path_among(text, self.names)
         if not isinstance(first, str):
             raise JobError(f"The path {text!r} must start with the name of a column.")
         return self[first], tuple(inner)
 
     def with_column(self, column: Column) -> Self:
-        """Replace the column of that name, or else add it at the end."""
+        """Replace the column of the same name, or else add the column at the end."""
         by_name = {existing.name: existing for existing in self.columns} | {column.name: column}
         return replace(self, columns=tuple(by_name.values()))
 
 
 def find_name(name: str, names: Iterable[str]) -> str | None:
-    """The exact name, or else the only one that differs from it just in case."""
-    alike = [candidate for candidate in names if candidate.casefold() == name.casefold()]
-    if name in alike:
+    """Find a name among others: the exact match, or else the only one that differs just in letter case."""
+    matches = [candidate for candidate in names if candidate.casefold() == name.casefold()]
+    if name in matches:
         return name
-    return alike[0] if len(alike) == 1 else None
+    return matches[0] if len(matches) == 1 else None
 
 
 def path_among(text: str, names: Sequence[str]) -> Path:
-    """Parse a path. A column such as `a.b` or `price [EUR]` may be named bare, unless that also reads as a path."""
+    """Parse a path, given the names of the columns.
+
+    A column such as `a.b` or `price [EUR]` needs no quotes, unless the text is also a path into another column.
+    """
     try:
         path = parse_path(text)
     except JobError:

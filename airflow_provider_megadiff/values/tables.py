@@ -1,4 +1,4 @@
-"""Foreign Arrow data, brought into the form that every store gives."""
+"""Convert Arrow data from other libraries to the schemas and batches that every store returns."""
 
 from collections import Counter
 from dataclasses import replace
@@ -16,6 +16,7 @@ from airflow_provider_megadiff.values.types import children, plain_type, walk
 
 
 def check_names(names: list[str], label: str) -> None:
+    """Raise a `DataError`, which starts with `label`, if there are too many columns or two have the same name."""
     if len(names) > MAX_COLUMNS:
         raise DataError(f"{label} has more than the limit of {MAX_COLUMNS:,} columns. List the ones that you need.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -24,24 +25,24 @@ def check_names(names: list[str], label: str) -> None:
 
 
 def schema_of(arrow: pa.Schema, label: str) -> Schema:
-    """Typed columns in their plain types. One that holds JSON or a union, at any depth, is a document column."""
+    """Describe an Arrow schema in plain types. A column with JSON or a union at any depth holds documents."""
     check_names(arrow.names, label)
     for field in arrow:
-        for _, inner in walk(field.type):
-            if pa.types.is_struct(inner) and len(children(inner)) < inner.num_fields:
+        for _, inner_type in walk(field.type):
+            if pa.types.is_struct(inner_type) and len(children(inner_type)) < inner_type.num_fields:
                 raise DataError(f"{label}: a struct in {field.name!r} has two fields of one name. Give each its own.")
-    return Schema(tuple(map(_column, arrow)))
+    return Schema(tuple(map(_column_of, arrow)))
 
 
-def _column(field: pa.Field) -> Column:
+def _column_of(field: pa.Field) -> Column:
     data_type = plain_type(field.type)
-    if any(isinstance(inner, pa.JsonType | pa.UnionType) for _, inner in walk(data_type)):
+    if any(isinstance(inner_type, pa.JsonType | pa.UnionType) for _, inner_type in walk(data_type)):
         return replace(Column.document(field.name), outline=data_type)
     return Column(field.name, data_type, nullable=field.nullable)
 
 
 def plain_batch(batch: pa.RecordBatch, schema: Schema) -> pa.RecordBatch:
-    """A foreign batch in the schema that `schema_of` gave for it."""
+    """Convert a batch to the schema that `schema_of` returned for it."""
     columns = [
         nulls_as_absent(render(array)) if column.kind is ColumnKind.DOCUMENT else to_plain(array)
         for column, array in zip(schema.columns, batch.columns, strict=True)
@@ -50,5 +51,5 @@ def plain_batch(batch: pa.RecordBatch, schema: Schema) -> pa.RecordBatch:
 
 
 def batch_of(columns: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
-    """A batch that keeps its number of rows even when it has no column."""
+    """Build a batch that keeps its number of rows even if it has no columns."""
     return pa.record_batch(columns) if columns else pa.record_batch({"": pa.nulls(rows)}).select([])

@@ -43,7 +43,7 @@ _WITH_UNIT: dict[str, Callable[[str], pa.DataType]] = {
     "local_timestamp": pa.timestamp,
     "duration": pa.duration,
 }
-_OTHERS = ("decimal", "enum", "array", "map", "record", "union")
+_WITH_ARGUMENTS = ("decimal", "enum", "array", "map", "record", "union")
 _SYNONYMS = {
     "bigint": "long",
     "binary": "bytes",
@@ -70,14 +70,14 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|timestamp\[[^\]]*\]|[^\s"<>(),:]+|\S', r
 
 @dataclass(frozen=True)
 class NamedType:
-    """A type, with the rules that Arrow's own types cannot state."""
+    """A type as a job names it, with the constraints that Arrow types cannot express, such as `not null`."""
 
     name: str
     arrow: pa.DataType
     """JSON, if any value inside may be of several types."""
     required: bool = False
     members: Mapping[Segment, "NamedType"] = field(default_factory=dict)
-    """The types one step inside an array, map or record."""
+    """The types directly inside an array, map or record."""
     branches: tuple["NamedType", ...] = ()
     symbols: tuple[str, ...] = ()
 
@@ -88,12 +88,12 @@ class NamedType:
 
     @property
     def is_open(self) -> bool:
-        """Whether only canonical text can hold its values."""
+        """Whether its values may have several types, so that only canonical text can hold them."""
         return isinstance(self.arrow, pa.JsonType)
 
     @property
     def epoch_unit(self) -> str | None:
-        """For a time that is stored as a count since 1970."""
+        """The unit of a time that is stored as a count since 1970. None for any other type."""
         return self.name.removeprefix("epoch_") if self.name.startswith("epoch_") else None
 
     def __str__(self) -> str:
@@ -103,8 +103,13 @@ class NamedType:
 
 
 def parse_type(text: str) -> NamedType:
+    """Parse the name of a type.
+
+    Raises:
+        JobError: The text is not a type.
+    """
     parser = _Parser(text)
-    parsed = parser.type(0)
+    parsed = parser.parse(0)
     parser.expect("")
     return parsed
 
@@ -149,98 +154,103 @@ def _format_field_name(name: str) -> str:
     return name if is_plain_name(name) else json.dumps(name, ensure_ascii=False)
 
 
-def _nested(name: str, arrow: pa.DataType, members: Sequence[tuple[Segment, NamedType]]) -> NamedType:
+def _nested_type(name: str, arrow: pa.DataType, members: Sequence[tuple[Segment, NamedType]]) -> NamedType:
     is_open = any(member.is_open for _, member in members)
     return NamedType(name, pa.json_() if is_open else arrow, members=dict(members))
 
 
 class _Parser:
+    """A recursive-descent parser. The tokens are held in reverse, so the next one is the last."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._tokens = _TOKEN.findall(text)[::-1]
 
-    def type(self, level: int) -> NamedType:
+    def parse(self, level: int) -> NamedType:
         if level > _MAX_LEVELS:
             raise self._error(f"it is nested deeper than the limit of {_MAX_LEVELS} levels.")
-        name = self._word("a type").lower()
-        parsed = self._named(_SYNONYMS.get(name, name), lambda: self.type(level + 1))
+        name = self._read_word("a type").lower()
+        parsed = self._parse_named(_SYNONYMS.get(name, name), lambda: self.parse(level + 1))
         if self._skip("not"):
             self.expect("null")
             return replace(parsed, required=True)
         return parsed
 
-    def _named(self, name: str, inner: Callable[[], NamedType]) -> NamedType:
+    def _parse_named(self, name: str, inner: Callable[[], NamedType]) -> NamedType:
         if name in _SCALARS:
             return NamedType(name, _SCALARS[name])
         if name in _WITH_UNIT:
-            return NamedType(name, _WITH_UNIT[name](self._unit()))
+            return NamedType(name, _WITH_UNIT[name](self._parse_unit()))
         if arrow_time := _ARROW_TIME.fullmatch(name):
             kind, unit, zone = arrow_time.groups()
             kind = "local_timestamp" if kind == "timestamp" and not zone else kind
             return NamedType(kind, _WITH_UNIT[kind](unit))
         match name:
             case "extension":
-                return self._named(self._extension(), inner)
+                return self._parse_named(self._parse_extension(), inner)
             case "decimal":
-                return NamedType(name, self._decimal())
+                return NamedType(name, self._parse_decimal())
             case "enum":
-                return NamedType(name, pa.string(), symbols=tuple(self._list("()", lambda: self._word("a symbol"))))
+                return NamedType(
+                    name, pa.string(), symbols=tuple(self._parse_list("()", lambda: self._read_word("a symbol")))
+                )
             case "union":
-                return NamedType(name, pa.json_(), branches=tuple(self._list("<>", inner)))
+                return NamedType(name, pa.json_(), branches=tuple(self._parse_list("<>", inner)))
             case "record":
-                return self._record(inner)
+                return self._parse_record(inner)
             case "array" | "map":
-                return self._container(name, self._list("<>", lambda: self._item(inner)))
-        raise self._error(f"{name!r} is unknown. {suggest(name, [*_WITH_UNIT, *_OTHERS, *_SCALARS])}")
+                return self._build_container(name, self._parse_list("<>", lambda: self._parse_item(inner)))
+        raise self._error(f"{name!r} is unknown. {suggest(name, [*_WITH_UNIT, *_WITH_ARGUMENTS, *_SCALARS])}")
 
-    def _extension(self) -> str:
-        name = ", ".join(self._list("<>", lambda: self._word("an extension's name")))
+    def _parse_extension(self) -> str:
+        name = ", ".join(self._parse_list("<>", lambda: self._read_word("an extension's name")))
         if name not in _EXTENSIONS:
             raise self._error(f"the extension {name!r} is unknown. {suggest(name, _EXTENSIONS)}")
         return _EXTENSIONS[name]
 
-    def _item(self, inner: Callable[[], NamedType]) -> NamedType:
+    def _parse_item(self, inner: Callable[[], NamedType]) -> NamedType:
         """Parse the type inside a list, without the name that Arrow gives it, as in list<item: int64>."""
         if self._tokens[-2:] in ([":", "item"], [":", "element"]):
             del self._tokens[-2:]
         return inner()
 
-    def _unit(self) -> str:
+    def _parse_unit(self) -> str:
         if self._peek() != "(":
             return "us"
-        units = self._list("()", lambda: self._word("a unit").lower())
+        units = self._parse_list("()", lambda: self._read_word("a unit").lower())
         if len(units) > 1 or units[0] not in UNIT_DIGITS:
             raise self._error("the unit must be s, ms, us or ns.")
         return units[0]
 
-    def _decimal(self) -> pa.DataType:
-        numbers = self._list("()", lambda: self._word("a number")) if self._peek() == "(" else []
+    def _parse_decimal(self) -> pa.DataType:
+        numbers = self._parse_list("()", lambda: self._read_word("a number")) if self._peek() == "(" else []
         if 1 <= len(numbers) <= 2 and all(re.fullmatch("[0-9]{1,2}", number) for number in numbers):
-            precision, scale, *_ = *map(int, numbers), 0
+            precision = int(numbers[0])
+            scale = int(numbers[1]) if len(numbers) == 2 else 0
             if 1 <= precision <= 76 and scale <= precision:
                 return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
         raise self._error("give its digits (at most 76), and how many of them follow the point, as in decimal(12,2).")
 
-    def _record(self, inner: Callable[[], NamedType]) -> NamedType:
-        def member() -> tuple[str, NamedType]:
-            name = self._word("a field's name")
+    def _parse_record(self, inner: Callable[[], NamedType]) -> NamedType:
+        def parse_field() -> tuple[str, NamedType]:
+            name = self._read_word("a field's name")
             self.expect(":")
             return name, inner()
 
-        fields = self._list("<>", member)
+        fields = self._parse_list("<>", parse_field)
         if len(dict(fields)) < len(fields):
             raise self._error("two fields of a record have the same name.")
-        return _nested("record", pa.struct([(name, found.arrow) for name, found in fields]), fields)
+        return _nested_type("record", pa.struct([(name, found.arrow) for name, found in fields]), fields)
 
-    def _container(self, name: str, inner: list[NamedType]) -> NamedType:
+    def _build_container(self, name: str, inner: list[NamedType]) -> NamedType:
         *keys, item = inner
         if name == "array" and not keys:
-            return _nested(name, pa.list_(item.arrow), [(Wildcard.ITEM, item)])
+            return _nested_type(name, pa.list_(item.arrow), [(Wildcard.ITEM, item)])
         if name == "map" and [key.name for key in keys] in ([], ["string"]):
-            return _nested(name, pa.map_(pa.string(), item.arrow), [(Wildcard.KEY, item)])
+            return _nested_type(name, pa.map_(pa.string(), item.arrow), [(Wildcard.KEY, item)])
         raise self._error(f"give only the type of the values, as in {name}<long>.")
 
-    def _list(self, brackets: str, item: Callable[[], T]) -> list[T]:
+    def _parse_list(self, brackets: str, item: Callable[[], T]) -> list[T]:
         self.expect(brackets[0])
         items = [item()]
         while self._skip(","):
@@ -248,10 +258,10 @@ class _Parser:
         self.expect(brackets[1])
         return items
 
-    def _word(self, what: str) -> str:
+    def _read_word(self, what: str) -> str:
         token = self._peek()
         if token in '"<>(),:':
-            raise self._error(f"expected {what}, but found {self._found()}.")
+            raise self._error(f"expected {what}, but found {self._describe_next()}.")
         try:
             word: str = json.loads(token) if token.startswith('"') else token
             word.encode()
@@ -262,7 +272,7 @@ class _Parser:
 
     def expect(self, token: str) -> None:
         if not self._skip(token):
-            raise self._error(f"expected {repr(token) if token else 'the end'}, but found {self._found()}.")
+            raise self._error(f"expected {repr(token) if token else 'the end'}, but found {self._describe_next()}.")
 
     def _skip(self, token: str) -> bool:
         found = self._peek().lower() == token
@@ -273,7 +283,7 @@ class _Parser:
     def _peek(self) -> str:
         return self._tokens[-1] if self._tokens else ""
 
-    def _found(self) -> str:
+    def _describe_next(self) -> str:
         return repr(self._peek()) if self._tokens else "the end"
 
     def _error(self, cause: str) -> JobError:

@@ -1,4 +1,4 @@
-"""Arrow types: the plain ones that batches use, and the ways into nested ones."""
+"""Inspect Arrow types, walk nested ones, and reduce them to the plain types that batches use."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,21 +8,24 @@ from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, over
 
 
 def is_list(data_type: pa.DataType) -> bool:
+    """Tell whether a type is a list, in any of Arrow's layouts. A map is not one."""
     return isinstance(
         data_type, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
     ) and not pa.types.is_map(data_type)
 
 
 def is_binary(data_type: pa.DataType) -> bool:
+    """Tell whether a plain type holds bytes."""
     return bool(data_type == pa.binary() or pa.types.is_fixed_size_binary(data_type))
 
 
 def is_number(data_type: pa.DataType) -> bool:
+    """Tell whether a type is an integer, a float or a decimal."""
     return bool(pa.types.is_integer(data_type) or pa.types.is_floating(data_type) or pa.types.is_decimal(data_type))
 
 
 def children(data_type: pa.DataType) -> dict[Segment, pa.DataType]:
-    """The types one step inside a struct, list or map."""
+    """Return the types directly inside a struct, list or map, by the path segment that leads to each."""
     if pa.types.is_struct(data_type):
         return {field.name: field.type for field in data_type}
     if pa.types.is_map(data_type):
@@ -31,8 +34,8 @@ def children(data_type: pa.DataType) -> dict[Segment, pa.DataType]:
 
 
 def map_children(data_type: pa.DataType, change: Callable[[Segment, pa.DataType], pa.DataType]) -> pa.DataType:
-    """A struct, list or map with other types inside it. Any other type comes back as it is."""
-    inner = {step: change(step, child) for step, child in children(data_type).items()}
+    """Replace the types directly inside a struct, list or map. Any other type is returned unchanged."""
+    inner = {segment: change(segment, child) for segment, child in children(data_type).items()}
     if pa.types.is_struct(data_type):
         return pa.struct(inner.items())
     if pa.types.is_map(data_type):
@@ -41,20 +44,20 @@ def map_children(data_type: pa.DataType, change: Callable[[Segment, pa.DataType]
 
 
 def walk(data_type: pa.DataType, path: Path = ()) -> Iterator[tuple[Path, pa.DataType]]:
-    """The type itself, and every type inside it, each with its path."""
+    """Yield the type itself and every type inside it, each with its path."""
     yield path, data_type
-    for step, child in children(data_type).items():
-        yield from walk(child, (*path, step))
+    for segment, child in children(data_type).items():
+        yield from walk(child, (*path, segment))
 
 
 def types_at(data_type: pa.DataType, path: Path) -> list[pa.DataType]:
-    """The types that a path can lead to. Inside JSON or a union, any path may lead somewhere."""
+    """List the types that a path can lead to. Inside JSON or a union, any path may exist."""
     if not path or isinstance(data_type, pa.JsonType | pa.UnionType):
         return [data_type]
     return [
         found
-        for step, child in children(data_type).items()
-        if overlap(path[:1], (step,))
+        for segment, child in children(data_type).items()
+        if overlap(path[:1], (segment,))
         for found in types_at(child, path[1:])
     ]
 
@@ -71,7 +74,10 @@ _PLAIN = {
 
 
 def plain_type(data_type: pa.DataType) -> pa.DataType:
-    """The one type that stands for all of Arrow's layouts of the same values."""
+    """Return the one type that stands for all of Arrow's layouts of the same values.
+
+    For example, large strings, string views and dictionaries of strings all become `string`.
+    """
     if isinstance(data_type, pa.JsonType):
         return pa.json_()
     if isinstance(data_type, pa.DictionaryType | pa.RunEndEncodedType):

@@ -1,4 +1,4 @@
-"""The union of schemas: how files, datasets, units or increments whose columns differ become one table."""
+"""Merge schemas, so that files, datasets, units or increments with different columns can be read as one table."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,6 +10,7 @@ from airflow_provider_megadiff.values.nested import to_plain
 from airflow_provider_megadiff.values.paths import Segment, format_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
+from airflow_provider_megadiff.values.type_names import format_type
 from airflow_provider_megadiff.values.types import children, is_binary, is_list
 
 _UNITS = ("s", "ms", "us", "ns")
@@ -32,15 +33,15 @@ def union_schemas(schemas: Sequence[tuple[str, Schema]]) -> Schema:
     """
     _check_cleansed_names(schemas)
     columns: dict[str, Column] = {}
-    holders: dict[str, str] = {}
+    first_labels: dict[str, str] = {}
     for label, schema in schemas:
         for column in schema.columns:
             known = columns.get(column.name, column)
-            if column.name not in holders or known.type == pa.null():
-                holders[column.name] = label
-            columns[column.name] = _union_columns(known, holders[column.name], column, label)
-    everywhere = set.intersection(*(set(schema.names) for _, schema in schemas))
-    for name in columns.keys() - everywhere:
+            if column.name not in first_labels or known.type == pa.null():
+                first_labels[column.name] = label
+            columns[column.name] = _union_columns(known, first_labels[column.name], column, label)
+    shared_names = set.intersection(*(set(schema.names) for _, schema in schemas))
+    for name in columns.keys() - shared_names:
         columns[name] = replace(columns[name], nullable=True)
     tags = {(schema.primary_key, schema.delta) for _, schema in schemas}
     primary_key, delta = tags.pop() if len(tags) == 1 else ((), ())
@@ -81,7 +82,7 @@ def column_or_nulls(batch: pa.RecordBatch, name: str, null_type: pa.DataType) ->
 
 
 def conform(batch: pa.RecordBatch, columns: Iterable[Column], label: str) -> pa.RecordBatch:
-    """Bring a batch into the columns of a union that its own schema is part of.
+    """Convert a batch to the columns of a merged schema that includes its own.
 
     Raises:
         DataError: A time lies outside the range of the union's finer unit. The message starts with `label`.
@@ -92,8 +93,8 @@ def conform(batch: pa.RecordBatch, columns: Iterable[Column], label: str) -> pa.
             conformed[column.name] = to_plain(column_or_nulls(batch, column.name, column.type), column.type)
         except pa.ArrowInvalid:
             raise DataError(
-                f"{label}: a value in the column {column.name!r} does not fit {column.type}, the type that the other "
-                "inputs need. Cast the column to one type in all of them."
+                f"{label}: a value in the column {column.name!r} does not fit {format_type(column.type)}, the type "
+                "that the other inputs need. Cast the column to one type in all of them."
             ) from None
     return batch_of(conformed, batch.num_rows)
 
@@ -107,7 +108,8 @@ def _union_columns(known: Column, known_label: str, column: Column, label: str) 
     if not has_null_type and set(known.encrypted) != set(column.encrypted):
         raise DataError(
             f"{label}: the column {column.name!r} is not encrypted as it is in {known_label}: "
-            f"{_describe_encryption(column)} here, but {_describe_encryption(known)} there. Encrypt them alike."
+            f"{_describe_encryption(column)} here, but {_describe_encryption(known)} there. "
+            "Encrypt them in the same way."
         )
     if data_type is None or (not has_null_type and known.kind is not column.kind):
         raise DataError(
@@ -116,8 +118,8 @@ def _union_columns(known: Column, known_label: str, column: Column, label: str) 
         )
     if not has_null_type and known.notation.decimal_mark != column.notation.decimal_mark:
         raise DataError(
-            f"{label}: the text in the column {column.name!r} has another 'decimal_mark' than in {known_label}. "
-            "Give both the same, or cast the column to a number first."
+            f"{label}: the text in the column {column.name!r} has a different 'decimal_mark' than in "
+            f"{known_label}. Give both the same, or cast the column to a number first."
         )
     return replace(
         column if known.type == pa.null() else known,
@@ -132,11 +134,11 @@ def _union_columns(known: Column, known_label: str, column: Column, label: str) 
 
 def _union_nested(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
     inner: dict[Segment, pa.DataType] = children(first)
-    for step, child in children(second).items():
-        merged = union_types(inner.get(step, child), child)
+    for segment, child in children(second).items():
+        merged = union_types(inner.get(segment, child), child)
         if merged is None:
             return None
-        inner[step] = merged
+        inner[segment] = merged
     if pa.types.is_struct(first) and pa.types.is_struct(second):
         return pa.struct(inner.items())
     if is_list(first) and is_list(second):
@@ -191,14 +193,15 @@ def _check_cleansed_names(schemas: Sequence[tuple[str, Schema]]) -> None:
 
 
 def _describe_type(column: Column) -> str:
-    return {ColumnKind.TYPED: str(column.type), ColumnKind.DOCUMENT: "JSON", ColumnKind.UNTYPED: "untyped text"}[
-        column.kind
-    ]
+    if column.kind is ColumnKind.TYPED:
+        return format_type(column.type)
+    return "JSON" if column.kind is ColumnKind.DOCUMENT else "untyped text"
 
 
 def _describe_encryption(column: Column) -> str:
     ciphers = [
-        f"{format_path((column.name, *each.path))} ({each.plain_kind} {each.plain_type}) is encrypted by {each.codec}"
+        f"{format_path((column.name, *each.path))} ({each.plain_kind} {format_type(each.plain_type)}) "
+        f"is encrypted by {each.codec}"
         for each in column.encrypted
     ]
-    return "; ".join(ciphers) or "it is in clear"
+    return "; ".join(ciphers) or "it is not encrypted"

@@ -22,7 +22,7 @@ def format_uuids(uuids: pa.Array) -> pa.Array:
 
 
 def parse_uuids(strings: pa.Array) -> pa.Array:
-    """Read UUIDs in either letter case. The result is null wherever the text is no UUID."""
+    """Read UUIDs in either letter case. The result is null wherever the text is not a UUID."""
     valid = arrays.matching(strings, UUID)
     data, _ = arrays.text_bytes(arrays.select(strings, valid))
     values = binascii.unhexlify(data.reshape(-1, _LENGTH)[:, _DIGIT_POSITIONS].tobytes())

@@ -59,7 +59,7 @@ def test_a_widened_float_still_matches_its_source():
 
 
 def test_text_with_two_decimal_marks_has_no_union():
-    with pytest.raises(DataError, match="b: the text in the column 'v' has another 'decimal_mark' than in a"):
+    with pytest.raises(DataError, match="b: the text in the column 'v' has a different 'decimal_mark' than in a"):
         union_schemas([("a", Schema((Column.untyped("v"),))), ("b", Schema((Column.untyped("v", ","),)))])
 
 
@@ -91,5 +91,5 @@ def test_types_that_would_change_a_value_have_no_union(first, second):
 
 
 def test_a_time_beyond_the_finer_unit_is_refused_by_column():
-    with pytest.raises(DataError, match=r"input: a value in the column 'v' does not fit timestamp\[ns\]"):
+    with pytest.raises(DataError, match=r"input: a value in the column 'v' does not fit local_timestamp\(ns\)"):
         unite(pa.array([datetime(9999, 1, 1)]), pa.array([1], pa.timestamp("ns")))

@@ -1,4 +1,4 @@
-"""Any JSON text to canonical text, a whole array at a time. What cannot be proved right here goes to `exact`."""
+"""Convert JSON text to canonical text, a whole array at a time. Unusual values are left to `reference`."""
 
 import json
 from dataclasses import replace
@@ -28,7 +28,7 @@ _CHECKER = msgspec.json.Decoder(msgspec.Raw)
 
 
 def quote(strings: pa.Array) -> pa.Array:
-    """Strings as canonical text."""
+    """Return the canonical text of strings."""
     data, _ = arrays.text_bytes(strings)
     special = np.unique(data[(data < _SPACE) | (data == QUOTE) | (data == BACKSLASH)])
     for char in map(chr, special[::-1]):  # the backslash comes first, so no escape is escaped again
@@ -37,13 +37,13 @@ def quote(strings: pa.Array) -> pa.Array:
 
 
 def content(texts: pa.Array) -> pa.Array:
-    """A string's content, and the text of any other value. Null for a lone surrogate, which UTF-8 cannot hold."""
+    """Unquote strings, and leave other values as they are. A lone surrogate gives null: UTF-8 cannot hold it."""
     return arrays.update(texts, json_types(texts) == JsonType.STRING, _unquote)
 
 
 def _unquote(texts: pa.Array) -> pa.Array:
     inner = pc.binary_slice(texts.view(pa.binary()), 1, -1).view(pa.string())
-    return arrays.update(inner, _escaped(inner), lambda escaped: arrays.each(escaped, _unescape))
+    return arrays.update(inner, _has_escape(inner), lambda escaped: arrays.each(escaped, _unescape))
 
 
 def _unescape(inner: str) -> bytes | None:
@@ -53,13 +53,13 @@ def _unescape(inner: str) -> bytes | None:
         return None
 
 
-def _escaped(texts: pa.Array) -> Flags:
+def _has_escape(texts: pa.Array) -> Flags:
     data, offsets = arrays.text_bytes(texts)
     return arrays.rows_containing(data == BACKSLASH, offsets)
 
 
 def numbers(texts: pa.Array) -> pa.Array:
-    """Numbers in JSON's syntax as canonical text."""
+    """Return the canonical text of numbers that are in JSON's syntax."""
     data, offsets = arrays.text_bytes(texts)
     if not len(data):
         return texts
@@ -76,52 +76,54 @@ def _drop_trailing_zeros(texts: pa.Array) -> pa.Array:
 
 
 def compact(texts: pa.Array) -> pa.Array:
-    """Well-formed JSON without the white space between its tokens."""
+    """Remove the white space between the tokens of well-formed JSON."""
     data, offsets = arrays.text_bytes(texts)
-    if not (blank := _blanks(data)).any():
+    blank = _find_white_space(data)
+    if not blank.any():
         return texts
     dropped = np.searchsorted(np.flatnonzero(blank), offsets)
     return arrays.keep(arrays.from_bytes(data.compress(~blank), offsets - dropped), arrays.present(texts))
 
 
-def _blanks(data: Bytes) -> Flags:
+def _find_white_space(data: Bytes) -> Flags:
     blank = data <= _SPACE
     return blank & outside_strings(data) if blank.any() else blank
 
 
 def canonicalise(texts: pa.Array, *, sort_keys: bool = True) -> pa.Array:
-    """Well-formed JSON as canonical text. Check text of unknown origin first, or use `read_json`."""
+    """Return the canonical text of well-formed JSON. For text that may be malformed, use `read_json`."""
     texts = compact(texts)
     types = json_types(texts)
     changes = (
         (types == JsonType.NUMBER, numbers),
-        (types == JsonType.STRING, _strings),
-        (types >= JsonType.LIST, lambda containers: _nested(containers, sort_keys)),
+        (types == JsonType.STRING, _canonical_strings),
+        (types >= JsonType.LIST, lambda containers: _canonical_containers(containers, sort_keys)),
     )
     return arrays.update_all(texts, changes)
 
 
 def fields(maps: pa.Array) -> Members:
-    """The members of well-formed JSON maps as canonical text, in the order written. Of a repeated key, the last."""
+    """Split well-formed JSON maps into canonical members, in the order written. The last of a repeated key wins."""
     data, _ = arrays.text_bytes(maps)
-    tokens, order = _respelt(data.compress(~blank) if (blank := _blanks(data)).any() else data)
+    blank = _find_white_space(data)
+    tokens, order = _canonical_tokens(data.compress(~blank) if blank.any() else data)
     outer = tokens.siblings[: np.count_nonzero(tokens.levels == 1)]
     order[: len(outer)] = np.arange(len(outer))
     own = np.flatnonzero(tokens.value_starts.take(outer) > tokens.bounds.take(outer) + 1)
     members = outer.take(own)
     values = arrays.slices(
-        tokens.reordered(order), tokens.value_starts.take(members), tokens.bounds.take(outer.take(own + 1))
+        tokens.reorder(order), tokens.value_starts.take(members), tokens.bounds.take(outer.take(own + 1))
     )
     parents = np.cumsum(tokens.marks.take(outer) == OPENER, dtype=np.int32).take(own) - 1
     return Members(len(maps), parents, values, tokens.keys(members))
 
 
 def read_json(strings: pa.Array) -> pa.Array:
-    """The canonical text of each string that is JSON, and null for the others."""
-    return canonicalise(arrays.each(strings, _well_formed))
+    """Return the canonical text of each string that is JSON, and null for the others."""
+    return canonicalise(arrays.each(strings, _check_json))
 
 
-def _well_formed(text: str) -> str | None:
+def _check_json(text: str) -> str | None:
     try:
         _CHECKER.decode(text)
     except (msgspec.DecodeError, RecursionError):
@@ -132,11 +134,11 @@ def _well_formed(text: str) -> str | None:
     return text
 
 
-def _strings(texts: pa.Array) -> pa.Array:
-    return arrays.update(texts, _escaped(texts), _unescaped)
+def _canonical_strings(texts: pa.Array) -> pa.Array:
+    return arrays.update(texts, _has_escape(texts), _reescape)
 
 
-def _unescaped(texts: pa.Array) -> pa.Array:
+def _reescape(texts: pa.Array) -> pa.Array:
     listed = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), ",")[0].as_buffer()
     try:
         return quote(pa.array(msgspec.json.decode(b"".join([b"[", listed, b"]"])), pa.string()))
@@ -144,30 +146,35 @@ def _unescaped(texts: pa.Array) -> pa.Array:
         return arrays.each(texts, reference.canonical)
 
 
-def _nested(containers: pa.Array, sort_keys: bool) -> pa.Array:
-    tokens, order = _respelt(arrays.text_bytes(containers)[0])
+def _canonical_containers(containers: pa.Array, sort_keys: bool) -> pa.Array:
+    tokens, order = _canonical_tokens(arrays.text_bytes(containers)[0])
     starts = tokens.bounds[:-1][(tokens.levels == 1) & ((tokens.marks | 32) == OPENER)]
-    return arrays.from_bytes(tokens.reordered(order) if sort_keys else tokens.data, np.append(starts, len(tokens.data)))
+    return arrays.from_bytes(tokens.reorder(order) if sort_keys else tokens.data, np.append(starts, len(tokens.data)))
 
 
-def _respelt(data: Bytes) -> tuple[Tokens, Indices]:
-    """Compact lists and maps with canonical scalars and no key repeated, and the order that their members need."""
+def _canonical_tokens(data: Bytes) -> tuple[Tokens, Indices]:
+    """Make the scalars of compact lists and maps canonical, and drop repeated keys.
+
+    Returns:
+        The tokens, and the order that sorts their members by key.
+    """
     tokens = Tokens.of(_with_canonical_strings(data))
     if tokens.levels.max(initial=0) > MAX_DEPTH:
         raise reference.too_deep()
     # Where a token holds no scalar, this is the next one's mark.
     first_bytes = tokens.data.take(tokens.value_starts, mode="clip")
-    holders = np.flatnonzero((first_bytes - np.uint8(_ZERO) <= 9) | (first_bytes == _MINUS))
-    written = tokens.scalars(holders)
-    if (wanted := numbers(written)) is not written:
+    number_tokens = np.flatnonzero((first_bytes - np.uint8(_ZERO) <= 9) | (first_bytes == _MINUS))
+    written = tokens.scalars(number_tokens)
+    wanted = numbers(written)
+    if wanted is not written:
         changed = np.flatnonzero(~arrays.same(written, wanted))
-        tokens = tokens.with_scalars(holders.take(changed), wanted.take(changed))
-    order, repeated = tokens.key_order(_ranks(tokens.keys(tokens.keyed)))
-    return _respelt(tokens.without(repeated)) if len(repeated) else (tokens, order)
+        tokens = tokens.with_scalars(number_tokens.take(changed), wanted.take(changed))
+    order, repeated = tokens.key_order(_rank_keys(tokens.keys(tokens.keyed)))
+    return _canonical_tokens(tokens.drop_members(repeated)) if len(repeated) else (tokens, order)
 
 
 def _with_canonical_strings(data: Bytes) -> Bytes:
-    """Only the escapes `\\u` and `\\/` can have another spelling."""
+    """Rewrite the strings with `\\u` or `\\/`, the only escapes that may not be canonical."""
     escapes = np.flatnonzero(data == BACKSLASH)
     escapes = escapes[np.isin(data.take(escapes + 1), list(b"u/"))]
     if not len(escapes):
@@ -176,22 +183,22 @@ def _with_canonical_strings(data: Bytes) -> Bytes:
     quotes = np.flatnonzero(outside[1:] != outside[:-1]) + 1
     closing = np.unique(np.searchsorted(quotes, escapes))
     starts, ends = quotes.take(closing - 1), quotes.take(closing) + 1
-    return splice(data, starts, ends, _unescaped(arrays.slices(data, starts, ends)))
+    return splice(data, starts, ends, _reescape(arrays.slices(data, starts, ends)))
 
 
 def sort_by_key(members: Members) -> Members:
-    """The members of maps in the order of their keys' code points. Of a repeated key, the last."""
-    keys = _strings(members.keys)
-    slots = members.parents.astype(np.int64) << 32 | _ranks(keys)
+    """Sort the members of maps by the code points of their keys. The last of a repeated key wins."""
+    keys = _canonical_strings(members.keys)
+    slots = members.parents.astype(np.int64) << 32 | _rank_keys(keys)
     order = np.argsort(slots, kind="stable")
     return replace(members, keys=keys).take(order[np.diff(slots.take(order), append=-1) != 0])
 
 
-def _ranks(keys: pa.Array) -> Indices:
-    """The place of each key among the distinct ones, from 1."""
+def _rank_keys(keys: pa.Array) -> Indices:
+    """Return the rank of each key among the distinct keys, from 1."""
     encoded = pc.dictionary_encode(keys)
     distinct = encoded.dictionary
-    if _escaped(distinct).any():
+    if _has_escape(distinct).any():
         names = arrays.each(distinct, lambda key: json.loads(key).encode(errors="surrogatepass"), pa.binary())
     else:
         names = _unquote(distinct)

@@ -1,4 +1,4 @@
-"""The members of maps, turned into a column for each key."""
+"""Turn the members of maps into a column for each key."""
 
 from collections.abc import Collection
 
@@ -13,20 +13,21 @@ from airflow_provider_megadiff.values.tables import check_names
 
 
 def field_columns(members: Members, fields: Collection[str] | None, label: str) -> dict[str, pa.Array]:
-    """A document column for each key that some map has, in the order first seen. `fields` keeps only those."""
+    """Build a document column for each key that some map has, in the order first seen.
+
+    Args:
+        members: The members of the maps, as canonical text.
+        fields: The keys to keep, or None for all.
+        label: The source's name in messages.
+    """
     keys = pc.dictionary_encode(members.keys)
     names = canonical.content(keys.dictionary).to_pylist()
     wanted = {code: name for code, name in enumerate(names) if fields is None or name in fields}
     if None in wanted.values():
         raise DataError(f"{label} has a field whose name is not Unicode. List the others in 'fields'.")
     check_names(list(wanted.values()), label)
-    # For each column and row, the member that fills it. The last line takes the members that are not wanted.
-    lines = np.full(len(names), len(wanted))
-    lines[list(wanted)] = np.arange(len(wanted))
-    grid = np.full((len(wanted) + 1, members.containers), -1, np.int32)
-    filling = np.where(json_types(members.values) == JsonType.NULL, -1, np.arange(len(keys), dtype=np.int32))
-    grid[lines.take(keys.indices.to_numpy()), members.parents] = filling
-    return {
-        name: members.values.take(pa.array(line, mask=line < 0))
-        for name, line in zip(wanted.values(), grid, strict=False)
-    }
+    column_of_key = np.full(len(names), -1)
+    column_of_key[list(wanted)] = np.arange(len(wanted))
+    targets = column_of_key.take(keys.indices.to_numpy())
+    targets[json_types(members.values) == JsonType.NULL] = -1
+    return dict(zip(wanted.values(), members.to_columns(targets, len(wanted)), strict=True))

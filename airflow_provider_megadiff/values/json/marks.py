@@ -1,4 +1,4 @@
-"""Marks that tell bytes from strings, and sets from lists, which canonical text spells alike.
+"""Marks that tell bytes from strings, and sets from lists, which are otherwise the same in canonical text.
 
 Canonical text holds no control character, so no data can be mistaken for a mark. Marks exist only inside a run, and are
 never shown or stored.

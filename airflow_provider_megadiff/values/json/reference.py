@@ -1,4 +1,4 @@
-"""The definition of canonical text, one value at a time. The vectorised modules are tested against this one."""
+"""The reference implementation of canonical text, one value at a time. The vectorised code is tested against it."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_NUMBER_LENGTH
 
 PLAIN_EXPONENT = 130
-"""Numbers up to this power of ten, either way, are written without an exponent. DynamoDB's all are."""
+"""Numbers from 1e-130 to 1e130 are written without an exponent. That covers every DynamoDB number."""
 
 
 class Number(str):
@@ -29,13 +29,18 @@ _ESCAPES = {code: f"\\u{code:04X}" for code in (*range(0x20), *range(0xD800, 0xE
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 
 
-def number(spelling: str) -> Number:
-    """The canonical text of a decimal number, however it is spelt."""
-    match = _NUMBER.fullmatch(spelling)
+def number(written: str) -> Number:
+    """Return the canonical text of a decimal number, however it is written.
+
+    Raises:
+        ValueError: The text is not a number.
+        DataError: The number is longer than the limit.
+    """
+    match = _NUMBER.fullmatch(written)
     if match is None or not (match[2] or match[3]):
         raise ValueError("not a number")
     sign, whole, fraction, exponent = match.groups("0")
-    if len(spelling) > MAX_NUMBER_LENGTH or len(exponent) > 100:
+    if len(written) > MAX_NUMBER_LENGTH or len(exponent) > 100:
         raise DataError(f"a number is longer than the limit of {MAX_NUMBER_LENGTH:,} digits, or 100 in its exponent")
     digits = (whole + fraction).lstrip("0")
     point = len(digits) - len(fraction) + int(exponent)
@@ -52,7 +57,7 @@ def number(spelling: str) -> Number:
 
 
 def binary_float(value: float, bits: int = 64) -> Number:
-    """A float's shortest decimal at its own width, or its exact value if it is whole and below 2^64."""
+    """Return a float's shortest decimal at its own width, or its exact value if it is whole and below 2^64."""
     if not math.isfinite(value):
         return Number(json.dumps(value))
     if value.is_integer() and abs(value) < 2**64:
@@ -61,7 +66,7 @@ def binary_float(value: float, bits: int = 64) -> Number:
 
 
 def string(content: str) -> str:
-    """A string in quotes. A lone surrogate stays escaped, since UTF-8 cannot hold it."""
+    """Quote and escape a string. A lone surrogate stays escaped, since UTF-8 cannot hold it."""
     return f'"{content.translate(_ESCAPES) if _NEEDS_ESCAPE.search(content) else content}"'
 
 
@@ -69,11 +74,12 @@ _DECODER = json.JSONDecoder(parse_float=number, parse_int=number, parse_constant
 
 
 def too_deep() -> DataError:
+    """Build the error for a value that is nested too deeply."""
     return DataError(f"a value is nested deeper than the limit of {MAX_DEPTH} levels")
 
 
 def parse(text: str) -> Value:
-    """Read JSON, with bare NaN and Infinity. Raises `json.JSONDecodeError` if it is malformed."""
+    """Parse JSON, including bare NaN and Infinity. Raise `json.JSONDecodeError` if it is malformed."""
     try:
         value: Value = _DECODER.decode(text)
     except RecursionError:
@@ -82,7 +88,7 @@ def parse(text: str) -> Value:
 
 
 def dump(value: Value, depth: int = 0) -> str:
-    """The canonical text of a value."""
+    """Return the canonical text of a value."""
     if isinstance(value, str):
         return str(value) if isinstance(value, Number) else string(value)
     if value is None or isinstance(value, bool):
@@ -91,9 +97,10 @@ def dump(value: Value, depth: int = 0) -> str:
         raise too_deep()
     if isinstance(value, list):
         return f"[{','.join([dump(item, depth + 1) for item in value])}]"
-    return f"{{{','.join([f'{string(key)}:{dump(value[key], depth + 1)}' for key in sorted(value)])}}}"
+    members = [f"{string(key)}:{dump(value[key], depth + 1)}" for key in sorted(value)]
+    return "{" + ",".join(members) + "}"
 
 
 def canonical(text: str) -> str:
-    """The canonical text of any JSON text."""
+    """Return the canonical text of any JSON text."""
     return dump(parse(text))

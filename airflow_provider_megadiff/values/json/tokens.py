@@ -1,4 +1,4 @@
-"""Compact JSON lists and maps, end to end, edited at every depth at once. The cost does not grow with the depth."""
+"""Edit a buffer of compact JSON lists and maps at every depth at once, so that the cost does not grow with depth."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from airflow_provider_megadiff.values.json.documents import CLOSER, COLON, OPENE
 
 
 def splice(data: Bytes, starts: Indices, ends: Indices, strings: pa.Array) -> Bytes:
-    """The bytes with each range replaced by a string. The ranges ascend, and do not overlap."""
+    """Replace each byte range with a string. The ranges must ascend and must not overlap."""
     kept = arrays.from_bytes(data, np.concatenate([[0], np.column_stack([starts, ends]).ravel(), [len(data)]]))
     picks = np.arange(len(kept))
     picks[1::2] = len(kept) + np.arange(len(strings))
@@ -22,40 +22,46 @@ def splice(data: Bytes, starts: Indices, ends: Indices, strings: pa.Array) -> By
 
 @dataclass(frozen=True)
 class Tokens:
-    """A token is a bracket or comma with the text up to the next one: a key, a scalar, both, or nothing.
+    """JSON text, split into tokens.
 
-    So each member of a list or map is a run of tokens, which starts with its container's opener or comma.
+    A token is a bracket or comma with the text up to the next one: a key, a scalar, both, or nothing. So each member of
+    a list or map is a run of tokens that starts with its container's opening bracket or comma.
     """
 
     data: Bytes
     bounds: Indices
     """Where each token starts, and where the last one ends."""
     marks: Bytes
+    """The bracket or comma that each token starts with."""
     levels: Indices
     """The depth of the container that each token's mark belongs to, from 1."""
     keyed: Indices
     """The tokens that hold a key."""
     value_starts: Indices
-    """In each token, the place after its mark and key."""
+    """In each token, the position after its mark and key."""
 
     @classmethod
     def of(cls, data: Bytes) -> Self:
-        places, marks, depths = punctuation(data)
+        """Split compact, well-formed lists and maps into tokens."""
+        positions, marks, depths = punctuation(data)
         is_colon = marks == COLON
         colons, others = np.flatnonzero(is_colon), np.flatnonzero(~is_colon)
         keyed = colons - np.arange(1, len(colons) + 1)
-        bounds, marks = np.append(places.take(others), len(data)), marks.take(others)
+        bounds, marks = np.append(positions.take(others), len(data)), marks.take(others)
         value_starts = bounds[:-1] + 1
-        value_starts[keyed] = places.take(colons) + 1
+        value_starts[keyed] = positions.take(colons) + 1
         return cls(data, bounds, marks, depths.take(others) + ((marks | 32) == CLOSER), keyed, value_starts)
 
     def keys(self, tokens: Indices) -> pa.Array:
+        """Return the key in each of these tokens, with its quotes."""
         return arrays.slices(self.data, self.bounds.take(tokens) + 1, self.value_starts.take(tokens) - 1)
 
     def scalars(self, tokens: Indices) -> pa.Array:
+        """Return the scalar in each of these tokens."""
         return arrays.slices(self.data, self.value_starts.take(tokens), self.bounds.take(tokens + 1))
 
     def with_scalars(self, tokens: Indices, scalars: pa.Array) -> "Tokens":
+        """Replace the scalars in these tokens."""
         starts, ends = self.value_starts.take(tokens), self.bounds.take(tokens + 1)
         growth = np.cumsum(np.diff(arrays.text_bytes(scalars)[1]) - (ends - starts))
         shifts = np.repeat(np.append(0, growth), np.diff(tokens, prepend=-1, append=len(self.marks)))
@@ -64,11 +70,15 @@ class Tokens:
 
     @cached_property
     def siblings(self) -> Indices:
-        """The tokens, container by container and from the outside in: an opener, its commas, and its closer."""
+        """The tokens by container, outermost first: an opening bracket, its commas, and its closing bracket."""
         return np.argsort(self.levels.astype(np.uint8), kind="stable")
 
     def key_order(self, ranks: Indices) -> tuple[Indices, Indices]:
-        """The order of `siblings` by the ranks of the keys, from 1, and those of them whose key comes again later."""
+        """Sort the members of each map by the ranks of their keys, which start at 1.
+
+        Returns:
+            The new order of `siblings`, and those of them whose key is repeated later in the same map.
+        """
         slots = np.zeros(len(self.marks), np.int64)
         slots[self.keyed] = ranks
         slots = slots.take(self.siblings)
@@ -79,15 +89,18 @@ class Tokens:
         slots = slots.take(order)
         return order, order[:-1][(slots[1:] == slots[:-1]) & (slots[1:].astype(np.int32) > 0)]
 
-    def without(self, members: Indices) -> Bytes:
-        """The text without these of `siblings`, none of which is the last member of its container."""
+    def drop_members(self, members: Indices) -> Bytes:
+        """Return the text without these `siblings`. None of them may be the last member of its container."""
         dropping = np.zeros(len(self.data), np.int8)
         dropping[self.bounds.take(self.siblings.take(members)) + 1] += 1
         dropping[self.bounds.take(self.siblings.take(members + 1)) + 1] -= 1
         return self.data.compress(np.cumsum(dropping, dtype=np.int8) == 0)
 
-    def reordered(self, order: Indices) -> Bytes:
-        """The text with `siblings` in this order. A container whose own members stay leaves them at their places."""
+    def reorder(self, order: Indices) -> Bytes:
+        """Return the text with `siblings` in this order.
+
+        If a container's own members keep their order, they also keep their byte positions.
+        """
         siblings, count = self.siblings, len(self.marks)
         if (order[1:] > order[:-1]).all():
             return self.data
@@ -97,10 +110,10 @@ class Tokens:
         shifts = np.empty(count, np.int64)
         shifts[order] = np.cumsum(moved) - moved
         shifts -= siblings - siblings[0]
-        steps = np.empty(count, np.int64)
-        steps[siblings] = np.diff(shifts, prepend=0) + 1
+        increments = np.empty(count, np.int64)
+        increments[siblings] = np.diff(shifts, prepend=0) + 1
         sources = np.empty(count, np.int32)
-        sources[np.cumsum(steps) - 1] = np.arange(count, dtype=np.int32)
+        sources[np.cumsum(increments) - 1] = np.arange(count, dtype=np.int32)
         # The member that comes first takes over the opener.
         data = self.data.copy()
         data[self.bounds.take(siblings.take(order))] = self.marks.take(siblings)

@@ -19,10 +19,10 @@ _PUNCTUATION = {"{": "[", "}": "]", ",": ","}
 
 
 def parse_containers(strings: pa.Array) -> pa.Array:
-    """Give the canonical text of each cell that is a JSON list, map or null, or else an array of JSON values."""
+    """Return the canonical text of each cell that is a JSON list, map or null, or else an array of JSON values."""
     found = canonical.read_json(arrays.keep(strings, arrays.matching(strings, r"(?s)\s*(?:[\[{].*|null\s*)")))
     rest = arrays.present(strings) & ~arrays.present(found)
-    return arrays.put(found, rest, _sql_arrays(strings.filter(rest), json_elements=True))
+    return arrays.put(found, rest, _parse_sql_arrays(strings.filter(rest), json_elements=True))
 
 
 def parse_lists(strings: pa.Array, *, json_elements: bool = False) -> pa.Array:
@@ -30,17 +30,17 @@ def parse_lists(strings: pa.Array, *, json_elements: bool = False) -> pa.Array:
 
     The elements of a PostgreSQL array become strings, to be read as their type, unless they are `json_elements`.
     """
-    found = _sql_arrays(strings, json_elements=json_elements)
+    found = _parse_sql_arrays(strings, json_elements=json_elements)
     rest = arrays.present(strings) & ~arrays.present(found)
     return arrays.put(found, rest, parse_containers(strings.filter(rest)))
 
 
-def _sql_arrays(strings: pa.Array, *, json_elements: bool) -> pa.Array:
+def _parse_sql_arrays(strings: pa.Array, *, json_elements: bool) -> pa.Array:
     candidates = arrays.keep(strings, arrays.to_flags(pc.match_substring_regex(strings, rf"^\s*{_BOUNDS}\{{")))
-    return canonical.read_json(arrays.each(candidates, partial(_as_json, json_elements)))
+    return canonical.read_json(arrays.each(candidates, partial(_array_to_json, json_elements)))
 
 
-def _as_json(json_elements: bool, text: str) -> str | None:
+def _array_to_json(json_elements: bool, text: str) -> str | None:
     """Rewrite an array token by token. The result is well-formed JSON only if the array is well formed."""
     match = _ARRAY.fullmatch(text)
     if match is None:
@@ -49,11 +49,11 @@ def _as_json(json_elements: bool, text: str) -> str | None:
     for element, other in _TOKEN.findall(match[1]):
         if other and other not in _PUNCTUATION:
             return None
-        pieces.append(_PUNCTUATION[other] if other else _element(element, json_elements))
+        pieces.append(_PUNCTUATION[other] if other else _element_to_json(element, json_elements))
     return " ".join(pieces)
 
 
-def _element(token: str, is_json: bool) -> str:
+def _element_to_json(token: str, is_json: bool) -> str:
     if token.upper() == "NULL":
         return "null"
     content = _ESCAPE.sub(r"\1", token[1:-1]) if token.startswith('"') else token

@@ -1,11 +1,11 @@
-"""Parse dates and times that come without a format. Each is read only where it can mean just one thing."""
+"""Parse dates and times that have no stated format. A text is read only if it has a single possible meaning."""
 
 import re
 
-from airflow_provider_megadiff.values.time.joda import MONTHS
+from airflow_provider_megadiff.values.time.patterns import MONTHS
 from airflow_provider_megadiff.values.time.reference import ExactTime, parse_exact_time
 
-_MONTHS = {name.lower(): n for n, full in enumerate(MONTHS, 1) for name in (full, full[:3])} | {"sept": 9}
+_MONTHS = {name: number for number, full in enumerate(MONTHS, 1) for name in (full, full[:3])} | {"sept": 9}
 _CLOCK = r"(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?(?P<zone> ?(?:z|utc|[+-][\d:]+))?"
 _FLAGS = re.ASCII | re.IGNORECASE
 _TIME = re.compile(_CLOCK, _FLAGS)
@@ -25,18 +25,22 @@ _POSTGRES_YEAR = re.compile(r"(?P<year>\d{4,7})(?P<rest>-\d\d-\d\d.*?)(?P<bc> BC
 
 def time_readings(text: str) -> set[ExactTime]:
     """List every date or time that the text can mean: one for 25/12/2024 or 1 May 2024, and two for 01/02/2024."""
-    if moment := parse_exact_time(text):
-        return {moment}
-    spellings = [_iso_clock(match)] if (match := _TIME.fullmatch(text)) else []
-    if (match := _POSTGRES_YEAR.fullmatch(text)) and (year := int(match["year"])):
-        spellings.append(f"{1 - year if match['bc'] else year:+05}{match['rest']}")
+    if time := parse_exact_time(text):
+        return {time}
+    candidates = []
+    if match := _TIME.fullmatch(text):
+        candidates.append(_format_clock(match))
+    match = _POSTGRES_YEAR.fullmatch(text)
+    if match and int(match["year"]):
+        year = int(match["year"])
+        candidates.append(f"{1 - year if match['bc'] else year:+05}{match['rest']}")
     for match in filter(None, (pattern.fullmatch(text) for pattern in _DATES)):
         day = f"{match['year']}-{_MONTHS.get(match['month'].lower(), match['month']):0>2}-{match['day']:0>2}"
-        spellings.append(f"{day}T{_iso_clock(match)}" if match["hour"] else day)
-    return set(filter(None, map(parse_exact_time, spellings)))
+        candidates.append(f"{day}T{_format_clock(match)}" if match["hour"] else day)
+    return set(filter(None, map(parse_exact_time, candidates)))
 
 
-def _iso_clock(match: re.Match[str]) -> str:
+def _format_clock(match: re.Match[str]) -> str:
     hour = int(match["hour"])
     if match["half"]:
         if not 1 <= hour <= 12:

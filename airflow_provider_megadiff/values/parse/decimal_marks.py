@@ -1,7 +1,7 @@
 """Decide whether a `.` or `,` in a number is its decimal mark or a thousands separator.
 
-By itself, 1.250 has a decimal point. That is in doubt where a whole number is expected, and in a field whose other
-values are written like 12,5 or 1.234.567. Only all of a field's values can show this, so they are counted as they pass.
+Normally 1.250 has a decimal point. It is ambiguous if a whole number is expected, or if other values of the field are
+written like 12,5 or 1.234.567. That depends on all the values of the field, so they are counted during the scan.
 """
 
 import re
@@ -49,7 +49,7 @@ def with_decimal_point(strings: pa.Array, decimal_mark: str) -> pa.Array:
     return strings if decimal_mark == "." else pc.replace_substring(strings, decimal_mark, ".")
 
 
-def without_doubtful_points(strings: pa.Array) -> pa.Array:
+def drop_ambiguous_numbers(strings: pa.Array) -> pa.Array:
     """Replace numbers like 1.250, whose point may be a thousands separator, with null."""
     if not (arrays.text_bytes(strings)[0] == ord(".")).any():
         return strings
@@ -82,7 +82,7 @@ def count_fractions(numbers: pa.Array, field: str, counts: Counter[str]) -> None
 
 
 def check_marks(counts: Counter[str]) -> None:
-    """Raise `MixedMarksError` for the first field whose counts put a number like 1.250 in doubt."""
+    """Raise `MixedMarksError` for the first field whose counts make a number like 1.250 ambiguous."""
     for field in sorted(key.removeprefix(_POINT) for key in counts if key.startswith(_POINT)):
         is_whole = counts[_UNTYPED + field] and not counts[_FRACTION + field]
         if counts[_POINT + field] and (counts[_COMMA + field] or is_whole):

@@ -23,12 +23,14 @@ def read_epoch(unit: str, text: str) -> ExactTime | None:
 
 
 def epochs_as_iso(unit: str, strings: pa.Array) -> pa.Array:
-    """Give the ISO 8601 text of each count, and null for any other string."""
+    """Return the ISO 8601 text of each count, and null for any other string."""
     whole = arrays.matching(strings, "-?(?:[0-9]{1,18}|[1-8][0-9]{18})")
     instants = arrays.keep(strings, whole).cast(pa.int64()).view(pa.timestamp(unit, "UTC"))
-    return arrays.put(iso.format_times(instants), ~whole, arrays.each(strings.filter(~whole), partial(_iso, unit)))
+    return arrays.put(
+        iso.format_times(instants), ~whole, arrays.each(strings.filter(~whole), partial(_epoch_to_iso, unit))
+    )
 
 
-def _iso(unit: str, text: str) -> str | None:
-    moment = read_epoch(unit, text)
-    return None if moment is None else str(moment)
+def _epoch_to_iso(unit: str, text: str) -> str | None:
+    time = read_epoch(unit, text)
+    return None if time is None else str(time)

@@ -26,10 +26,10 @@ _POSTGRES = re.compile(
 
 def parse_intervals(strings: pa.Array, to: pa.DataType) -> pa.Array:
     """Parse strings as an interval or duration type. A duration holds no months or days, whose length varies."""
-    return arrays.each(strings, partial(_interval, to), to)
+    return arrays.each(strings, partial(_parse_interval, to), to)
 
 
-def _interval(to: pa.DataType, text: str) -> tuple[int, int, int] | int | None:
+def _parse_interval(to: pa.DataType, text: str) -> tuple[int, int, int] | int | None:
     match = _ISO.fullmatch(text) or _POSTGRES.fullmatch(f"{text} ")
     if match is None:
         return None
@@ -39,12 +39,12 @@ def _interval(to: pa.DataType, text: str) -> tuple[int, int, int] | int | None:
     if parts.get("sign") == "-":
         seconds = -seconds
     ticks = seconds * 10 ** UNIT_DIGITS[getattr(to, "unit", "ns")]
-    if ticks.denominator != 1 or not _fits(ticks.numerator, 64):
+    if ticks.denominator != 1 or not _fits_signed(ticks.numerator, 64):
         return None
     if pa.types.is_duration(to):
         return None if months or days else ticks.numerator
-    return (months, days, ticks.numerator) if _fits(months, 32) and _fits(days, 32) else None
+    return (months, days, ticks.numerator) if _fits_signed(months, 32) and _fits_signed(days, 32) else None
 
 
-def _fits(number: int, bits: int) -> bool:
+def _fits_signed(number: int, bits: int) -> bool:
     return -(1 << bits - 1) <= number < 1 << bits - 1

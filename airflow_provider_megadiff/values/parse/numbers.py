@@ -49,7 +49,7 @@ def read_number(text: str) -> reference.Number | None:
 
 
 def number_texts(strings: pa.Array) -> pa.Array:
-    """Give the canonical text of each string that is a number, at any length."""
+    """Return the canonical text of each string that is a number, at any length."""
     usual = arrays.matching(strings, JSON_NUMBER)
     others = ~usual & arrays.present(strings)
     return arrays.update_all(
@@ -59,11 +59,12 @@ def number_texts(strings: pa.Array) -> pa.Array:
 
 def parse_numbers(strings: pa.Array, to: pa.DataType) -> pa.Array:
     """Parse strings as an integer, decimal or floating-point type."""
-    if (numbers := _short_numbers(strings, to)) is not None:
+    numbers = _parse_short_numbers(strings, to)
+    if numbers is not None:
         return numbers
     if pa.types.is_integer(to):
-        return _quick_or_exact(strings, r"-?(?:0|[1-9][0-9]{0,18})", to, partial(_integer, to))
-    return _decimals(strings, to) if pa.types.is_decimal(to) else _floats(strings, to)
+        return _cast_or_parse(strings, r"-?(?:0|[1-9][0-9]{0,18})", to, partial(_parse_integer, to))
+    return _parse_decimals(strings, to) if pa.types.is_decimal(to) else _parse_floats(strings, to)
 
 
 def parse_nearest_floats(strings: pa.Array, to: pa.DataType) -> pa.Array:
@@ -73,13 +74,14 @@ def parse_nearest_floats(strings: pa.Array, to: pa.DataType) -> pa.Array:
     return arrays.keep(values, ~arrays.to_flags(pc.is_inf(values)) | arrays.to_flags(pc.ends_with(texts, "Infinity")))
 
 
-def _short_numbers(strings: pa.Array, to: pa.DataType) -> pa.Array | None:
-    """The commonest case, which needs no regular expression: every string is a few digits, a sign and a point.
+def _parse_short_numbers(strings: pa.Array, to: pa.DataType) -> pa.Array | None:
+    """Parse the common case without a regular expression: only a few digits, a sign and a point.
 
-    Arrow reads those exactly or refuses them, but for their leading zeros. None leaves them to the general way.
+    Arrow reads those exactly or raises an error, but it accepts leading zeros. Return None if the general path is
+    needed.
     """
     data, offsets = arrays.text_bytes(strings)
-    longest = 19 if pa.types.is_integer(to) else 15  # so few digits always survive a double
+    longest = 19 if pa.types.is_integer(to) else 15  # up to 15 digits always fit a double
     if to == pa.float32() or (pa.types.is_decimal(to) and not 0 <= to.scale <= 38 - longest):
         return None  # Arrow does not notice when a decimal overflows as it is scaled
     if not len(data) or np.diff(offsets).max() > longest or data.min() < _MINUS or data.max() > _NINE:
@@ -95,16 +97,17 @@ def _short_numbers(strings: pa.Array, to: pa.DataType) -> pa.Array | None:
     return pc.add(numbers, 0.0) if pa.types.is_floating(to) else numbers  # -0 is 0
 
 
-def _quick_or_exact(strings: pa.Array, pattern: str, to: pa.DataType, exactly: Callable[[str], object]) -> pa.Array:
+def _cast_or_parse(strings: pa.Array, pattern: str, to: pa.DataType, parse_one: Callable[[str], object]) -> pa.Array:
+    """Let Arrow cast the strings that match the pattern, and parse the others one at a time."""
     rest = ~arrays.matching(strings, pattern) & arrays.present(strings)
     try:
         values = arrays.keep(strings, ~rest).cast(to)
     except pa.ArrowInvalid:  # out of range
-        return arrays.each(strings, exactly, to)
-    return arrays.put(values, rest, arrays.each(strings.filter(rest), exactly, to))
+        return arrays.each(strings, parse_one, to)
+    return arrays.put(values, rest, arrays.each(strings.filter(rest), parse_one, to))
 
 
-def _integer(to: pa.DataType, text: str) -> int | None:
+def _parse_integer(to: pa.DataType, text: str) -> int | None:
     number = read_number(text)
     if number is None or not number.removeprefix("-").isdigit():
         return None
@@ -112,10 +115,13 @@ def _integer(to: pa.DataType, text: str) -> int | None:
     return int(number) if low <= int(number) < low + 2**to.bit_width else None
 
 
-def _decimals(strings: pa.Array, to: pa.DataType) -> pa.Array:
-    def exactly(text: str) -> Decimal | None:
+def _parse_decimals(strings: pa.Array, to: pa.DataType) -> pa.Array:
+    def parse_one(text: str) -> Decimal | None:
         number = read_number(text)
-        if number is None or not (value := Decimal(number)).is_finite():
+        if number is None:
+            return None
+        value = Decimal(number)
+        if not value.is_finite():
             return None
         places = len(number.partition(".")[2]) or len(number.rstrip("0")) - len(number)  # a scale may be negative
         fits = not value or ("e" not in number and places <= to.scale and value.adjusted() < to.precision - to.scale)
@@ -123,24 +129,27 @@ def _decimals(strings: pa.Array, to: pa.DataType) -> pa.Array:
 
     whole = to.precision - to.scale
     pattern = rf"-?(?:0|[1-9][0-9]{{0,{whole - 1}}})" if whole > 0 else "-?0"
-    return _quick_or_exact(strings, pattern + (rf"(?:\.[0-9]{{1,{to.scale}}})?" if to.scale > 0 else ""), to, exactly)
+    return _cast_or_parse(strings, pattern + (rf"(?:\.[0-9]{{1,{to.scale}}})?" if to.scale > 0 else ""), to, parse_one)
 
 
-def _floats(strings: pa.Array, to: pa.DataType) -> pa.Array:
+def _parse_floats(strings: pa.Array, to: pa.DataType) -> pa.Array:
     texts = number_texts(strings)
     values = texts.cast(pa.float64()).cast(to, safe=False)
-    # So few digits always survive the trip.
-    doubtful = arrays.to_flags(pc.greater(pc.binary_length(texts), 15 if to == pa.float64() else 4))
-    if doubtful.any():
-        doubtful = doubtful.copy()
-        doubtful[doubtful] = ~arrays.same(render(values.filter(doubtful)), texts.filter(doubtful))
-    doubtful = doubtful | arrays.to_flags(pc.match_substring(texts, "e"))
-    return arrays.put(values, doubtful, arrays.each(strings.filter(doubtful), partial(_float, to.bit_width), to))
+    # A number this short always converts to a float and back without change.
+    unchecked = arrays.to_flags(pc.greater(pc.binary_length(texts), 15 if to == pa.float64() else 4))
+    if unchecked.any():
+        unchecked = unchecked.copy()
+        unchecked[unchecked] = ~arrays.same(render(values.filter(unchecked)), texts.filter(unchecked))
+    unchecked = unchecked | arrays.to_flags(pc.match_substring(texts, "e"))
+    return arrays.put(
+        values, unchecked, arrays.each(strings.filter(unchecked), partial(_parse_float, to.bit_width), to)
+    )
 
 
-def _float(bits: int, text: str) -> float | None:
-    """A number fits a float if every digit written is the float's own, as with 0.1 or its 17-digit spelling."""
-    if (number := read_number(text)) is None:
+def _parse_float(bits: int, text: str) -> float | None:
+    """Parse a number if every written digit agrees with the float, as in 0.1 or its 17-digit form."""
+    number = read_number(text)
+    if number is None:
         return None
     with np.errstate(over="ignore"):
         value = float(np.dtype(f"float{bits}").type(number))

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.parse.dates import read_time
-from airflow_provider_megadiff.values.parse.decimal_marks import with_decimal_point, without_doubtful_points
+from airflow_provider_megadiff.values.parse.decimal_marks import drop_ambiguous_numbers, with_decimal_point
 from airflow_provider_megadiff.values.parse.epochs import epochs_as_iso
 from airflow_provider_megadiff.values.parse.numbers import number_texts, parse_nearest_floats
 from airflow_provider_megadiff.values.parse.scalars import parse_booleans, parse_hex, parse_scalars
@@ -31,27 +31,30 @@ _BOOLEAN_WORDS: Format = (*TRUE_OR_FALSE, "t/f", "yes/no", "y/n", "1/0")
 
 
 def is_time(to: NamedType) -> bool:
+    """Tell whether a type is a date, a time or a timestamp, including one that is stored as an epoch count."""
     return bool(to.epoch_unit or iso.time_kind(to.arrow))
 
 
 def takes_format(to: NamedType) -> bool:
+    """Tell whether a job may give a format for this type."""
     return is_time(to) or to.name in ("boolean", "bytes")
 
 
 def check_format(to: NamedType, given: Format) -> None:
+    """Raise a `JobError` if the format is not valid for this type."""
     if is_time(to):
         check_patterns(given)
     elif to.name == "boolean":
         words = [pair.lower().split("/") for pair in given]
         if any(len(pair) != 2 for pair in words) or {pair[0] for pair in words} & {pair[1] for pair in words}:
-            raise JobError(f"{given[0]!r} is no format for a boolean. Give the texts for true and false, as in Y/N.")
-    elif len(given) > 1 or _encoded(given[0], "") is None:
-        raise JobError(f"{given[0]!r} is no format for bytes. Give one encoding, such as utf-8.")
+            raise JobError(f"{given[0]!r} is not a format for a boolean. Give the texts for true and false, as in Y/N.")
+    elif len(given) > 1 or _encode(given[0], "") is None:
+        raise JobError(f"{given[0]!r} is not a format for bytes. Give one encoding, such as utf-8.")
 
 
 @dataclass(frozen=True)
 class TextReader:
-    """Reads strings as typed values. Each method gives null where a string does not fit, or could mean two things.
+    """Reads strings as typed values. Each method returns null where a string does not fit, or could mean two things.
 
     Attributes:
         zone: The time zone of times that name none.
@@ -61,9 +64,9 @@ class TextReader:
         padded: Strings are padded with spaces, which are not part of the value.
         leading_zeros: Read 007 as 7.
         nearest_float: Round a number to the nearest float.
-        truncate_times: Cut a time to what its type holds.
+        truncate_times: Drop the parts of a time that its type cannot hold.
         prefix: A time pattern that does not fit a whole text may read its start.
-        this_year: The year that two-digit years lie around.
+        this_year: A two-digit year lies from 80 years before this year to 19 after.
     """
 
     zone: str = "UTC"
@@ -84,15 +87,17 @@ class TextReader:
         if pa.types.is_string(to.arrow):
             return pc.ascii_rtrim(strings, " ") if self.padded else strings
         if is_time(to):
-            return _retry(partial(self._times, to, given), strings)
+            return _read_or_clean(partial(self._read_times, to, given), strings)
         if is_number(to.arrow):
             parse = parse_nearest_floats if self.nearest_float and pa.types.is_floating(to.arrow) else parse_scalars
-            return self._numbers(partial(parse, to=to.arrow), strings, whole=pa.types.is_integer(to.arrow))
+            return self._read_numbers(partial(parse, to=to.arrow), strings, whole=pa.types.is_integer(to.arrow))
         if pa.types.is_boolean(to.arrow):
-            return _retry(partial(parse_booleans, pairs=(*given, *TRUE_OR_FALSE) if given else _BOOLEAN_WORDS), strings)
+            return _read_or_clean(
+                partial(parse_booleans, pairs=(*given, *TRUE_OR_FALSE) if given else _BOOLEAN_WORDS), strings
+            )
         if is_binary(to.arrow):
-            return _retry(partial(_bytes, to.arrow, given), strings)
-        return _retry(partial(parse_scalars, to=to.arrow), strings)
+            return _read_or_clean(partial(_read_bytes, to.arrow, given), strings)
+        return _read_or_clean(partial(parse_scalars, to=to.arrow), strings)
 
     def read_json(self, texts: pa.Array, to: NamedType, given: Format = ()) -> pa.Array:
         """Read canonical text as a scalar type. A JSON number has a decimal point, whatever the decimal mark."""
@@ -105,36 +110,36 @@ class TextReader:
         return arrays.put(values, others, unmarked.read(arrays.select(texts, others), to, given))
 
     def number_texts(self, strings: pa.Array, *, whole: bool = False) -> pa.Array:
-        """Give the canonical text of numbers of any length. `whole` says that whole numbers are expected."""
-        return self._numbers(number_texts, strings, whole=whole)
+        """Return the canonical text of numbers of any length. `whole` says that whole numbers are expected."""
+        return self._read_numbers(number_texts, strings, whole=whole)
 
     def time_texts(self, strings: pa.Array, kind: TimeKind) -> pa.Array:
-        """Give the ISO 8601 text of times of any precision, converted to `kind` where they have it."""
-        return _retry(partial(iso.normalise_times, kind=kind, zone=self.zone, read=read_time), strings)
+        """Return the ISO 8601 text of times of any precision, converted to `kind` where that is exact."""
+        return _read_or_clean(partial(iso.normalise_times, kind=kind, zone=self.zone, read=read_time), strings)
 
     def instant_texts(self, strings: pa.Array, pattern: str | None, unit: str | None) -> pa.Array:
-        """Give the ISO 8601 text of instants that are written in a pattern, as a count of a unit, or without either."""
+        """Return the ISO 8601 text of instants written in a pattern, as a count of a unit, or with neither."""
 
         def by_pattern(text: str, precision: str, rest: pa.Array) -> pa.Array:
             return iso.format_times(parse_with_patterns(rest, [text], pa.timestamp(precision, "UTC"), self.zone))
 
         readers: list[Transform] = [partial(by_pattern, pattern, precision) for precision in ("us", "ns") if pattern]
         if unit:
-            readers.append(partial(self._numbers, partial(epochs_as_iso, unit), whole=False))
+            readers.append(partial(self._read_numbers, partial(epochs_as_iso, unit), whole=False))
         # Beside a pattern, no other order of day and month is tried. ISO 8601 is how a typed value arrives.
         read = parse_exact_time if pattern else read_time
         readers.append(partial(iso.normalise_times, kind=TimeKind.INSTANT, zone=self.zone, read=read))
-        return _retry(partial(_first_fit, readers), strings)
+        return _read_or_clean(partial(_read_with_first, readers), strings)
 
-    def _numbers(self, parse: Transform, strings: pa.Array, *, whole: bool) -> pa.Array:
+    def _read_numbers(self, parse: Transform, strings: pa.Array, *, whole: bool) -> pa.Array:
         def read(texts: pa.Array) -> pa.Array:
             if self.decimal_mark:
                 return parse(with_decimal_point(texts, self.decimal_mark))
-            return parse(without_doubtful_points(texts) if whole or self.mixed_marks else texts)
+            return parse(drop_ambiguous_numbers(texts) if whole or self.mixed_marks else texts)
 
-        return _retry(read, strings, self._bare_numbers)
+        return _read_or_clean(read, strings, self._clean_numbers)
 
-    def _bare_numbers(self, strings: pa.Array) -> pa.Array:
+    def _clean_numbers(self, strings: pa.Array) -> pa.Array:
         if self.currency:
             strings = pc.replace_substring_regex(strings, r"\p{Sc}", "", max_replacements=1)
         strings = pc.utf8_trim_whitespace(strings)
@@ -142,7 +147,7 @@ class TextReader:
             strings = pc.replace_substring_regex(strings, "^([+-]?)0+([0-9])", r"\1\2", max_replacements=1)
         return strings
 
-    def _times(self, to: NamedType, patterns: Format, strings: pa.Array) -> pa.Array:
+    def _read_times(self, to: NamedType, patterns: Format, strings: pa.Array) -> pa.Array:
         if self.decimal_mark and patterns and all(pattern.lower() in EPOCHS for pattern in patterns):
             strings = with_decimal_point(strings, self.decimal_mark)
         parse = partial(parse_with_patterns, truncate=self.truncate_times, prefix=self.prefix, this_year=self.this_year)
@@ -156,7 +161,7 @@ class TextReader:
         return arrays.put(others, whole, parse_scalars(strings.filter(whole), pa.int64()))
 
 
-def _retry(read: Transform, strings: pa.Array, clean: Transform = pc.utf8_trim_whitespace) -> pa.Array:
+def _read_or_clean(read: Transform, strings: pa.Array, clean: Transform = pc.utf8_trim_whitespace) -> pa.Array:
     """Read the strings, then clean and read again those that did not fit. Most need no cleaning."""
     values = read(strings)
     if values.null_count == strings.null_count:
@@ -165,7 +170,7 @@ def _retry(read: Transform, strings: pa.Array, clean: Transform = pc.utf8_trim_w
     return arrays.put(values, rest, read(clean(strings.filter(rest))))
 
 
-def _first_fit(readers: list[Transform], strings: pa.Array) -> pa.Array:
+def _read_with_first(readers: list[Transform], strings: pa.Array) -> pa.Array:
     first, *others = readers
     found = first(strings)
     for read in others:
@@ -175,13 +180,13 @@ def _first_fit(readers: list[Transform], strings: pa.Array) -> pa.Array:
     return found
 
 
-def _bytes(to: pa.DataType, given: Format, strings: pa.Array) -> pa.Array:
+def _read_bytes(to: pa.DataType, given: Format, strings: pa.Array) -> pa.Array:
     if given:
-        return arrays.each(strings, partial(_encoded, given[0]), to)
-    return _first_fit([partial(parse_scalars, to=to), partial(parse_hex, to=to)], strings)
+        return arrays.each(strings, partial(_encode, given[0]), to)
+    return _read_with_first([partial(parse_scalars, to=to), partial(parse_hex, to=to)], strings)
 
 
-def _encoded(encoding: str, text: str) -> bytes | None:
+def _encode(encoding: str, text: str) -> bytes | None:
     with suppress(LookupError, ValueError):
         return text.encode(encoding)
     return None

@@ -12,6 +12,7 @@ from airflow_provider_megadiff.values.parse.dates import read_time
 from airflow_provider_megadiff.values.parse.intervals import parse_intervals
 from airflow_provider_megadiff.values.parse.numbers import parse_numbers
 from airflow_provider_megadiff.values.time import iso
+from airflow_provider_megadiff.values.type_names import format_type
 from airflow_provider_megadiff.values.types import is_binary, is_number
 from airflow_provider_megadiff.values.uuids import parse_uuids
 
@@ -29,12 +30,12 @@ def parse_scalars(strings: pa.Array, to: pa.DataType, zone: str = "UTC") -> pa.A
     if isinstance(to, pa.UuidType):
         return parse_uuids(strings)
     if is_binary(to):
-        return arrays.each(strings, partial(_base64, to), to)
+        return arrays.each(strings, partial(_decode_base64, to), to)
     if pa.types.is_duration(to) or pa.types.is_interval(to):
         return parse_intervals(strings, to)
     if pa.types.is_null(to):
         return pa.nulls(len(strings))
-    raise JobError(f"Text cannot be read as {to}.")
+    raise JobError(f"Text cannot be read as {format_type(to)}.")
 
 
 def parse_booleans(strings: pa.Array, pairs: tuple[str, ...]) -> pa.Array:
@@ -47,16 +48,16 @@ def parse_booleans(strings: pa.Array, pairs: tuple[str, ...]) -> pa.Array:
 def parse_hex(strings: pa.Array, to: pa.DataType) -> pa.Array:
     """Parse bytes as PostgreSQL prints them: a backslash, an x and hex digits. That is never valid base64."""
     given = arrays.keep(strings, arrays.matching(strings, r"\\x(?:[0-9a-fA-F]{2})*"))
-    return arrays.each(given, lambda text: _sized(to, bytes.fromhex(text[2:])), to)
+    return arrays.each(given, lambda text: _check_width(to, bytes.fromhex(text[2:])), to)
 
 
-def _base64(to: pa.DataType, text: str) -> bytes | None:
+def _decode_base64(to: pa.DataType, text: str) -> bytes | None:
     try:
         value = base64.b64decode(text, validate=True)
     except ValueError:
         return None
-    return _sized(to, value) if base64.b64encode(value).decode() == text else None
+    return _check_width(to, value) if base64.b64encode(value).decode() == text else None
 
 
-def _sized(to: pa.DataType, value: bytes) -> bytes | None:
+def _check_width(to: pa.DataType, value: bytes) -> bytes | None:
     return value if to == pa.binary() or len(value) == to.byte_width else None

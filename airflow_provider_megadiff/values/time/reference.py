@@ -1,4 +1,4 @@
-"""The definition of dates and times as text, one value at a time, at any precision and in any year."""
+"""The reference implementation of dates and times as text: one value at a time, at any precision, in any year."""
 
 import re
 from dataclasses import dataclass, replace
@@ -21,6 +21,8 @@ _TIME = re.compile(_CLOCK, re.ASCII)
 
 
 class TimeKind(Enum):
+    """The four kinds of date or time. Each value is the name that messages use."""
+
     DATE = "date"
     TIME = "time"
     LOCAL = "timestamp without a zone"
@@ -29,7 +31,13 @@ class TimeKind(Enum):
 
 @dataclass(frozen=True)
 class ExactTime:
-    """Whole seconds since 1970 (for an instant in UTC, for a time since midnight), and the digits of the fraction."""
+    """A date or time of any precision.
+
+    Attributes:
+        kind: A date, a time of day, a local timestamp or an instant.
+        seconds: Whole seconds since 1970, in UTC for an instant. For a time of day, seconds since midnight.
+        fraction: The digits after the decimal point, without trailing zeros.
+    """
 
     kind: TimeKind
     seconds: int
@@ -37,12 +45,12 @@ class ExactTime:
 
     @classmethod
     def from_ticks(cls, kind: TimeKind, ticks: int, digits: int) -> "ExactTime":
-        """From a count of 10^-digits seconds."""
+        """Build a time from a count of 10^-digits seconds."""
         seconds, rest = divmod(ticks, 10**digits)
         return cls(kind, seconds, str(rest).zfill(digits).rstrip("0"))
 
     def ticks(self, digits: int) -> int | None:
-        """The count of 10^-digits seconds, unless that would lose a digit."""
+        """Return the count of 10^-digits seconds, or None if that would lose a digit."""
         if len(self.fraction) > digits:
             return None
         return int(self.seconds * 10**digits) + int(self.fraction.ljust(digits, "0") or 0)
@@ -61,9 +69,10 @@ class ExactTime:
         return text if self.kind is TimeKind.DATE else f"{text}T{clock}{'Z' if self.kind is TimeKind.INSTANT else ''}"
 
     def to(self, kind: TimeKind, zone: str) -> "ExactTime | None":
-        """The same moment in another kind, if it has one. A date is its midnight, and zoneless means in `zone`.
+        """Convert to another kind, or return None if that would lose information.
 
-        A local time that occurs twice is the earlier instant, and one that the clocks skip is no instant.
+        A date stands for its midnight, and a time without a zone is in `zone`. A local time that occurs twice becomes
+        the earlier instant. One that the clocks skip has no instant.
         """
         if kind is self.kind:
             return self
@@ -81,7 +90,8 @@ class ExactTime:
         return replace(self, kind=kind, seconds=seconds)
 
 
-def _within_calendar(seconds: int) -> datetime:
+def _equivalent_datetime(seconds: int) -> datetime:
+    """Return a time that `datetime` can hold, and at which every zone has the same offset."""
     cycle = _CYCLE_DAYS * DAY
     if not -4 * cycle < seconds < 20 * cycle:  # zones have one fixed offset before this, and one fixed rule after
         seconds = seconds % cycle + (-4 if seconds < 0 else 19) * cycle
@@ -90,37 +100,37 @@ def _within_calendar(seconds: int) -> datetime:
 
 @lru_cache(1024)
 def find_zone(name: str) -> tzinfo | None:
-    """The zone of an IANA name, or of a fixed offset such as +05:30."""
+    """Look up an IANA name, or a fixed offset such as +05:30. Return None if it is unknown."""
     try:
         return datetime.strptime(name, "%z").tzinfo if name.startswith(("+", "-")) else ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         return None
 
 
-def _zone(name: str) -> tzinfo:
-    return find_zone(name) or ZoneInfo(name)  # which raises
+def _require_zone(name: str) -> tzinfo:
+    return find_zone(name) or ZoneInfo(name)  # raises the library's error for an unknown zone
 
 
 def utc_offset(instant: int, zone: str) -> int:
-    """How many seconds the zone's clocks are ahead of UTC at an instant."""
-    moment = _within_calendar(instant)
-    return int((moment.replace(tzinfo=UTC).astimezone(_zone(zone)).replace(tzinfo=None) - moment).total_seconds())
+    """Return how many seconds the zone's clocks are ahead of UTC at an instant."""
+    time = _equivalent_datetime(instant)
+    return int((time.replace(tzinfo=UTC).astimezone(_require_zone(zone)).replace(tzinfo=None) - time).total_seconds())
 
 
 def _local_offset(local: int, zone: str) -> int:
-    return int((_zone(zone).utcoffset(_within_calendar(local)) or timedelta()).total_seconds())
+    return int((_require_zone(zone).utcoffset(_equivalent_datetime(local)) or timedelta()).total_seconds())
 
 
-def _seconds(hours: str | None, minutes: str | None, seconds: str | None) -> int:
+def _count_seconds(hours: str | None, minutes: str | None, seconds: str | None) -> int:
     return int(hours or 0) * 3600 + int(minutes or 0) * 60 + int(seconds or 0)
 
 
 def parse_exact_time(text: str) -> ExactTime | None:
-    """Read ISO 8601: a date, a time, or both with `T` or a space between, any fraction and any offset."""
+    """Parse ISO 8601: a date, a time, or both with `T` or a space between, with any fraction and offset."""
     match = _ISO.fullmatch(text) or _TIME.fullmatch(text)
     if match is None:
         return ExactTime(TimeKind.TIME, DAY) if text == "24:00:00" else None
-    seconds = _seconds(match["hour"], match["minute"], match["second"])
+    seconds = _count_seconds(match["hour"], match["minute"], match["second"])
     fraction = (match["fraction"] or "").rstrip("0")
     if match.re is _TIME:
         return ExactTime(TimeKind.TIME, seconds, fraction)
@@ -131,6 +141,6 @@ def parse_exact_time(text: str) -> ExactTime | None:
         return None
     seconds += ((day - _EPOCH.date()).days + cycles * _CYCLE_DAYS) * DAY
     if match["zone"]:
-        offset = _seconds(match["zh"], match["zm"], match["zs"])
+        offset = _count_seconds(match["zh"], match["zm"], match["zs"])
         return ExactTime(TimeKind.INSTANT, seconds + (offset if match["sign"] == "-" else -offset), fraction)
     return ExactTime(TimeKind.LOCAL if match["hour"] else TimeKind.DATE, seconds, fraction)

@@ -21,9 +21,9 @@ TEXT, LONG, STRING = pa.json_(), pa.int64(), pa.string()
 def assert_lossless(texts):
     """Whether the rows come together or one by one. Gives the type."""
     column = pa.array(texts, STRING)
-    layout = InferredType.of(column).layout()
+    layout = InferredType.of(column).to_shredding()
     assert (
-        reduce(InferredType.merged, (InferredType.of(column[row : row + 1]) for row in range(len(texts)))).layout()
+        reduce(InferredType.merge, (InferredType.of(column[row : row + 1]) for row in range(len(texts)))).to_shredding()
         == layout
     )
     assert layout.texts(layout.typed(column)) == column

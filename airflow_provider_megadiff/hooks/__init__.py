@@ -1,4 +1,4 @@
-"""Airflow hooks: connections, turned into access to stores. Each is imported when it is first asked for."""
+"""Airflow hooks, which turn connections into access to stores. Each is imported on first use."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -32,7 +32,7 @@ _AZURE_PUBLIC_HOSTS = (".blob.core.windows.net", ".dfs.core.windows.net")
 
 
 def gcs_options(connection: Connection) -> dict[str, Any]:
-    """Translate a `google_cloud_platform` connection."""
+    """Convert a `google_cloud_platform` connection to gcsfs options."""
     extra = _read_extra(connection, _GCS_UNSUPPORTED)
     options = {option: extra[field] for field, option in _GCS_OPTIONS.items() if field in extra}
     if str(extra.get("gcs.version-aware")).lower() == "true":
@@ -54,7 +54,7 @@ def gcs_options(connection: Connection) -> dict[str, Any]:
 
 
 def azure_options(connection: Connection) -> dict[str, Any]:
-    """Translate a connection to Azure Blob Storage or Data Lake Storage Gen2."""
+    """Convert a connection to Azure Blob Storage or Data Lake Storage Gen2 to adlfs options."""
     extra = _read_extra(connection, _AZURE_UNSUPPORTED)
     if "connection_string" in extra:
         options = {"connection_string": extra["connection_string"]}
@@ -67,8 +67,9 @@ def azure_options(connection: Connection) -> dict[str, Any]:
 
 
 def _read_azure_login(connection: Connection, *, is_principal: bool) -> dict[str, Any]:
-    """With a tenant, the login and password are a service principal's. Else they are the account and its key."""
-    host = urlsplit(connection.host).netloc or connection.host if connection.host else ""
+    """Read the login and password as a service principal's if there is a tenant, or else as an account and its key."""
+    address = connection.host or ""
+    host = urlsplit(address).netloc or address
     account, dot, _ = host.partition(".")
     options = {
         "account_name": account or (None if is_principal else connection.login),
@@ -82,11 +83,13 @@ def _read_azure_login(connection: Connection, *, is_principal: bool) -> dict[str
 def _read_extra(connection: Connection, unsupported: tuple[str, ...]) -> dict[str, Any]:
     """Return the fields that are filled in, without the prefix that older forms gave their names."""
     prefix = f"extra__{connection.conn_type}__"
+    # Prefixed names come first, so that a name without the prefix wins.
     fields = sorted(connection.extra_dejson.items(), key=lambda field: not field[0].startswith(prefix))
     extra = {name.removeprefix(prefix): value for name, value in fields if value not in (None, "")}
-    for name in filter(extra.get, unsupported):  # without it, the job would run as someone else
-        raise JobError(
-            f"The connection {connection.conn_id!r} sets {name!r}, which file sources cannot use. Name a connection "
-            "that holds a key, or one that leaves the login to the machine's default credentials."
-        )
+    for name in unsupported:
+        if extra.get(name):  # if we ignored it, the job would run as someone else
+            raise JobError(
+                f"The connection {connection.conn_id!r} sets {name!r}, which file sources cannot use. Use a "
+                "connection that holds a key, or one that uses the machine's default credentials."
+            )
     return extra

@@ -1,4 +1,4 @@
-"""Files behind an Airflow connection: S3, or any other fsspec file system."""
+"""Access to files through an Airflow connection: S3, or any other fsspec file system."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 
 class FileHook(BaseHook):
-    """An `aws` connection gives S3, and those of Google and Azure give their stores.
+    """Opens files in S3, Google Cloud Storage or Azure, according to the connection's type.
 
-    The extra of any other connection holds fsspec's storage options.
+    For any other type, the connection's extra holds fsspec's storage options.
     """
 
     def __init__(self, conn_id: str) -> None:
@@ -26,6 +26,7 @@ class FileHook(BaseHook):
         self.conn_id = conn_id
 
     def access(self) -> FileAccess:
+        """Return the connection as fsspec storage options."""
         connection = find_connection(self.conn_id)
         if connection.conn_type == "aws":
             return FileAccess(self._s3_options())
@@ -42,7 +43,7 @@ class FileHook(BaseHook):
         return FileAccess({name: value for name, value in login.items() if value} | connection.extra_dejson)
 
     def locate(self, path: str) -> "FilePath":
-        """A path or URL that can be opened, listed and removed with this connection."""
+        """Return a path that can be opened, listed and removed with this connection."""
         from airflow_provider_megadiff.fs.paths import locate
 
         return locate(path, self.conn_id, lambda *_: self.access())

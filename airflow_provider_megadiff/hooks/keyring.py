@@ -12,7 +12,10 @@ from airflow_provider_megadiff.spec.access import KeyringAccess
 
 
 class KeyringHook(BaseHook):
-    """The connection's password is the text of a key file. Airflow masks that field, and the hook each key in it."""
+    """Reads a keyring from a connection, whose password is the text of a key file.
+
+    Airflow masks the password in logs, and this hook also masks each key in it.
+    """
 
     conn_name_attr = "conn_id"
     default_conn_name = "megadiff_keyring_default"
@@ -24,11 +27,12 @@ class KeyringHook(BaseHook):
         self.conn_id = conn_id
 
     def access(self) -> KeyringAccess:
-        # Any text passes for an ENC(...) password, so another type of connection must not be taken for a keyring.
+        """Return the keyring's text, and mask its keys in logs."""
+        # Any text is a valid ENC(...) password, so only the type shows that a connection is a keyring.
         content = find_connection(self.conn_id, self.conn_type).password
         if not content:
             raise JobError(
-                f"The connection {self.conn_id!r} holds no keyring. Give it the file's text as its password."
+                f"The connection {self.conn_id!r} holds no keyring. Set its password to the key file's text."
             )
         keyring = self._parse(content)
         for key in (*keyring.keys.values(), *keyring.keystore.values()):
@@ -37,9 +41,11 @@ class KeyringHook(BaseHook):
         return KeyringAccess(content)
 
     def get_conn(self) -> Keyring:
+        """Return the parsed keyring."""
         return self._parse(self.access().content)
 
     def test_connection(self) -> tuple[bool, str]:
+        """Check that the keyring can be parsed, for the Test button of the connection form."""
         try:
             keyring = self.get_conn()
         except JobError as error:

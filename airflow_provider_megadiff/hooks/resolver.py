@@ -1,4 +1,4 @@
-"""Connection ids, looked up in Airflow. Importing this module does not import Airflow."""
+"""Resolves connection ids through Airflow. Importing this module does not import Airflow."""
 
 import os
 import sys
@@ -14,19 +14,23 @@ _lock = threading.RLock()
 
 
 def resolve(conn_id: str, wanted: type[Access]) -> Access:
-    """The access that a connection gives. Pass this as `resolve` to `compare`, `ingest` or `compact`.
+    """Look a connection up, and return the access that it gives.
 
-    Outside a task, it looks in `AIRFLOW_CONN_*` variables, the secrets backend and Airflow's database.
+    Pass this function as `resolve` to `compare`, `ingest` or `compact`. Outside a task, it looks in `AIRFLOW_CONN_*`
+    variables, the secrets backend and Airflow's database.
     """
     # Airflow logs to standard output, where a command prints its results.
-    with _lock, redirect_stdout(sys.stderr), _database_searched():
+    with _lock, redirect_stdout(sys.stderr), _search_database():
         found: Access = resolve_name(wanted.hook)(conn_id).access()
     return found
 
 
 @contextmanager
-def _database_searched() -> Iterator[None]:
-    """Outside a task, Airflow skips its database unless told so, as `airflow connections get` does. Tasks ignore it."""
+def _search_database() -> Iterator[None]:
+    """Make Airflow search its database outside a task too, as `airflow connections get` does.
+
+    The variable is private to Airflow. It cannot be in `operators/compat.py`, because the command line needs it too.
+    """
     if _PROCESS_CONTEXT in os.environ:
         yield
         return

@@ -1,4 +1,4 @@
-"""Where Spark runs, as an Airflow connection."""
+"""Reads the Spark master and settings from an Airflow connection."""
 
 import json
 from urllib.parse import quote
@@ -22,16 +22,18 @@ class SparkHook(BaseHook):
         self.conn_id = conn_id
 
     def access(self) -> SparkAccess:
+        """Return the master's URL and Spark's settings."""
         connection = find_connection(self.conn_id, "spark", "spark_connect")
         extra = connection.extra_dejson
-        if not connection.host or not isinstance(given := extra.get("conf", {}), dict):
+        given = extra.get("conf", {})
+        if not connection.host or not isinstance(given, dict):
             raise JobError(
                 f"The connection {self.conn_id!r} must have a host, such as yarn or spark://host, "
                 "and its extra 'conf', if any, must be a JSON object."
             )
         if ";" in connection.host:
             raise JobError(
-                f"The host of the connection {self.conn_id!r} holds settings. "
+                f"The host of the connection {self.conn_id!r} contains settings. "
                 "Give the user id as its login, the token as its password, and 'use_ssl' as an extra."
             )
         conf = {name: value if isinstance(value, str) else json.dumps(value) for name, value in given.items()}
@@ -51,7 +53,7 @@ class SparkHook(BaseHook):
 
 def _connect_url(address: str, connection: Connection) -> str:
     secure = str(connection.extra_dejson.get("use_ssl", "")).lower() == "true"
-    settings = {"user_id": connection.login, "token": connection.password, "use_ssl": secure and "true"}
+    settings = {"user_id": connection.login, "token": connection.password, "use_ssl": "true" if secure else None}
     quoted = {name: quote(value, safe="") for name, value in settings.items() if value}
     if "token" in quoted:
         mask_secret(quoted["token"])

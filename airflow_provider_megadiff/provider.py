@@ -1,4 +1,4 @@
-"""What Airflow learns about this provider. It asks before its own configuration exists, so nothing here imports it."""
+"""The provider's metadata. Airflow reads it before its configuration exists, so this must not import Airflow."""
 
 from typing import Any
 
@@ -34,14 +34,15 @@ _OPTIONS = {
         "s3://my-bucket/megadiff",
     ),
     "work_conn_id": _option("The connection for a work folder that is a URL.", "aws_default"),
-    "engine": _option("The engine of jobs that name none: embedded or spark.", "spark", "embedded"),
-    "spark_conn_id": _option("The connection that gives the master, when the default engine is spark.", "spark"),
-    "memory_limit": _option("For jobs that set none. The default is half of the worker's memory.", "2GB"),
-    "temp_folder": _option("Where rows spill, for jobs that set none. The default is the system's.", "/mnt/scratch"),
+    "engine": _option("The default engine: embedded or spark.", "spark", "embedded"),
+    "spark_conn_id": _option("The connection to the Spark master, when the default engine is spark.", "spark"),
+    "memory_limit": _option("The memory that a job may use. The default is half of the worker's memory.", "2GB"),
+    "temp_folder": _option("Where rows that do not fit in memory go. The default is the system's temporary folder.", "/mnt/scratch"),
 }
 
 
 def get_provider_info() -> dict[str, Any]:
+    """Return the connection types, links and configuration options that the provider adds."""
     return {
         "package-name": "airflow-provider-megadiff",
         "name": "megadiff",

@@ -1,4 +1,4 @@
-"""Copy each day's shipment events from PostgreSQL to S3, prove the copy, and keep each shipment's latest event."""
+"""Copy each day's shipment events from PostgreSQL to S3, verify the copy, and keep each shipment's latest event."""
 
 from datetime import datetime, timedelta
 

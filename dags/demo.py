@@ -1,4 +1,4 @@
-"""Load a nested JSON export and a CSV file as encrypted Avro, prove the copies, and check a replica that drifted."""
+"""Load a nested JSON export and a CSV file as encrypted Avro, verify the copies, and check a drifted replica."""
 
 from airflow.sdk import DAG
 

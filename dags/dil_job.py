@@ -1,4 +1,4 @@
-"""Run a DIL job file as it is. Its asset event starts a second DAG, which checks the dataset that the event names."""
+"""Run a DIL job file unchanged. Its asset event starts a second DAG, which checks the dataset that it wrote."""
 
 from airflow.sdk import DAG, Asset
 

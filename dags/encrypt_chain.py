@@ -1,4 +1,4 @@
-"""One task for each step. The datasets between them hold clear text, so a teardown removes them."""
+"""Run each step as its own task. The datasets between them are not encrypted, so a teardown removes them."""
 
 from airflow.sdk import DAG
 

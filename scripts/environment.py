@@ -1,4 +1,4 @@
-"""An Airflow of this clone's own, which shares nothing with one that the machine may have."""
+"""Settings for an Airflow that belongs to this checkout, and shares nothing with another on the machine."""
 
 import os
 import sys
@@ -8,9 +8,9 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 def airflow_environment(home: Path) -> dict[str, str]:
-    """It has no AWS credentials but those of its connections, and reports to nobody."""
-    foreign = ("AIRFLOW", "AWS_", "OPENLINEAGE", "OTEL_")
-    return {name: value for name, value in os.environ.items() if not name.startswith(foreign)} | {
+    """Return the environment variables for that Airflow: no inherited AWS credentials, and no telemetry."""
+    excluded = ("AIRFLOW", "AWS_", "OPENLINEAGE", "OTEL_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(excluded)} | {
         "AIRFLOW_HOME": os.fspath(home),
         "AIRFLOW__CORE__DAGS_FOLDER": os.fspath(ROOT / "dags"),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
@@ -23,14 +23,15 @@ def airflow_environment(home: Path) -> dict[str, str]:
 
 
 def loopback() -> str:
-    """For Airflow's `hostname_callable`."""
+    """Return the loopback address, for Airflow's `hostname_callable`."""
     return "127.0.0.1"
 
 
 def airflow_command(*arguments: str) -> list[str]:
+    """Return the command line that runs `airflow` with this Python."""
     return [sys.executable, "-m", "airflow", *arguments]
 
 
-def shown(path: Path) -> Path:
-    """As short as it can be said."""
+def display_path(path: Path) -> Path:
+    """Return the path relative to the working folder, if it is inside it."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

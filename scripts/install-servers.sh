@@ -58,4 +58,4 @@ if [ -n "$conda" ] && on_path micromamba; then
     micromamba "$verb" -y -q -p "$servers" -c conda-forge $conda
     exec sh "$0" "$@"
 fi
-echo "What needs these Debian packages will fail until you install them:$debian" >&2
+echo "Some tests will fail until you install these Debian packages:$debian" >&2

@@ -1,6 +1,6 @@
 """Run Airflow, PostgreSQL and a local S3 and DynamoDB on loopback, with the example DAGs, until Ctrl-C.
 
-Each start is a fresh one: the databases go when it stops, and the logs and reports when it next starts.
+Every run starts empty. The databases are deleted when it stops, and the logs and reports when it next starts.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
-from environment import ROOT, airflow_command, airflow_environment, shown
+from environment import ROOT, airflow_command, airflow_environment, display_path
 
 sys.path.insert(0, os.fspath(ROOT))
 
@@ -30,7 +30,8 @@ START_SECONDS = 600
 STOP_SECONDS = 20
 
 
-def settings(home: Path, port: int, log_port: int, database: str) -> dict[str, str]:
+def service_environment(home: Path, port: int, log_port: int, database: str) -> dict[str, str]:
+    """Return the environment of Airflow's services."""
     url = f"http://127.0.0.1:{port}"
     options = {
         "DATABASE__SQL_ALCHEMY_CONN": database.replace("postgresql://", "postgresql+psycopg://"),
@@ -55,8 +56,8 @@ def settings(home: Path, port: int, log_port: int, database: str) -> dict[str, s
 
 
 @contextmanager
-def process(command: list[str], environment: dict[str, str], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
-    """In a process group of its own, so that its children stop with it."""
+def run_process(command: list[str], environment: dict[str, str], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
+    """Run a command in its own process group, so that its children stop with it."""
     with log.open("w") as output:
         started = subprocess.Popen(command, env=environment, stdout=output, stderr=output, start_new_session=True)
     try:
@@ -70,6 +71,7 @@ def process(command: list[str], environment: dict[str, str], log: Path) -> Itera
 
 
 def is_healthy(port: int) -> bool:
+    """Return whether the API server reports a healthy scheduler and DAG processor."""
     connection = HTTPConnection("127.0.0.1", port, timeout=30)
     try:
         connection.request("GET", "/api/v2/monitor/health")
@@ -82,6 +84,7 @@ def is_healthy(port: int) -> bool:
 
 
 def serve(home: Path, port: int, stack: ExitStack) -> None:
+    """Start and seed the servers, start Airflow, and wait until a service stops."""
     logs, password = home / "logs", secrets.token_urlsafe(9)
     for folder in ("logs", "megadiff", "demo"):
         shutil.rmtree(home / folder, ignore_errors=True)
@@ -96,16 +99,16 @@ def serve(home: Path, port: int, stack: ExitStack) -> None:
     # running task's log: send it to a port that is ours, and closed.
     closed = stack.enter_context(socket.socket())
     closed.bind(("127.0.0.1", 0))
-    environment = settings(home, port, closed.getsockname()[1], f"{warehouse.rpartition('/')[0]}/airflow")
+    environment = service_environment(home, port, closed.getsockname()[1], f"{warehouse.rpartition('/')[0]}/airflow")
     seed = [sys.executable, os.fspath(ROOT / "scripts" / "seed.py"), "--postgres", warehouse, "--aws", aws]
     for name, command in {"migrate": airflow_command("db", "migrate"), "seed": seed}.items():
-        with process(command, environment, logs / f"{name}.log") as step:
+        with run_process(command, environment, logs / f"{name}.log") as step:
             if step.wait():
-                sys.exit(f"That failed. See {shown(logs / name)}.log.")
+                sys.exit(f"That failed. See {display_path(logs / name)}.log.")
 
     print("Starting Airflow ...", flush=True)
     services = {
-        name: stack.enter_context(process(airflow_command(name, *flags), environment, logs / f"{name}.log"))
+        name: stack.enter_context(run_process(airflow_command(name, *flags), environment, logs / f"{name}.log"))
         for name, flags in SERVICES.items()
     }
 
@@ -113,12 +116,12 @@ def serve(home: Path, port: int, stack: ExitStack) -> None:
         time.sleep(1)
         for name, service in services.items():
             if service.poll() is not None:
-                sys.exit(f"Airflow's {name} has stopped. See {shown(logs / name)}.log.")
+                sys.exit(f"Airflow's {name} has stopped. See {display_path(logs / name)}.log.")
 
     deadline = time.monotonic() + START_SECONDS
     while not is_healthy(port):
         if time.monotonic() > deadline:
-            sys.exit(f"Airflow did not come up. See the logs in {shown(logs)}.")
+            sys.exit(f"Airflow did not come up. See the logs in {display_path(logs)}.")
         pause()
     print(f"Open http://127.0.0.1:{port} and log in as admin with the password {password}", flush=True)
     print("Ctrl-C stops everything.", flush=True)
@@ -127,6 +130,7 @@ def serve(home: Path, port: int, stack: ExitStack) -> None:
 
 
 def interrupt(*_: object) -> None:
+    """Stop on the first signal, and ignore later ones."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)  # a second Ctrl-C would leave servers running
     with suppress(OSError):  # the terminal may have gone
@@ -135,14 +139,15 @@ def interrupt(*_: object) -> None:
 
 
 def main() -> None:
+    """Parse the options, and serve until interrupted."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--port", type=int, default=8080, help="of the UI")
-    parser.add_argument("--folder", type=Path, default=ROOT / ".airflow", help="for the logs and reports")
+    parser.add_argument("--port", type=int, default=8080, help="the port of the UI")
+    parser.add_argument("--folder", type=Path, default=ROOT / ".airflow", help="where the logs and reports go")
     arguments = parser.parse_args()
     try:
         socket.create_server(("127.0.0.1", arguments.port)).close()
     except (OSError, OverflowError):
-        sys.exit(f"Port {arguments.port} is not free. Choose another, as in: make airflow ARGS='--port 8081'")
+        sys.exit(f"Port {arguments.port} is not available. Choose another, as in: make airflow ARGS='--port 8081'")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, interrupt)
     with suppress(KeyboardInterrupt), ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Give the example DAGs their sample data and connections. It replaces tables, so point it at throwaway servers."""
+"""Create the example DAGs' sample data and connections. It replaces tables, so use only throwaway servers."""
 
 import argparse
 import csv
@@ -42,7 +42,7 @@ from cast(extract(epoch from now()) / 1800 as bigint) as latest,
 
 
 def documents() -> dict[str, tuple[str, list[dict[str, Any]]]]:
-    """Each DynamoDB table's key and items."""
+    """Return each DynamoDB table's key and items."""
     orders = json.loads((DATA / "orders.json").read_bytes(), parse_float=Decimal)
     products = {item["sku"]: item for order in orders for item in order["items"]}
     with (DATA / "customers.csv").open(encoding="utf-8", newline="") as file:
@@ -58,6 +58,7 @@ def documents() -> dict[str, tuple[str, list[dict[str, Any]]]]:
 
 
 def seed_aws(endpoint: str) -> None:
+    """Create the S3 bucket and fill the DynamoDB tables."""
     boto3.client("s3", endpoint_url=endpoint, **AWS).create_bucket(Bucket="lake")
     dynamodb = boto3.resource("dynamodb", endpoint_url=endpoint, **AWS)
     existing = {table.name for table in dynamodb.tables.all()}
@@ -75,7 +76,7 @@ def seed_aws(endpoint: str) -> None:
 
 
 def seed_postgres(url: str) -> None:
-    """`orders` gets the replica that has drifted. The other tables hold what DynamoDB does."""
+    """Fill the tables with the same data as DynamoDB, except `orders`, which gets the drifted replica."""
     tables = {name: json.dumps(items, default=str) for name, (_, items) in documents().items()}
     tables["orders"] = f"[{','.join((DATA / 'orders_replica.jsonl').read_text('utf-8').splitlines())}]"
     with psycopg.connect(url) as database:
@@ -85,7 +86,7 @@ def seed_postgres(url: str) -> None:
 
 
 def seed_airflow(postgres: str, endpoint: str) -> None:
-    """Into Airflow's database, so that the UI lists them."""
+    """Store the connections and a variable in Airflow's database, so that the UI lists them."""
     from airflow.models import Connection, Variable
     from airflow.utils.session import create_session
     from sqlalchemy import delete
@@ -109,6 +110,7 @@ def seed_airflow(postgres: str, endpoint: str) -> None:
 
 
 def main() -> None:
+    """Seed the servers that the options name."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--postgres", required=True, help="the URL of the database for the sample tables")
     parser.add_argument("--aws", required=True, help="the URL of a local S3 and DynamoDB")

@@ -1,4 +1,4 @@
-"""The route that serves a task's report. Airflow's API server mounts it, and does not guard it."""
+"""The route that serves a task's report. Airflow's API server does not check access to it, so the route does."""
 
 from typing import Annotated
 from uuid import UUID
@@ -31,17 +31,17 @@ _NOTICE = (
     "<h3>{title}</h3><p>{text}</p>"
 )
 _NO_REPORT = (
-    "A CompareOperator has one once its current try has compared, whether or not it found differences. "
-    "If this is one that has, the API server does not share the workers' [megadiff] work_folder."
+    "A CompareOperator has a report once its current try has finished comparing, with or without differences. "
+    "If it has finished, check that the API server can read the workers' [megadiff] work_folder."
 )
 
 
-def _unmapped(index: str) -> str:
-    """On a task that is not mapped, the UI leaves the placeholder in the tab's address."""
+def _default_map_index(index: str) -> str:
+    """Return -1 for a task that is not mapped, where the UI leaves the placeholder in the URL."""
     return "-1" if index == "{MAP_INDEX}" else index
 
 
-MapIndex = Annotated[int, Path(ge=-1, lt=2**31), BeforeValidator(_unmapped)]
+MapIndex = Annotated[int, Path(ge=-1, lt=2**31), BeforeValidator(_default_map_index)]
 
 app = FastAPI(openapi_url=None)
 
@@ -51,7 +51,7 @@ app = FastAPI(openapi_url=None)
     dependencies=[Depends(requires_access_dag("GET", DagAccessEntity.XCOM))],
 )
 def report(dag_id: str, run_id: str, task_id: str, map_index: MapIndex) -> HTMLResponse:
-    """For those who may read the DAG's XComs."""
+    """Serve the report of a task instance's current try, to users who may read the DAG's XComs."""
     try:
         if try_id := _current_try(dag_id, run_id, task_id, map_index):
             folder = locate(*report_location(dag_id, run_id, task_id, map_index, try_id), resolve)

@@ -8,13 +8,14 @@ from airflow_provider_megadiff.operators.links import URL_PREFIX, report_url
 
 
 async def _app(scope: Any, receive: Any, send: Any) -> None:
+    """Import the real app on the first request, since FastAPI is slow to import."""
     from airflow_provider_megadiff.ui.app import app
 
     await app(scope, receive, send)
 
 
 class MegadiffPlugin(AirflowPlugin):
-    """A route that serves reports, and a tab on each task instance that shows it."""
+    """Adds the route that serves reports, and a tab on each task instance that shows its report."""
 
     name = "megadiff"
     fastapi_apps = [{"name": "megadiff", "app": _app, "url_prefix": URL_PREFIX}]  # noqa: RUF012 - as Airflow declares it

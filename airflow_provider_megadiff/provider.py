@@ -37,7 +37,9 @@ _OPTIONS = {
     "engine": _option("The default engine: embedded or spark.", "spark", "embedded"),
     "spark_conn_id": _option("The connection to the Spark master, when the default engine is spark.", "spark"),
     "memory_limit": _option("The memory that a job may use. The default is half of the worker's memory.", "2GB"),
-    "temp_folder": _option("Where rows that do not fit in memory go. The default is the system's temporary folder.", "/mnt/scratch"),
+    "temp_folder": _option(
+        "Where rows that do not fit in memory go. The default is the system's temporary folder.", "/mnt/scratch"
+    ),
 }
 
 

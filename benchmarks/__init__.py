@@ -1,1 +1,1 @@
-"""megadiff beside its peers, on data made from a seed. Run `python -m benchmarks --help`."""
+"""Benchmarks of megadiff and similar tools, on seeded data. Run `python -m benchmarks --help`."""

@@ -13,18 +13,18 @@ FAMILIES = ("flat", "nested", "ingest", "postgres", "dynamodb", "spark", "shapes
 """The modules that declare workloads."""
 
 
-def _workloads() -> dict[str, Workload]:
+def _find_workloads() -> dict[str, Workload]:
     modules = (import_module(f"benchmarks.{family}") for family in FAMILIES)
     return {found.name: found for module in modules for found in vars(module).values() if isinstance(found, Workload)}
 
 
-def _speed(workload: Workload, scale: float, runs: int, peers: bool) -> results.Entry:
+def _measure_speed(workload: Workload, scale: float, runs: int, peers: bool) -> results.Entry:
     setup = Setup(scale)
     with workload.prepare(setup) as contenders:
         return results.entry(workload, scale, measure(contenders if peers else contenders[:1], setup, runs))
 
 
-def _memory(workload: Workload, scale: float) -> results.Entry:
+def _measure_memory(workload: Workload, scale: float) -> results.Entry:
     measured = []
     for setup in (Setup(scale, results.MEMORY_LIMIT), Setup(scale * results.GROWTH, results.MEMORY_LIMIT)):
         with workload.prepare(setup) as contenders:
@@ -33,27 +33,29 @@ def _memory(workload: Workload, scale: float) -> results.Entry:
 
 
 def main() -> int:
-    known = _workloads()
+    """Run the chosen workloads, and return 1 if any failed."""
+    known = _find_workloads()
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"default: all of {', '.join(known)}")
     parser.add_argument("--scale", type=float, default=1, help="the share of the full size (default: 1)")
-    parser.add_argument("--runs", type=int, default=3, help="how many runs give the median (default: 3)")
+    parser.add_argument("--runs", type=int, default=3, help="how many runs to take the median of (default: 3)")
     parser.add_argument("--no-peers", action="store_true", help="measure megadiff alone, and save nothing")
-    parser.add_argument("--memory", action="store_true", help="once at the size and once at ten times it, within 1GB")
+    parser.add_argument("--memory", action="store_true", help="run at 1x and 10x the size, with a 1GB limit")
     parser.add_argument("--results", type=Path, default=FOLDER / "results.json", help="the file to merge results into")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(known):
         parser.error(f"unknown workload {unknown.pop()!r}. Choose from {', '.join(known)}.")
     names = options.workloads or [name for name in known if known[name].memory or not options.memory]
     compileall.compile_dir(HERE.parent / "airflow_provider_megadiff", quiet=1)  # as pip does for the peers
-    section, entries, failed = "memory" if options.memory else "speed", {}, False
+    section = "memory" if options.memory else "speed"
+    entries, failed = {}, False
     for name in names:
         print(f"{name}: {known[name].about}", file=sys.stderr, flush=True)
         try:
             if options.memory:
-                entries[name] = _memory(known[name], options.scale)
+                entries[name] = _measure_memory(known[name], options.scale)
             else:
-                entries[name] = _speed(known[name], options.scale, options.runs, not options.no_peers)
+                entries[name] = _measure_speed(known[name], options.scale, options.runs, not options.no_peers)
         except BenchmarkError as error:
             print(f"{name}: {error}", file=sys.stderr)
             failed = True

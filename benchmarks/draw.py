@@ -39,7 +39,7 @@ def _lines(entries: dict[str, results.Entry]) -> Iterator[str]:
 
 
 def chart(entries: dict[str, results.Entry]) -> str:
-    """Bars of time for each workload that has a target against a peer."""
+    """Draw an SVG bar chart of the time of each workload that has a target against a peer."""
     lines = [f'<g transform="translate(0 {_LINE * n + 6})">{line}</g>' for n, line in enumerate(_lines(entries), 1)]
     height = _LINE * (len(lines) + 1)
     return "\n".join(
@@ -55,6 +55,7 @@ def chart(entries: dict[str, results.Entry]) -> str:
 
 
 def main() -> None:
+    """Write the chart and print the tables."""
     parser = argparse.ArgumentParser("python -m benchmarks.draw", description=__doc__)
     parser.add_argument("--results", type=Path, default=FOLDER / "results.json")
     parser.add_argument("--chart", type=Path, default=FOLDER / "results.svg", help="where to write the SVG file")

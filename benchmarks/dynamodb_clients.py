@@ -19,6 +19,7 @@ Totals = Iterator[tuple[int, int]]
 
 
 def with_megadiff(endpoint: str) -> Totals:
+    """Scan the table with megadiff's reader."""
     source = DynamoDBSource(table="orders", region="us-east-1", endpoint_url=endpoint)
     with open_source(source, no_connections) as reading:
         yield 0, 0
@@ -28,6 +29,7 @@ def with_megadiff(endpoint: str) -> Totals:
 
 
 def with_boto3(endpoint: str) -> Totals:
+    """Scan the table with boto3's resource API."""
     table = boto3.resource("dynamodb", region_name="us-east-1", endpoint_url=endpoint).Table("orders")
     yield 0, 0
     start = {}

@@ -1,4 +1,4 @@
-"""Two Parquet files of ten typed columns."""
+"""Workloads on two Parquet files of ten typed columns."""
 
 from collections.abc import Iterator
 
@@ -7,23 +7,28 @@ from benchmarks.harness import Contender, Setup, peer, workload
 
 
 def keyed(setup: Setup, pair: Pair, *keys: str) -> Contender:
+    """Return megadiff, comparing by these keys."""
     options = [word for key in keys for word in ("--key", key)]
     return setup.megadiff("compare", pair.left, pair.right, *options, expect={**pair.keyed, **pair.equal})
 
 
 def keyless(setup: Setup, pair: Pair) -> Contender:
+    """Return megadiff, comparing without a key."""
     return setup.megadiff("compare", pair.left, pair.right, expect={**pair.keyless, **pair.equal})
 
 
 def diffly(pair: Pair, *keys: str, target: float | None = None) -> Contender:
+    """Return diffly, comparing by these keys."""
     return peer("diffly", "with_diffly.py", pair.left, pair.right, *keys, expect=pair.keyed, target=target)
 
 
 def datacompy(pair: Pair, target: float) -> Contender:
+    """Return datacompy, comparing by `id`."""
     return peer("datacompy", "with_datacompy.py", pair.left, pair.right, "id", expect=pair.keyed, target=target)
 
 
 def except_all(pair: Pair, target: float | None = None) -> Contender:
+    """Return DuckDB's EXCEPT ALL, run both ways."""
     return peer("DuckDB EXCEPT ALL", "with_duckdb.py", pair.left, pair.right, expect=pair.keyless, target=target)
 
 

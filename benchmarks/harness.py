@@ -1,4 +1,4 @@
-"""What a workload is made of, and how one of its contenders is measured."""
+"""Defines workloads, and measures each tool that runs one."""
 
 import json
 import shutil
@@ -24,9 +24,9 @@ class BenchmarkError(Exception):
 
 @dataclass(frozen=True)
 class Contender:
-    """A whole process, which ends its output with a JSON object: its answer.
+    """A tool's command, whose output ends with its answer as a JSON object.
 
-    An answer with the key `seconds` was timed from inside, and that time counts instead of the process's.
+    If the answer has the key `seconds`, the tool timed itself, and that time is used instead of the process's.
     """
 
     name: str
@@ -43,12 +43,13 @@ class Contender:
 
 @dataclass(frozen=True)
 class Setup:
-    """What a workload is prepared for."""
+    """The scale and memory limit that a workload is prepared for."""
 
     scale: float
     memory_limit: str | None = None
 
     def size(self, full: int) -> int:
+        """Scale a full-size count."""
         return max(1, round(full * self.scale))
 
     @property
@@ -57,7 +58,7 @@ class Setup:
         return FOLDER / "out"
 
     def data(self, name: str, write: Callable[[Path], object]) -> Path:
-        """A file or folder of input, which is written unless an earlier run left it."""
+        """Return the path of an input file or folder, and write it unless an earlier run did."""
         path = FOLDER / "data" / f"x{self.scale:g}" / name
         if not path.exists():
             draft = path.with_name(f"draft-{name}")
@@ -70,14 +71,14 @@ class Setup:
     def megadiff(
         self, *arguments: object, expect: Answer, limit: float | None = None, verify: Callable[[], bool] | None = None
     ) -> Contender:
-        """The command line, with `--out`, so that the report and the whole difference are part of the time."""
+        """Return megadiff's command, with `--out`, so that the time includes the report and the whole difference."""
         limited = ["--memory-limit", self.memory_limit] if self.memory_limit else []
         command = [MEGADIFF, *arguments, "--out", self.out, "--json", *limited]
         return Contender("megadiff", command, expect, limit=limit, verify=verify)
 
 
 def peer(name: str, script: str, *arguments: object, expect: Answer, target: float | None = None) -> Contender:
-    """A script in peers/, run in the peers' own environment."""
+    """Return a script in peers/, to be run in the peers' own environment."""
     return Contender(name, [_peers_python(), HERE / "peers" / script, *arguments], expect, target)
 
 
@@ -94,6 +95,8 @@ def _peers_python() -> Path:
 
 @dataclass(frozen=True)
 class Workload:
+    """A named benchmark: its data, and the tools that run on it."""
+
     name: str
     about: str
     prepare: Callable[[Setup], AbstractContextManager[Sequence[Contender]]]
@@ -112,6 +115,8 @@ def workload(name: str, *, memory: bool = False) -> Callable[[Callable[[Setup], 
 
 @dataclass(frozen=True)
 class Measurement:
+    """The times and peak memory of one tool on one workload."""
+
     name: str
     seconds: float
     """The median."""
@@ -122,7 +127,7 @@ class Measurement:
 
 
 def measure(contenders: Sequence[Contender], setup: Setup, runs: int) -> list[Measurement]:
-    """The contenders take turns, so that a slow spell of the machine falls on all of them."""
+    """Run each tool `runs` times. They take turns, so that a slow period of the machine affects all of them."""
     taken: list[list[tuple[float, int]]] = [[] for _ in contenders]
     for run in range(runs):
         for contender, results in zip(contenders, taken, strict=True):
@@ -130,12 +135,13 @@ def measure(contenders: Sequence[Contender], setup: Setup, runs: int) -> list[Me
             results.append(_run(contender))
             if run == runs - 1 and contender.verify and not contender.verify():
                 raise BenchmarkError(f"{contender.name} wrote the wrong rows")
-    return [
-        Measurement(
-            contender.name, statistics.median(times), max(peaks), list(times), contender.target, contender.limit
-        )
-        for contender, (times, peaks) in zip(contenders, (zip(*results, strict=True) for results in taken), strict=True)
-    ]
+    return [_summarise(contender, results) for contender, results in zip(contenders, taken, strict=True)]
+
+
+def _summarise(contender: Contender, results: list[tuple[float, int]]) -> Measurement:
+    times = [seconds for seconds, _ in results]
+    peak_bytes = max(peak for _, peak in results)
+    return Measurement(contender.name, statistics.median(times), peak_bytes, times, contender.target, contender.limit)
 
 
 def _run(contender: Contender) -> tuple[float, int]:

@@ -1,4 +1,4 @@
-"""CSV to typed Avro, and that Avro against its CSV."""
+"""Workloads that load CSV as typed Avro, and compare that Avro with its CSV."""
 
 import json
 import subprocess
@@ -37,18 +37,21 @@ def _job(setup: Setup, name: str, *steps: object) -> Path:
         "steps": [{"type": "cast", "columns": _TYPES}, *steps],
         "sink": {"type": "avro", "path": str(setup.out)},
     }
-    (file := csv.with_name(f"{name}.json")).write_text(json.dumps(job))
+    file = csv.with_name(f"{name}.json")
+    file.write_text(json.dumps(job))
     return file
 
 
-def _contenders(setup: Setup, job: Path, target: float, right: Callable[[Any], bool]) -> list[Contender]:
+def _contenders(setup: Setup, job: Path, target: float, is_correct: Callable[[Any], bool]) -> list[Contender]:
     rows = setup.size(_ROWS)
 
     def verify() -> bool:
-        """fastavro reads the output back."""
+        """Read the output back with fastavro, and check its count and sum."""
         count, amount = 0, Decimal(0)
         for record in _records(sorted(setup.out.glob("*.avro"))):
-            count, amount = count + right(record), amount + record["amount"]
+            if is_correct(record):
+                count += 1
+            amount += record["amount"]
         return [(count, amount)] == duckdb.sql(f"SELECT count(*), sum(amount) FROM ({flat_rows(rows)})").fetchall()
 
     expect = {"rows_written": rows}

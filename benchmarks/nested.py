@@ -1,4 +1,4 @@
-"""Two JSON Lines files of nested documents."""
+"""A workload on two JSON Lines files of nested documents."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from benchmarks.harness import Contender, Setup, peer, workload
 
 
 def script(pair: Pair, target: float | None = None) -> Contender:
+    """Return a plain Python script that counts each document's sorted text."""
     return peer("json and Counter", "with_counter.py", pair.left, pair.right, expect=pair.keyless, target=target)
 
 

@@ -1,4 +1,4 @@
-"""Results as JSON, merged over runs of single workloads, and as Markdown tables."""
+"""Saves results as JSON, merged across runs, and formats them as Markdown tables."""
 
 import json
 import os
@@ -23,6 +23,7 @@ Results = dict[str, dict[str, Entry]]
 
 
 def entry(workload: Workload, scale: float, measured: Iterable[Measurement]) -> Entry:
+    """Describe one workload's measurements, and the machine that they were taken on."""
     machine = (
         f"{os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
         f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
@@ -31,12 +32,13 @@ def entry(workload: Workload, scale: float, measured: Iterable[Measurement]) -> 
 
 
 def load(file: Path) -> Results:
+    """Read the saved results, if there are any."""
     saved: Results = json.loads(file.read_text()) if file.exists() else {}
     return saved
 
 
 def save(file: Path, section: str, name: str, new: Entry | None) -> None:
-    """A workload that failed has no entry, and loses the one that it had."""
+    """Save a workload's entry. A workload that failed has none, and its previous entry is removed."""
     saved = load(file)
     saved[section] = {key: kept for key, kept in (saved.get(section, {}) | {name: new}).items() if kept}
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -44,11 +46,14 @@ def save(file: Path, section: str, name: str, new: Entry | None) -> None:
 
 
 def title(name: str, found: Entry) -> str:
+    """Return the workload's name, with its scale unless that is 1."""
     return name if found["scale"] == 1 else f"{name} (scale {found['scale']:g})"
 
 
 def seconds(measured: Entry) -> str:
-    return f"{measured['seconds']:.{2 if measured['seconds'] < 10 else 1}f} s"
+    """Format a measurement's time."""
+    decimals = 2 if measured["seconds"] < 10 else 1
+    return f"{measured['seconds']:.{decimals}f} s"
 
 
 def _memory(measured: Entry) -> str:
@@ -93,6 +98,7 @@ def _markdown(rows: Iterable[Sequence[str]]) -> str:
 
 
 def tables(results: Results) -> str:
+    """Format the results as Markdown tables, followed by the machines that they were measured on."""
     sections = {"speed": _speed_rows, "memory": _memory_rows}
     machines = {found["machine"] for entries in results.values() for found in entries.values()}
     drawn = [_markdown(rows(results[name])) for name, rows in sections.items() if results.get(name)]

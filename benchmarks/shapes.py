@@ -1,4 +1,4 @@
-"""Shapes of data that tend to hurt. They have no targets: a peer runs beside each, for a sense of scale."""
+"""Workloads on shapes of data that are often slow. They have no targets, and a peer runs only for comparison."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,13 +9,13 @@ import pyarrow.parquet as pq
 from benchmarks.data import (
     CHANGED,
     Pair,
-    below,
     copy,
     document_pair,
     flat_rows,
     ids,
     order,
     quoted,
+    random_below,
 )
 from benchmarks.flat import diffly, except_all, keyed
 from benchmarks.harness import Contender, Setup, workload
@@ -36,7 +36,7 @@ def _flat_with(setup: Setup, name: str, columns: str) -> Pair:
 def wide(setup: Setup) -> Iterator[list[Contender]]:
     """100,000 rows of 500 columns: integers, doubles and strings."""
     rows, forms = setup.size(100_000), ("{}", "{} / 100", "'v' || {}")
-    others = ", ".join(f"{forms[n % 3].format(below(10**6, n))} AS c{n}" for n in range(2, 500))
+    others = ", ".join(f"{forms[n % 3].format(random_below(10**6, n))} AS c{n}" for n in range(2, 500))
 
     def query(changed: str | None) -> str:
         side = ids(rows, shuffled=bool(changed), missing=bool(changed))
@@ -86,7 +86,7 @@ def repeated_key(setup: Setup) -> Iterator[list[Contender]]:
 @workload("long-floats")
 def long_floats(setup: Setup) -> Iterator[list[Contender]]:
     """500,000 documents, each with floats of 17 digits, one of them with an exponent."""
-    floats = {"latitude": f"{below(2**53, 20)} / 1e14", "error": f"{below(2**53, 21)} / 1e22"}
+    floats = {"latitude": f"{random_below(2**53, 20)} / 1e14", "error": f"{random_below(2**53, 21)} / 1e22"}
     pair = document_pair(setup, "long-floats", 500_000, lambda changed: order(changed) | floats)
     yield [keyed(setup, pair, "id"), script(pair)]
 

@@ -1,4 +1,4 @@
-"""What a run costs before it has any data to speak of."""
+"""Workloads that measure start-up time."""
 
 import sys
 from collections.abc import Iterator

@@ -6,6 +6,7 @@ from collections import Counter
 
 
 def load(path: str) -> Counter[str]:
+    """Count the file's documents by their sorted JSON text."""
     with open(path) as lines:
         return Counter(json.dumps(json.loads(line), sort_keys=True) for line in lines)
 

@@ -8,6 +8,7 @@ from datacompy import PolarsCompare
 
 
 def load(path: str) -> pl.DataFrame:
+    """Read a file as a polars frame."""
     if path.endswith(".parquet"):
         return pl.read_parquet(path)
     encode = json.JSONEncoder(sort_keys=True).encode

@@ -28,6 +28,7 @@ COLUMNS: dict[str, tuple[object, Callable[[str], object]]] = {
 
 
 def write(source: Path, folder: Path) -> dict[str, int]:
+    """Convert the CSV file to Avro, one row at a time."""
     fields = [{"name": name, "type": ["null", kind]} for name, (kind, _) in COLUMNS.items()]
     parsers = [(name, parse) for name, (_, parse) in COLUMNS.items()]
     folder.mkdir()
@@ -43,6 +44,7 @@ def write(source: Path, folder: Path) -> dict[str, int]:
 
 
 def read(folder: Path) -> dict[str, int]:
+    """Read and count every record in the folder."""
     rows = 0
     for part in folder.glob("*.avro"):
         with part.open("rb") as file:

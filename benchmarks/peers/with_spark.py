@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 
 def surplus(left: DataFrame, right: DataFrame) -> dict[str, int]:
+    """Count the rows that only the left side has, and those that only the right side has."""
     left, right = (side.groupBy(*side.columns).count() for side in (left, right))
     return {"left_only": left.subtract(right).count(), "right_only": right.subtract(left).count()}
 

@@ -61,5 +61,4 @@ def _describe_schemas(alignment: Alignment) -> dict[str, Any]:
         "coercions": list(alignment.coercions),
         "type_differences": list(alignment.type_differences),
         "types_seen": alignment.types_seen,
-        "unused_rules": alignment.unused_rules,
     }

@@ -39,7 +39,7 @@ class MatchCounts:
     evidence: Evidence = field(default_factory=Evidence)
 
     @classmethod
-    def merged(cls, all_counts: Iterable["MatchCounts"]) -> "MatchCounts":
+    def combine(cls, all_counts: Iterable["MatchCounts"]) -> "MatchCounts":
         """Add up the counts of several threads or tasks."""
         total = cls()
         for counts in all_counts:

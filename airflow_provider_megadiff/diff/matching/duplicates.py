@@ -253,7 +253,7 @@ class _DuplicateMatcher:
         """Return the text by which to sort each row. Mask tokens change from run to run, so they only break ties."""
         texts = {column.name: column.texts(rows) for column in self._plan.columns}
         shown = documents.objects(
-            {column.name: column.blanked(texts[column.name]) for column in self._plan.columns}, len(rows)
+            {column.name: column.redact(texts[column.name]) for column in self._plan.columns}, len(rows)
         )
         masked = {column.name: texts[column.name] for column in self._plan.columns if column.is_masked}
         return arrays.concat(shown, documents.objects(masked, len(rows)))

@@ -77,7 +77,7 @@ class Findings:
         self.counts.parts = self._writer.parts if self._writer else []
 
     def _save_only(self, side: Side, rows: pa.RecordBatch) -> None:
-        self.counts.evidence.add_only(side, self._plan.shown(rows), self._plan.documents)
+        self.counts.evidence.add_only(side, self._plan.for_display(rows), self._plan.documents)
         if self._writer:
             self._writer.write(f"{side}_only", self._plan.saved_rows(side, rows))
         self._keep_keys(rows)
@@ -125,7 +125,9 @@ class Findings:
             [owners, found.paths, found.left, found.right, _REASONS.take(reasons), found.patterns], CHANGES
         )
         self.counts.evidence.add_changes(changes)
-        self.counts.evidence.add_pairs(keys, self._plan.shown(left), self._plan.shown(right), self._plan.documents)
+        self.counts.evidence.add_pairs(
+            keys, self._plan.for_display(left), self._plan.for_display(right), self._plan.documents
+        )
         if self._writer:
             self._writer.write("changes", changes)
             saved_left = self._plan.saved_rows("left", left).to_struct_array()

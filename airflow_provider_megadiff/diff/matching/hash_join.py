@@ -56,7 +56,7 @@ def match_part(task: MatchTask, part: Partition) -> MatchCounts:
     results = workspace.map(match, [range(first, count, threads) for first in range(threads)])
     if any(repeated):
         results.append(match_duplicates(task, [partial(iter, side) for side in repeated], workspace))
-    return MatchCounts.merged(results)
+    return MatchCounts.combine(results)
 
 
 def _match_section(plan: Plan, findings: Findings, left: pa.RecordBatch, right: pa.RecordBatch) -> list[pa.RecordBatch]:

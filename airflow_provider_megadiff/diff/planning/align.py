@@ -1,4 +1,4 @@
-"""From a job and two schemas to a plan. Whatever is wrong with the job shows here, before rows are compared."""
+"""Pair the columns of two schemas, resolve the keys and build the plan. Mistakes in a job are reported here."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.diff.planning.coercions import OTHER, Coercions, widened
+from airflow_provider_megadiff.diff.planning.coercions import OTHER, Coercions, widen_floats
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan, ColumnSide, native_type
-from airflow_provider_megadiff.diff.planning.plan import Plan, Scanned
+from airflow_provider_megadiff.diff.planning.plan import Plan, ScanStats
 from airflow_provider_megadiff.diff.planning.side import Contents, refuse_ciphertext
 from airflow_provider_megadiff.diff.rules.clauses import Rules
 from airflow_provider_megadiff.diff.rules.scope import Scope
@@ -24,13 +24,13 @@ from airflow_provider_megadiff.values.types import types_at, walk
 
 
 class ColumnPairs:
-    """Columns pair by exact name, and then ignoring case where that is unambiguous. A pair has its left name."""
+    """Pairs columns by exact name, and then ignoring case where that is unambiguous. A pair takes its left name."""
 
     def __init__(self, left: Contents, right: Contents) -> None:
         self._complete = not (left.is_unread or right.is_unread)
         self.pairs: dict[str, dict[Side, Column]] = {column.name: {"left": column} for column in left.schema.columns}
         left_names, right_names = set(left.schema.names), set(right.schema.names)
-        lefts, rights = _by_fold(left_names - right_names), _by_fold(right_names - left_names)
+        lefts, rights = _group_by_casefold(left_names - right_names), _group_by_casefold(right_names - left_names)
         self._aliases = {
             names[0]: lefts[folded][0] for folded, names in rights.items() if len(names) == len(lefts[folded]) == 1
         }
@@ -38,29 +38,30 @@ class ColumnPairs:
             self.pairs.setdefault(self._aliases.get(column.name, column.name), {})["right"] = column
 
     def find(self, name: str) -> str:
-        """The pair that either side's name stands for. An unknown name comes back as it is."""
+        """Return the name of the pair that either side's name refers to. An unknown name is returned unchanged."""
         return self._aliases.get(name) or (name if name in self.pairs else find_name(name, self.pairs) or name)
 
     def column(self, side: Side, name: str) -> Column | None:
+        """Return a side's column in a pair, if it has one."""
         return self.pairs.get(name, {}).get(side)
 
     def locate(self, text: str) -> Path:
-        """A user's path, which starts at the name of a pair if it can."""
+        """Parse a user's path, and resolve its first segment to the name of a pair where possible."""
         try:
             path = path_among(text, list(self.pairs))
         except JobError:
             if self._complete:
                 raise
-            path = (text,)  # the documents may yet turn out to have a field of that name
+            path = (text,)  # documents that are not read yet may have a field of that name
         if len(path) > MAX_DEPTH + 1:
             raise JobError(f"The path {text[:40]!r}... leads deeper than the limit of {MAX_DEPTH} levels.")
         if any("\ud800" <= character <= "\udfff" for character in format_path(path)):
-            raise JobError(f"The path {text!r} is not Unicode. Mend it, or reach such a name with *.")
+            raise JobError(f"The path {text!r} is not valid Unicode. Fix it, or reach such a name with *.")
         first, *inner = path
         return (self.find(first) if isinstance(first, str) else first, *inner)
 
 
-def _by_fold(names: Iterable[str]) -> dict[str, list[str]]:
+def _group_by_casefold(names: Iterable[str]) -> dict[str, list[str]]:
     folded = defaultdict(list)
     for name in names:
         folded[name.casefold()].append(name)
@@ -69,31 +70,36 @@ def _by_fold(names: Iterable[str]) -> dict[str, list[str]]:
 
 @dataclass(frozen=True)
 class Key:
-    """A column, or one value inside it."""
+    """A key: a column, or one value inside it."""
 
     column: str
     inner: Path
     tagged: bool
-    """The job names no key, so this one is from a side's primary key."""
+    """Whether the key comes from a side's primary key, because the job names none."""
 
     def __str__(self) -> str:
         return format_path((self.column, *self.inner))
 
-    def missing(self, side: Contents, column: Column | None) -> JobError:
-        """`column` is the side's own, if it has one that merely lacks the inner path."""
+    def missing_error(self, side: Contents, column: Column | None) -> JobError:
+        """Build the error for a side without this key. `column` is given if only the path inside it is missing."""
         if column is None:
             cure = suggest(self.column, side.found_names)
         elif pa.types.is_struct(column.type):
             fields = (path for path, _ in walk(column.type) if path and all(isinstance(step, str) for step in path))
             cure = suggest(str(self), (format_path((self.column, *path)) for path in fields))
         else:
-            cure = f"No row has that path inside {column.name!r}. Mend it, or read JSON text with 'as: json'."
-        origin = " It is the tagged primary key: pair it with 'rename', or give the job 'keys'." * self.tagged
-        return JobError(f"{side.label} has no key {str(self)!r}. {cure}{origin}")
+            cure = f"No row has that path inside {column.name!r}. Fix the key, or read JSON text with 'as: json'."
+        if self.tagged:
+            cure += " It is the tagged primary key: pair it with 'rename', or give the job 'keys'."
+        return JobError(f"{side.label} has no key {str(self)!r}. {cure}")
 
 
 def resolve_keys(job: CompareJob, sides: Mapping[Side, Contents], names: ColumnPairs) -> list[Key]:
-    """Refuses a key that a side with rows is known to lack."""
+    """Return the job's keys, or else a side's primary key.
+
+    Raises:
+        JobError: A side that has rows is known to lack a key.
+    """
     if job.keys is None:
         tagged = sides["left"].schema.primary_key or sides["right"].schema.primary_key
         paths: list[Path] = [(names.find(str(first)), *inner) for first, *inner in tagged]
@@ -101,12 +107,14 @@ def resolve_keys(job: CompareJob, sides: Mapping[Side, Contents], names: ColumnP
         paths = [names.locate(text) for text in job.keys]
     keys = [_make_key(path, tagged=job.keys is None) for path in dict.fromkeys(paths)]
     for side, contents in sides.items():
-        for key in [] if contents.empty else keys:
+        if contents.empty:
+            continue
+        for key in keys:
             column = names.column(side, key.column)
             if contents.lacks(column):
-                raise key.missing(contents, None)
+                raise key.missing_error(contents, None)
             if column and column.type != pa.string() and not types_at(column.type, key.inner):
-                raise key.missing(contents, column)
+                raise key.missing_error(contents, column)
     return keys
 
 
@@ -117,7 +125,7 @@ def _make_key(path: Path, *, tagged: bool) -> Key:
 
 
 class Alignment:
-    """The plan, and all that the summary says about the two schemas."""
+    """The plan for a job and two schemas, with everything that the summary says about those schemas."""
 
     def __init__(self, job: CompareJob, sides: Mapping[Side, Contents], mixed_marks: Collection[str] = ()) -> None:
         self._job, self._sides, self._zone, self._mixed_marks = job, sides, job.timezone, mixed_marks
@@ -128,37 +136,38 @@ class Alignment:
         self.keys = resolve_keys(job, sides, self._names)
         self.one_sided: dict[Side, list[str]] = {side: [] for side in SIDES}
         self.coercions: dict[Coercion, None] = {}
-        """In order, and each once."""
+        """An ordered set."""
         self.type_differences: dict[TypeDifference, None] = {}
         self.types_seen: dict[str, dict[Side, list[str]]] = {}
         self._rules.check_keys([(key.column, *key.inner) for key in self.keys])
-        listed = self._listed(job)
+        listed = self._select_columns(job)
         if not any(contents.is_open for contents in sides.values()):
             self._rules.check_names(self._names.pairs)
-        self.plan = self._plan(listed)
+        self.plan = self._build_plan(listed)
 
-    @property
-    def unused_rules(self) -> list[str]:
-        return [text for rank, text in enumerate(self._rules.texts) if rank not in self._used_rules]
+    def list_unused_rules(self, scans: Iterable[ScanStats]) -> list[str]:
+        """List the paths of the rules that matched no column, and no value in these scans."""
+        used = self._used_rules.union(*(scan.used_rules for scan in scans))
+        return [text for rank, text in enumerate(self._rules.texts) if rank not in used]
 
     def with_mixed_marks(self, field: str) -> "Alignment":
         """Plan again, so that numbers like 1.250 match nothing in a field that turned out to mix decimal marks."""
         return Alignment(self._job, self._sides, (*self._mixed_marks, field))
 
-    def confirm(self, side: Side, scanned: Scanned) -> None:
-        """Take in what only a side's rows could tell.
+    def check_scan(self, side: Side, scanned: ScanStats) -> None:
+        """Check what only a side's rows can show.
 
         Raises:
+            JobError: No row has a nested key.
             MixedMarksError: The scan read numbers that the rest of their field makes ambiguous.
         """
         check_marks(scanned.marks)
-        self._used_rules |= scanned.used_rules
         for key, planned in zip(self.keys, self.plan.keys, strict=True):
             if scanned.rows and planned.may_be_missing(side) and planned.name not in scanned.keys_found:
-                raise key.missing(self._sides[side], planned.sides[side].column)
+                raise key.missing_error(self._sides[side], planned.sides[side].column)
 
-    def _listed(self, job: CompareJob) -> list[str]:
-        """The columns that the job asks for. One that no row has is most likely misspelt."""
+    def _select_columns(self, job: CompareJob) -> list[str]:
+        """List the columns that the job asks for. One that no row has is an error, since it is probably a typo."""
         pairs = self._names.pairs
         listed = list(pairs if job.fields is None else map(self._names.find, job.fields))
         if not any(contents.empty for contents in self._sides.values()):
@@ -172,7 +181,7 @@ class Alignment:
         keys = [key.column for key in self.keys if not key.inner]
         return list(dict.fromkeys(listed + keys if job.fields is None else keys + listed))
 
-    def _plan(self, listed: list[str]) -> Plan:
+    def _build_plan(self, listed: list[str]) -> Plan:
         key_columns = {key.column for key in self.keys if not key.inner}
         columns: dict[str, ColumnPlan] = {}
         for name in listed:
@@ -183,8 +192,10 @@ class Alignment:
             if name not in key_columns and (side := self._only_side(name)):
                 self.one_sided[side].append(name)
             else:
-                columns[name] = self._column(name, f"c{len(columns)}", scope)
-        keys = [self._inner_key(key, f"k{n}") if key.inner else columns[key.column] for n, key in enumerate(self.keys)]
+                columns[name] = self._plan_column(name, f"c{len(columns)}", scope)
+        keys = [
+            self._plan_inner_key(key, f"k{n}") if key.inner else columns[key.column] for n, key in enumerate(self.keys)
+        ]
         # A key whose column is not compared becomes a column, so that rows are still saved with their keys.
         bare = {plan.name: plan for key, plan in zip(self.keys, keys, strict=True) if key.column not in columns}
         return Plan(tuple((bare | columns).values()), tuple(keys), self._zone)
@@ -193,15 +204,15 @@ class Alignment:
         side, *others = self._names.pairs[name]
         return None if others or self._sides[OTHER[side]].is_open else side
 
-    def _column(self, name: str, field: str, scope: Scope) -> ColumnPlan:
-        sides = self._coerced(name, scope)
+    def _plan_column(self, name: str, field: str, scope: Scope) -> ColumnPlan:
+        sides = self._coerce_sides(name, scope)
         stored = {side: own.column for side, own in sides.items() if own.stored}
         scope = sides["left"].scope
         if not any(self._sides[side].is_unread for side in SIDES if side not in stored):
             self._rules.check_types(name, stored.values(), scope)
         self._rules.check_tolerances(name, scope)
         if not scope.settings.mask:
-            self._note_drift(
+            self._note_types_seen(
                 name,
                 {
                     side: self._sides[side].types_in(own)
@@ -211,15 +222,15 @@ class Alignment:
             )
         return ColumnPlan(name, field, sides, native_type(sides["left"].column, sides["right"].column, scope))
 
-    def _inner_key(self, key: Key, field: str) -> ColumnPlan:
-        sides = self._coerced(key.column, self._rules.scope(key.column, is_key=True), key.inner)
+    def _plan_inner_key(self, key: Key, field: str) -> ColumnPlan:
+        sides = self._coerce_sides(key.column, self._rules.scope(key.column, is_key=True), key.inner)
         for scope, step in zip(sides["left"].scope.along(key.inner), key.inner, strict=False):
             if isinstance(step, int) and scope.settings.sorts:
                 raise JobError(f"The key {str(key)!r} is a position in a list whose order does not count. Use another.")
         return ColumnPlan(str(key), field, sides, None, key.inner)
 
-    def _coerced(self, name: str, scope: Scope, inner: Path = ()) -> dict[Side, ColumnSide]:
-        """A side that never has the field is given the other's column, full of nulls."""
+    def _coerce_sides(self, name: str, scope: Scope, inner: Path = ()) -> dict[Side, ColumnSide]:
+        """Plan the coercions of a column. A side that never has it gets the other side's column, filled with nulls."""
         stored = self._names.pairs.get(name, {})
         stand_in = next(iter(stored.values()), Column.document(name))
         columns = {side: stored.get(side, stand_in) for side in SIDES}
@@ -229,7 +240,8 @@ class Alignment:
         for side, contents in self._sides.items():
             if side in stored:
                 refuse_ciphertext(contents.label, stored[side], scope, inner)
-            if origin := _origin(side, contents, name, stored.get(side)):
+            origin = _describe_origin(side, contents, name, stored.get(side))
+            if origin:
                 coercions.note((), origin)
         marked = {side: self._sides[side] for side in stored if self._sides[side].marked}
         coercions.decide(
@@ -241,7 +253,7 @@ class Alignment:
         self.type_differences |= dict.fromkeys(coercions.type_differences)
         return {
             side: ColumnSide(
-                replace(column, type=widened(column.type, columns[OTHER[side]].type)),
+                replace(column, type=widen_floats(column.type, columns[OTHER[side]].type)),
                 side in stored,
                 scope.adding(coercions.clauses[side]),
                 column,
@@ -253,14 +265,14 @@ class Alignment:
     def _may_hold_maps(self, side: Side, column: Column) -> bool:
         return bool(pa.types.is_nested(column.type)) or JsonType.MAP in self._sides[side].types_in(column)
 
-    def _note_drift(self, name: str, seen: Mapping[Side, Collection[JsonType]]) -> None:
+    def _note_types_seen(self, name: str, seen: Mapping[Side, Collection[JsonType]]) -> None:
         types = {side: sorted(kind.name.lower() for kind in kinds) for side, kinds in seen.items()}
         if any(len(found) > 1 for found in types.values()) or len(set(map(tuple, types.values()))) > 1:
             self.types_seen[name] = types
 
 
-def _origin(side: Side, contents: Contents, name: str, column: Column | None) -> str | None:
-    """Where a side's values come from, unless that is simply its column of this name."""
+def _describe_origin(side: Side, contents: Contents, name: str, column: Column | None) -> str | None:
+    """Describe where a side's values come from, unless that is simply its column of this name."""
     if column is None:
         return None if contents.empty else f"no {side} row has this field, so it is null there"
     if column.name != name:

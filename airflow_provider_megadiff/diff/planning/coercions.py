@@ -325,10 +325,10 @@ def _child(data_type: pa.DataType, step: Segment) -> pa.DataType | None:
     return inner.get(step, inner.get(Wildcard.KEY))
 
 
-def widened(own: pa.DataType, other: pa.DataType | None) -> pa.DataType:
+def widen_floats(own: pa.DataType, other: pa.DataType | None) -> pa.DataType:
     """Widen each 32-bit float in a type that is compared with a 64-bit one, so that they compare exactly."""
     if own == pa.float32() and other == pa.float64():
         return other
     if other is None or not pa.types.is_nested(own):
         return own
-    return map_children(own, lambda step, child: widened(child, _child(other, step)))
+    return map_children(own, lambda step, child: widen_floats(child, _child(other, step)))

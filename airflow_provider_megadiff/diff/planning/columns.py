@@ -127,7 +127,7 @@ class ColumnPlan:
             return rows[self.field]
         return pc.coalesce(render(_from_storage(rows[self.field], self.native)), *map(rows.column, self.fields[1:]))
 
-    def blanked(self, texts: pa.Array) -> pa.Array:
+    def redact(self, texts: pa.Array) -> pa.Array:
         """Prepare canonical text for display: redact the mask tokens, and remove the type marks."""
         return marks.unmark(redact_tokens(texts) if self.is_masked else texts)
 
@@ -147,22 +147,22 @@ class ColumnPlan:
         return own.stored and not (self.inner or own.scope.clauses or widened or own.column.kind is ColumnKind.UNTYPED)
 
     @property
-    def shown_as_text(self) -> bool:
+    def displays_text(self) -> bool:
         """Whether the report gets canonical text in place of typed values."""
         return self.native is None or self.parses_cells
 
     @property
-    def shown_field(self) -> pa.Field:
-        """The Arrow field of the values that `shown` returns."""
+    def display_field(self) -> pa.Field:
+        """The Arrow field of the values that `for_display` returns."""
         return (
             pa.field(self.name, pa.string(), metadata=DOCUMENT_METADATA)
-            if self.shown_as_text
+            if self.displays_text
             else pa.field(self.name, self.native)
         )
 
-    def shown(self, rows: pa.RecordBatch) -> pa.Array:
+    def for_display(self, rows: pa.RecordBatch) -> pa.Array:
         """Return the values for the report, with masked parts redacted."""
-        return self.blanked(self.texts(rows)) if self.shown_as_text else _from_storage(rows[self.field], self.native)
+        return self.redact(self.texts(rows)) if self.displays_text else _from_storage(rows[self.field], self.native)
 
 
 def native_type(left: Column, right: Column, scope: Scope) -> pa.DataType | None:

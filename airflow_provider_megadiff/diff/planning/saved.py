@@ -78,7 +78,7 @@ class SavedColumn:
             return rows[self.source_field] if guessed is None else pc.coalesce(rows[self.source_field], guessed)
         if compared.native is not None:
             return compared.restore(rows[compared.field]).cast(self._type)
-        texts = compared.blanked(compared.texts(rows))
+        texts = compared.redact(compared.texts(rows))
         if self.is_lossy:
             texts = pc.coalesce(rows[self.source_field], texts)
         if self._type is None:

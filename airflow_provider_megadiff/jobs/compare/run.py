@@ -142,7 +142,7 @@ def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tu
     """The counts, and the further fields of the summary."""
     plan = sides.alignment.plan
     if not plan.columns:
-        return _counted(run, sides.inputs), {}
+        return _counted(run, sides.inputs), {"unused_rules": sides.alignment.list_unused_rules(())}
     recheck = None
     if job.recheck:
         from airflow_provider_megadiff.jobs.compare.recheck import Rechecker
@@ -153,8 +153,9 @@ def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tu
     brief = MatchTask(plan, output, job.recheck.max_keys if job.recheck else 0)
     tally, scanned = scan(run, brief, {side: (sides.inputs[side].rows, sides.readers[side]) for side in SIDES})
     for side, found in scanned.items():
-        sides.alignment.confirm(side, found)
+        sides.alignment.check_scan(side, found)
     more: dict[str, Any] = {"ambiguous_rows": sum(found.ambiguous for found in scanned.values())}
+    more["unused_rules"] = sides.alignment.list_unused_rules(scanned.values())
     if recheck:
         tally, more["recheck"] = recheck.settle(run, brief, tally)
     tally.evidence.note_rules(plan)

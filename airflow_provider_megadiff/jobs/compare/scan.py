@@ -8,7 +8,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.findings import MatchTask
 from airflow_provider_megadiff.diff.matching.hash_join import match_part
-from airflow_provider_megadiff.diff.planning.plan import Scanned
+from airflow_provider_megadiff.diff.planning.plan import ScanStats
 from airflow_provider_megadiff.diff.planning.side import Reader
 from airflow_provider_megadiff.engines.base import Rows
 from airflow_provider_megadiff.jobs.session import Run
@@ -17,13 +17,13 @@ from airflow_provider_megadiff.spec.summary import Side
 
 def scan(
     run: Run, brief: MatchTask, sides: dict[Side, tuple[Rows, Reader]], only_keys: pa.Array | None = None
-) -> tuple[MatchCounts, dict[Side, Scanned]]:
+) -> tuple[MatchCounts, dict[Side, ScanStats]]:
     plan = replace(brief.plan, keeps_rows=brief.output is not None)
     inputs = [(rows, partial(plan.scan, side, reader, only_keys)) for side, (rows, reader) in sides.items()]
     by_split, tallies = run.engine.shuffle(
-        inputs, brief.plan.identity_fields, partial(match_part, brief), MatchCounts.merged
+        inputs, brief.plan.identity_fields, partial(match_part, brief), MatchCounts.combine
     )
-    tally, scanned = MatchCounts.merged(tallies), dict(zip(sides, map(Scanned.merged, by_split), strict=True))
+    tally, scanned = MatchCounts.combine(tallies), dict(zip(sides, map(ScanStats.combine, by_split), strict=True))
     for side, found in scanned.items():
         # Whatever an engine or a disk has done, a row that went missing must not end in a verdict.
         if (matched := tally.equal + tally.changed + tally.only[side]) != found.rows:

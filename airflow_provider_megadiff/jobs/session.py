@@ -69,10 +69,10 @@ class Run:
         """Open a source without reading its rows."""
         self.redactor.add_settings(source)
         reading, rows = self.cleanup.enter_context(self.engine.open(source, self.resolve))
-        self.redactor.add_tagged_names(
-            [each.name for each in reading.schema.columns if each.protected or each.encrypted]
-        )
-        self._doubt_names(source, reading.schema)
+        if tagged := [column.name for column in reading.schema.columns if column.protected or column.encrypted]:
+            self.redactor.add_tagged_names(tagged)
+        else:
+            self._doubt_names(source, reading.schema)
         return reading, rows
 
     def _doubt_names(self, source: Source, schema: Schema) -> None:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.evidence import Evidence
 from airflow_provider_megadiff.diff.matching.explain import REASONS, Differences
+from airflow_provider_megadiff.diff.matching.output import SavedPart
 from airflow_provider_megadiff.spec.limits import MAX_RECHECKED_KEYS
 from airflow_provider_megadiff.spec.summary import PathCount, Side
 from airflow_provider_megadiff.values.arrays import Indices
@@ -35,7 +36,7 @@ class MatchCounts:
     """The first differing keys, if the job rechecks them."""
     of_keys: Counter[str] = field(default_factory=Counter)
     """What the rows with those keys add to `equal`, `tolerated` and each side's `duplicates`. Keys may repeat."""
-    parts: list[str] = field(default_factory=list)
+    parts: list[SavedPart] = field(default_factory=list)
     evidence: Evidence = field(default_factory=Evidence)
 
     @classmethod

@@ -74,7 +74,7 @@ class Findings:
         for side, coalescer in self._only.items():
             for rows in coalescer.rest():
                 self._save_only(side, rows)
-        self.counts.parts = self._writer.parts if self._writer else []
+        self.counts.parts = self._writer.finish() if self._writer else []
 
     def _save_only(self, side: Side, rows: pa.RecordBatch) -> None:
         self.counts.evidence.add_only(side, self._plan.for_display(rows), self._plan.documents)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, Self
 import pyarrow as pa
 
 from airflow_provider_megadiff.diff.evidence import Evidence
+from airflow_provider_megadiff.diff.matching.output import SavedPart
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.jobs.compare.tables import ResultTable, holds_documents, stacked, unused_name
@@ -36,7 +37,7 @@ class Comparison:
         folder: FilePath | None,
         cleanup: Callable[[], None] | None = None,
         *,
-        parts: Collection[str],
+        parts: Collection[SavedPart],
         on_spark: bool = False,
     ) -> None:
         """`parts` are those that the run reported. The folder may hold others, of a straggler or a later run."""
@@ -152,7 +153,7 @@ class Comparison:
             cure = "without 'count_only'" if self.summary.count_only else "with 'out', which a Spark cluster needs"
             raise JobError(f"This comparison kept no rows. Compare again {cure}.")
         self._check_open()
-        parts = [self._folder / part for part in self._parts if part.startswith(f"{name}/")]
+        parts = [self._folder / name / part.name for part in self._parts if part.table == name]
         with _opened(parts[0]) as first:
             schema = first.schema_arrow
         read = self._read_temporary if self._cleanup else _read

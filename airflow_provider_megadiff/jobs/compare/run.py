@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.findings import MatchTask
-from airflow_provider_megadiff.diff.matching.output import Output, table_schemas
+from airflow_provider_megadiff.diff.matching.output import Output, SavedDifference, table_schemas
 from airflow_provider_megadiff.diff.summarise import summarise
-from airflow_provider_megadiff.errors import JobError, MegadiffError
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.jobs.compare.coverage import describe_sources
 from airflow_provider_megadiff.jobs.compare.previous import remove_previous_result, remove_result_if_invalid
@@ -91,7 +91,7 @@ def _count(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary,
     inputs = {side: run.open(getattr(job, side)) for side in SIDES}
     tally = _counted(run, inputs)
     if folder:  # an earlier run's rows must not pass for this one's
-        Output(folder, {}).finish(())
+        SavedDifference(folder, {}).commit([])
     labels = {side: source.reading.label for side, source in inputs.items()}
     return summarise(job, labels, tally, None).model_copy(update=describe_sources(job, inputs)), tally
 
@@ -123,18 +123,12 @@ def _compare_sides(run: Run, job: CompareJob, sides: Sides, folder: FilePath | N
     labels = {side: contents.label for side, contents in sides.contents.items()}
     if not sides.alignment.plan.columns:
         _refuse_no_columns(job, sides)
-    output = Output(folder, table_schemas(sides.alignment.plan)) if folder else None
-    try:
-        tally, more = _match(run, job, sides, output)
+    with SavedDifference(folder, table_schemas(sides.alignment.plan)) if folder else nullcontext() as saved:
+        tally, more = _match(run, job, sides, saved.output if saved else None)
         more |= describe_sources(job, sides.inputs)
         summary = summarise(job, labels, tally, sides.alignment).model_copy(update=more)
-        if output:
-            tally.parts = output.finish(tally.parts)
-    except BaseException:
-        if output:
-            with suppress(MegadiffError):  # the first fault says more
-                output.abandon()
-        raise
+        if saved:
+            tally.parts = saved.commit(tally.parts)
     return summary, tally
 
 

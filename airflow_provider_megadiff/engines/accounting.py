@@ -14,7 +14,7 @@ from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import Skips
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,10 @@ class AccountingEngine:
 
     engine: Engine
 
-    def open(self, source: Source, resolve: Resolver) -> AbstractContextManager[tuple[OpenSource, Rows]]:
-        return self.engine.open(source, resolve)
+    def open(
+        self, source: Source, resolve: Resolver, request: ScanRequest = FULL_SCAN
+    ) -> AbstractContextManager[tuple[OpenSource, Rows]]:
+        return self.engine.open(source, resolve, request)
 
     def rows(self, splits: Sequence[Split]) -> Rows:
         return self.engine.rows(splits)

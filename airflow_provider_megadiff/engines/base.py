@@ -10,7 +10,7 @@ from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -40,8 +40,10 @@ class Rows(Protocol):
 
 
 class Engine(Protocol):
-    def open(self, source: Source, resolve: Resolver) -> AbstractContextManager[tuple[OpenSource, Rows]]:
-        """Open a source."""
+    def open(
+        self, source: Source, resolve: Resolver, request: ScanRequest = FULL_SCAN
+    ) -> AbstractContextManager[tuple[OpenSource, Rows]]:
+        """Open the part of a source that the request asks for."""
 
     def rows(self, splits: Sequence[Split]) -> Rows:
         """The rows of these splits."""

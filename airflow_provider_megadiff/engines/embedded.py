@@ -20,8 +20,7 @@ from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.runtime.workspace import Workspace, private_folder
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.spec.spark import SparkSource
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.registry import open_source
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -127,10 +126,12 @@ class LocalEngine:
         self._workspace = workspace
 
     @contextmanager
-    def open(self, source: Source, resolve: Resolver) -> Iterator[tuple[OpenSource, Rows]]:
-        if isinstance(source, SparkSource):
-            raise JobError(f"Only Spark can read a source of type {source.type!r}. Set 'engine: spark'.")
-        with open_source(source, resolve) as reading:
+    def open(
+        self, source: Source, resolve: Resolver, request: ScanRequest = FULL_SCAN
+    ) -> Iterator[tuple[OpenSource, Rows]]:
+        if engine := source.required_engine:
+            raise JobError(f"Only {engine.title()} can read a source of type {source.type!r}. Set 'engine: {engine}'.")
+        with open_source(source, resolve, request) as reading:
             yield reading, self.rows(reading.splits)
 
     def rows(self, splits: Sequence[Split]) -> Rows:

@@ -6,19 +6,19 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from itertools import chain, filterfalse
+from itertools import filterfalse
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.names import MANIFEST, is_documentation, is_hidden, is_marker, looks_like_data
 from airflow_provider_megadiff.fs.paths import Entry, FilePath
 from airflow_provider_megadiff.fs.table_formats import Table, find_table_around, find_table_at
 from airflow_provider_megadiff.runtime.skipped import list_skipped, merge_skipped
-from airflow_provider_megadiff.spec.files import EXTENSIONS
+from airflow_provider_megadiff.spec.files import is_excluded
+from airflow_provider_megadiff.spec.registry import known_extensions
 from airflow_provider_megadiff.spec.summary import Skips
 
 _WILDCARD = re.compile(r"[*?\[]")
 _PARTITION_VALUE = re.compile(r"=[^/]*(?=/)")
-_KNOWN_EXTENSIONS = tuple(chain.from_iterable(EXTENSIONS.values()))
 _NAMES_IN_MESSAGE = 5
 
 
@@ -214,7 +214,7 @@ class _Walk:
                 continue
             name = posixpath.join(folder.name, base_name)
             hidden = is_hidden(base_name) and not step.startswith((".", "_", "["))
-            if self._is_excluded(name):
+            if is_excluded(name, self.exclude):
                 self._skipped["excluded"].add(_display_name(name, entry))
             elif hidden and entry.is_folder and base_name.startswith("."):
                 self._skipped["hidden_folder"].add(f"{name}/")
@@ -239,16 +239,12 @@ class _Walk:
     def _find_table(self, folder: _Visit) -> Table | None:
         return find_table_at(folder.path, (entry.path.name for entry in self._list(folder) if entry.is_folder))
 
-    def _is_excluded(self, name: str) -> bool:
-        """Match each glob against the end of the path below the root."""
-        globs = (glob.removeprefix("./").rstrip("/") for glob in self.exclude)
-        return any(fnmatchcase(f"/{name}", f"*/{glob.removeprefix('**/')}") for glob in globs)
-
     def _has_wanted_extension(self, file: FilePath) -> bool:
         if is_documentation(file.name):
             return False
         if self.extensions is None:
-            return file.extension in _KNOWN_EXTENSIONS or not looks_like_data(file.name, _KNOWN_EXTENSIONS)
+            known = known_extensions()
+            return file.extension in known or not looks_like_data(file.name, known)
         return not file.extension or file.extension in self.extensions
 
     def _classify_file(self, file: _Visit, *, wanted: bool) -> None:
@@ -258,7 +254,7 @@ class _Walk:
         is_part = wanted and not file.path.extension and not is_hidden(name)
         if wanted and not file.hidden:
             self.take_file(file)
-        elif is_documentation(name) or not (is_part or looks_like_data(name, self.extensions or _KNOWN_EXTENSIONS)):
+        elif is_documentation(name) or not (is_part or looks_like_data(name, self.extensions or known_extensions())):
             self._skipped["unrelated_file"].add(file.name)
         elif file.path.size == 0:
             self._skipped["empty_file"].add(file.name)

@@ -1,5 +1,6 @@
 """Write a job's rows to any sink, on either engine."""
 
+import logging
 from collections.abc import Generator
 from contextlib import closing
 from functools import partial
@@ -10,18 +11,23 @@ import pyarrow as pa
 from airflow_provider_megadiff.engines.base import Rows, T, Work
 from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.spec.sinks import DatasetSink
-from airflow_provider_megadiff.stores.dataset.writer import open_transaction
+from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.store import Capability
+from airflow_provider_megadiff.stores.registry import open_transaction
 from airflow_provider_megadiff.stores.sink import Draft, R, SinkWriter, Transaction
 from airflow_provider_megadiff.values.inference import InferredType, infer_types, merge_types
 from airflow_provider_megadiff.values.schema import Schema
 
+_log = logging.getLogger(__name__)
 
-def open_sink(run: Run, sink: DatasetSink) -> Transaction[Any]:
+
+def open_sink(run: Run, sink: Sink) -> Transaction[Any]:
     """Open a transaction, which is aborted if the run ends without a commit. Call it before opening any source."""
     transaction = run.cleanup.enter_context(open_transaction(sink, run.resolve))
-    for path in transaction.shared_paths:
+    for path in sink.worker_paths:
         run.engine.require_shared(path)
+    if not sink.can(Capability.ATOMIC_COMMIT):
+        _log.info("%s has no atomic commit. If the job fails, it may hold only some of the rows.", transaction.label)
     return transaction
 
 

@@ -10,7 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.secrets import has_password, has_secret_setting
 from airflow_provider_megadiff.spec.base import Spec
-from airflow_provider_megadiff.spec.databases import literal_secrets
+from airflow_provider_megadiff.spec.registry import literal_secrets
 from airflow_provider_megadiff.spec.spark import holds_secret
 
 

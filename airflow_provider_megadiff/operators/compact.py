@@ -8,7 +8,7 @@ from airflow.sdk import Context
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.operators.dataset import DatasetOperator
 from airflow_provider_megadiff.operators.lineage import Lineage
-from airflow_provider_megadiff.operators.mapping import claim_outputs
+from airflow_provider_megadiff.operators.mapping import claim_outputs, list_folders
 from airflow_provider_megadiff.operators.parameters import (
     EngineArg,
     PathArg,
@@ -16,9 +16,8 @@ from airflow_provider_megadiff.operators.parameters import (
     SourceArg,
     Templated,
 )
-from airflow_provider_megadiff.operators.settings import StorageLocation
 from airflow_provider_megadiff.spec.compact import CompactJob
-from airflow_provider_megadiff.spec.sinks import DatasetSink
+from airflow_provider_megadiff.spec.sinks import Sink
 
 
 class CompactOperator(DatasetOperator[CompactJob]):
@@ -46,11 +45,11 @@ class CompactOperator(DatasetOperator[CompactJob]):
         super().__init__(sink=sink, engine=engine, memory_limit=memory_limit, temp_folder=temp_folder, **kwargs)
         self._store_arguments(sources=sources)
 
-    def _write(self, settings: dict[str, Any], context: Context) -> tuple[DatasetSink, dict[str, Any]]:
+    def _write(self, settings: dict[str, Any], context: Context) -> tuple[Sink, dict[str, Any]]:
         from airflow_provider_megadiff.jobs.compact.run import compact
 
         job = self._job(CompactJob, settings)
-        if all(getattr(source, "path", None) != job.sink.path for source in job.sources):  # else it keeps what is there
-            claim_outputs(context, StorageLocation(job.sink.path, job.sink.conn_id))
+        if all(source.location != job.sink.location for source in job.sources):  # else it keeps what is there
+            claim_outputs(context, *list_folders(job.sink))
         self._lineage = Lineage(job.sources, job.sink)
         return job.sink, self._run(lambda monitor: compact(job, resolve=resolve, monitor=monitor)).to_dict()

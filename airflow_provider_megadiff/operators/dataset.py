@@ -15,7 +15,7 @@ from airflow_provider_megadiff.operators.parameters import (
     SinkArg,
 )
 from airflow_provider_megadiff.operators.settings import work_location
-from airflow_provider_megadiff.spec.sinks import DatasetSink
+from airflow_provider_megadiff.spec.sinks import Sink
 
 _COUNTS = "Read {rows_read:,} rows, rejected {rows_rejected:,}, and wrote {rows_written:,} to {path}"
 
@@ -51,11 +51,11 @@ class DatasetOperator(JobOperator[J]):
         self._publish_summary(context, summary)
         for outlet in self.outlets:
             if isinstance(outlet, AssetAlias):
-                context["outlet_events"][outlet].add(Asset(_quote_asset_name(sink.path)), summary)
-        return sink.dataset.settings()
+                context["outlet_events"][outlet].add(Asset(_quote_asset_name(sink.location or sink.label)), summary)
+        return sink.as_source().settings()
 
     @abstractmethod
-    def _write(self, settings: dict[str, Any], context: Context) -> tuple[DatasetSink, dict[str, Any]]:
+    def _write(self, settings: dict[str, Any], context: Context) -> tuple[Sink, dict[str, Any]]:
         """Run the job that these settings describe, and return its sink and its counts."""
 
     def _declare_outlet(self) -> None:

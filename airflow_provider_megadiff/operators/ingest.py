@@ -9,7 +9,7 @@ from airflow_provider_megadiff.errors import ValidationFailedError
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.operators.dataset import DatasetOperator
 from airflow_provider_megadiff.operators.lineage import Lineage
-from airflow_provider_megadiff.operators.mapping import claim_outputs
+from airflow_provider_megadiff.operators.mapping import claim_outputs, list_folders
 from airflow_provider_megadiff.operators.parameters import (
     EngineArg,
     JobArg,
@@ -21,9 +21,8 @@ from airflow_provider_megadiff.operators.parameters import (
     StepsArg,
     Templated,
 )
-from airflow_provider_megadiff.operators.settings import StorageLocation
 from airflow_provider_megadiff.spec.ingest import IngestJob
-from airflow_provider_megadiff.spec.sinks import DatasetSink
+from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.steps import ValidateStep
 
 
@@ -36,13 +35,11 @@ class SourceOperator(DatasetOperator[IngestJob]):
         super().__init__(**kwargs)
         self._store_arguments(source=source, quarantine=quarantine)
 
-    def _write(self, settings: dict[str, Any], context: Context) -> tuple[DatasetSink, dict[str, Any]]:
+    def _write(self, settings: dict[str, Any], context: Context) -> tuple[Sink, dict[str, Any]]:
         from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
 
         job, variables = self._job(IngestJob, settings, load_ingest_job), settings.get("variables")
-        claim_outputs(
-            context, *(StorageLocation(sink.path, sink.conn_id) for sink in (job.sink, job.quarantine) if sink)
-        )
+        claim_outputs(context, *list_folders(job.sink, job.quarantine))
         now = context.get("data_interval_end") or context["dag_run"].run_after
         self._lineage = lineage = Lineage([job.source], job.sink)
         try:

@@ -7,6 +7,7 @@ from airflow.sdk import Context
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.operators.settings import StorageLocation
 from airflow_provider_megadiff.spec.base import is_url
+from airflow_provider_megadiff.spec.sinks import Sink
 
 _CLAIM_KEY = "writes"
 
@@ -15,6 +16,11 @@ def map_index(context: Context) -> int:
     """Return the task instance's map index, or -1 if the task is not mapped."""
     index = context["ti"].map_index
     return -1 if index is None else index
+
+
+def list_folders(*sinks: Sink | None) -> list[StorageLocation]:
+    """List the folders that these sinks write to. A sink that is a table has none."""
+    return [StorageLocation(sink.location, dict(sink).get("conn_id")) for sink in sinks if sink and sink.location]
 
 
 def claim_outputs(context: Context, *locations: StorageLocation) -> None:

@@ -80,12 +80,18 @@ def absolute(path: str) -> str:
     return path if is_url(str(path)) else os.path.abspath(os.path.expanduser(path))
 
 
-def _listed(value: object) -> object:
+def as_list(value: object) -> object:
+    """Let a single value stand for a list of one."""
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+def _as_names(value: object) -> object:
+    """Let a bare string stand for a list of one. Any other collection is left for pydantic to check."""
     return (value,) if isinstance(value, str) else value
 
 
 Location = Annotated[str, StringConstraints(min_length=1), BeforeValidator(_locate)]
 """A path or URL. In a job file, a relative path starts at that file's folder."""
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 """A list of names or paths, for which one bare string may stand."""

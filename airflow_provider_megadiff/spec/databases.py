@@ -11,10 +11,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, StringCo
 
 from airflow_provider_megadiff.secrets import has_secret
 from airflow_provider_megadiff.spec.access import ConnectionAccess, Resolver, access
-from airflow_provider_megadiff.spec.base import Location, Names, Spec
+from airflow_provider_megadiff.spec.base import Location, Names, Spec, as_list
 from airflow_provider_megadiff.spec.files import FileSource
 from airflow_provider_megadiff.spec.json_text import Numeral
-from airflow_provider_megadiff.spec.registry import literal_secrets as literal_secrets
 from airflow_provider_megadiff.spec.source import Instant, Source
 from airflow_provider_megadiff.spec.store import Capability, LineageName
 
@@ -82,7 +81,7 @@ class DynamoDBSource(Source):
     """The same, as a share of what the table has provisioned."""
 
     opener = "airflow_provider_megadiff.stores.dynamodb.source:open_source"
-    capabilities = frozenset({Capability.FETCH_BY_KEY})
+    capabilities = frozenset({Capability.NARROW_COLUMNS, Capability.FETCH_BY_KEY})
 
     @property
     def label(self) -> str:
@@ -191,17 +190,13 @@ class PostgresSource(SqlSource):
     type: Literal["postgres"] = "postgres"
 
 
-def _one_or_many(jars: object) -> object:
-    return jars if isinstance(jars, list | tuple) else (jars,)
-
-
 class JdbcSource(SqlSource):
     """A table or query of any database that has a JDBC driver."""
 
     type: Literal["jdbc"] = "jdbc"
     driver: Text | None = None
     """The driver's class. The default is the one in `jars` that accepts the URL."""
-    jars: Annotated[tuple[Location, ...], BeforeValidator(_one_or_many)] = ()
+    jars: Annotated[tuple[Location, ...], BeforeValidator(as_list)] = ()
 
     @property
     def worker_paths(self) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """Sources that are files."""
 
 import codecs
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, model_validator
@@ -9,7 +11,7 @@ from airflow_provider_megadiff.secrets import remove_secrets
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.base import Location, Names, is_url
 from airflow_provider_megadiff.spec.source import DecimalMark, Source
-from airflow_provider_megadiff.spec.store import LineageName
+from airflow_provider_megadiff.spec.store import Capability, LineageName
 
 
 def _known_encoding(name: str) -> str:
@@ -31,6 +33,12 @@ Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Character = Annotated[str, BeforeValidator(_one_character)]
 
 
+def is_excluded(name: str, exclude: Sequence[str]) -> bool:
+    """Tell whether any of the globs matches the end of a path, which starts below the source's folder."""
+    globs = (glob.removeprefix("./").rstrip("/") for glob in exclude)
+    return any(fnmatchcase(f"/{name}", f"*/{glob.removeprefix('**/')}") for glob in globs)
+
+
 class FileSource(Source):
     """A file, folder or glob, on this machine or at any fsspec URL."""
 
@@ -48,6 +56,9 @@ class FileSource(Source):
     @property
     def location(self) -> str:
         return self.path
+
+    def excludes(self, name: str) -> bool:
+        return is_excluded(name, self.exclude)
 
     def lineage_name(self, resolve: Resolver) -> LineageName:
         return LineageName.of_path(self.path)
@@ -167,6 +178,7 @@ class DatasetSource(FileSource):
     type: Literal["dataset"] = "dataset"
 
     opener = "airflow_provider_megadiff.stores.dataset.source:open_source"
+    capabilities = frozenset({Capability.NARROW_COLUMNS})  # not COUNT: only reading its parts shows that they are whole
 
 
 class InferredSource(FileSource):
@@ -175,6 +187,7 @@ class InferredSource(FileSource):
     type: Literal["file"] = "file"
 
     opener = "airflow_provider_megadiff.stores.files.detect:open_source"
+    capabilities = frozenset({Capability.NARROW_COLUMNS, Capability.COUNT})  # if the detected type has them
 
 
 EXTENSIONS = {

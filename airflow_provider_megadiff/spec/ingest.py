@@ -8,14 +8,22 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from airflow_provider_megadiff.spec.base import Names
-from airflow_provider_megadiff.spec.files import FileSource
 from airflow_provider_megadiff.spec.job import Job
-from airflow_provider_megadiff.spec.sinks import AnySink
+from airflow_provider_megadiff.spec.registry import AnySink
+from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.sources import AnySource
 from airflow_provider_megadiff.spec.steps import AnyStep, ValidateStep
 
 
-def _lies_in(path: str, folder: str) -> bool:
+def _same_place(first: Sink, second: Sink) -> bool:
+    if first.location and second.location:
+        return os.path.realpath(first.location) == os.path.realpath(second.location)
+    return first.as_source() == second.as_source()
+
+
+def _lies_in(path: str | None, folder: str | None) -> bool:
+    if path is None or folder is None:
+        return False
     return os.path.realpath(folder) in (os.path.realpath(path), os.path.dirname(os.path.realpath(path)))
 
 
@@ -37,9 +45,9 @@ class IngestJob(Job):
                 raise ValueError(
                     "a limit on rejected rows needs a place for them. Add 'quarantine: {type: jsonl, path: ...}'."
                 )
-        elif os.path.realpath(self.quarantine.path) == os.path.realpath(self.sink.path):
+        elif _same_place(self.quarantine, self.sink):
             raise ValueError("'quarantine' and 'sink' have the same path. Give each a folder of its own.")
-        elif isinstance(self.source, FileSource) and _lies_in(self.source.path, self.quarantine.path):
+        elif _lies_in(self.source.location, self.quarantine.location):
             raise ValueError(
                 "'quarantine' would replace the source, even if the job then failed. Give it a folder of its own."
             )

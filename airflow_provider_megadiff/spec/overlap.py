@@ -1,11 +1,12 @@
-"""Whether a job would write where it reads."""
+"""Detect a job that would write where it reads."""
 
+import glob
 import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from airflow_provider_megadiff.spec.base import is_url
-from airflow_provider_megadiff.spec.files import EXTENSIONS, FileSource
 from airflow_provider_megadiff.spec.sinks import DatasetSink
 from airflow_provider_megadiff.spec.source import Source
 
@@ -13,8 +14,11 @@ _PART_EXTENSIONS = {".avro", ".jsonl", ".parquet"}
 
 
 def reads(source: Source, file: str) -> bool:
-    """Whether the source names the file or a folder above it. Either path may be a glob."""
-    return isinstance(source, FileSource) and _covers(_steps(source.path), _steps(file))
+    """Tell whether the source names the file or a folder above it, and does not exclude it. Either may be a glob."""
+    if source.location is None:
+        return False
+    own, target = _steps(source.location), _steps(file)
+    return _covers(own, target) and not _is_excluded(source, own, target)
 
 
 def reads_sink(source: Source, sink: DatasetSink) -> bool:
@@ -22,17 +26,31 @@ def reads_sink(source: Source, sink: DatasetSink) -> bool:
 
     A glob gives every file that it matches. A folder gives only those of the source's own formats.
     """
-    part = f"{sink.path}/part-0.{sink.type}"
-    if not isinstance(source, FileSource) or not reads(source, part):
+    if source.location is None:
         return False
-    finds_datasets = not _PART_EXTENSIONS.isdisjoint(EXTENSIONS.get(source.type, _PART_EXTENSIONS))
-    return finds_datasets or _covers(_steps(source.path), _steps(part), whole=True)
+    own, folder = _steps(source.location), _steps(sink.path)
+    part = [*folder, f"part-0.{sink.type}"]
+    if not _covers(own, part) or _is_excluded(source, own, folder):
+        return False
+    finds_datasets = not _PART_EXTENSIONS.isdisjoint(source.extensions or _PART_EXTENSIONS)
+    return finds_datasets or _covers(own, part, whole=True)
 
 
 def lies_in_sink(source: Source, sink: DatasetSink) -> bool:
     """Tell whether the source's path is the sink's folder or inside it, so that it can reach nothing else."""
     folder = _steps(sink.path)
-    return isinstance(source, FileSource) and _steps(source.path)[: len(folder)] == folder
+    return source.location is not None and _steps(source.location)[: len(folder)] == folder
+
+
+def _is_excluded(source: Source, own: Sequence[str], target: Sequence[str]) -> bool:
+    """Tell whether the source excludes the target or a folder above it. Only names without wildcards can show that."""
+    root = list(takewhile(_is_literal, own))
+    below = list(takewhile(_is_literal, target[len(root) :]))
+    return any(source.excludes("/".join(below[:depth])) for depth in range(1, len(below) + 1))
+
+
+def _is_literal(step: str) -> bool:
+    return not glob.has_magic(step)
 
 
 def _steps(path: str) -> list[str]:

@@ -22,6 +22,7 @@ from airflow_provider_megadiff.spec.json_text import parse_json
 from airflow_provider_megadiff.spec.store import StoreSpec
 
 if TYPE_CHECKING:
+    from airflow_provider_megadiff.spec.sinks import Sink
     from airflow_provider_megadiff.spec.source import Source
 
 _log = logging.getLogger(__name__)
@@ -45,6 +46,11 @@ _BUILT_IN_SOURCES = {
     "spark_frame": f"{_SPEC}.spark:SparkFrameSource",  # before "arrow", since a DataFrame may export Arrow too
     "arrow": f"{_SPEC}.sources:ArrowSource",
 }
+_BUILT_IN_SINKS = {
+    "avro": f"{_SPEC}.sinks:AvroSink",
+    "parquet": f"{_SPEC}.sinks:ParquetSink",
+    "jsonl": f"{_SPEC}.sinks:JsonlSink",
+}
 
 
 class Registry(Generic[S]):
@@ -60,6 +66,10 @@ class Registry(Generic[S]):
         self._group = group
         self._base = base
         self._built_in = built_in
+
+    def including(self, name: str, target: str) -> "Registry[S]":
+        """Return a registry with one more built-in type, for a setting that takes more than the others."""
+        return Registry(self._group, self._base, {**self._built_in, name: target})
 
     @cached_property
     def _installed(self) -> dict[str, set[str]]:
@@ -140,8 +150,10 @@ def _adapter(spec: type[StoreSpec]) -> TypeAdapter[Any]:
 
 
 SOURCES: "Registry[Source]" = Registry("megadiff.sources", f"{_SPEC}.source:Source", _BUILT_IN_SOURCES)
+SINKS: "Registry[Sink]" = Registry("megadiff.sinks", f"{_SPEC}.sinks:Sink", _BUILT_IN_SINKS)
 
 
+@cache
 def known_extensions() -> tuple[str, ...]:
     """List the file extensions of all types of source."""
     return tuple(extension for spec in SOURCES for extension in spec.extensions)
@@ -171,9 +183,12 @@ def _expand_source(source: object) -> object:
 
 if TYPE_CHECKING:
     AnySource = Source
+    AnySink = Sink
 else:
     AnySource = Annotated[Any, BeforeValidator(SOURCES.validate), BeforeValidator(_expand_source)]
     """A setting that takes a source of any registered type, or a short form of one."""
+    AnySink = Annotated[Any, BeforeValidator(SINKS.validate)]
+    """A setting that takes a sink of any registered type."""
 
 
 class _OneSource(Spec):
@@ -192,6 +207,6 @@ def literal_secrets(settings: object) -> list[str]:
     if not isinstance(settings, Spec | Mapping):
         return []
     named = dict(settings)
-    specs = [registry.find(str(named["type"])) for registry in (SOURCES,)] if "type" in named else []
+    specs = [registry.find(str(named["type"])) for registry in (SOURCES, SINKS)] if "type" in named else []
     own = [name for spec in specs if spec for name in spec.find_secrets(named)]
     return own + literal_secrets(list(named.values()))

@@ -1,26 +1,39 @@
 """Where a job writes its rows."""
 
 from abc import abstractmethod
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
-from airflow_provider_megadiff.spec.base import Location, Spec
+from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.base import Location
 from airflow_provider_megadiff.spec.files import DatasetSource
 from airflow_provider_megadiff.spec.json_text import FreeForm
 from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.spec.store import Capability, LineageName, StoreSpec
 
 
-class Sink(Spec):
+class Sink(StoreSpec):
     """The settings that every sink has."""
 
-    type: str
     allow_empty: bool = False
     """Whether a job that has no rows may replace the rows that are there."""
 
     @abstractmethod
     def as_source(self) -> Source:
         """Return the source that reads what this sink wrote."""
+
+    @property
+    def label(self) -> str:
+        return self.as_source().label
+
+    @property
+    def location(self) -> str | None:
+        return self.as_source().location
+
+    def lineage_name(self, resolve: Resolver) -> LineageName | None:
+        return self.as_source().lineage_name(resolve)
 
 
 class DatasetSink(Sink):
@@ -32,6 +45,9 @@ class DatasetSink(Sink):
     """Whether a dataset that holds another window may be replaced."""
     private: bool = False
     """On a local disk, whether only this user may read the dataset."""
+
+    opener = "airflow_provider_megadiff.stores.dataset.writer:open_transaction"
+    capabilities = frozenset({Capability.ATOMIC_COMMIT})
 
     def as_source(self) -> Source:
         return self.dataset
@@ -70,4 +86,11 @@ class JsonlSink(DatasetSink):
     type: Literal["jsonl"] = "jsonl"
 
 
-AnySink = Annotated[AvroSink | ParquetSink | JsonlSink, Field(discriminator="type")]
+class SameFormatSink(DatasetSink):
+    """For a compaction: in the format of the dataset that is there, or else of the first source."""
+
+    type: Literal["dataset"] = "dataset"
+
+
+SinkLike: TypeAlias = Sink | Mapping[str, Any]
+"""What a caller may give as a sink: a spec, or its settings."""

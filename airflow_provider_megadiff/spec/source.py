@@ -81,6 +81,10 @@ class Source(StoreSpec):
         """Build the source that a Python object, such as a data frame, stands for. Return None for other objects."""
         return None
 
+    def excludes(self, name: str) -> bool:
+        """Tell whether the source leaves out a file or folder, given its path below the folder of `location`."""
+        return False
+
     def stored_name(self, name: str) -> str:
         """Return the store's own name for the column that the job calls `name`."""
         return next((old for old, new in self.rename.items() if new == name), name)

@@ -1,11 +1,30 @@
 """Sources that are objects in this process."""
 
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any, Literal, Protocol, Self, TypeAlias
 
 from pydantic import Field
 
 from airflow_provider_megadiff.spec.registry import AnySource as AnySource, parse_source as parse_source
 from airflow_provider_megadiff.spec.source import Source
+
+
+class ArrowStream(Protocol):
+    """An object that exports an Arrow stream, such as an Arrow table or a pandas or polars frame."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+class SparkFrame(Protocol):
+    """A Spark DataFrame."""
+
+    @property
+    def sparkSession(self) -> Any: ...  # noqa: N802 - Spark's name
+
+
+SourceLike: TypeAlias = Source | Mapping[str, Any] | str | PathLike[str] | ArrowStream | SparkFrame
+"""What a caller may give as a source: a spec, its settings, inline JSON, a path, a table or a data frame."""
 
 
 class ArrowSource(Source):

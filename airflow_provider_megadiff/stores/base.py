@@ -1,7 +1,8 @@
 """What a source is asked for when it is opened, and what it gives back."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from airflow_provider_megadiff.spec.files import TextSource
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.values.row_windows import WindowRun
-from airflow_provider_megadiff.values.schema import Column, Schema
+from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 
 SET_PATHS = b"megadiff.sets"
 """Field metadata on a batch: a JSON list of the paths inside that column at which this batch held a set."""
@@ -23,26 +24,50 @@ SET_PATHS = b"megadiff.sets"
 class ScanRequest:
     """The part of a source that a job needs. A store may always give more, but never less.
 
+    The request only lets batches leave columns out. The schema of the open source still has every column.
+
     Attributes:
-        columns: Picks the needed columns from the store's whole schema. Stores call `select` or `narrow` instead.
+        columns: The columns that are needed, in any letter case. None means all. Some may not exist.
+        ignored: The exact names of columns that are not needed.
         window: Only the rows in this window are needed. Its field has the store's own name.
         keys: Only the rows with these keys are needed. They are given as canonical text, by column.
     """
 
-    columns: Callable[[Schema], Collection[str]] | None = None
+    columns: frozenset[str] | None = None
+    ignored: frozenset[str] = frozenset()
     window: Window | None = None
     keys: pa.Table | None = None
 
-    def select(self, names: Iterable[str]) -> list[str]:
-        """Given the names of all the store's columns, return those to read, in the same order."""
-        return self.narrow(Schema(tuple(map(Column.untyped, names)))).names
+    @cached_property
+    def _folded_columns(self) -> set[str]:
+        return {name.casefold() for name in self.columns or ()}
+
+    def needs(self, name: str) -> bool:
+        """Tell whether the job asks for the column of this name."""
+        return name not in self.ignored and (self.columns is None or name.casefold() in self._folded_columns)
+
+    def including(self, names: Collection[str]) -> Self:
+        """Return a request that asks for these columns too."""
+        columns = None if self.columns is None else self.columns.union(names)
+        return replace(self, columns=columns, ignored=self.ignored.difference(names))
 
     def narrow(self, schema: Schema) -> Schema:
-        """Given the store's whole schema, return the part to read. Tagged columns stay, and at least one column."""
-        if self.columns is None:
-            return schema
-        needed = {*self.columns(schema), *(path[0] for path in (*schema.primary_key, *schema.delta))}
-        kept = tuple(each for each in schema.columns if each.name in needed or each.protected or each.encrypted)
+        """Given the store's whole schema, return the columns to read, in the same order. There is at least one.
+
+        Tagged columns are always read. So are documents, if the job may ask whether any row has them: it does so
+        for every column unless it lists its own, and to suggest another name for one that does not exist.
+        """
+        tags = {path[0] for path in (*schema.primary_key, *schema.delta)}
+        all_exist = self.columns is not None and self._folded_columns <= {name.casefold() for name in schema.names}
+        kept = tuple(
+            column
+            for column in schema.columns
+            if self.needs(column.name)
+            or column.name in tags
+            or column.protected
+            or column.encrypted
+            or (column.kind is ColumnKind.DOCUMENT and not all_exist)
+        )
         return replace(schema, columns=kept or schema.columns[:1])
 
 
@@ -53,8 +78,9 @@ FULL_SCAN = ScanRequest()
 class OpenSource:
     """An open source, under the store's own column names. It is valid until the store's context ends.
 
-    Batches have the schema's Arrow types. Batches of documents may lack columns, which are then null; where
-    `schema.discovered` is set they may also bring new ones, and the full schema is known only after the last.
+    Batches have the schema's Arrow types, and may lack the columns that the scan request leaves out. Batches of
+    documents may lack any column, which is then null. Where `schema.discovered` is set they may also bring new ones,
+    and the full schema is known only after the last.
     """
 
     label: str

@@ -4,15 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pkgutil import resolve_name
+from typing import Any
 
 from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.spec.store import Capability
 from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
+from airflow_provider_megadiff.stores.sink import Transaction
 
 
 @contextmanager
 def open_source(source: Source, resolve: Resolver, request: ScanRequest = FULL_SCAN) -> Iterator[OpenSource]:
     """Plan the splits of a source. The caller applies `rename`, `protect`, the exact `window` and the steps."""
+    if not source.can(Capability.NARROW_COLUMNS):
+        request = replace(request, columns=None, ignored=frozenset())
     if source.window and request.window is None:
         stored = source.window.model_copy(update={"field": source.stored_name(source.window.field)})
         request = replace(request, window=stored)
@@ -21,3 +27,9 @@ def open_source(source: Source, resolve: Resolver, request: ScanRequest = FULL_S
             yield replace(opened, splits=opened.fetch(request.keys), rows=None, count=None)
         else:
             yield opened
+
+
+def open_transaction(sink: Sink, resolve: Resolver) -> Transaction[Any]:
+    """Begin a job's change to a sink."""
+    transaction: Transaction[Any] = resolve_name(sink.opener)(sink, resolve)
+    return transaction

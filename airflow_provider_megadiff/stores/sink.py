@@ -139,13 +139,11 @@ class Transaction(ABC, Generic[R]):
         label: What to call the sink in messages. It holds no secret.
         previous: What the sink holds. None if it does not exist yet.
         may_delete_rows: Whether the user allows the commit to drop rows that the job did not read.
-        shared_paths: The paths or URLs that every worker must be able to write to.
     """
 
     label: str
     previous: Contents | None = None
     may_delete_rows: bool = False
-    shared_paths: Sequence[str] = ()
 
     def __enter__(self) -> Self:
         return self

@@ -22,7 +22,7 @@ from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import MAX_PARTITIONS, SparkSource
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.registry import open_source
 
 _TASKS_PER_CORE = 4
@@ -90,14 +90,16 @@ class ClusterEngine:
         self._partitions = partitions
 
     @contextmanager
-    def open(self, source: Source, resolve: Resolver) -> Iterator[tuple[OpenSource, Rows]]:
+    def open(
+        self, source: Source, resolve: Resolver, request: ScanRequest = FULL_SCAN
+    ) -> Iterator[tuple[OpenSource, Rows]]:
         if isinstance(source, SparkSource):
             self._cluster.sees_values = True
             reading, frame, reader = open_frame(self._cluster.session, source)
             yield reading, _Rows(self._cluster, frame, reader, self._cluster.files_behind(frame))
             return
-        with open_source(source, resolve) as reading:
-            for path in filter(None, [getattr(source, "path", None), *getattr(source, "jars", ())]):
+        with open_source(source, resolve, request) as reading:
+            for path in source.worker_paths:
                 self._cluster.require_readable(path)
             yield reading, self.rows(reading.splits)
 

@@ -24,7 +24,7 @@ from airflow_provider_megadiff.engines.spark.splits import Reader, StreamedSplit
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.runtime.batches import coalesce
 from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
-from airflow_provider_megadiff.spec.spark import SparkFrameSource, SparkSource, SparkSqlSource
+from airflow_provider_megadiff.spec.spark import SparkSource
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import check_names, plain_batch, schema_of
@@ -35,14 +35,9 @@ _DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
 
 def open_frame(session: SparkSession, source: SparkSource) -> tuple[OpenSource, DataFrame, Reader]:
     """The reading has no splits of its own: each partition of the DataFrame is one."""
-    label = "the Spark DataFrame" if isinstance(source, SparkFrameSource) else "the Spark SQL query"
+    label = source.label
     try:
-        if isinstance(source, SparkSqlSource):
-            # As a subquery, a statement such as DROP TABLE is refused and not run.
-            frame = session.sql(f"SELECT * FROM ({source.query.rstrip().rstrip(';')}\n)")
-        else:
-            assert isinstance(source, SparkFrameSource)
-            frame = source.frame
+        frame = source.to_frame(session)
         fields = frame.schema.fields
     except PySparkException as error:
         raise JobError(f"Spark cannot plan {label}: {first_line(error)}") from None

@@ -19,8 +19,7 @@ from airflow_provider_megadiff.engines.spark.failures import first_line
 from airflow_provider_megadiff.errors import JobError, TransientError, missing_extra
 from airflow_provider_megadiff.spec.access import Resolver, access
 from airflow_provider_megadiff.spec.job import Job
-from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.spec.spark import SparkAccess, SparkEngine, SparkFrameSource, SparkSqlSource
+from airflow_provider_megadiff.spec.spark import SparkAccess, SparkEngine, SparkSource
 
 _LOCAL = re.compile(r"local(\[.*\])?")
 _DEFAULTS = {
@@ -59,7 +58,7 @@ def open_session(job: Job, spec: SparkEngine, resolve: Resolver) -> Iterator[Spa
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     logging.getLogger("py4j").setLevel(logging.WARNING)  # at DEBUG it logs what it sends, and so the run's keys
     sources = _sources(job)
-    given = [source.frame.sparkSession for source in sources if isinstance(source, SparkFrameSource)]
+    given = [source.session for source in sources if source.session is not None]
     given += [] if spec.session is None else [spec.session]
     if given:
         if any(session is not given[0] for session in given) or spec.master or spec.conn_id or spec.conf:
@@ -70,14 +69,14 @@ def open_session(job: Job, spec: SparkEngine, resolve: Resolver) -> Iterator[Spa
     if spec.conn_id:
         connection = access(resolve, spec.conn_id, SparkAccess)
         master, conf = connection.master, connection.conf | conf
-    hive = any(isinstance(source, SparkSqlSource) for source in sources)
+    hive = any(source.needs_catalog for source in sources)
     with _connected(master, conf) if master and master.startswith("sc://") else _shared(master, conf, hive) as session:
         yield session
 
 
-def _sources(job: Job) -> list[Source]:
+def _sources(job: Job) -> list[SparkSource]:
     values = [each for _, value in job for each in (value if isinstance(value, tuple) else [value])]
-    return [value for value in values if isinstance(value, Source)]
+    return [value for value in values if isinstance(value, SparkSource)]
 
 
 @contextmanager

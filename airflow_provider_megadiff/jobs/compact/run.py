@@ -70,7 +70,9 @@ def compact(
         draft, rows_read = _write(run, sink, inputs, periods, _open_guarded(run, sink, sources))
         sink.commit(draft, run.monitor)
     skipped = merge_skipped([*(own for _, own in expanded), *(each.skipped for each in inputs)])
-    return IngestResult(rows_read, rows_rejected=0, rows_written=draft.rows, dataset=spec.sink.dataset, skipped=skipped)
+    return IngestResult(
+        rows_read, rows_rejected=0, rows_written=draft.rows, dataset=spec.sink.as_source(), skipped=skipped
+    )
 
 
 def _open_inputs(run: Run, sources: Sequence[Source]) -> tuple[list[Input], list[Period | None]]:

@@ -14,7 +14,7 @@ from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.jobs.write import open_sink, write_rows
 from airflow_provider_megadiff.pipeline.run import REJECTED, only
 from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.spec.sinks import DatasetSink
+from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.stores.sink import Contents, Draft, Transaction
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.schema import Column, Schema
@@ -22,7 +22,7 @@ from airflow_provider_megadiff.values.schema import Column, Schema
 _FIRST_NOTE = -4  # a quarantine's last four columns are notes, and the first of them is the row's location
 
 
-def open_quarantine(run: Run, sink: DatasetSink) -> Transaction[Any]:
+def open_quarantine(run: Run, sink: Sink) -> Transaction[Any]:
     """Open the transaction of a quarantine. It may become empty, but may not replace rows of another kind."""
     quarantine = open_sink(run, sink.changed(allow_empty=True))
     previous = quarantine.previous

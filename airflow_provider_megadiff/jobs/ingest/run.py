@@ -27,7 +27,6 @@ from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCo
 from airflow_provider_megadiff.pipeline.run import ROWS, Counts, Pipeline, Stage, only
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.files import DatasetSource, FileSource
 from airflow_provider_megadiff.spec.ingest import IngestJob
 from airflow_provider_megadiff.spec.job_files import JobFile, fill_in
 from airflow_provider_megadiff.spec.source import Source
@@ -47,9 +46,9 @@ class IngestResult:
     rows_read: int
     rows_rejected: int
     rows_written: int
-    dataset: DatasetSource
+    dataset: Source
     """The source that reads the output."""
-    quarantine: DatasetSource | None = None
+    quarantine: Source | None = None
     """The source that reads the rejected rows, if the job has a quarantine."""
     format: Literal[1] = 1
     skipped: Skips = field(default_factory=dict, hash=False)
@@ -57,7 +56,8 @@ class IngestResult:
 
     @property
     def path(self) -> str:
-        return self.dataset.path
+        """Where the output is: its folder, or the label of a store that has none."""
+        return self.dataset.location or self.dataset.label
 
     def to_dict(self) -> dict[str, Any]:
         names = ("format", "rows_read", "rows_rejected", "rows_written", "path")
@@ -110,8 +110,10 @@ def ingest(
         rows = opened.rows.merged() if pipeline.gathers else opened.rows
         draft, counts = _write(run, pipeline, rows, sink, rejects, in_place=in_place)
         sink.commit(draft, run.monitor)
-    quarantine = spec.quarantine.dataset if spec.quarantine else None
-    return IngestResult(counts.read, counts.rejected, draft.rows, spec.sink.dataset, quarantine, skipped=opened.skipped)
+    quarantine = spec.quarantine.as_source() if spec.quarantine else None
+    return IngestResult(
+        counts.read, counts.rejected, draft.rows, spec.sink.as_source(), quarantine, skipped=opened.skipped
+    )
 
 
 def _check_overlap(job: IngestJob, sink: Transaction[Any], rejects: Transaction[Any] | None) -> bool:
@@ -135,9 +137,10 @@ def _check_overlap(job: IngestJob, sink: Transaction[Any], rejects: Transaction[
 
 
 def _unit_sources(job: IngestJob) -> list[Source]:
-    if not job.units or not isinstance(job.source, FileSource):
+    if not job.units or job.source.location is None:
         return [job.source]
-    return [job.source.changed(**fill_in({"path": job.source.path}, unit)) for unit in job.each_unit()]
+    paths = {name: value for name, value in job.source if isinstance(value, str) and value == job.source.location}
+    return [job.source.changed(**fill_in(paths, unit)) for unit in job.each_unit()]
 
 
 def _instant(now: datetime | str | None) -> datetime:

@@ -138,4 +138,4 @@ def read(data: bytes, storage: Storage, label: str) -> Batches:
     with container.locate_errors(label):
         header = container.read_header(file)
         batches = decode_blocks(parse_row_schema(header.schema), container.blocks(file, header, 0, len(data)))
-        yield from map(storage.restore, batches)
+        yield from (storage.restore(batch.select(storage.read_positions)) for batch in batches)

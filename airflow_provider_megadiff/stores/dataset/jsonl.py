@@ -46,14 +46,15 @@ def read(data: bytes, storage: Storage, label: str) -> Batches:
         end = data.index(b"\n", min(start + BATCH_BYTES, len(data) - 1)) + 1
         chunk = np.frombuffer(data, np.uint8, end - start, start)
         ends = np.flatnonzero(chunk == ord("\n"))
-        yield _rows(arrays.slices(chunk, np.append(0, ends[:-1] + 1), ends), storage.schema, label)
+        yield _rows(arrays.slices(chunk, np.append(0, ends[:-1] + 1), ends), storage, label)
         start = end
 
 
-def _rows(lines: pa.Array, schema: Schema, label: str) -> pa.RecordBatch:
+def _rows(lines: pa.Array, storage: Storage, label: str) -> pa.RecordBatch:
     members = documents.split(lines, JsonType.MAP).values
-    columns = {}
-    for index, column in enumerate(schema.columns):
+    schema, columns = storage.schema, {}
+    for index in storage.read_positions:
+        column = schema.columns[index]
         values = documents.nulls_as_absent(members.take(np.arange(index, len(members), len(schema.columns))))
         if column.kind is not ColumnKind.DOCUMENT:
             values, misfits = from_texts(values, column.type)

@@ -79,6 +79,8 @@ def encoder(sink: DatasetSink, schema: Schema, shapes: Mapping[str, InferredType
 
 def read(data: bytes, storage: Storage, label: str) -> Batches:
     file = pq.ParquetFile(pa.BufferReader(data))
+    names = file.schema_arrow.names
+    wanted = [names[position] for position in storage.read_positions]
     for group in range(file.num_row_groups):  # each was one batch, so it fits in memory
-        for batch in file.read_row_group(group, use_threads=False).to_batches():
-            yield storage.restore(batch.select(range(len(storage.schema.columns))))
+        for batch in file.read_row_group(group, wanted if storage.unread else None, use_threads=False).to_batches():
+            yield storage.restore(batch.select(wanted))

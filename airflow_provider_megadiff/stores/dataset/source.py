@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from posixpath import dirname
 
 from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError, TransientError
@@ -13,7 +14,7 @@ from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import DatasetSource, FileSource
-from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
+from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dataset.folder import Folder, folder_at, is_part
 from airflow_provider_megadiff.stores.dataset.formats import part_format
 from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME, DataFile, Manifest
@@ -68,16 +69,18 @@ def is_dataset(place: FilePath) -> bool:
 
 
 def open_source(source: DatasetSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
-    return nullcontext(_open_folder(locate(source.path, source.conn_id, resolve)))
+    return nullcontext(_open_folder(locate(source.path, source.conn_id, resolve), request))
 
 
-def datasets_or_files(place: FilePath, extensions: Collection[str], source: FileSource) -> OpenSource | Listing:
+def datasets_or_files(
+    place: FilePath, extensions: Collection[str], source: FileSource, request: ScanRequest = FULL_SCAN
+) -> OpenSource | Listing:
     """As `list_files`, but a part stands for its dataset, since only the manifest knows what is committed and secret.
 
     A part that is named by its own path is a plain file.
     """
     if is_dataset(place):
-        return _open_folder(place)
+        return _open_folder(place, request)
     listing = list_files(place, extensions, source.exclude)
     files = listing.files
     plain = [file for file in files if not PART_NAME.fullmatch(file.name)]
@@ -85,21 +88,22 @@ def datasets_or_files(place: FilePath, extensions: Collection[str], source: File
         return listing
     if plain:
         raise JobError(f"{place} holds both datasets and other files, such as {plain[0]}. Name one kind with a glob.")
+    partitioning = Partitioning.find(listing.root, files, enabled=source.hive_partitioning)
+    request = request.including(partitioning.names)
     folders = list(dict.fromkeys(FilePath(file.fs, dirname(file.path), dirname(file.label) or ".") for file in files))
-    readings = dict(zip(folders, map_files(_pinned, folders), strict=True))
+    readings = dict(zip(folders, map_files(partial(_pinned, request=request), folders), strict=True))
     # A dataset that has lost all its parts must fail when it is read, like one that has lost some.
     bare = (folder for folder in listing.manifest_folders if folder not in readings and not folder_at(folder).parts())
-    readings |= {folder: reading for folder in bare if (reading := _pinned(folder)).splits}
-    partitioning = Partitioning.find(listing.root, files, enabled=source.hive_partitioning)
+    readings |= {folder: reading for folder in bare if (reading := _pinned(folder, request)).splits}
     return union(str(place), partitioning, readings).with_listing(listing)
 
 
-def _open_folder(place: FilePath) -> OpenSource:
+def _open_folder(place: FilePath, request: ScanRequest) -> OpenSource:
     """Open one dataset, and list what else its folder holds."""
-    return replace(_pinned(place), skipped=list_strays(place, is_part), files=frozenset([place.real_path]))
+    return replace(_pinned(place, request), skipped=list_strays(place, is_part), files=frozenset([place.real_path]))
 
 
-def _pinned(place: FilePath) -> OpenSource:
+def _pinned(place: FilePath, request: ScanRequest) -> OpenSource:
     folder = folder_at(place)
     current = folder.current()
     if current is None:
@@ -108,8 +112,8 @@ def _pinned(place: FilePath) -> OpenSource:
             "it has finished. To read loose parts as plain files, rename them."
         )
     manifest = Manifest.load(current.data, str(place / MANIFEST))
-    splits = [_PartSplit(folder, manifest.part_format, manifest.storage, part) for part in manifest.parts]
+    schema = manifest.storage.schema
+    storage = replace(manifest.storage, unread=frozenset(schema.names).difference(request.narrow(schema).names))
+    splits = [_PartSplit(folder, manifest.part_format, storage, part) for part in manifest.parts]
     row_windows = [part.windows for part in manifest.parts]
-    return OpenSource(
-        str(place), manifest.storage.schema, splits, manifest.rows, manifest.window, row_windows=row_windows
-    )
+    return OpenSource(str(place), schema, splits, manifest.rows, manifest.window, row_windows=row_windows)

@@ -42,6 +42,8 @@ class Storage:
     schema: Schema
     layouts: Mapping[str, Shredding]
     """By name, for the document columns that the parts hold as typed values."""
+    unread: frozenset[str] = frozenset()
+    """The columns that a reader leaves out."""
 
     @classmethod
     def typed(cls, schema: Schema, shapes: Mapping[str, InferredType]) -> "Storage":
@@ -74,10 +76,16 @@ class Storage:
                 ) from None
         return batch_of(columns, batch.num_rows)
 
+    @property
+    def read_positions(self) -> list[int]:
+        """The positions of the columns that a reader gives."""
+        return [position for position, name in enumerate(self.schema.names) if name not in self.unread]
+
     def restore(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Columns and fields pair by position, since a format may have changed their names."""
+        """Restore the columns at `read_positions`. They pair by position, since a format may have changed names."""
         columns = {}
-        for column, stored in zip(self.schema.columns, batch.columns, strict=True):
+        for position, stored in zip(self.read_positions, batch.columns, strict=True):
+            column = self.schema.columns[position]
             layout, values = self.layouts.get(column.name), _convert(stored, self._type(column))
             columns[column.name] = layout.texts(values) if layout else values
         return batch_of(columns, batch.num_rows)

@@ -15,9 +15,10 @@ from airflow_provider_megadiff.fs.names import MANIFEST
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.files import EXTENSIONS, DatasetSource, InferredSource
+from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource
 from airflow_provider_megadiff.spec.overlap import lies_in_sink, reads_sink
-from airflow_provider_megadiff.spec.sinks import AvroSink, DatasetSink, JsonlSink, ParquetSink
+from airflow_provider_megadiff.spec.registry import SINKS, known_extensions
+from airflow_provider_megadiff.spec.sinks import DatasetSink, SameFormatSink
 from airflow_provider_megadiff.spec.source import Source, Window
 from airflow_provider_megadiff.stores.dataset.folder import STAGED_NAME, folder_at
 from airflow_provider_megadiff.stores.dataset.formats import part_format
@@ -30,9 +31,6 @@ from airflow_provider_megadiff.values.schema import Schema
 _log = logging.getLogger(__name__)
 
 _LONGEST_WRITE_SECONDS = 24 * 3600
-
-
-_SINKS: dict[str, type[DatasetSink]] = {"avro": AvroSink, "jsonl": JsonlSink, "parquet": ParquetSink}
 
 
 def open_transaction(sink: DatasetSink, resolve: Resolver) -> "DatasetWriter":
@@ -48,7 +46,6 @@ class DatasetWriter(Transaction[DataFile]):
         self.path = locate(sink.path, sink.conn_id, resolve)
         self.label = str(self.path)
         self.may_delete_rows = sink.replace
-        self.shared_paths = [sink.path]
         self._resolve = resolve
         self._folder = folder_at(self.path, private=sink.private)
         self._version = self._folder.current()
@@ -78,14 +75,14 @@ class DatasetWriter(Transaction[DataFile]):
 
     def take_defaults_from(self, source: Source) -> None:
         """Give a sink that names no format that of the dataset it replaces, else that of the source, else Parquet."""
-        if self.sink.type in _SINKS:
+        if not isinstance(self.sink, SameFormatSink):
             return
         manifest = self._base
         folder = self._locate_dataset(source)
         if manifest is None and folder is not None and (folder / MANIFEST).exists():
             manifest = Manifest.load((folder / MANIFEST).read_bytes(), str(folder / MANIFEST))
         chosen = manifest.part_format if manifest else "parquet"
-        self.sink = _SINKS[chosen].parse(self.sink.settings() | {"type": chosen})
+        self.sink = cast(DatasetSink, SINKS.validate(self.sink.settings() | {"type": chosen}))
 
     def set_window(self, window: Window | None, *, includes_previous: bool = False) -> None:
         """Record the window of the rows. Refuse to replace the rows of another window, unless the sink allows it."""
@@ -198,7 +195,7 @@ class DatasetWriter(Transaction[DataFile]):
 
 
 def _warn_of_plain_files(folder: FilePath) -> None:
-    known = {extension for extensions in EXTENSIONS.values() for extension in extensions}
+    known = known_extensions()
     names = (file.name for file in folder.list() if file.extension in known)
     if plain := next((name for name in names if name != MANIFEST and not PART_NAME.fullmatch(name)), None):
         _log.warning(

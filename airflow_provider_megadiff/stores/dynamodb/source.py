@@ -21,6 +21,7 @@ from airflow_provider_megadiff.stores.dynamodb.service import LANES, DeniedError
 SEGMENT_BYTES = 16 * 2**20
 _FEWEST_SEGMENTS = 16
 _MOST_SEGMENTS = 1024
+_SAMPLE_ITEMS = 20
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,9 @@ def open_source(source: DynamoDBSource, resolve: Resolver, request: ScanRequest)
     table = _description(service, source)
     rate = _rate(source, table, label)
     count = source.segments or _count_segments(table, rate)
+    schema = schema_of(source.fields)
+    if projected := _choose_projection(service, source, request, list(_key_types(table))):
+        source = source.model_copy(update={"fields": projected})
     scan = scan_request(source)
     segments = [scan | {"Segment": index, "TotalSegments": count} for index in range(count)] if count > 1 else [scan]
     whole = _Requests(service, source.fields, rate, "scan", segments)
@@ -69,7 +73,31 @@ def open_source(source: DynamoDBSource, resolve: Resolver, request: ScanRequest)
         queries = key_queries(source, _key_types(table), keys)
         return splits if queries is None else [replace(whole, operation="query", requests=queries)]
 
-    yield OpenSource(label, schema_of(source.fields), splits, fetch=fetch, with_marks=with_marks)
+    yield OpenSource(label, schema, splits, fetch=fetch, with_marks=with_marks)
+
+
+def _choose_projection(
+    service: Service, source: DynamoDBSource, request: ScanRequest, key: Sequence[str]
+) -> tuple[str, ...]:
+    """Choose the attributes to ask for, or none to get those that the source itself names.
+
+    A projection takes exact names, while a job's names match in any letter case. So it is used only if a few items
+    show that the table spells each name as the job does.
+    """
+    if request.columns is None or source.fields:
+        return ()
+    if not request.columns <= set(key):
+        sample = {"TableName": source.table, "Limit": _SAMPLE_ITEMS} | (
+            {"IndexName": source.index} if source.index else {}
+        )
+        try:
+            items = service.call("scan", sample)["Items"]
+        except DeniedError:  # the scan itself will say so, unless its filter makes it allowed
+            return ()
+        found = set() if items == b"[]" else set(read_items([items], None, service.label).schema.names)
+        if set(filter(request.needs, found)) != request.columns:
+            return ()
+    return tuple(sorted(request.columns or key))
 
 
 def _count_segments(table: dict[str, Any], rate: float | None) -> int:

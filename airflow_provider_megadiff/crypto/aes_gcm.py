@@ -18,6 +18,8 @@ _NONCE = 12
 
 
 class AesGcm:
+    """Authenticated encryption under the keyring's active key. Any key of the keyring can decrypt."""
+
     def __init__(self, keyring: Keyring) -> None:
         if keyring.active is None:
             raise JobError(
@@ -26,21 +28,23 @@ class AesGcm:
         self._keyring, self._active = keyring, keyring.active
 
     def encrypt(self, texts: pa.Array) -> pa.Array:
+        """Encrypt each text with a new random nonce."""
         nonces = random_blocks(len(texts), _NONCE)
-        sealed = map(AESGCM(self._keyring.keys[self._active]).encrypt, nonces, as_bytes(texts), repeat(None))
-        return arrays.concat(f"md1:{self._active}:", to_base64(map(add, nonces, sealed)))
+        encrypted = map(AESGCM(self._keyring.keys[self._active]).encrypt, nonces, as_bytes(texts), repeat(None))
+        return arrays.concat(f"md1:{self._active}:", to_base64(map(add, nonces, encrypted)))
 
     def decrypt(self, ciphertexts: pa.Array) -> pa.Array:
-        formed = arrays.matching(ciphertexts, f"md1:{KEY_ID}:{BASE64}")
-        pieces = pc.split_pattern(arrays.select(ciphertexts, formed), ":")
+        """Decrypt each value with the key that it names. A malformed or altered value gives null."""
+        well_formed = arrays.matching(ciphertexts, f"md1:{KEY_ID}:{BASE64}")
+        pieces = pc.split_pattern(arrays.select(ciphertexts, well_formed), ":")
         key_ids, bodies = pc.list_element(pieces, 1), pc.list_element(pieces, 2)
         by_key = (
-            (arrays.to_flags(pc.equal(key_ids, key_id)), partial(self._open, key_id))
+            (arrays.to_flags(pc.equal(key_ids, key_id)), partial(self._decrypt_with_key, key_id))
             for key_id in pc.unique(key_ids).to_pylist()
         )
-        return arrays.spread(arrays.update_all(bodies, by_key), formed)
+        return arrays.spread(arrays.update_all(bodies, by_key), well_formed)
 
-    def _open(self, key_id: str, bodies: pa.Array) -> pa.Array:
+    def _decrypt_with_key(self, key_id: str, bodies: pa.Array) -> pa.Array:
         if key_id not in self._keyring.keys:
             raise JobError(f"{self._keyring.label} lacks the key {key_id!r}. Use the keyring that encrypted the data.")
         decrypt = AESGCM(self._keyring.keys[key_id]).decrypt

@@ -1,4 +1,4 @@
-"""What the codecs share."""
+"""The interface of a cipher, and the base64 and padding that the codecs share."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
@@ -12,33 +12,35 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.values import arrays
 
 BASE64 = r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?"
-"""Padded, and with its spare bits zero, so that no two texts stand for the same bytes."""
+"""Matches padded base64 whose spare bits are zero, so that no two texts stand for the same bytes."""
 _PADDING = ord("=")
 
 
 class Cipher(Protocol):
-    """A codec with its keys. Both ways, it takes and gives strings, and is given no nulls."""
+    """A codec with its keys. Both methods take string arrays without nulls, and return string arrays."""
 
-    def encrypt(self, texts: pa.Array) -> pa.Array: ...
+    def encrypt(self, texts: pa.Array) -> pa.Array:
+        """Encrypt each text."""
 
     def decrypt(self, ciphertexts: pa.Array) -> pa.Array:
-        """Null where a value does not open. A key that the keyring lacks is a `JobError`."""
+        """Decrypt each value, or give null if that fails. Raise `JobError` if the keyring lacks its key."""
 
 
 def as_bytes(strings: pa.Array) -> list[bytes]:
+    """Return the UTF-8 bytes of each string."""
     values: list[bytes] = strings.view(pa.binary()).to_numpy(zero_copy_only=False).tolist()
     return values
 
 
 def as_strings(values: Sequence[bytes | None]) -> pa.Array:
-    """Null where the bytes are not UTF-8, which is what a wrong key mostly gives."""
+    """Decode bytes as strings. Bytes that are not UTF-8, the usual result of a wrong key, give null."""
     try:
         return pa.array(values, pa.binary()).cast(pa.string())
     except pa.ArrowInvalid:
-        return pa.array(map(_decoded, values), pa.string())
+        return pa.array(map(_decode_utf8, values), pa.string())
 
 
-def _decoded(value: bytes | None) -> str | None:
+def _decode_utf8(value: bytes | None) -> str | None:
     try:
         return None if value is None else value.decode()
     except UnicodeDecodeError:
@@ -46,7 +48,10 @@ def _decoded(value: bytes | None) -> str | None:
 
 
 def to_base64(values: Iterable[bytes]) -> pa.Array:
-    """Filled with zeros to whole groups of three bytes, all the values can be encoded in one call."""
+    """Encode each value as base64.
+
+    Each is first filled with zeros to a multiple of three bytes, so that one call encodes them all.
+    """
     binary = pa.array(list(values), pa.binary())
     spare = -pc.binary_length(binary).to_numpy() % 3
     filled = pc.binary_join_element_wise(binary, pa.array([b"", b"\0", b"\0\0"]).take(spare), b"")
@@ -58,7 +63,10 @@ def to_base64(values: Iterable[bytes]) -> pa.Array:
 
 
 def from_base64(strings: pa.Array) -> list[bytes]:
-    """The strings must match `BASE64`. With zeros for their padding, they are decoded in one call."""
+    """Decode strings that match `BASE64`.
+
+    Their padding is first replaced with zeros, so that one call decodes them all.
+    """
     data, offsets = arrays.text_bytes(strings)
     decoded = np.frombuffer(b64decode(data.tobytes().replace(b"=", b"A")), np.uint8)
     spare = np.diff(np.searchsorted(np.flatnonzero(data == _PADDING), offsets))
@@ -67,17 +75,18 @@ def from_base64(strings: pa.Array) -> list[bytes]:
 
 
 def random_blocks(count: int, size: int) -> list[bytes]:
+    """Return `count` blocks of `size` cryptographically random bytes."""
     blocks: list[bytes] = np.frombuffer(urandom(count * size), f"V{size}").tolist()
     return blocks
 
 
 def pad(data: bytes, block: int) -> bytes:
-    """PKCS#7."""
+    """Add PKCS#7 padding."""
     missing = block - len(data) % block
     return data + bytes([missing]) * missing
 
 
 def unpad(data: bytes, block: int) -> bytes | None:
-    """The text before PKCS#7 padding. None if the padding is wrong."""
+    """Remove PKCS#7 padding. Return None if the padding is wrong."""
     text = data[: -data[-1]]
     return text if pad(text, block) == data else None

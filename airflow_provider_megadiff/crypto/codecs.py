@@ -1,4 +1,4 @@
-"""The codecs by name."""
+"""Look up codecs by name."""
 
 import logging
 from collections.abc import Callable
@@ -22,22 +22,26 @@ _CIPHERS: dict[str, Callable[[Keyring], Cipher]] = {
 _WEAKNESSES = {
     "aes_rotating": "it does not detect tampering",
     "enc_basic": "its 56-bit DES key can be broken, and it does not detect tampering",
-    "enc_strong": "it rests on MD5 and Triple DES, and does not detect tampering",
+    "enc_strong": "it relies on MD5 and Triple DES, and does not detect tampering",
 }
 
 
 def make_cipher(codec: str, keyring: Keyring) -> Cipher:
-    """Raises `JobError` if the keyring holds no key for this codec."""
+    """Build the cipher of a codec. Raise `JobError` if the codec is unknown or the keyring has no key for it."""
     if codec not in _CIPHERS:
         raise JobError(f"The data is encrypted with {codec!r}, which this megadiff does not know. Upgrade megadiff.")
     return _CIPHERS[codec](keyring)
 
 
 def is_for_exchange(codec: str) -> bool:
-    """Other tools' codecs hold a string's bare content, where megadiff's own holds canonical text."""
+    """Tell whether a codec belongs to another tool.
+
+    Those encrypt the content of a string without its quotes. megadiff's own codec encrypts canonical text.
+    """
     return codec in _WEAKNESSES
 
 
 def warn_if_weak(codec: str) -> None:
+    """Log a warning if the codec has a known weakness."""
     if codec in _WEAKNESSES:
         _log.warning("The codec %s is weak: %s. Use it only for exchange, and else aes_gcm.", codec, _WEAKNESSES[codec])

@@ -1,4 +1,4 @@
-"""Encrypting and decrypting the values at a path. Any column takes one way: to canonical text, and back."""
+"""Encrypt and decrypt the values at a path. Every kind of column is converted to canonical text and back."""
 
 from functools import reduce
 
@@ -25,80 +25,85 @@ _SIMPLE_TEXT = r'"[^"\\\x00-\x1f]*"|-?[1-9][0-9]{0,30}'
 
 
 def plain_column(column: Column) -> Column:
-    """The column once decrypted. What was encrypted in it is protected."""
+    """Describe a column as it is after decryption. The fields that were encrypted are protected."""
     return reduce(remove_encryption, column.encrypted, column)
 
 
 def decrypt_column(column: Column, array: pa.Array, keyring: Keyring) -> pa.Array:
-    """The values of `plain_column`. Raises `BadRows` where one does not open."""
+    """Decrypt every encrypted field of a column. Raise `BadRows` for values that do not decrypt."""
     for tag in column.encrypted:
         array, column = decrypt_field(column, tag, array, keyring), remove_encryption(column, tag)
     return array
 
 
 def encrypt_field(column: Column, tag: Encryption, array: pa.Array, keyring: Keyring) -> pa.Array:
-    """The values of `sealed_column`."""
+    """Encrypt one field. `add_encryption` describes the resulting column."""
     cipher = make_cipher(tag.codec, keyring)
 
-    def seal(texts: pa.Array) -> pa.Array:
+    def encrypt(texts: pa.Array) -> pa.Array:
         texts = canonical.content(texts) if is_for_exchange(tag.codec) else texts
         return arrays.concat('"', arrays.update(texts, arrays.present(texts), cipher.encrypt), '"')
 
-    cause = f"it holds a lone surrogate, which {tag.codec} cannot store. Mend the text, or use aes_gcm."
-    return _rewritten(column, tag, array, seal, add_encryption(column, tag), cause)
+    cause = f"it holds a lone surrogate, which {tag.codec} cannot store. Fix the text, or use aes_gcm."
+    return _rewrite_field(column, tag, array, encrypt, add_encryption(column, tag), cause)
 
 
 def decrypt_field(column: Column, tag: Encryption, array: pa.Array, keyring: Keyring) -> pa.Array:
-    """The values of `opened_column`."""
+    """Decrypt one field. `remove_encryption` describes the resulting column."""
     cipher = make_cipher(tag.codec, keyring)
 
-    def open_(texts: pa.Array) -> pa.Array:
+    def decrypt(texts: pa.Array) -> pa.Array:
         strings = canonical.content(texts)
         try:
             plain = arrays.update(strings, arrays.present(strings), cipher.decrypt)
         except JobError as error:
             raise JobError(f"The field {field_name(column, tag.path)!r} cannot be decrypted: {error}") from None
         if is_for_exchange(tag.codec) and not pa.types.is_nested(tag.plain_type):
-            return _from_content(plain, tag.plain_type)
+            return _content_to_json(plain, tag.plain_type)
         return arrays.update(plain, ~arrays.matching(plain, _SIMPLE_TEXT), canonical.read_json)
 
     cause = (
         f"it does not decrypt as {tag.codec} with {keyring.label}. Either the key is wrong, or the value was altered "
         "or never encrypted. Use the keyring that encrypted it, or restore the data."
     )
-    return _rewritten(column, tag, array, open_, remove_encryption(column, tag), cause)
+    return _rewrite_field(column, tag, array, decrypt, remove_encryption(column, tag), cause)
 
 
-def _from_content(contents: pa.Array, plain_type: pa.DataType) -> pa.Array:
+def _content_to_json(contents: pa.Array, plain_type: pa.DataType) -> pa.Array:
     if is_number(plain_type) or pa.types.is_boolean(plain_type):
         return canonical.read_json(contents)
     return canonical.quote(contents)
 
 
-def _rewritten(column: Column, tag: Encryption, array: pa.Array, change: Transform, to: Column, cause: str) -> pa.Array:
-    """`change` is given no nulls, and gives null for a value that it refuses with this cause."""
+def _rewrite_field(
+    column: Column, tag: Encryption, array: pa.Array, change: Transform, to: Column, cause: str
+) -> pa.Array:
+    """Apply `change` to the values of a field, and convert the result to the column `to`.
+
+    `change` receives no nulls. Where it returns null, the row is rejected with `cause`.
+    """
     causes = {}
 
-    def values(texts: pa.Array) -> pa.Array:
+    def change_values(texts: pa.Array) -> pa.Array:
         texts = arrays.update(texts, json_types(texts) != JsonType.NULL, change)
         if texts.null_count:
             causes[_FAILED] = cause
         return texts.fill_null(_FAILED)
 
-    def blocked(texts: pa.Array) -> pa.Array:
+    def mark_blocked(texts: pa.Array) -> pa.Array:
         causes[_BLOCKED] = (
             "the path runs into a value of another shape, such as a list or a string where it expects a map. "
-            "Mend the path ([*] enters a list), or name the enclosing field."
+            "Fix the path ([*] enters a list), or name the enclosing field."
         )
         return pa.repeat(_BLOCKED, len(texts))
 
     name = field_name(column, tag.path)
-    texts = documents.rewrite(column_texts(column, array), tag.path, values, blocked)
+    texts = documents.rewrite(column_texts(column, array), tag.path, change_values, mark_blocked)
     for mark, found in causes.items():
         raise BadRows(arrays.to_flags(pc.match_substring(texts, mark)), name, found)
     if to.kind is ColumnKind.DOCUMENT:
         return documents.nulls_as_absent(texts)
-    typed, misfits = from_texts(texts, to.type)
-    if misfits.any():
-        raise BadRows(misfits, name, cause)
+    typed, invalid = from_texts(texts, to.type)
+    if invalid.any():
+        raise BadRows(invalid, name, cause)
     return typed

@@ -1,4 +1,4 @@
-"""The classes in `converter.classes`, each as what it adds to the job."""
+"""Translate each class in `converter.classes` to the steps that it adds to the job."""
 
 from dataclasses import replace
 
@@ -7,12 +7,12 @@ from airflow_provider_megadiff.dil.flow import Flow
 from airflow_provider_megadiff.dil.locations import Format
 from airflow_provider_megadiff.dil.normalizer import normalize
 from airflow_provider_megadiff.dil.properties import Properties, simple_name
-from airflow_provider_megadiff.dil.schema import Field, Fields, scalar
-from airflow_provider_megadiff.dil.validation import validation
+from airflow_provider_megadiff.dil.schema import Field, Fields, parse_scalar
+from airflow_provider_megadiff.dil.validation import build_validate_step
 from airflow_provider_megadiff.dil.variables import Variables
 from airflow_provider_megadiff.errors import JobError, suggest
 
-_TAKES: dict[str, Format | None] = {
+_INPUT_FORMATS: dict[str, Format | None] = {
     "CsvToJsonConverterV2": "csv",
     "JsonNormalizerConverter": "json",
     "JsonIntermediateToAvroConverter": "json",
@@ -23,19 +23,21 @@ _TAKES: dict[str, Format | None] = {
 }
 
 
-def converter_names(properties: Properties) -> list[str]:
+def read_converters(properties: Properties) -> list[str]:
+    """List the job's converters by their simple names. Raise `JobError` if one is not supported."""
     names = list(map(simple_name, properties.names("converter.classes")))
     for name in names:
-        if name not in _TAKES:
-            raise JobError(f"converter.classes: {name} is not supported. {suggest(name, _TAKES)}")
+        if name not in _INPUT_FORMATS:
+            raise JobError(f"converter.classes: {name} is not supported. {suggest(name, _INPUT_FORMATS)}")
     return names
 
 
-def convert(properties: Properties, flow: Flow, name: str, variables: Variables) -> None:
-    if _TAKES[name] not in (None, flow.format):
+def apply_converter(properties: Properties, flow: Flow, name: str, variables: Variables) -> None:
+    """Add the steps of one converter to the flow."""
+    if _INPUT_FORMATS[name] not in (None, flow.format):
         raise JobError(
-            f"converter.classes: {name} takes {_TAKES[name]} rows, but would get {flow.format} rows. "
-            "CsvToJsonConverterV2 makes JSON of CSV, and JsonIntermediateToAvroConverter makes Avro of JSON."
+            f"converter.classes: {name} takes {_INPUT_FORMATS[name]} rows, but would get {flow.format} rows. "
+            "CsvToJsonConverterV2 converts CSV to JSON, and JsonIntermediateToAvroConverter converts JSON to Avro."
         )
     match name:
         case "CsvToJsonConverterV2":
@@ -45,16 +47,16 @@ def convert(properties: Properties, flow: Flow, name: str, variables: Variables)
         case "JsonNormalizerConverter" | "AvroNormalizerConverter":
             normalize(properties, flow)
         case "InFlowValidationConverter":
-            flow.steps.append(validation(properties, variables))
+            flow.steps.append(build_validate_step(properties, variables))
 
 
 def _csv_to_json(properties: Properties, flow: Flow) -> None:
     flow.format = "json"
     if flow.columns:
-        flow.shape(casts.parsed_cells)
+        flow.apply_columns(casts.parse_cells)
         return
-    if overrides := _overrides(properties):
-        cast = casts.parsed_cells(overrides, "keep")
+    if overrides := _read_type_overrides(properties):
+        cast = casts.parse_cells(overrides, "keep")
         cast["columns"] = {name: "string" if kind == "any" else kind for name, kind in cast["columns"].items()}
         flow.add_cast(cast)
     if flow.infers_cells:
@@ -64,17 +66,19 @@ def _csv_to_json(properties: Properties, flow: Flow) -> None:
 def _json_to_avro(properties: Properties, flow: Flow) -> None:
     flow.format, flow.typing = "avro", casts.AvroTyping.of(properties)
     # Gobblin fails on reaching this count, so it tolerates one fewer.
-    flow.tolerated += max(properties.number("converter.avro.max.conversion.failures", 0) - 1, 0)
+    flow.max_rejected_rows += max(properties.number("converter.avro.max.conversion.failures", 0) - 1, 0)
     if flow.columns:
         flow.others = "drop" if flow.others == "drop" else "refuse"
-        flow.shape(flow.typing.cast)
-    elif overrides := _overrides(properties):
+        flow.apply_columns(flow.typing.cast)
+    elif overrides := _read_type_overrides(properties):
         flow.add_cast(flow.typing.cast(overrides, "keep"))
 
 
-def _overrides(properties: Properties) -> Fields:
-    """Types that take the place of inference."""
+def _read_type_overrides(properties: Properties) -> Fields:
+    """Read the column types that replace inference."""
     return properties.object(
         "ms.data.default.type",
-        lambda types: tuple(Field(name, replace(scalar(str(kind)), nullable=True)) for name, kind in types.items()),
+        lambda types: tuple(
+            Field(name, replace(parse_scalar(str(kind)), nullable=True)) for name, kind in types.items()
+        ),
     )

@@ -1,11 +1,11 @@
-"""`ms.csv` as the settings of a CSV source."""
+"""Translate `ms.csv` to the settings of a CSV source."""
 
 import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
 
-from airflow_provider_megadiff.dil.properties import Attributes, Properties, Settings, about, listed
+from airflow_provider_megadiff.dil.properties import Attributes, Properties, Settings, error_context, split_list
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.limits import MAX_COLUMNS
 
@@ -14,23 +14,24 @@ _CODE_POINT = re.compile(r"\\?[uU]([0-9a-cA-CeEfF][0-9a-fA-F]{3})")
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 
 
-def _characters(text: str) -> str:
+def _decode_characters(text: str) -> str:
     return _CODE_POINT.sub(lambda match: chr(int(match[1], 16)), text.strip(" ") or text)
 
 
-def _one_character(text: str) -> str:
-    if len(text := _characters(text)) != 1:
+def _parse_character(text: str) -> str:
+    text = _decode_characters(text)
+    if len(text) != 1:
         raise ValueError("this must be one character, or its code, such as u0009.")
     return text
 
 
-def _line_break(text: str) -> str:
-    if _characters(text) not in ("\n", "\r", "\r\n"):
+def _check_line_break(text: str) -> str:
+    if _decode_characters(text) not in ("\n", "\r", "\r\n"):
         raise ValueError("only LF, CR and CRLF can end a record. Leave this out.")
     return text
 
 
-def _positions(text: object) -> list[int]:
+def _parse_positions(text: object) -> list[int]:
     positions: list[int] = []
     for piece in str(text).split(","):
         match = _RANGE.fullmatch(piece)
@@ -42,38 +43,48 @@ def _positions(text: object) -> list[int]:
     return positions
 
 
-_Character = Annotated[str, AfterValidator(_one_character)]
+_Character = Annotated[str, AfterValidator(_parse_character)]
 _FieldType = Literal["string", "int", "long", "double", "float", "boolean"]
 
 
 class Csv(Attributes):
+    """The attributes of `ms.csv`."""
+
     column_header_index: Annotated[int, Field(ge=-1)] = -1
     lines_to_skip: NonNegativeInt | None = None
     field_separator: _Character | None = None
     quote_character: _Character = '"'
     escape_character: _Character = "\\"
-    record_separator: Annotated[str, AfterValidator(_line_break)] = "\n"
-    column_projection: Annotated[list[int], BeforeValidator(_positions)] | None = None
+    record_separator: Annotated[str, AfterValidator(_check_line_break)] = "\n"
+    column_projection: Annotated[list[int], BeforeValidator(_parse_positions)] | None = None
     default_field_type: Annotated[_FieldType, BeforeValidator(lambda name: str(name).lower())] | None = None
     max_failures: NonNegativeInt = 0
     keep_null_string: bool = False
 
     @model_validator(mode="after")
-    def _skips_the_header(self) -> Self:
+    def _check_header_is_skipped(self) -> Self:
         if self.skipped <= self.column_header_index:
             raise ValueError(f"linesToSkip counts the header, so it must be at least {self.column_header_index + 1}.")
         return self
 
     @property
     def skipped(self) -> int:
+        """The number of lines before the data, including the header."""
         return self.column_header_index + 1 if self.lines_to_skip is None else self.lines_to_skip
 
 
-def csv_source(properties: Properties, csv: Csv, names: list[str], *, converted: bool) -> Settings:
-    """`names` are the declared columns that cells fill. The source has `header` only if it goes by those names."""
+def build_csv_source(properties: Properties, csv: Csv, names: list[str], *, converted: bool) -> Settings:
+    """Build the settings of the CSV source. It has `header` only if cells are matched to columns by name.
+
+    Args:
+        properties: The job's properties.
+        csv: The attributes of `ms.csv`.
+        names: The declared columns that are filled from cells.
+        converted: Whether the rows go through CsvToJsonConverterV2.
+    """
     source: Settings = {"separator": csv.field_separator or ",", "header": False, "skip_rows": csv.skipped}
-    order = listed(properties.text(_CUSTOM_ORDER)) if converted else []
-    positions = _positions_of(csv, names, order)
+    order = split_list(properties.text(_CUSTOM_ORDER)) if converted else []
+    positions = _choose_positions(csv, names, order)
     if positions is None and csv.column_header_index >= 0:
         source |= {
             "header": True,
@@ -85,6 +96,9 @@ def csv_source(properties: Properties, csv: Csv, names: list[str], *, converted:
         source |= {"columns": names, "positions": positions or list(range(len(names))), "drop_extra_cells": True}
     escapes = csv.escape_character not in (csv.quote_character, "\0")
     keeps_empty = bool(order) or not converted
+    null_values = [] if keeps_empty else [""]
+    if converted and not csv.keep_null_string:
+        null_values.append("null")
     return source | {
         "quote": None if csv.quote_character == "\0" else csv.quote_character,
         "escape": csv.escape_character if escapes else None,
@@ -92,11 +106,12 @@ def csv_source(properties: Properties, csv: Csv, names: list[str], *, converted:
         "empty_rows": "keep",
         "pad_short_rows": True,
         "keep_empty": keeps_empty,
-        "null_values": [""] * (not keeps_empty) + ["null"] * (converted and not csv.keep_null_string),
+        "null_values": null_values,
     }
 
 
-def _positions_of(csv: Csv, names: list[str], order: list[str]) -> list[int | None] | None:
+def _choose_positions(csv: Csv, names: list[str], order: list[str]) -> list[int | None] | None:
+    """Return the position of each column's cell, or None if the job does not choose cells by position."""
     projection = csv.column_projection
     if projection and len(projection) != len(names):
         raise JobError(
@@ -105,7 +120,7 @@ def _positions_of(csv: Csv, names: list[str], order: list[str]) -> list[int | No
         )
     if order in ([], list(map(str, range(len(names))))):
         return None if projection is None else list(projection)
-    with about(_CUSTOM_ORDER):
+    with error_context(_CUSTOM_ORDER):
         if len(order) != len(names) or not all(re.fullmatch("-?[0-9]{1,9}", index) for index in order):
             raise JobError(f"give a cell's position for each of the {len(names)} columns of ms.output.schema.")
         if max(map(int, order)) >= len(names):

@@ -1,4 +1,4 @@
-"""`ms.derived.fields` as the fields of a `derive` step."""
+"""Translate `ms.derived.fields` to the fields of a `derive` step."""
 
 import re
 from dataclasses import replace
@@ -7,7 +7,7 @@ from pydantic import Field as Constraint
 
 from airflow_provider_megadiff.dil.casts import BOOLEAN_FORMAT
 from airflow_provider_megadiff.dil.properties import Attributes, Properties, Settings
-from airflow_provider_megadiff.dil.schema import Field, Fields, Type, follow, scalar, steps_of
+from airflow_provider_megadiff.dil.schema import Field, Fields, Type, find_declared, parse_dil_path, parse_scalar
 from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.spec.job_files import VARIABLE
 from airflow_provider_megadiff.spec.steps import DerivedField
@@ -28,27 +28,31 @@ class _Formula(Attributes):
 
 
 class Derived(Attributes):
+    """One entry of `ms.derived.fields`."""
+
     name: str = Constraint(min_length=1)
     formula: _Formula
 
     @property
     def kind(self) -> str:
+        """The formula's type, in lower case."""
         return self.formula.type.lower()
 
     @property
     def path(self) -> Path | None:
-        """What it reads from the data, if anything."""
+        """The path that it reads from the data. None for a constant, a variable or the clock."""
         source = self.formula.source
         from_data = source and not VARIABLE.fullmatch(source) and not (self.kind == "epoc" and _CLOCK.fullmatch(source))
-        return steps_of(source) if from_data else None
+        return parse_dil_path(source) if from_data else None
 
-    def field(self, columns: Fields) -> Field:
-        """It is required, unless it is made from a column that may be null."""
-        origin = self.path and follow(columns, self.path)
-        data_type: Type = scalar(_COLUMN_TYPES[self.kind])
+    def to_field(self, columns: Fields) -> Field:
+        """Describe the new column. It is nullable only if it is made from a nullable column."""
+        origin = self.path and find_declared(columns, self.path)
+        data_type: Type = parse_scalar(_COLUMN_TYPES[self.kind])
         return Field(self.name, replace(data_type, nullable=bool(origin and origin[1].nullable)))
 
-    def native(self, *, nested: bool) -> Settings:
+    def to_native(self, *, nested: bool) -> Settings:
+        """Build the settings of the native derived field. `nested` is false for CSV, which has no paths."""
         formula = self.formula
         field: Settings = {"name": self.name, "type": self.kind}
         if not formula.source:
@@ -58,7 +62,7 @@ class Derived(Attributes):
         else:
             # Brackets and stars are plain characters in DIL's paths.
             special = nested and re.search(r"[\[\]*]", formula.source)
-            field["source"] = format_path(steps_of(formula.source)) if special else formula.source
+            field["source"] = format_path(parse_dil_path(formula.source)) if special else formula.source
         if self.kind in ("int", "integer", "long"):
             field["leading_zeros"] = True
         elif self.kind in ("number", "double"):
@@ -76,14 +80,14 @@ class Derived(Attributes):
         return field
 
 
-def derived_fields(properties: Properties) -> list[Derived]:
-    """In the order written. Of a repeated name, the last."""
-    return list({entry.name: entry for entry in properties.array("ms.derived.fields", _entry)}.values())
+def read_derived_fields(properties: Properties) -> list[Derived]:
+    """Read the entries in the order written. The last of a repeated name wins."""
+    return list({entry.name: entry for entry in properties.array("ms.derived.fields", _parse_entry)}.values())
 
 
-def _entry(settings: object) -> Derived:
+def _parse_entry(settings: object) -> Derived:
     entry = Derived.parse(settings)
     if entry.kind not in _COLUMN_TYPES:
         raise JobError(f"unknown formula type {entry.formula.type!r}. {suggest(entry.kind, _COLUMN_TYPES)}")
-    DerivedField.parse(entry.native(nested=False))  # so that its faults name this property
+    DerivedField.parse(entry.to_native(nested=False))  # so that its errors name this property
     return entry

@@ -1,4 +1,4 @@
-"""Where a job reads and writes, and in which format."""
+"""Find where a job reads and writes, and the format of its input."""
 
 import re
 from typing import Literal
@@ -18,7 +18,8 @@ _SERVICE = re.compile(r"(?:https?|s?ftps?|jdbc):", re.IGNORECASE)
 _EVERY_FILE = ("", ".*")
 
 
-def input_path(properties: Properties) -> str:
+def read_input_path(properties: Properties) -> str:
+    """Return the path in `ms.source.uri`. Raise `JobError` if the job does not read plain files."""
     store = simple_name(properties.text("source.class", "HdfsSource"))
     path, _, pattern = properties.text("ms.source.uri").partition("?RE=") if store == "HdfsSource" else ("", "", "")
     if store != "HdfsSource" or _SERVICE.match(path):
@@ -36,21 +37,23 @@ def input_path(properties: Properties) -> str:
     return path
 
 
-def output_path(properties: Properties) -> str:
-    if not (path := properties.text("data.publisher.final.dir")):
+def read_output_path(properties: Properties) -> str:
+    """Return the folder in `data.publisher.final.dir`."""
+    path = properties.text("data.publisher.final.dir")
+    if not path:
         raise JobError("data.publisher.final.dir is missing. Add it, or name the output folder with --out.")
     return path
 
 
 def refuse_preprocessors(properties: Properties) -> None:
-    """Readers decompress gzip by themselves."""
+    """Refuse every preprocessor except gunzip, which the readers do by themselves."""
     for name in map(simple_name, properties.names("ms.extract.preprocessors")):
         if name != "GunzipProcessor":
             raise JobError(f"ms.extract.preprocessors: {name} is not supported. Apply it first, and remove it here.")
 
 
-def input_format(properties: Properties, path: str, converters: list[str]) -> Format:
-    """By the extractor, or else by the input's extension, or else by what the other properties imply."""
+def detect_input_format(properties: Properties, path: str, converters: list[str]) -> Format:
+    """Detect the format from the extractor, the input's extension, other properties, or else the files."""
     if extractor := simple_name(properties.text("ms.extractor.class")):
         for name, format_ in _EXTRACTORS.items():
             if extractor.endswith(name):
@@ -63,10 +66,10 @@ def input_format(properties: Properties, path: str, converters: list[str]) -> Fo
         return "csv"
     if any(name.startswith("Json") for name in converters):
         return "json"
-    return _format_of_files(path)
+    return _detect_from_files(path)
 
 
-def _format_of_files(path: str) -> Format:
+def _detect_from_files(path: str) -> Format:
     files = find_files(locate(VARIABLE.sub("*", path), None, no_connections), None).files
     formats = [f for f in _EXTRACTORS.values() if any(file.extension in EXTENSIONS[f] for file in files)]
     if len(formats) != 1:

@@ -1,11 +1,11 @@
-"""The JSON and Avro normalizers as a `batch` step."""
+"""Translate the JSON and Avro normalizers to a `batch` step."""
 
 from dataclasses import replace
 
 from airflow_provider_megadiff.dil import casts
 from airflow_provider_megadiff.dil.flow import Flow
 from airflow_provider_megadiff.dil.properties import Properties
-from airflow_provider_megadiff.dil.schema import Field, Fields, Type, declared, field_named, names_of
+from airflow_provider_megadiff.dil.schema import Field, Fields, Type, find_field, names_of, read_schema
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values.paths import Path, Wildcard
 
@@ -13,13 +13,14 @@ _CONTAINERS = ("array", "map", "record")
 
 
 def normalize(properties: Properties, flow: Flow) -> None:
-    target = declared(properties, "ms.target.schema")
-    container = _container(target, flow)
+    """Add the steps that keep the target's columns, and fold all the others into its container column."""
+    target = read_schema(properties, "ms.target.schema")
+    container = _find_container(target, flow)
     kind = container.type.kind if container.type.kind in _CONTAINERS else "array"
     kept = tuple(field for field in target if field is not container)
-    folded = tuple(field for field in flow.columns if not field_named(field.name, kept))
-    if any(not field_named(field.name, flow.columns) for field in kept):
-        flow.steps.append(casts.untouched(kept, "keep"))
+    folded = tuple(field for field in flow.columns if not find_field(field.name, kept))
+    if any(not find_field(field.name, flow.columns) for field in kept):
+        flow.steps.append(casts.select_columns(kept, "keep"))
     flow.steps.append(
         {
             "type": "batch",
@@ -30,19 +31,17 @@ def normalize(properties: Properties, flow: Flow) -> None:
         }
     )
     inside: Path = (container.name, Wildcard.ITEM) if kind == "array" else (container.name,)
-    flow.secrets = [path if field_named(str(path[0]), kept) else inside + path for path in flow.secrets]
-    filled = replace(container, type=_filled(container.type, folded, from_avro=flow.format == "avro"))
+    flow.secrets = [path if find_field(str(path[0]), kept) else inside + path for path in flow.secrets]
+    filled = replace(container, type=_fill_container(container.type, folded, from_avro=flow.format == "avro"))
     item = filled.type.members[0] if kind == "array" else filled.type
     flow.described &= bool(item.fields) or kind == "map"
     flow.columns, flow.others = tuple(filled if field is container else field for field in target), "refuse"
-    flow.shape(flow.typing.again().cast if flow.typing else casts.untouched)
+    flow.apply_columns(flow.typing.for_converted().cast if flow.typing else casts.select_columns)
 
 
-def _container(target: Fields, flow: Flow) -> Field:
-    """The first new column. Where the input's columns are not declared, only a type can tell which that is."""
-    new = [
-        f for f in target if not field_named(f.name, flow.columns) and (flow.format == "avro" or not f.type.nullable)
-    ]
+def _find_container(target: Fields, flow: Flow) -> Field:
+    """Find the first new column. If the input's columns are not declared, it is recognised by its type."""
+    new = [f for f in target if not find_field(f.name, flow.columns) and (flow.format == "avro" or not f.type.nullable)]
     if not flow.columns:
         new = [field for field in new if field.type.kind in _CONTAINERS]
         if len(new) > 1:
@@ -58,12 +57,12 @@ def _container(target: Fields, flow: Flow) -> Field:
     return new[0]
 
 
-def _filled(container: Type, folded: Fields, *, from_avro: bool) -> Type:
-    """A record takes the folded columns where it lists none of its own, and in Avro always."""
+def _fill_container(container: Type, folded: Fields, *, from_avro: bool) -> Type:
+    """Give a record the folded columns as its fields, if it lists none or the rows are Avro."""
     if container.kind == "map":
         return container
     if container.kind == "record":
         return replace(container, fields=folded) if folded and (from_avro or not container.fields) else container
     item = container.members[0] if container.kind == "array" and container.members else Type("record")
     record = item if item.kind == "record" else Type("record")
-    return Type("array", container.nullable, members=(_filled(record, folded, from_avro=from_avro),))
+    return Type("array", container.nullable, members=(_fill_container(record, folded, from_avro=from_avro),))

@@ -1,8 +1,8 @@
-"""The tags of a job's output, and its sink."""
+"""Translate the primary key, the delta and the sink of a job."""
 
 import json
 
-from airflow_provider_megadiff.dil.avro import avro_schema
+from airflow_provider_megadiff.dil.avro import build_avro_schema
 from airflow_provider_megadiff.dil.flow import Flow
 from airflow_provider_megadiff.dil.properties import Properties, Settings
 from airflow_provider_megadiff.errors import JobError, suggest
@@ -10,7 +10,8 @@ from airflow_provider_megadiff.errors import JobError, suggest
 _MARKS = {"SNAPSHOT_APPEND": ["primary_key", "delta"], "APPEND_ONLY": ["delta"], "SNAPSHOT_ONLY": []}
 
 
-def tag(properties: Properties, flow: Flow) -> None:
+def add_tag_step(properties: Properties, flow: Flow) -> None:
+    """Add a `tag` step if the job names a primary key or a delta."""
     tags = {
         "primary_key": properties.names("extract.primary.key.fields"),
         "delta": properties.names("extract.delta.fields"),
@@ -19,11 +20,12 @@ def tag(properties: Properties, flow: Flow) -> None:
         flow.steps.append({"type": "tag"} | {role: paths for role, paths in tags.items() if paths})
 
 
-def sink(properties: Properties, flow: Flow, path: str, *, lumos: bool) -> Settings:
+def build_sink(properties: Properties, flow: Flow, path: str, *, lumos: bool) -> Settings:
+    """Build the settings of the sink. `lumos` adds the attributes that LumosAttributesConverter writes."""
     if flow.format != "avro":
         return {"type": "jsonl", "path": path}
     name, namespace = properties.text("extract.table.name", "record"), properties.text("extract.namespace")
-    schema = avro_schema(name, namespace, flow.columns if flow.typing and flow.described else ())
+    schema = build_avro_schema(name, namespace, flow.columns if flow.typing and flow.described else ())
     if not flow.typing:  # Avro input keeps the types of its files
         del schema["source.type"]
     marks: list[str] = []

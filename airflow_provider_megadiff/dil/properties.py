@@ -1,4 +1,4 @@
-"""The properties of a `.pull` file. They remember which of them were read, so that none is overlooked."""
+"""Read the properties of a `.pull` file, and track which were read, so that none is silently ignored."""
 
 import json
 import re
@@ -36,7 +36,10 @@ class Attributes(Spec):
 
 
 class Properties:
-    """A blank property counts as absent. A variable takes the place of the property that `${name}` refers to."""
+    """The properties of one file.
+
+    A blank property counts as absent. A variable takes precedence over the property that `${name}` refers to.
+    """
 
     def __init__(self, text: str, variables: Mapping[str, str]) -> None:
         try:
@@ -51,50 +54,61 @@ class Properties:
         return bool(self._values.get(name))
 
     def unread(self) -> dict[str, str]:
+        """Return the properties that have a value and were never read."""
         return {name: value for name, value in self._values.items() if value and name not in self._read}
 
     def overwritten(self) -> list[str]:
-        """The properties that were read, and that an earlier line gives another value."""
+        """List the properties that were read, and that have another value on an earlier line."""
         return sorted({n for n, value in self._pairs if n in self._read and value.strip() != self._values[n]})
 
     def text(self, name: str, default: str = "") -> str:
+        """Read a property as text, with each `${name}` expanded."""
         self._read.add(name)
-        with about(name):
-            return _whole(self._expand(self._values.get(name, ""), (name,))) or default
+        with error_context(name):
+            return _check_surrogates(self._expand(self._values.get(name, ""), (name,))) or default
 
     def names(self, name: str) -> list[str]:
-        return listed(self.text(name))
+        """Read a comma-separated list."""
+        return split_list(self.text(name))
 
     def flag(self, name: str, *, default: bool = False) -> bool:
+        """Read true or false."""
         text = self.text(name, str(default))
-        with about(name):
-            return truth(text)
+        with error_context(name):
+            return parse_boolean(text)
 
     def number(self, name: str, default: int, least: int = 0) -> int:
+        """Read a whole number that is at least `least`."""
         text = self.text(name, str(default))
         if not re.fullmatch("[0-9]{1,18}", text) or int(text) < least:
             raise JobError(f"{name}: this must be a whole number of at least {least}.")
         return int(text)
 
     def object(self, name: str, parse: Callable[[Any], T]) -> T:
-        content = self._json(name, dict)
-        with about(name):
+        """Read a JSON object, and convert it with `parse`. An absent property is an empty object."""
+        content = self._parse_json(name, dict)
+        with error_context(name):
             return parse(content)
 
     def array(self, name: str, parse: Callable[[Any], T]) -> list[T]:
+        """Read a JSON array, and convert each entry with `parse`. An absent property is an empty array."""
         entries = []
-        for index, entry in enumerate(self._json(name, list)):
-            with about(f"{name}[{index}]"):
+        for index, entry in enumerate(self._parse_json(name, list)):
+            with error_context(f"{name}[{index}]"):
                 entries.append(parse(entry))
         return entries
 
-    def _json(self, name: str, kind: type) -> Any:
-        """A fraction stays text, so that the constant 1.10 keeps its zero."""
+    def _parse_json(self, name: str, kind: type) -> Any:
+        """Parse a property as JSON. A fraction stays text, so that the constant 1.10 keeps its zero."""
         text = self.text(name)
-        with about(name):
+        with error_context(name):
             try:
-                content = json.loads(_JSON_TOKEN.sub(_strict, text), strict=False, parse_float=str) if text else kind()
-                _whole(json.dumps(content, ensure_ascii=False))
+                content = (
+                    json.loads(_JSON_TOKEN.sub(_to_strict_json, text), strict=False, parse_float=str)
+                    if text
+                    else kind()
+                )
+                _check_surrogates(json.dumps(content, ensure_ascii=False))
             except (ValueError, RecursionError) as error:
                 cause = error if isinstance(error, json.JSONDecodeError) else "it is too large or too deep"
                 raise JobError(
@@ -107,12 +121,12 @@ class Properties:
 
     def _expand(self, text: str, within: tuple[str, ...]) -> str:
         pieces = _REFERENCE.split(text)
-        pieces[1::2] = [self._referred(name, within) for name in pieces[1::2]]
+        pieces[1::2] = [self._resolve_reference(name, within) for name in pieces[1::2]]
         if sum(map(len, pieces)) > _MAX_CHARACTERS:
             raise JobError(f"the value is longer than the limit of {_MAX_CHARACTERS:,} characters.")
         return "".join(pieces)
 
-    def _referred(self, name: str, within: tuple[str, ...]) -> str:
+    def _resolve_reference(self, name: str, within: tuple[str, ...]) -> str:
         self._read.add(name)
         if name not in self._expanded:
             if name not in self._values:
@@ -124,37 +138,41 @@ class Properties:
 
 
 @contextmanager
-def about(place: str) -> Iterator[None]:
-    """Put the place before the message of a job error."""
+def error_context(location: str) -> Iterator[None]:
+    """Prefix the message of any `JobError` with a location."""
     try:
         yield
     except JobError as error:
-        raise JobError(f"{place}: {error}") from None
+        raise JobError(f"{location}: {error}") from None
 
 
-def listed(text: str) -> list[str]:
-    return [name for piece in text.split(",") if (name := piece.strip())]
+def split_list(text: str) -> list[str]:
+    """Split text at commas, and drop blank entries."""
+    return [piece.strip() for piece in text.split(",") if piece.strip()]
 
 
-def truth(value: object) -> bool:
-    if (text := str(value).lower()) not in ("true", "false"):
+def parse_boolean(value: object) -> bool:
+    """Parse true or false, in any letter case."""
+    text = str(value).lower()
+    if text not in ("true", "false"):
         raise JobError(f"{value!r} is neither true nor false.")
     return text == "true"
 
 
 def simple_name(java_class: str) -> str:
+    """Remove the package from the name of a Java class."""
     return java_class.rpartition(".")[2]
 
 
-def _strict(token: re.Match[str]) -> str:
-    """DIL's parser, Gson, also takes text in single quotes, or in none."""
+def _to_strict_json(token: re.Match[str]) -> str:
+    """Rewrite a token as strict JSON. DIL's parser, Gson, also accepts single quotes and unquoted text."""
     if token["quoted"] is None:
         return token["strict"] or json.dumps(token["bare"])
     inner = re.sub(r'\\.|"', lambda found: {"\\'": "'", '"': '\\"'}.get(found[0], found[0]), token["quoted"])
     return f'"{inner}"'
 
 
-def _whole(text: str) -> str:
+def _check_surrogates(text: str) -> str:
     if _SURROGATE.search(text):
         raise JobError(r"a \u escape gives half of a surrogate pair. Add the other half.")
     return text

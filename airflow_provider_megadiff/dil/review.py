@@ -1,4 +1,4 @@
-"""What becomes of the properties that the translation did not read."""
+"""Refuse or report the properties that the translation did not read."""
 
 import logging
 from fnmatch import fnmatchcase
@@ -8,7 +8,7 @@ from airflow_provider_megadiff.errors import JobError, suggest
 
 _log = logging.getLogger(__name__)
 
-# Each is read whenever it bears on the job, as `ms.csv` does for CSV input alone.
+# Each is read only if it affects the job. For example, `ms.csv` is read only for CSV input.
 _SUPPORTED = (
     "converter.avro.binary.charset",
     "converter.avro.date.format",
@@ -71,7 +71,7 @@ _FETCHING_AND_SCHEDULING = (
     "ms.work.unit.*",
 )
 _RETIRED = ("ms.csv.*", "ms.converter.csv.max.failures", "ms.converter.keep.null.strings", "csv.max.failures")
-# Any other name here may change the data. So a misspelt `ms.encryption.fields` cannot leave a field in clear.
+# Unknown names that match these are refused, so a typo in `ms.encryption.fields` cannot leave a field unencrypted.
 _CONVERSION = ("ms.*", "converter.*", "encrypt.*")
 _GOBBLIN_FEATURES = (
     "extract.limit.enabled",
@@ -85,12 +85,13 @@ _GOBBLIN_FEATURES = (
 
 
 def refuse_retired(properties: Properties) -> None:
-    if retired := [name for name in properties.unread() if _among(name, _RETIRED)]:
+    """Raise `JobError` for properties that DIL itself no longer supports."""
+    if retired := [name for name in properties.unread() if _matches_any(name, _RETIRED)]:
         raise JobError(f"{', '.join(retired)}: DIL has retired this. Use the attributes of ms.csv.")
 
 
-def review(properties: Properties, label: str) -> None:
-    """Refuse those that would change the data, and list the others."""
+def review_unread(properties: Properties, label: str) -> None:
+    """Refuse the unread properties that could change the data, and log a warning for the others."""
     unread = properties.unread()
     if refused := [name for name, value in unread.items() if _changes_data(name, value)]:
         guess = suggest(refused[0], _SUPPORTED)
@@ -105,10 +106,12 @@ def review(properties: Properties, label: str) -> None:
 
 
 def _changes_data(name: str, value: str) -> bool:
-    if _among(name, _GOBBLIN_FEATURES):
+    if _matches_any(name, _GOBBLIN_FEATURES):
         return value.lower() != "false"
-    return _among(name, _CONVERSION) and name not in _SUPPORTED and not _among(name, _FETCHING_AND_SCHEDULING)
+    return (
+        _matches_any(name, _CONVERSION) and name not in _SUPPORTED and not _matches_any(name, _FETCHING_AND_SCHEDULING)
+    )
 
 
-def _among(name: str, patterns: tuple[str, ...]) -> bool:
+def _matches_any(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name.lower(), pattern) for pattern in patterns)

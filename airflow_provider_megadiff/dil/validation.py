@@ -1,4 +1,4 @@
-"""`ms.validation.attributes` and its secondary input as a `validate` step."""
+"""Translate `ms.validation.attributes` and its secondary input to a `validate` step."""
 
 from decimal import Decimal
 from typing import Annotated, Any, Literal
@@ -12,21 +12,21 @@ from airflow_provider_megadiff.errors import JobError
 _PROPERTY = "ms.validation.attributes"
 
 
-def _lower(text: object) -> str:
+def _to_lower(text: object) -> str:
     return str(text).lower()
 
 
 class _Rule(Attributes):
     threshold: Annotated[Decimal, Field(ge=0, max_digits=20)]
     """In percent."""
-    criteria: Annotated[Literal["fail", "success"], BeforeValidator(_lower)] = "fail"
+    criteria: Annotated[Literal["fail", "success"], BeforeValidator(_to_lower)] = "fail"
     error_column: str = ""
 
 
 class _SecondaryInput(Attributes):
-    category: Annotated[Literal["activation", "authentication", "payload", "validation"], BeforeValidator(_lower)] = (
-        "activation"
-    )
+    category: Annotated[
+        Literal["activation", "authentication", "payload", "validation"], BeforeValidator(_to_lower)
+    ] = "activation"
     path: str = ""
     fields: list[str] = []  # noqa: RUF012 - pydantic copies defaults
     filters: dict[str, str] = {}  # noqa: RUF012
@@ -35,7 +35,7 @@ class _SecondaryInput(Attributes):
 
 
 def refuse_activation(properties: Properties) -> None:
-    """Such an input runs the job once for each of its records."""
+    """Refuse an activation input, which would run the job once for each of its records."""
     if any(entry.category == "activation" for entry in properties.array("ms.secondary.input", _SecondaryInput.parse)):
         raise JobError(
             "ms.secondary.input: the category 'activation' is not supported. List the units in ms.watermark, or name "
@@ -43,7 +43,8 @@ def refuse_activation(properties: Properties) -> None:
         )
 
 
-def validation(properties: Properties, variables: Variables) -> Settings:
+def build_validate_step(properties: Properties, variables: Variables) -> Settings:
+    """Build the step that InFlowValidationConverter stands for."""
     if _PROPERTY not in properties:
         raise JobError(f"InFlowValidationConverter needs {_PROPERTY}. Without it, every run would fail.")
     rule = properties.object(_PROPERTY, _Rule.parse)
@@ -52,7 +53,7 @@ def validation(properties: Properties, variables: Variables) -> Settings:
         raise JobError('ms.secondary.input: an entry for validation needs a "path".')
     against = [
         {
-            "source": {"type": "avro", "path": variables.located(entry.path)},
+            "source": {"type": "avro", "path": variables.absolute_path(entry.path)},
             "field": next(iter(entries[0].fields), None),
             "filters": entry.filters,
         }

@@ -213,7 +213,7 @@ ENCRYPTED = Column("v", pa.string(), encrypted=(Encryption((), "aes_gcm", pa.str
 @pytest.mark.parametrize(
     ("rows", "settings", "message"),
     [
-        ({"v": [1]}, {}, r"b: the column 'v' is int64 here, but string in \S+a"),
+        ({"v": [1]}, {}, r"b: the column 'v' is long here, but string in \S+a"),
         ({"v": ['"x"']}, {"columns": [Column.document("v")]}, "is JSON here, but string"),
         ({"v": ["x"]}, {"columns": [ENCRYPTED]}, "is encrypted by aes_gcm"),
         ({"v": ["x"]}, {"delta": []}, r"delta \[at\], but \S+b with primary key \[id\] and delta \[\]"),

@@ -163,5 +163,5 @@ def test_units_may_add_drop_and_widen_columns(tmp_path):
 
 
 def test_units_whose_types_have_no_union_are_refused(tmp_path):
-    with pytest.raises(DataError, match=r"apac\.parquet: the column 'id' is string here, but int64 in \S+emea"):
+    with pytest.raises(DataError, match=r"apac\.parquet: the column 'id' is string here, but long in \S+emea"):
         ingest_units(tmp_path, {"id": [1]}, {"id": ["1"]})

@@ -36,7 +36,7 @@ def test_files_may_add_columns_and_widen_integers(save, tmp_path):
     assert read(tmp_path) == [{"n": 1}, {"n": 2**53 + 1, "late": "x", "new": [1]}]
     assert places(tmp_path) == ["a.parquet, row 1", "b.parquet, row 1"]
     save("d.parquet", {"n": [0.5]})
-    with pytest.raises(DataError, match=r"d\.parquet: the column 'n' is double here, but int64"):
+    with pytest.raises(DataError, match=r"d\.parquet: the column 'n' is double here, but long"):
         read(tmp_path)
 
 

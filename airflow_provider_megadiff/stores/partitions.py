@@ -1,4 +1,4 @@
-"""Columns whose values are in the names of folders, as Hive and Spark write them: `day=2024-05-01/`."""
+"""Read Hive-style partition columns, whose values are in the names of folders: `day=2024-05-01/`."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
@@ -27,7 +27,7 @@ Partition = Mapping[str, str]
 
 @dataclass(frozen=True)
 class Partitioning:
-    """The columns that the folders of a source give. Picklable."""
+    """The partition columns of a source. Sent to workers."""
 
     root: FilePath
     names: tuple[str, ...]
@@ -65,7 +65,7 @@ def _parse_folders(root: FilePath, file: FilePath) -> list[tuple[str, str]]:
 
 
 def repeat_text(text: str | None, rows: int) -> pa.Array:
-    """Return a folder's text for each of so many rows. None stands for a file that has no such folder."""
+    """Return a folder's text once for each row. None stands for a file that has no such folder."""
     return pa.repeat(pa.scalar(text, pa.string()), rows)
 
 
@@ -89,26 +89,28 @@ def fill_column(column: Column, text: str | None, rows: int, file: FilePath) -> 
     return pa.repeat(value[0], rows)
 
 
-def check_agreement(column: Column, values: pa.Array, texts: pa.Array, place: Callable[[int], object]) -> None:
+def check_agreement(column: Column, values: pa.Array, texts: pa.Array, location: Callable[[int], object]) -> None:
     """Refuse a row whose own value is not that of its folder, since reading either would lose the other.
 
     Args:
         column: The column as the file holds it.
         values: The file's values.
         texts: For each row, its folder's text, or null if there is nothing to check.
-        place: Says where the row of a given number is.
+        location: Describes where a row is, given its number.
     """
-    own = values if column.type == pa.string() and column.kind is not ColumnKind.DOCUMENT else _to_text(column, values)
-    rows = np.flatnonzero(arrays.present(texts) & ~arrays.to_flags(pc.equal(own, texts)))
+    stored = (
+        values if column.type == pa.string() and column.kind is not ColumnKind.DOCUMENT else _to_text(column, values)
+    )
+    rows = np.flatnonzero(arrays.present(texts) & ~arrays.to_flags(pc.equal(stored, texts)))
     if not len(rows):
         return
-    pairs = pa.table({"own": own.take(rows), "folder": texts.take(rows), "row": rows})
-    distinct = pairs.group_by(["own", "folder"], use_threads=False).aggregate([("row", "min")])
+    pairs = pa.table({"stored": stored.take(rows), "folder": texts.take(rows), "row": rows})
+    distinct = pairs.group_by(["stored", "folder"], use_threads=False).aggregate([("row", "min")])
     for pair in distinct.sort_by("row_min").to_pylist():
-        if not _is_same_value(pair["own"], pair["folder"]):
+        if not _is_same_value(pair["stored"], pair["folder"]):
             raise DataError(
-                f"{place(pair['row_min'])}: the column {column.name!r} has another value than the name of the file's "
-                f"folder gives it. Move the file, {_TURN_OFF}"
+                f"{location(pair['row_min'])}: the column {column.name!r} does not match the value in the name of "
+                f"the file's folder. Move the file, {_TURN_OFF}"
             )
 
 
@@ -116,13 +118,15 @@ def _to_text(column: Column, values: pa.Array) -> pa.Array:
     return canonical.content(documents.nulls_as_absent(column_texts(column, values)))
 
 
-def _is_same_value(own: str | None, folder: str) -> bool:
-    """Compare two spellings, since a writer may name a folder `month=05` for the number 5."""
-    if not own or folder in ("", _NULL_FOLDER):
-        return not own and folder in ("", _NULL_FOLDER)
+def _is_same_value(stored: str | None, folder: str) -> bool:
+    """Compare by value, not by text, since a writer may name a folder `month=05` for the number 5."""
+    if not stored or folder in ("", _NULL_FOLDER):
+        return not stored and folder in ("", _NULL_FOLDER)
     with suppress(InvalidOperation):
-        return Decimal(own) == Decimal(folder)
+        return Decimal(stored) == Decimal(folder)
     with suppress(ValueError):
-        first, second = (time.replace(tzinfo=time.tzinfo or UTC) for time in map(datetime.fromisoformat, (own, folder)))
+        first, second = (
+            time.replace(tzinfo=time.tzinfo or UTC) for time in map(datetime.fromisoformat, (stored, folder))
+        )
         return first == second
-    return own.lower() == folder.lower() in ("true", "false")
+    return stored.lower() == folder.lower() and stored.lower() in ("true", "false")

@@ -56,7 +56,7 @@ def test_a_column_in_the_file_must_agree_with_its_folder(tmp_path, kind):
     save(tmp_path / f"month=05/p.{kind}", id=1, month=5)
     assert md.compare(tmp_path, pa.table({"id": [1], "month": [5]})).summary.verdict == "match"
     save(tmp_path / f"month=06/p.{kind}", id=2, month=7)
-    with pytest.raises(DataError, match=r"month=06/p.*'month' has another value.*hive_partitioning"):
+    with pytest.raises(DataError, match=r"month=06/p.*'month' does not match.*hive_partitioning"):
         read(tmp_path)
 
 

@@ -1,1 +1,1 @@
-"""Delimited text."""
+"""Read delimited text: `sniff` decides how, and `reader` does exactly that."""

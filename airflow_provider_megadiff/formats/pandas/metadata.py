@@ -46,14 +46,19 @@ class PandasMetadata:
         return cls(range_index, row_numbers, parameters) if range_index or row_numbers or parameters else None
 
     def restore(self, batch: pa.RecordBatch, first_row: int) -> pa.RecordBatch:
-        """Give a batch the frame's columns. `first_row` is the number of its first row in the table."""
+        """Restore the frame's columns in a batch, which may hold only some of the stored ones.
+
+        `first_row` is the position of the batch's first row in the table.
+        """
         for name, parameter in self.parameters.items():
-            batch = batch.set_column(batch.schema.get_field_index(name), name, _add_parameter(batch[name], parameter))
+            if name in batch.schema.names:
+                position = batch.schema.get_field_index(name)
+                batch = batch.set_column(position, name, _add_parameter(batch[name], parameter))
         if self.range_index:
             name, index = self.range_index
             labels = index[first_row : first_row + len(batch)]
             batch = batch.append_column(name, pa.array(np.arange(labels.start, labels.stop, labels.step)))
-        return batch.drop_columns(self.row_numbers) if self.row_numbers else batch
+        return batch.drop_columns(self.row_numbers) if self.row_numbers in batch.schema.names else batch
 
 
 def _read_type_parameter(field: pa.Field) -> dict[str, str] | None:

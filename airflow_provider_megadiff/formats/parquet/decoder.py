@@ -1,4 +1,4 @@
-"""The values of a Parquet file as its writer meant them, where that takes more than Arrow's reader."""
+"""Decode the values of a Parquet file that Arrow's reader leaves as they are stored."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -24,6 +24,7 @@ class Decoder:
 
     @classmethod
     def of(cls, parquet: pq.ParquetFile, int96_fields: frozenset[FieldNames]) -> Self:
+        """Build the decoder for an open file from its footer."""
         metadata = parquet.metadata.metadata or {}
         # Arrow shows the annotation of a group only in the schema's text. Spark 4.0 wrote none.
         has_variants = "(Variant(" in str(parquet.schema) or b'"variant"' in metadata.get(_SPARK_SCHEMA, b"")

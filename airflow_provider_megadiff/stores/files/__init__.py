@@ -1,1 +1,1 @@
-"""Sources that are files: one module for each format."""
+"""Open files as sources, with one module for each format."""

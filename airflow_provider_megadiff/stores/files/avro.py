@@ -1,4 +1,4 @@
-"""Avro files as a source. A large file is cut into ranges of bytes, and small files share a split."""
+"""Plan Avro files as splits. A large file is cut into byte ranges, and small files share a split."""
 
 import sys
 from collections import deque
@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import chain, groupby, pairwise
+from operator import attrgetter
 from typing import BinaryIO
 
 from airflow_provider_megadiff.errors import DataError, TransientError
@@ -35,7 +36,7 @@ class _File(TypedFile):
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         with self.path.open() as file:
-            # For a store that tells no version: another file has another marker, so it would seem to have no blocks.
+            # Some stores give no version. A new file has a new sync marker, so it would seem to have no blocks.
             if container.read_header(file) != self.header:
                 raise TransientError(f"{self.path} was replaced while it was being read. Run the job again.")
             yield file
@@ -44,7 +45,7 @@ class _File(TypedFile):
         batches = decode_blocks(self.record, blocks)
         return map(self.header.calendar.to_gregorian, batches) if self.header.calendar else batches
 
-    def rows_between(self, start: int, end: int) -> int:
+    def count_rows(self, start: int, end: int) -> int:
         with container.locate_errors(self.path), self.open() as file:
             return sum(block.rows for block in container.read_compressed_blocks(file, self.header, start, end))
 
@@ -61,9 +62,9 @@ class _Range:
 
     @cached_property
     def rows(self) -> range:
-        """Their numbers in the file. They are counted only when a message needs them."""
-        first = self.file.rows_between(0, self.start)
-        return range(first, first + self.file.rows_between(self.start, self.end))
+        """The numbers of the range's rows in the file. They are counted only when a message needs them."""
+        first = self.file.count_rows(0, self.start)
+        return range(first, first + self.file.count_rows(self.start, self.end))
 
 
 @dataclass(frozen=True)
@@ -72,58 +73,62 @@ class _Split:
     ranges: Sequence[_Range]
 
     def read(self) -> Batches:
-        alike = groupby(self.ranges, lambda own: (own.file.header.schema, own.file.header.calendar, own.file.partition))
-        return coalesce(batch for _, ranges in alike for batch in self._decode(list(ranges)))
+        groups = groupby(self.ranges, attrgetter("file.header.schema", "file.header.calendar", "file.partition"))
+        return coalesce(batch for _, ranges in groups for batch in self._decode(list(ranges)))
 
     def _decode(self, ranges: list[_Range]) -> Batches:
-        """Small files are decoded together, so an error must be traced to its file afterwards."""
+        """Decode several ranges together. On an error, decode them again one by one to find the file."""
         first = ranges[0].file
         try:
-            for batch in first.decode(chain.from_iterable(own.blocks() for own in ranges)):
+            for batch in first.decode(chain.from_iterable(byte_range.blocks() for byte_range in ranges)):
                 yield first.in_schema(batch, self.schema)
         except DataError:
-            for own in ranges:
-                with container.locate_errors(own.file.path):
-                    deque(first.decode(own.blocks()), maxlen=0)
+            for byte_range in ranges:
+                with container.locate_errors(byte_range.file.path):
+                    deque(first.decode(byte_range.blocks()), maxlen=0)
             raise
 
     def location(self, row: int) -> str:
-        for own in self.ranges:
-            if row < len(own.rows):
+        for byte_range in self.ranges:
+            if row < len(byte_range.rows):
                 break
-            row -= len(own.rows)
-        return f"{own.file.path}, record {own.rows.start + row + 1}"
+            row -= len(byte_range.rows)
+        return f"{byte_range.file.path}, record {byte_range.rows.start + row + 1}"
 
 
-def _record_and_columns(avro_schema: bytes) -> tuple[Node, Schema]:
+def _parse_schema(avro_schema: bytes) -> tuple[Node, Schema]:
     record = parse_row_schema(avro_schema)
-    return record, replace(
-        columns_of(record), primary_key=find_marked_paths(record, "pk"), delta=find_marked_paths(record, "delta")
-    )
+    key, delta = find_marked_paths(record, "pk"), find_marked_paths(record, "delta")
+    return record, replace(columns_of(record), primary_key=key, delta=delta)
 
 
-def _file(folders: Partitioning, parse: Callable[[bytes], tuple[Node, Schema]], path: FilePath) -> _File:
+def _read_header(partitioning: Partitioning, parse: Callable[[bytes], tuple[Node, Schema]], path: FilePath) -> _File:
     with path.open() as file, container.locate_errors(path):
         header = container.read_header(file)
         record, schema = parse(header.schema)
-    return _File(path, schema, folders.read(path), header, record)
+    return _File(path, schema, partitioning.read(path), header, record)
 
 
-def _ranges(file: _File) -> list[_Range]:
+def _cut_into_ranges(file: _File) -> list[_Range]:
     cuts = range(SPLIT_BYTES, file.path.size or 0, SPLIT_BYTES)
     return [_Range(file, start, end) for start, end in pairwise([0, *cuts, sys.maxsize])]
 
 
-def _size(own: _Range) -> int:
-    return min(own.end, own.file.path.size or SPLIT_BYTES) - own.start
+def _measure_range(byte_range: _Range) -> int:
+    return min(byte_range.end, byte_range.file.path.size or SPLIT_BYTES) - byte_range.start
 
 
 def open_source(source: AvroSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
-    place = locate(source.path, source.conn_id, resolve)
-    if isinstance(found := datasets_or_files(place, source.extensions, source), OpenSource):
+    """Read the header of each file, and plan the splits."""
+    root = locate(source.path, source.conn_id, resolve)
+    found = datasets_or_files(root, source.extensions, source)
+    if isinstance(found, OpenSource):
         return nullcontext(found)
-    folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
-    files = map_files(partial(_file, folders, cache(_record_and_columns)), found.files)
+    partitioning = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
+    files = map_files(partial(_read_header, partitioning, cache(_parse_schema)), found.files)
     schema = union_file_schemas(files)
-    splits = [_Split(schema, ranges) for ranges in group_into_splits(chain.from_iterable(map(_ranges, files)), _size)]
-    return nullcontext(OpenSource(str(place), schema, splits).with_listing(found))
+    splits = [
+        _Split(schema, ranges)
+        for ranges in group_into_splits(chain.from_iterable(map(_cut_into_ranges, files)), _measure_range)
+    ]
+    return nullcontext(OpenSource(str(root), schema, splits).with_listing(found))

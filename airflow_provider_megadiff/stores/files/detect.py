@@ -1,4 +1,4 @@
-"""A bare path: a folder with a manifest is a dataset, and otherwise the extension gives the format."""
+"""Detect the type of a bare path: a folder with a manifest is a dataset, and otherwise the extension decides."""
 
 from contextlib import AbstractContextManager
 
@@ -19,20 +19,20 @@ from airflow_provider_megadiff.stores.dataset.source import is_dataset
 
 def infer(source: InferredSource, resolve: Resolver) -> Source:
     """Return the same source with the type that its files show."""
-    place = locate(source.path, source.conn_id, resolve)
-    if is_dataset(place):
+    root = locate(source.path, source.conn_id, resolve)
+    if is_dataset(root):
         return _with_type(source, DatasetSource)
     for spec in SOURCES:
-        if spec.marker and (place / spec.marker).exists():
+        if spec.marker and (root / spec.marker).exists():
             return _with_type(source, spec)
-    listing = find_files(place, None, source.exclude)
-    found = {file.extension for file in listing.files or list_files(place, None, source.exclude).files}
+    listing = find_files(root, None, source.exclude)
+    found = {file.extension for file in listing.files or list_files(root, None, source.exclude).files}
     specs = {spec.model_fields["type"].default: spec for spec in SOURCES if found.intersection(spec.extensions)}
     types = sorted(specs)
     if len(types) != 1:
         cause = f"holds both {types[0]} and {types[1]} files" if types else "has no extension that tells its format"
         example = f'{{"type": "{[*types, "csv"][0]}", "path": "..."}}'
-        raise JobError(f"{place} {cause}. Give the source a type, as in {example}.")
+        raise JobError(f"{root} {cause}. Give the source a type, as in {example}.")
     return _with_type(source, specs[types[0]])
 
 
@@ -41,4 +41,5 @@ def _with_type(source: InferredSource, spec: type[Source]) -> Source:
 
 
 def open_source(source: InferredSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
+    """Open a path with the store that its files call for."""
     return registry.open_source(infer(source, resolve), resolve, request)

@@ -1,4 +1,4 @@
-"""JSON files as a table of canonical text, with a column for each first-level field."""
+"""Read JSON files as a table of canonical text, with a column for each top-level field."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -43,17 +43,17 @@ _BETWEEN_DOCUMENTS = re.compile(rb"\}\r?\n(?=\{)")
 
 
 @dataclass(frozen=True)
-class _Json:
-    """Gives each row's text, its value for each path into the envelope, and the text of each of its folders."""
+class _JsonFormat:
+    """Reads each row's text, its value for each envelope path, and the text of each of its partition folders."""
 
     data_path: Path
     envelope_paths: tuple[Path, ...]
-    folders: Partitioning
+    partitioning: Partitioning
 
     def batches(self, piece: Piece) -> Batches:
         # An envelope's values may come after its rows, so a second reader runs ahead for them.
         ahead = (found.text for found in self._scan(piece) if isinstance(found, Envelope))
-        streamed, partition = None, self.folders.read(piece.file.path)
+        streamed, partition = None, self.partitioning.read(piece.file.path)
         for found in self._scan(piece):
             if isinstance(found, Envelope):
                 streamed = None
@@ -65,7 +65,7 @@ class _Json:
                     streamed = next(ahead) if streamed is None else streamed
                     envelopes, parents = streamed, np.zeros(len(found.texts), np.int32)
                 columns += [documents.pick(envelopes, path).take(parents) for path in self.envelope_paths]
-            columns += [repeat_text(partition.get(name), len(found.texts)) for name in self.folders.names]
+            columns += [repeat_text(partition.get(name), len(found.texts)) for name in self.partitioning.names]
             yield pa.record_batch(columns, names=[""] * len(columns))
 
     def lines(self, piece: Piece) -> Iterator[Indices]:
@@ -73,8 +73,8 @@ class _Json:
 
     def _scan(self, piece: Piece) -> Iterator[RowBatch | Envelope]:
         blocks = piece.blocks()
-        if piece.file.cuts and not self.data_path and _starts_a_list(_start(piece.file)):
-            # It is cut before commas. Each piece is made a list of its own.
+        if piece.file.cuts and not self.data_path and _starts_a_list(_open_cursor(piece.file)):
+            # The list is cut before commas, so brackets are added to make each piece a valid list.
             head = next(blocks, b"")
             blocks = chain([b"[" + head[1:] if piece.index else head], blocks, [b"]"] if piece.end else [])
         cursor = Cursor(blocks, piece.location)
@@ -82,13 +82,14 @@ class _Json:
         yield from scan(cursor, self.data_path)
 
     def cuts(self, file: TextFile) -> Iterator[int]:
-        if self.data_path or not _starts_a_list(cursor := _start(file)):
+        cursor = None if self.data_path else _open_cursor(file)
+        if cursor is None or not _starts_a_list(cursor):
             return find_cuts(_BETWEEN_DOCUMENTS, file)
-        # Only a pass from the start can tell a list's own commas. Over a network, that costs too much.
-        return choose_cuts(_commas(cursor) if file.path.is_local else ())
+        # Only a pass from the start can find the top-level commas. Over a network, that costs too much.
+        return choose_cuts(_find_commas(cursor) if file.path.is_local else ())
 
 
-def _start(file: TextFile) -> Cursor:
+def _open_cursor(file: TextFile) -> Cursor:
     cursor = Piece(file).cursor()
     cursor.skip_byte_order_mark()
     return cursor
@@ -98,15 +99,15 @@ def _starts_a_list(cursor: Cursor) -> bool:
     return cursor.text.lstrip(syntax.BLANK).startswith(b"[")
 
 
-def _commas(cursor: Cursor) -> Iterator[int]:
-    """Offsets of commas between the items of the list that the text starts with, about a block apart."""
+def _find_commas(cursor: Cursor) -> Iterator[int]:
+    """Yield offsets of commas between the items of the top-level list, about a block apart."""
     cursor.take(cursor.text.index(b"[") + 1)
     size, closed = syntax.next_items(cursor)
     while not closed:
         offset = cursor.offset + size
         cursor.take(size + 1)
         size, closed = syntax.next_items(cursor)
-        if cursor.text[:size].strip(syntax.BLANK):  # no cut may hide a stray comma after it
+        if cursor.text[:size].strip(syntax.BLANK):  # a cut must not hide a trailing comma
             yield offset
 
 
@@ -121,41 +122,41 @@ class _Split:
         first = 0
         for batch in self.rows.read():
             for start in range(0, batch.num_rows, _BATCH_ROWS):
-                yield self._columns(batch.slice(start, _BATCH_ROWS), first + start)
+                yield self._split_fields(batch.slice(start, _BATCH_ROWS), first + start)
             first += batch.num_rows
 
     def location(self, row: int) -> str:
         return self.rows.location(row)
 
-    def _columns(self, batch: pa.RecordBatch, first: int) -> pa.RecordBatch:
-        texts, *around = batch.columns[: 1 + len(self.source.envelope)]
+    def _split_fields(self, batch: pa.RecordBatch, first: int) -> pa.RecordBatch:
+        texts, *from_envelope = batch.columns[: 1 + len(self.source.envelope)]
         members = apply_locating_errors(canonical.fields, texts, lambda row: self.location(first + row))
         columns = field_columns(members, self.source.fields, self.label)
-        for name, values in zip(self.source.envelope, map(documents.nulls_as_absent, around), strict=True):
+        for name, values in zip(self.source.envelope, map(documents.nulls_as_absent, from_envelope), strict=True):
             columns[name] = pc.coalesce(columns[name], values) if name in columns else values
-        for column, folders in zip(self.folder_columns, batch.columns[1 + len(around) :], strict=False):
-            own = columns.get(column.name, pa.nulls(batch.num_rows, pa.string()))
-            columns[column.name] = _merge_folder(column, own, folders, lambda row: self.location(first + row))
+        for column, folder_texts in zip(self.folder_columns, batch.columns[1 + len(from_envelope) :], strict=False):
+            stored = columns.get(column.name, pa.nulls(batch.num_rows, pa.string()))
+            columns[column.name] = _merge_folder(column, stored, folder_texts, lambda row: self.location(first + row))
         return batch_of(columns, batch.num_rows)
 
 
-def _merge_folder(column: Column, own: pa.Array, folders: pa.Array, place: Callable[[int], str]) -> pa.Array:
+def _merge_folder(column: Column, stored: pa.Array, texts: pa.Array, location: Callable[[int], str]) -> pa.Array:
     """Give each row its own value of a field, which must agree with its folder's, or else the folder's."""
-    check_agreement(Column.document(column.name), own, arrays.keep(folders, arrays.present(own)), place)
-    values = folder_values(folders)
+    check_agreement(Column.document(column.name), stored, arrays.keep(texts, arrays.present(stored)), location)
+    values = folder_values(texts)
     if column.kind is ColumnKind.DOCUMENT:
-        return pc.coalesce(own, canonical.quote(values))
-    return pc.coalesce(values, canonical.content(own))
+        return pc.coalesce(stored, canonical.quote(values))
+    return pc.coalesce(values, canonical.content(stored))
 
 
-def _plan_folder_columns(folders: Partitioning, splits: Sequence[_Split]) -> tuple[Column, ...]:
-    """A folder's column is untyped, unless the first rows hold it too: then it keeps its JSON type."""
-    first = next((batch for split in splits for batch in split.read()), None) if folders.names else None
-    held = first.schema.names if first else ()
-    return tuple(Column.document(name) if name in held else Column.untyped(name) for name in folders.names)
+def _plan_folder_columns(partitioning: Partitioning, splits: Sequence[_Split]) -> tuple[Column, ...]:
+    """Plan the partition columns. One is untyped, unless the first rows hold it too: then it keeps its JSON type."""
+    first = next((batch for split in splits for batch in split.read()), None) if partitioning.names else None
+    in_rows = first.schema.names if first else ()
+    return tuple(Column.document(name) if name in in_rows else Column.untyped(name) for name in partitioning.names)
 
 
-def _single(text: str, setting: str) -> Path:
+def _parse_single_path(text: str, setting: str) -> Path:
     path = parse_path(text)
     if any(isinstance(step, Wildcard) for step in path):
         raise JobError(f"{setting!r} must lead to one value, but {text!r} has a '*'.")
@@ -163,20 +164,22 @@ def _single(text: str, setting: str) -> Path:
 
 
 def open_source(source: JsonSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
-    data_path = _single(source.data_field, "data_field") if source.data_field else ()
-    envelope_paths = tuple(_single(text, "envelope") for text in source.envelope.values())
-    place = locate(source.path, source.conn_id, resolve)
-    if isinstance(found := datasets_or_files(place, source.extensions, source), OpenSource):
+    """List the files, and plan their splits. Without `fields`, the columns are discovered while reading."""
+    data_path = _parse_single_path(source.data_field, "data_field") if source.data_field else ()
+    envelope_paths = tuple(_parse_single_path(text, "envelope") for text in source.envelope.values())
+    root = locate(source.path, source.conn_id, resolve)
+    found = datasets_or_files(root, source.extensions, source)
+    if isinstance(found, OpenSource):
         if source.fields or source.data_field:
-            raise JobError(f"{place} is a dataset, whose manifest lists its columns. Drop 'fields' and 'data_field'.")
+            raise JobError(f"{root} is a dataset, whose manifest lists its columns. Drop 'fields' and 'data_field'.")
         return nullcontext(found)
-    folders = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning, only=source.fields)
-    reader = _Json(data_path, envelope_paths, folders)
+    partitioning = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning, only=source.fields)
+    reader = _JsonFormat(data_path, envelope_paths, partitioning)
     groups = plan_pieces(as_text_files(found.files, source), reader.cuts)
     names = () if source.fields is None else dict.fromkeys([*source.fields, *source.envelope])
-    splits = [_Split(source, str(place), TextSplit(reader, pieces, BLOCK_BYTES)) for pieces in groups]
-    folder_columns = _plan_folder_columns(folders, splits)
+    splits = [_Split(source, str(root), TextSplit(reader, pieces, BLOCK_BYTES)) for pieces in groups]
+    folder_columns = _plan_folder_columns(partitioning, splits)
     columns = {name: Column.document(name) for name in names} | {column.name: column for column in folder_columns}
     schema = Schema(tuple(columns.values()), discovered=source.fields is None)
     splits = [replace(split, folder_columns=folder_columns) for split in splits]
-    return nullcontext(OpenSource(str(place), schema, splits).with_listing(found))
+    return nullcontext(OpenSource(str(root), schema, splits).with_listing(found))

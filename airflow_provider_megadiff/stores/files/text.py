@@ -1,4 +1,4 @@
-"""Text files as one column, `values`, with a row for each line. Blank lines count, and nothing is trimmed."""
+"""Read text files as one column, `values`, with a row for each line. Blank lines count, and nothing is trimmed."""
 
 import re
 from collections.abc import Iterator
@@ -27,35 +27,38 @@ _LINE = Column("values", pa.string(), nullable=False)
 
 
 @dataclass(frozen=True)
-class _Lines:
-    folders: Partitioning
+class _LineFormat:
+    partitioning: Partitioning
 
     def batches(self, piece: Piece) -> Batches:
-        cursor, partition = piece.cursor(), self.folders.read(piece.file.path)
+        cursor, partition = piece.cursor(), self.partitioning.read(piece.file.path)
         if not piece.index:
             cursor.skip_byte_order_mark()
         while cursor.fill():
-            if not (size := cursor.whole_lines()):
+            size = cursor.whole_lines()
+            if not size:
                 cursor.grow("Check that this is a text file.")
                 continue
             text = cursor.take(size)
             offsets = np.concatenate([[0], np.flatnonzero(line_ends(text)[:-1]) + 1, [size]])
             lines = arrays.from_bytes(np.frombuffer(text, np.uint8), offsets)
             columns = {_LINE.name: pc.ascii_rtrim(lines, "\r\n")}
-            yield pa.record_batch(self.folders.add_columns(columns, partition, piece.file.path))
+            yield pa.record_batch(self.partitioning.add_columns(columns, partition, piece.file.path))
 
     def lines(self, piece: Piece) -> Iterator[Indices]:
         first = 0
         for batch in self.batches(piece):
-            yield np.arange(first, first := first + batch.num_rows)
+            yield np.arange(first, first + batch.num_rows)
+            first += batch.num_rows
 
 
 @contextmanager
 def open_source(source: TextSource, resolve: Resolver, request: ScanRequest) -> Iterator[OpenSource]:
-    place = locate(source.path, source.conn_id, resolve)
-    listing = list_files(place, None, source.exclude)
-    folders = Partitioning.find(listing.root, listing.files, enabled=source.hive_partitioning)
-    schema = Schema((_LINE, *(Column.untyped(name) for name in folders.names if name != _LINE.name)))
+    """List the files, and plan their splits."""
+    root = locate(source.path, source.conn_id, resolve)
+    listing = list_files(root, None, source.exclude)
+    partitioning = Partitioning.find(listing.root, listing.files, enabled=source.hive_partitioning)
+    schema = Schema((_LINE, *(Column.untyped(name) for name in partitioning.names if name != _LINE.name)))
     groups = plan_pieces(as_text_files(listing.files, source), partial(find_cuts, re.compile(rb"\n")))
-    splits = [TextSplit(_Lines(folders), pieces) for pieces in groups]
-    yield OpenSource(str(place), schema, splits, text=source).with_listing(listing)
+    splits = [TextSplit(_LineFormat(partitioning), pieces) for pieces in groups]
+    yield OpenSource(str(root), schema, splits, text=source).with_listing(listing)

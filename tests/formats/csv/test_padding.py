@@ -20,7 +20,9 @@ def test_each_record_gets_the_separators_that_it_lacks(data, escape, last_end):
 
     padded = pad_records(text, dialect, 4)
 
-    before, after = ([dialect.cells(found[1]) for found in dialect.record.finditer(each)] for each in (text, padded))
+    before, after = (
+        [dialect.split_cells(found[1]) for found in dialect.record.finditer(each)] for each in (text, padded)
+    )
     assert after == [row + [b""] * (4 - len(row)) for row in before]
 
 

@@ -1,0 +1,217 @@
+"""Read one Parquet file: its footer, and then chosen row groups and columns, with the number of each row."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.formats.julian import SPARK_VERSION
+from airflow_provider_megadiff.formats.parquet.decoder import Decoder
+from airflow_provider_megadiff.formats.parquet.int96 import (
+    FieldNames,
+    Int96Needs,
+    combine_units,
+    find_needs,
+    int96_fields,
+    merge_needs,
+)
+from airflow_provider_megadiff.fs.paths import FilePath
+from airflow_provider_megadiff.fs.text_blocks import translate_decode_errors
+from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, bytes_per_batch
+from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_RECORD_BYTES
+from airflow_provider_megadiff.values.nested import empty_batch
+from airflow_provider_megadiff.values.schema import Schema
+from airflow_provider_megadiff.values.tables import schema_of
+from airflow_provider_megadiff.values.types import walk
+
+_FIRST_BATCH_ROWS = 16
+_SPARK_TIMES = Int96Needs(far_years=True)
+"""Spark writes microseconds of any year, so its INT96 values need not be scanned."""
+
+
+class RowGroup(NamedTuple):
+    """A row group that holds at least one row."""
+
+    number: int
+    first_row: int
+    """The position of its first row in the file, counting from 0."""
+    rows: int
+    size: int
+    """Its uncompressed size, counting at least one byte for each value."""
+
+
+@dataclass(frozen=True)
+class Footer:
+    """What must be known about a file in order to plan how to read it."""
+
+    path: FilePath
+    decoder: Decoder
+    arrow: pa.Schema
+    """With INT96 timestamps in microseconds."""
+    arrow_in_nanoseconds: pa.Schema
+    int96: dict[FieldNames, Int96Needs]
+    row_groups: list[RowGroup]
+
+
+@dataclass(frozen=True, eq=False)
+class ParquetReader:
+    """Reads the rows of one file. Build it with `plan_readers`. It is small, and can be sent to workers."""
+
+    path: FilePath
+    schema: Schema
+    """The columns that `read` gives."""
+    decoder: Decoder
+    int96: dict[FieldNames, Int96Needs]
+    """For each INT96 field, what its values need in all the files that are read together."""
+    int96_unit: str
+    is_narrowed: bool = False
+
+    def select(self, names: Collection[str]) -> Self:
+        """Return a reader of only these columns, in the file's order. Names that the file lacks are ignored."""
+        columns = tuple(column for column in self.schema.columns if column.name in names)
+        if len(columns) == len(self.schema.columns):
+            return self
+        int96 = {field: needs for field, needs in self.int96.items() if field[0] in names}
+        return replace(self, schema=replace(self.schema, columns=columns), int96=int96, is_narrowed=True)
+
+    def read(self, groups: Sequence[RowGroup]) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Yield batches of consecutive rows, each after the position of its first row in the file.
+
+        The positions let a table format apply its deletes. `plain_batch` converts a batch to the types of `schema`.
+        """
+        start = 0
+        for end, group in enumerate(groups, 1):
+            if end == len(groups) or groups[end].first_row != group.first_row + group.rows:
+                yield from self._read_adjacent(groups[start:end])
+                start = end
+
+    def _read_adjacent(self, groups: Sequence[RowGroup]) -> Iterator[tuple[int, pa.RecordBatch]]:
+        numbers, budget = [group.number for group in groups], bytes_per_batch(max(1, len(self.schema.columns)))
+        # The footer does not tell how large rows are once dictionaries are decoded, so each batch sizes the next.
+        rows = min(max(_FIRST_BATCH_ROWS, budget // max(group.size for group in groups)), BATCH_ROWS)
+        first_row = groups[0].first_row
+        needs_nanoseconds = any(needs.nanoseconds or self.int96_unit == "ns" for needs in self.int96.values())
+        with ExitStack() as stack:
+            units = ("us", "ns") if needs_nanoseconds else ("us",)
+            readers = [stack.enter_context(_open(self.path, unit)).reader for unit in units]
+            leaves = self._find_leaves(readers[0].column_paths) if self.is_narrowed else None
+            streams = (reader.iter_batches(rows, numbers, leaves, use_threads=False) for reader in readers)
+            for batch, *in_nanos in zip(*streams, strict=True):
+                row_bytes = batch.get_total_buffer_size() // batch.num_rows + 1
+                _check_size(self.path, row_bytes)
+                for reader in readers:
+                    reader.set_batch_size(min(BATCH_ROWS, budget // row_bytes + 1, batch.num_rows * 64))
+                for column in batch.columns:
+                    _check_text(column)
+                exact = combine_units(batch, in_nanos[0], self.int96, self.int96_unit) if in_nanos else batch
+                yield first_row, self._decode(exact, first_row)
+                first_row += batch.num_rows
+
+    def _find_leaves(self, paths: Sequence[Sequence[str]]) -> list[int]:
+        """Return the leaf columns to read. Arrow's own selection by name would take a dot in a name as nesting."""
+        names = set(self.schema.names)
+        leaves = [index for index, path in enumerate(paths) if path[0] in names]
+        # With no stored column selected, the first one still gives the batches their length.
+        return leaves or [index for index, path in enumerate(paths) if path[0] == paths[0][0]]
+
+    def _decode(self, batch: pa.RecordBatch, first_row: int) -> pa.RecordBatch:
+        try:
+            batch = self.decoder.decode(batch, first_row)
+        except DataError as error:
+            raise DataError(f"{self.path}: {error}.") from None
+        return batch.select(self.schema.names) if self.is_narrowed else batch
+
+
+def read_footer(path: FilePath) -> Footer:
+    """Read a file's metadata. INT96 columns that Spark did not write are also scanned, to find a type that fits."""
+    with _open(path, "us") as parquet:
+        arrow = in_nanoseconds = parquet.schema_arrow
+        metadata, int96 = parquet.metadata, {}
+        int96_columns = [column.path for column in parquet.schema if column.physical_type == "INT96"]
+        if int96_columns:
+            with _open(path, "ns") as in_nanos:
+                in_nanoseconds = in_nanos.schema_arrow
+                int96 = dict.fromkeys(int96_fields(arrow, in_nanoseconds), _SPARK_TIMES)
+                if SPARK_VERSION not in (metadata.metadata or {}):
+                    streams = (file.iter_batches(columns=int96_columns) for file in (parquet, in_nanos))
+                    int96 = merge_needs([dict.fromkeys(int96, Int96Needs()), *map(find_needs, *streams)])
+        decoder = Decoder.of(parquet, frozenset(int96))
+    return Footer(path, decoder, arrow, in_nanoseconds, int96, list(_list_row_groups(path, metadata, len(arrow))))
+
+
+def plan_readers(footers: Sequence[Footer], int96_unit: str = "us") -> list[ParquetReader]:
+    """Build a reader for each of the files of one table, so that an INT96 field gets the same type in all of them."""
+    needs = merge_needs(footer.int96 for footer in footers)
+    schemas: dict[object, Schema] = {}  # most files have the same schema, which is then worked out only once
+    readers = []
+    for footer in footers:
+        int96 = {names: needs[names] for names in footer.int96}
+        key = footer.arrow.serialize().to_pybytes(), repr(footer.decoder), *int96
+        if key not in schemas:
+            schemas[key] = _build_schema(footer, int96, int96_unit)
+        readers.append(ParquetReader(footer.path, schemas[key], footer.decoder, int96, int96_unit))
+    return readers
+
+
+def _list_row_groups(path: FilePath, metadata: pq.FileMetaData, columns: int) -> Iterator[RowGroup]:
+    first_row = 0
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        if group.num_rows:
+            _check_size(path, group.total_byte_size // group.num_rows)
+            yield RowGroup(number, first_row, group.num_rows, max(group.total_byte_size, group.num_rows * columns))
+            first_row += group.num_rows
+
+
+def _build_schema(footer: Footer, int96: dict[FieldNames, Int96Needs], int96_unit: str) -> Schema:
+    if any(len(inner) >= MAX_DEPTH for field in footer.arrow for inner, _ in walk(field.type)):
+        raise DataError(f"{footer.path} has a column that is nested deeper than the limit of {MAX_DEPTH} levels.")
+    sample = empty_batch(footer.arrow)
+    if int96:
+        sample = combine_units(sample, empty_batch(footer.arrow_in_nanoseconds), int96, int96_unit)
+    return schema_of(footer.decoder.decode(sample, 0).schema, str(footer.path))
+
+
+@contextmanager
+def _open(path: FilePath, int96_unit: str) -> Iterator[pq.ParquetFile]:
+    # Arrow releases the GIL only when it reads through its own file class.
+    with (
+        path.translate_errors("read"),
+        pa.OSFile(path.path) if path.is_local else path.open() as file,
+        path.unchanged(file) if path.is_local else nullcontext(),
+        translate_decode_errors(path, "Parquet"),
+    ):
+        try:
+            parquet = pq.ParquetFile(
+                file,
+                buffer_size=2**18,
+                pre_buffer=not path.is_local,
+                coerce_int96_timestamp_unit=int96_unit,
+                page_checksum_verification=True,
+            )
+        except pa.ArrowInvalid as error:
+            if "Map keys must be annotated as required" not in str(error):
+                raise
+            raise DataError(
+                f"{path} has a map whose keys are declared optional, which Parquet does not allow. "
+                "Compare a Spark DataFrame of the file, or write it again with a newer version of its writer."
+            ) from None
+        yield parquet
+
+
+def _check_text(column: pa.Array) -> None:
+    """Check that strings are valid UTF-8, which Arrow's reader does not do."""
+    if column.type == pa.string() and np.frombuffer(column.buffers()[2] or b"", np.uint8).max(initial=0) < 128:
+        return
+    if column.type in (pa.string(), pa.large_string(), pa.string_view()) or pa.types.is_nested(column.type):
+        column.validate(full=True)
+
+
+def _check_size(path: FilePath, row_bytes: int) -> None:
+    if row_bytes > MAX_RECORD_BYTES:
+        raise DataError(f"{path} has rows longer than the limit of {MAX_RECORD_BYTES // 2**20} MiB.")

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseHook
 
 from airflow_provider_megadiff.hooks.aws import aws_access
-from airflow_provider_megadiff.hooks.streaming import stream
 from airflow_provider_megadiff.spec.access import AwsAccess
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
 
@@ -30,5 +29,7 @@ class DynamoDBScanHook(BaseHook):
 
     def scan(self, table: str, **settings: object) -> Iterator["pa.RecordBatch"]:
         """The items as batches of canonical text. The settings are those of a `dynamodb` source."""
+        from airflow_provider_megadiff.jobs.read import read_batches  # imports Arrow, which DAG files must not
+
         source = DynamoDBSource.parse({**settings, "table": table, "conn_id": self.conn_id})
-        return stream(source, lambda *_: self.access())
+        return read_batches(source, lambda *_: self.access())

@@ -9,7 +9,6 @@ from airflow.sdk import BaseHook, Connection, conf
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks.aws import aws_access
 from airflow_provider_megadiff.hooks.connections import find_connection
-from airflow_provider_megadiff.hooks.streaming import stream
 from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
 from airflow_provider_megadiff.spec.access import AwsAccess, JdbcAccess, PostgresAccess, SqlAccess
 from airflow_provider_megadiff.spec.databases import JdbcSource
@@ -31,8 +30,10 @@ class JdbcReadHook(BaseHook):
 
     def read(self, table: str | None = None, **settings: object) -> Iterator["pa.RecordBatch"]:
         """The rows as batches. The settings, such as `query`, are those of a `jdbc` source."""
+        from airflow_provider_megadiff.jobs.read import read_batches  # imports Arrow, which DAG files must not
+
         source = JdbcSource.parse({**settings, "table": table, "conn_id": self.conn_id})
-        return stream(source, lambda *_: self.access())
+        return read_batches(source, lambda *_: self.access())
 
     def _postgres(self, connection: Connection) -> PostgresAccess:
         """The parameters of the postgres provider's own `get_conn`. Its `get_uri` would drop `sslmode`."""

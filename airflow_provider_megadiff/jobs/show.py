@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.diff.rules.normalise import MASKED
 from airflow_provider_megadiff.errors import JobError, suggest
+from airflow_provider_megadiff.jobs.inputs import open_input
 from airflow_provider_megadiff.jobs.session import start
 from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.runtime.splits import Split
@@ -51,15 +52,15 @@ def stream_strings(
     if limit is not None and limit < 0:
         raise JobError("'limit' cannot be negative. Leave it out to get every row.")
     with start(Job(), resolve, None) as run:
-        opened = run.open(parse_source(source))
-        schema = opened.view.schema
+        opened = open_input(run, parse_source(source))
+        schema = opened.stream.schema
         columns = schema.columns if fields is None else [_column(schema, name, run.redactor) for name in fields]
         protected = [] if reveal else [(column.name, *path) for column in schema.columns for path in column.protected]
         take(batch_of({column.name: pa.array([], pa.string()) for column in columns}, 0))
 
         def read(split: Split) -> None:
             room = limit
-            for batch, _ in opened.view.read(split):
+            for batch, _ in opened.stream.read(split):
                 rows = batch[:room]
                 take(batch_of({column.name: _texts(column, rows, protected) for column in columns}, rows.num_rows))
                 if room is not None and not (room := room - rows.num_rows):

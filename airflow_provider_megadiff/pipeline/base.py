@@ -4,28 +4,29 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.pipeline.fields import field_name
-from airflow_provider_megadiff.pipeline.lineage import Move, followed
+from airflow_provider_megadiff.pipeline.lineage import Move, follow_moves
+from airflow_provider_megadiff.pipeline.unique import UniqueKey
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.fields import field_name
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import batch_of
 
 T = TypeVar("T")
 
-StepCounts = Counter[str]
+StepCounts = Counter[Any]
 """What one step counts. The counts of all batches and splits are added up."""
 
 ROWS_READ, ROWS_REJECTED = "rows read", "rows rejected"
-"""The whole job's counts, which every step finds in the tally that it checks."""
+"""The whole job's counts, which every step finds in the counts that it checks."""
 
 
 class Scan(Protocol):
@@ -41,8 +42,10 @@ class Context:
     resolve: Resolver
     scan: Scan
     variables: Mapping[str, str] = field(default_factory=dict)
-    surroundings: Sequence[str] = ()
-    """The columns of `Chunk.surroundings`."""
+    metadata_columns: Sequence[str] = ()
+    """The columns of `Chunk.metadata`."""
+    protect_only: bool = False
+    """Whether `encrypt` only tags its fields as protected, because the rows are compared or shown and not stored."""
 
 
 @dataclass(frozen=True)
@@ -50,27 +53,38 @@ class Chunk:
     """A batch on its way through the steps, with what the pipeline knows about each of its rows."""
 
     batch: pa.RecordBatch
-    surroundings: pa.RecordBatch
+    metadata: pa.RecordBatch
     """Canonical text from around the row: its unit's variables and its envelope. It is never written."""
     origins: pa.ListArray
     """The source rows that went into the row."""
+
+    @property
+    def row_numbers(self) -> pa.Array:
+        """For each row, the number in the split of the first source row that went into it."""
+        return self.origins.values.field(0).take(self.origins.offsets[:-1])
 
     def __len__(self) -> int:
         return len(self.origins)
 
     def __getitem__(self, rows: slice) -> "Chunk":
-        return Chunk(self.batch[rows], self.surroundings[rows], self.origins[rows])
+        return Chunk(self.batch[rows], self.metadata[rows], self.origins[rows])
 
     def take(self, rows: Indices) -> "Chunk":
-        return Chunk(_take(self.batch, rows), _take(self.surroundings, rows), self.origins.take(rows))
+        return Chunk(_take(self.batch, rows), _take(self.metadata, rows), self.origins.take(rows))
 
     @classmethod
-    def joined(cls, chunks: Sequence["Chunk"]) -> "Chunk":
+    def concat(cls, chunks: Sequence["Chunk"]) -> "Chunk":
         return cls(
             pa.concat_batches([chunk.batch for chunk in chunks]),
-            pa.concat_batches([chunk.surroundings for chunk in chunks]),
+            pa.concat_batches([chunk.metadata for chunk in chunks]),
             pa.concat_arrays([chunk.origins for chunk in chunks]),
         )
+
+
+def set_column(batch: pa.RecordBatch, name: str, values: pa.Array) -> pa.RecordBatch:
+    """Replace the column of this name, or else add it at the end."""
+    index = batch.schema.get_field_index(name)
+    return batch.append_column(name, values) if index < 0 else batch.set_column(index, name, values)
 
 
 def _take(batch: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
@@ -87,9 +101,13 @@ class PlannedStep:
     """Where it puts values, other than under the name that they had. Protection follows them."""
     clear: tuple[Path, ...] | None = field(default=None, kw_only=True)
     """For a step that encrypts: the paths that the job allows to be stored in clear."""
+    protected: tuple[Path, ...] = field(default=(), kw_only=True)
+    """Paths in its output to treat as if they were encrypted: they and the fields they were made from are protected."""
+    unique_key: UniqueKey | None = field(default=None, kw_only=True)
+    """A key that must be unique among all the rows that it gives."""
 
     @property
-    def gathers(self) -> bool:
+    def joins_rows(self) -> bool:
         """Whether it joins neighbouring rows, and so must see all of them in order."""
         return False
 
@@ -102,28 +120,28 @@ class PlannedStep:
         """Make an opaque step fail if it changes the values of these columns."""
         return self
 
-    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
-        """The same rows, converted. After `BadRows` it is called again without those rows, and with a new tally."""
+    def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
+        """The same rows, converted. After `BadRows` it is called again without those rows, and with a new counts."""
         return batch
 
-    def apply(self, chunk: Chunk, tally: StepCounts) -> Chunk:
+    def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
         """For a step that looks beyond the batch, or changes the number of rows."""
-        return replace(chunk, batch=self.convert(chunk.batch, tally))
+        return replace(chunk, batch=self.convert(chunk.batch, counts))
 
-    def ready(self, batch: pa.RecordBatch) -> int:
+    def count_ready_rows(self, batch: pa.RecordBatch) -> int:
         """How many rows can be converted without those that follow. The rest come again, with the next batch."""
         return len(batch)
 
-    def check(self, tally: StepCounts) -> None:
+    def check(self, counts: StepCounts) -> None:
         """Judge the whole run's counts, before the commit."""
 
     def outputs_of(self, path: Path) -> list[Path]:
         """The paths in the step's output that may reveal the value at a path in its input."""
-        return [path, *followed(path, self.moves)]
+        return [path, *follow_moves(path, self.moves)]
 
     def inputs_of(self, path: Path) -> list[Path]:
         """The paths in the step's input that may reveal the value at a path in its output."""
-        return [path, *followed(path, [move.reversed() for move in self.moves])]
+        return [path, *follow_moves(path, [move.reversed() for move in self.moves])]
 
 
 class BadValues(BadRows):

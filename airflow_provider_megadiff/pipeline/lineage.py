@@ -22,7 +22,7 @@ class Move:
         return Move(self.target, self.source, self.intact)
 
 
-def followed(path: Path, moves: Iterable[Move]) -> Iterator[Path]:
+def follow_moves(path: Path, moves: Iterable[Move]) -> Iterator[Path]:
     """Each path at which the moves put the value at this path, or a part of it."""
     for move in moves:
         if overlap(path, move.source):
@@ -42,11 +42,11 @@ def with_tags(column: Column, before: Mapping[str, Column], moves: Sequence[Move
 def _landing(inner: Path, move: Move, column: Column) -> list[Path]:
     """Where in the column a value from inside the move's source column lands, if it is moved whole."""
     path = (move.source[0], *inner)
-    targets = followed(path, [move]) if move.intact and len(path) >= len(move.source) else ()
+    targets = follow_moves(path, [move]) if move.intact and len(path) >= len(move.source) else ()
     return [target[1:] for target in targets if holds(column, target[1:])]
 
 
-def rearranged(before: Schema, columns: Iterable[Column], moves: Sequence[Move]) -> Schema:
+def rearrange_schema(before: Schema, columns: Iterable[Column], moves: Sequence[Move]) -> Schema:
     """A schema of these columns, with the tags of the one before. `moves` accounts for every value that is kept."""
     into: dict[object, list[Move]] = {}
     for move in moves:
@@ -55,7 +55,7 @@ def rearranged(before: Schema, columns: Iterable[Column], moves: Sequence[Move])
     after = replace(before, columns=tuple(with_tags(column, by_name, into.get(column.name, [])) for column in columns))
 
     def kept(setting: str, path: Path) -> Path:
-        for target in followed(path, moves):
+        for target in follow_moves(path, moves):
             if Wildcard.ITEM not in target and holds(after[str(target[0])], target[1:]):
                 return target
         raise JobError(

@@ -11,56 +11,23 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.pipeline.base import Chunk, Context
-from airflow_provider_megadiff.pipeline.fields import check_inside, check_single
+from airflow_provider_megadiff.pipeline.channels import ENVELOPE, envelope_column, unit_column
 from airflow_provider_megadiff.pipeline.lineage import Move
-from airflow_provider_megadiff.spec.files import JsonSource
 from airflow_provider_megadiff.spec.job_files import VARIABLE, fill_in
-from airflow_provider_megadiff.spec.steps import AnyStep, DeriveStep
+from airflow_provider_megadiff.spec.steps import CLOCK
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.fields import FieldRef, refuse_wildcard
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.parse.nested import from_texts
-from airflow_provider_megadiff.values.paths import Path, Segment, overlap, parse_path
+from airflow_provider_megadiff.values.paths import Path, Segment, parse_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, find_name, path_among
 from airflow_provider_megadiff.values.time.reference import find_zone
 from airflow_provider_megadiff.values.types import is_list, types_at
 
-SURROUNDING = "\0"
-"""Starts the name of a column that is read with the rows, and is no part of them."""
-ENVELOPE = f"{SURROUNDING}envelope"
-"""In the paths of moves, the whole document around the row."""
-CLOCK = re.compile(r"(?i:currentdate)|P(?P<days>[0-9]{1,5})D")
 _INDEX = re.compile(r"[0-9]{1,9}")
 _MAX_BARE_INDICES = 8
-
-
-def unit_column(variable: str) -> str:
-    return f"{SURROUNDING}unit {variable}"
-
-
-def envelope_columns(steps: Iterable[AnyStep]) -> dict[str, str]:
-    """What the steps may look for around the rows: a name for each path."""
-    sources = [field.source for step in steps if isinstance(step, DeriveStep) for field in step.fields]
-    return {_envelope_column(text): text for text in sources if text and not CLOCK.fullmatch(text) and _is_path(text)}
-
-
-def envelope_moves(source: JsonSource) -> tuple[Move, ...]:
-    """Between the columns that a source copies from its envelope, and the paths by which steps can reach the same."""
-    copied = source.envelope.items()
-    return tuple(Move((source.rename.get(name, name),), (ENVELOPE, *parse_path(path))) for name, path in copied)
-
-
-def _envelope_column(text: str) -> str:
-    return f"{ENVELOPE} {text}"
-
-
-def _is_path(text: str) -> bool:
-    try:
-        check_single(text, parse_path(text))
-    except JobError:
-        return False
-    return True
 
 
 def clock_value(text: str, zone: str, now: datetime) -> pa.Array:
@@ -84,7 +51,7 @@ class Template:
         pieces = VARIABLE.split(text)
         merged = [pieces[0]]
         for name, literal in zip(pieces[1::2], pieces[2::2], strict=True):
-            if unit_column(name) in context.surroundings:
+            if unit_column(name) in context.metadata_columns:
                 merged += [name, literal]
             else:
                 merged[-1] += fill_in(f"{{{{{name}}}}}", context.variables) + literal
@@ -92,7 +59,7 @@ class Template:
 
     def read(self, chunk: Chunk) -> tuple[pa.Array, bool]:
         pieces = [
-            canonical.content(chunk.surroundings.column(unit_column(piece))) if index % 2 else piece
+            canonical.content(chunk.metadata.column(unit_column(piece))) if index % 2 else piece
             for index, piece in enumerate(self.pieces)
         ]
         return arrays.concat(*pieces), True
@@ -111,8 +78,8 @@ class Lookup:
     @classmethod
     def of(cls, text: str, schema: Schema, context: Context, *, optional: bool) -> "Lookup":
         first, *inner = path = path_among(text, schema.names)
-        check_single(text, path)
-        envelope = _envelope_column(text) if _envelope_column(text) in context.surroundings else None
+        refuse_wildcard(text, path)
+        envelope = envelope_column(text) if envelope_column(text) in context.metadata_columns else None
         if find_name(str(first), schema.names) is None:
             if envelope is None and not optional:
                 raise JobError(
@@ -125,8 +92,8 @@ class Lookup:
         if sum(len(_readings(step)) - 1 for step in steps) > _MAX_BARE_INDICES:
             raise JobError(f"The path {text!r} has too many bare numbers. Write an index in brackets, as in a[0].")
         for reading in product(*map(_readings, steps)) if holder.kind is ColumnKind.DOCUMENT else [steps]:
-            check_inside(holder, reading)
-            if any(overlap(tag.path, reading) for tag in holder.encrypted):
+            FieldRef(holder, reading).check_reachable()
+            if FieldRef(holder, reading).is_encrypted:
                 envelope = None  # its value is in clear, and would pass for ciphertext
         if holder.kind is ColumnKind.DOCUMENT:
             return cls(Column.document(text), holder, steps, envelope)
@@ -150,7 +117,7 @@ class Lookup:
         for step in self.inner:
             values = pc.coalesce(*(documents.pick(values, (reading,)) for reading in _readings(step)))
         if self.envelope:
-            values = pc.coalesce(values, chunk.surroundings.column(self.envelope))
+            values = pc.coalesce(values, chunk.metadata.column(self.envelope))
         is_column = bool(self.holder and not self.inner)
         return documents.nulls_as_absent(values), is_column or values.null_count < len(values)
 

@@ -1,86 +1,67 @@
-"""From a job's steps and its source's schema to a pipeline."""
+"""Planning: from the steps of a source or a job to the stages of a row stream."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from importlib import import_module
+from typing import Any, Protocol
 
 from airflow_provider_megadiff.errors import DataError, JobError, ValidationFailedError
 from airflow_provider_megadiff.pipeline.base import Context, PlannedStep
-from airflow_provider_megadiff.pipeline.origins import SURROUNDING, envelope_moves
-from airflow_provider_megadiff.pipeline.protection import protected_paths, refuse_clear_text, with_protection
+from airflow_provider_megadiff.pipeline.channels import is_metadata_column
+from airflow_provider_megadiff.pipeline.envelope import envelope_moves
+from airflow_provider_megadiff.pipeline.protection import refuse_clear_text, tag_protected, trace_protection
 from airflow_provider_megadiff.pipeline.rejects import quarantine_schema
-from airflow_provider_megadiff.pipeline.run import Pipeline, Stage
-from airflow_provider_megadiff.pipeline.steps.batch import batch
-from airflow_provider_megadiff.pipeline.steps.cast import cast
-from airflow_provider_megadiff.pipeline.steps.cleanse import cleanse
-from airflow_provider_megadiff.pipeline.steps.derive import derive
-from airflow_provider_megadiff.pipeline.steps.python import python
-from airflow_provider_megadiff.pipeline.steps.tag import tag
-from airflow_provider_megadiff.pipeline.steps.validate import validate
-from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
-from airflow_provider_megadiff.spec.files import JsonSource
+from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.spec.steps import AnyStep, BatchStep, CastStep, DeriveStep, TagStep, ValidateStep
+from airflow_provider_megadiff.spec.step import Step
 from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values.schema import Column, Schema, find_name, path_among
 
 
-def _ciphers(step: EncryptStep | DecryptStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
-    from airflow_provider_megadiff.pipeline.steps.encrypt import decrypt, encrypt
+class StepModule(Protocol):
+    """What the module `pipeline.steps.<type>` provides for the step of that type."""
 
-    yield encrypt(step, schema, context) if isinstance(step, EncryptStep) else decrypt(step, schema, context)
-
-
-_PLANNERS: dict[str, Callable[[Any, Schema, Context], Iterator[PlannedStep]]] = {
-    "batch": batch,
-    "cast": cast,
-    "cleanse": cleanse,
-    "decrypt": _ciphers,
-    "derive": derive,
-    "encrypt": _ciphers,
-    "python": python,
-    "tag": tag,
-    "validate": validate,
-}
+    def plan(self, step: Any, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+        """Check the step against the schema of its input, and yield one or more stages that carry it out."""
 
 
-def without_steps(source: Source, view: View, surroundings: Sequence[str] = ()) -> Pipeline:
-    columns = tuple(column for column in view.schema.columns if not column.name.startswith(SURROUNDING))
-    schema = replace(view.schema, columns=columns)
-    moves = envelope_moves(source) if isinstance(source, JsonSource) else ()
-    return Pipeline(view, schema, tuple(surroundings), (Stage("the source", PlannedStep(schema, moves=moves)),), schema)
+def start_stream(source: Source, view: View, metadata_columns: Sequence[str]) -> RowStream:
+    """Make the stream that steps are added to. It keeps the metadata columns apart from the rows."""
+    schema = replace(view.schema, columns=tuple(c for c in view.schema.columns if not is_metadata_column(c.name)))
+    stream = RowStream(view, schema, schema, metadata_columns=tuple(metadata_columns))
+    return stream.then(PlannedStep(schema, moves=envelope_moves(source)), "the source")
 
 
-def with_step(pipeline: Pipeline, number: int, step: AnyStep, context: Context, *, empty: bool) -> Pipeline:
-    """The pipeline with one more step. An `empty` source of documents has whichever fields the step names."""
-    label, schema = f"step {number} ({step.type})", pipeline.schema
-    with named(label):
+def add_step(stream: RowStream, label: str, step: Step, context: Context, *, empty: bool) -> RowStream:
+    """Plan one more step. An `empty` source of documents is taken to have whichever fields the step names."""
+    schema = stream.schema
+    module: StepModule = import_module(f"{__package__}.steps.{step.type}")
+    with label_errors(label):
         if empty and schema.discovered:
-            schema = _with_named_columns(schema, step)
-            if isinstance(step, DeriveStep):
-                step = step.changed(fields=[field.changed(optional=True) for field in step.fields])
-        stages = [Stage(label, converter) for converter in _PLANNERS[step.type](step, schema, context)]
-    return replace(pipeline, stages=(*pipeline.stages, *stages), schema=stages[-1].converter.schema)
+            schema, step = _add_named_columns(schema, step), step.for_empty_input()
+        for planned in module.plan(step, schema, context):
+            stream = stream.then(planned, label)
+    return stream
 
 
-def protected(pipeline: Pipeline, *, quarantine: bool) -> Pipeline:
-    """The pipeline once it has all its steps, and so knows what it must keep out of messages and quarantine."""
-    converters = [stage.converter for stage in pipeline.stages]
-    cautious = protected_paths(pipeline.source, converters, cautious=True)
-    guarded = zip(pipeline.stages, refuse_clear_text(pipeline.source, converters), strict=True)
+def finish_stream(stream: RowStream, *, quarantine: bool = False) -> RowStream:
+    """Trace protection through the whole stream, which then knows what to keep out of messages and the quarantine."""
+    steps = [stage.step for stage in stream.stages]
+    cautious = trace_protection(stream.input_schema, steps, cautious=True)
+    guarded = zip(stream.stages, refuse_clear_text(stream.input_schema, steps), strict=True)
     return replace(
-        pipeline,
-        stages=tuple(replace(stage, converter=converter) for stage, converter in guarded),
+        stream,
+        stages=tuple(replace(stage, step=step) for stage, step in guarded),
         protects=any(cautious),
-        schema=with_protection(pipeline.schema, protected_paths(pipeline.source, converters, cautious=False)[-1]),
-        quarantine=quarantine_schema(pipeline.source, cautious[0]) if quarantine else None,
+        schema=tag_protected(stream.schema, trace_protection(stream.input_schema, steps, cautious=False)[-1]),
+        quarantine=quarantine_schema(stream.input_schema, cautious[0]) if quarantine else None,
     )
 
 
 @contextmanager
-def named(label: str) -> Iterator[None]:
-    """Say which step an error is about."""
+def label_errors(label: str) -> Iterator[None]:
+    """Put the name of a step or a source in front of the errors that a block raises."""
     try:
         yield
     except (JobError, DataError) as error:
@@ -88,24 +69,9 @@ def named(label: str) -> Iterator[None]:
         raise kind(f"{label}: {error}") from None
 
 
-def _with_named_columns(schema: Schema, step: AnyStep) -> Schema:
-    for text in _paths_named(step):
-        name = text if isinstance(step, CastStep | BatchStep) else str(path_among(text, schema.names)[0])
+def _add_named_columns(schema: Schema, step: Step) -> Schema:
+    names = [*step.input_columns(), *(str(path_among(text, schema.names)[0]) for text in step.input_paths())]
+    for name in names:
         if find_name(name, schema.names) is None:
             schema = schema.with_column(Column.document(name))
     return schema
-
-
-def _paths_named(step: AnyStep) -> Sequence[str]:
-    match step:
-        case CastStep():
-            return list(step.columns)
-        case BatchStep():
-            return step.keep
-        case ValidateStep():
-            return [*step.required, *step.unique, *([step.rate.field] if step.rate and step.rate.field else [])]
-        case TagStep():
-            return [*(step.primary_key or ()), *(step.delta or ())]
-        case EncryptStep():
-            return step.fields
-    return ()

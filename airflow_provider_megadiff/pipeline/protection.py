@@ -8,41 +8,41 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import PlannedStep
-from airflow_provider_megadiff.pipeline.fields import field_name
 from airflow_provider_megadiff.pipeline.lineage import holds
 from airflow_provider_megadiff.values.aliases import Rest, follow, may_overlap
+from airflow_provider_megadiff.values.fields import field_name
 from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, overlap, segment_matches
 from airflow_provider_megadiff.values.schema import Column, Schema
 from airflow_provider_megadiff.values.types import children, walk
 
 
-def protected_paths(source: Schema, converters: Sequence[PlannedStep], *, cautious: bool) -> list[set[Path]]:
-    """The protected paths in the source, and after each converter.
+def trace_protection(source: Schema, steps: Sequence[PlannedStep], *, cautious: bool) -> list[set[Path]]:
+    """The protected paths in the source, and after each step.
 
     If `cautious`, a user's step is taken to have made its new columns from all the others. That costs nothing in a
     message, but as a lasting tag it would mask the whole table.
     """
     ahead: list[set[Path]] = [set()]
-    for converter in reversed(converters):
-        ahead[-1] |= _encrypted(converter.schema)
-        traced = cautious or not converter.opaque
-        ahead.append({found for path in ahead[-1] for found in (converter.inputs_of(path) if traced else [path])})
+    for step in reversed(steps):
+        ahead[-1] |= _encrypted(step.schema) | set(step.protected)
+        traced = cautious or not step.opaque
+        ahead.append({found for path in ahead[-1] for found in (step.inputs_of(path) if traced else [path])})
     protected = [ahead.pop() | _tagged(source)]
-    for converter in converters:
-        inherited = _trace_all(converter, protected[-1])
-        protected.append(inherited | ahead.pop() | _tagged(converter.schema))
+    for step in steps:
+        inherited = _trace_all(step, protected[-1])
+        protected.append(inherited | ahead.pop() | _tagged(step.schema))
     return protected
 
 
-def refuse_clear_text(source: Schema, converters: Sequence[PlannedStep]) -> list[PlannedStep]:
+def refuse_clear_text(source: Schema, steps: Sequence[PlannedStep]) -> list[PlannedStep]:
     """Refuse a job that encrypts, but would store a protected value in clear without naming it in `clear`.
 
     Returns:
-        The converters. A user's step that sees a protected value may no longer change a column that ends up in clear.
+        The steps. A user's step that sees a protected value may no longer change a column that ends up in clear.
     """
-    if all(converter.clear is None for converter in converters):
-        return list(converters)
-    *before, exposed = _trace_clear_text(source, converters)
+    if all(step.clear is None for step in steps):
+        return list(steps)
+    *before, exposed = _trace_clear_text(source, steps)
     if names := sorted(map(field_name, exposed)):
         raise JobError(
             f"This job encrypts, but would store protected data in clear: {', '.join(map(repr, names))}. Each is "
@@ -50,47 +50,47 @@ def refuse_clear_text(source: Schema, converters: Sequence[PlannedStep]) -> list
             "drop it, or list it in that step's 'clear'."
         )
     return [
-        converter.with_fixed_columns(_find_unguarded(converters[index:])) if converter.opaque and seen else converter
-        for index, (converter, seen) in enumerate(zip(converters, before, strict=True))
+        step.with_fixed_columns(_find_unguarded(steps[index:])) if step.opaque and seen else step
+        for index, (step, seen) in enumerate(zip(steps, before, strict=True))
     ]
 
 
-def _trace_clear_text(source: Schema, converters: Sequence[PlannedStep]) -> Iterator[set[Path]]:
-    """Yield the paths that hold protected data in clear: in each converter's input, and then in the job's output."""
-    ahead = [_encrypted(converters[-1].schema)]
-    for converter in reversed(converters):
-        ahead.append(ahead[-1] if converter.opaque else {found for p in ahead[-1] for found in converter.inputs_of(p)})
+def _trace_clear_text(source: Schema, steps: Sequence[PlannedStep]) -> Iterator[set[Path]]:
+    """Yield the paths that hold protected data in clear: in each step's input, and then in the job's output."""
+    ahead = [_encrypted(steps[-1].schema)]
+    for step in reversed(steps):
+        ahead.append(ahead[-1] if step.opaque else {found for p in ahead[-1] for found in step.inputs_of(p)})
     tagged: set[Path] = set()  # protected or decrypted fields, and their copies
     linked: set[Path] = set()  # the fields that go into an encrypted one, and their copies
     named: set[Path] = set()
     schema = source
-    for converter in converters:
-        named |= set(converter.clear or ())
+    for step in steps:
+        named |= set(step.clear or ())
         tagged = _find_clear(tagged | _tagged(schema), schema, named)
         linked = _find_clear(_drop_guesses(linked | ahead.pop(), schema), schema, named)
         yield tagged | linked
-        tagged, linked = _trace_all(converter, tagged), _trace_all(converter, linked)
-        named = {found for path in named for found in _find_new_names(converter, path)}
-        schema = converter.schema
+        tagged, linked = _trace_all(step, tagged), _trace_all(step, linked)
+        named = {found for path in named for found in _find_new_names(step, path)}
+        schema = step.schema
     yield _find_clear(tagged | _tagged(schema) | _drop_guesses(linked, schema), schema, named)
 
 
-def _find_unguarded(converters: Sequence[PlannedStep]) -> frozenset[str]:
-    """Find the first converter's columns that the later ones store in clear without naming them in `clear`."""
+def _find_unguarded(steps: Sequence[PlannedStep]) -> frozenset[str]:
+    """Find the first step's columns that the later ones store in clear without naming them in `clear`."""
 
     def ends_in_clear(name: str) -> bool:
         paths: set[Path] = {(name,)}
-        for converter in converters[1:]:
-            paths = _find_clear(_trace_all(converter, paths), converter.schema, set(converter.clear or ()))
+        for step in steps[1:]:
+            paths = _find_clear(_trace_all(step, paths), step.schema, set(step.clear or ()))
         return bool(paths)
 
-    return frozenset(filter(ends_in_clear, converters[0].schema.names))
+    return frozenset(filter(ends_in_clear, steps[0].schema.names))
 
 
-def _trace_all(converter: PlannedStep, paths: set[Path]) -> set[Path]:
+def _trace_all(step: PlannedStep, paths: set[Path]) -> set[Path]:
     """Find the paths in a step's output that may reveal some fields, even if it reads them by another spelling."""
-    found = {output for path in paths for output in converter.outputs_of(path)}
-    for path, move in product(paths, converter.moves):
+    found = {output for path in paths for output in step.outputs_of(path)}
+    for path, move in product(paths, step.moves):
         reads_it = may_overlap(path, move.source) if move.source[1:] else Rest(()) in follow(path, move.source[0])
         if reads_it and not overlap(path, move.source):
             found.add(move.target)
@@ -103,9 +103,9 @@ def _drop_guesses(paths: set[Path], schema: Schema) -> set[Path]:
     return {path for path in paths if Wildcard.KEY not in path or not any(overlap(path, own) for own in encrypted)}
 
 
-def _find_new_names(converter: PlannedStep, path: Path) -> list[Path]:
+def _find_new_names(step: PlannedStep, path: Path) -> list[Path]:
     """List the paths of a field after a step. A copy is not the field."""
-    return [path] if path[0] in converter.schema.names else converter.outputs_of(path)
+    return [path] if path[0] in step.schema.names else step.outputs_of(path)
 
 
 def _find_clear(paths: set[Path], schema: Schema, allowed: set[Path]) -> set[Path]:
@@ -125,19 +125,22 @@ def _list_parts(column: Column, path: Path) -> Iterator[Path]:
         leaf = (column.name, *inner)
         may_hold_more = data_type == pa.string() or holds(column, path[1:])
         if not children(data_type) and overlap(leaf, path) and (len(path) <= len(leaf) or may_hold_more):
-            yield tuple(_narrow(step, own) for step, own in zip_longest(path, leaf))
+            yield tuple(_narrow(segment, own) for segment, own in zip_longest(path, leaf))
 
 
 def _narrow(first: Segment | None, second: Segment | None) -> Segment:
-    """Choose the more specific of two steps that overlap. One may be missing."""
-    return min((step for step in (first, second) if step is not None), key=lambda step: isinstance(step, Wildcard))
+    """Choose the more specific of two segments that overlap. One may be missing."""
+    return min(
+        (segment for segment in (first, second) if segment is not None),
+        key=lambda segment: isinstance(segment, Wildcard),
+    )
 
 
 def _covers(outer: Path, path: Path) -> bool:
     return len(outer) <= len(path) and all(map(segment_matches, outer, path))
 
 
-def with_protection(schema: Schema, paths: set[Path]) -> Schema:
+def tag_protected(schema: Schema, paths: set[Path]) -> Schema:
     """The schema tagged with these paths, but for those that lie inside another."""
     inside: dict[object, list[Path]] = {}
     for path in sorted(paths, key=repr):

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError, ValidationFailedError
 from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
-from airflow_provider_megadiff.pipeline.fields import check_single, field_texts, single_path
 from airflow_provider_megadiff.pipeline.java_regex import Expression
 from airflow_provider_megadiff.spec.steps import Baseline, Rate
 from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.fields import FieldRef, PathSearch, refuse_wildcard
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.paths import Path
@@ -34,13 +34,13 @@ def plan_rate(rate: Rate, schema: Schema, context: Context) -> PlannedStep:
     in_row = in_item = None
     if rate.field:
         path = path_among(rate.field, schema.names)
-        check_single(rate.field, path)
+        refuse_wildcard(rate.field, path)
         if only and items and find_name(str(path[0]), schema.names) is None:
             if is_list(only.type) and not types_at(only.type.value_type, path):
                 raise JobError(f"The items of {only.name!r} have no field {rate.field!r}.")
             in_item = path
         else:
-            in_row = single_path(schema, rate.field)
+            in_row = FieldRef.parse(schema, rate.field)
     return _Rate(schema, rate, base, items and in_row is None, in_row, in_item)
 
 
@@ -54,15 +54,13 @@ def _baseline(baseline: Baseline, context: Context) -> int:
 
 def _measure(field: str | None, filters: dict[str, Expression], schema: Schema, batch: pa.RecordBatch) -> StepCounts:
     for text, expression in filters.items():
-        batch = batch.filter(
-            expression.matches(canonical.content(field_texts(schema, batch, single_path(schema, text))))
-        )
+        batch = batch.filter(expression.matches(canonical.content(FieldRef.parse(schema, text).read(batch))))
     counts = Counter(rows=len(batch))
     if field is not None:
-        path = single_path(schema, field)
-        texts = field_texts(schema, batch, path)
+        counted = FieldRef.parse(schema, field)
+        texts = counted.read(batch)
         lists = json_types(texts) == JsonType.LIST
-        digits = canonical.content(texts) if schema[str(path[0])].kind is ColumnKind.UNTYPED else texts
+        digits = canonical.content(texts) if counted.column.kind is ColumnKind.UNTYPED else texts
         numbers = digits.filter(arrays.matching(digits, "0|-?[1-9][0-9]{0,18}")).cast(pa.decimal128(38))
         counts.update(given=len(texts) - texts.null_count, lists=int(lists.sum()), numbers=len(numbers))
         counts["sum"] = len(_items(texts.filter(lists))) + int(pc.sum(numbers).as_py() or 0)
@@ -79,42 +77,40 @@ class _Rate(PlannedStep):
     base: int
     items: bool
     """Whether a list in the only column stands for its items."""
-    in_row: Path | None
+    in_row: FieldRef | None
     in_item: Path | None
 
-    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
         if self.in_row:
-            self._count_filled(field_texts(self.schema, batch, self.in_row[:1]), self.in_row[1:], tally)
+            self._count_filled(self.in_row.read_column(batch), self.in_row.inner, counts)
         elif not self.items:
-            tally["count"] += len(batch)
+            counts["count"] += len(batch)
         else:
-            texts = field_texts(self.schema, batch, (self.schema.names[0],))
+            texts = FieldRef(self.schema.columns[0]).read(batch)
             lists = json_types(texts) == JsonType.LIST
             items = _items(texts.filter(lists))
             if self.in_item:
-                self._count_filled(items, self.in_item, tally)
+                self._count_filled(items, self.in_item, counts)
             else:
-                tally["count"] += len(items) + int(np.sum(~lists))
+                counts["count"] += len(items) + int(np.sum(~lists))
         return batch
 
     @staticmethod
-    def _count_filled(texts: pa.Array, path: Path, tally: StepCounts) -> None:
+    def _count_filled(texts: pa.Array, path: Path, counts: StepCounts) -> None:
         """Count the values that are neither null nor blank, and note how far into the documents the path leads."""
-        for depth, step in enumerate(path):
-            tally[f"sought {depth}"] += int(np.sum(json_types(texts) == JsonType.MAP))
-            texts = documents.pick(texts, (step,))
-            tally[f"found {depth}"] += len(texts) - texts.null_count
+        counts.update(PathSearch(path).count(texts))
+        texts = documents.pick(texts, path)
         blank = arrays.to_flags(pc.equal(pc.utf8_trim_whitespace(canonical.content(texts)), ""))
-        tally["count"] += int(np.sum((json_types(texts) > JsonType.NULL) & ~blank))
+        counts["count"] += int(np.sum((json_types(texts) > JsonType.NULL) & ~blank))
 
-    def check(self, tally: StepCounts) -> None:
-        depths = range(len(self.in_row or self.in_item or ()))
-        if any(tally[f"sought {depth}"] and not tally[f"found {depth}"] for depth in depths):
+    def check(self, counts: StepCounts) -> None:
+        path = self.in_row.inner if self.in_row else self.in_item or ()
+        if PathSearch(path).find_missing(counts) is not None:
             raise JobError(
                 f"Nothing has the rate's field {self.rate.field!r}. Mend its spelling and letter case. "
                 "If it may be absent everywhere, declare it with a cast first."
             )
-        count, at_least, below = tally["count"], self.rate.at_least, self.rate.below
+        count, at_least, below = counts["count"], self.rate.at_least, self.rate.below
         if not count and not self.base:
             return
         found = f"the count is {count:,} against {self.base:,}"

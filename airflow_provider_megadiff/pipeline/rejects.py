@@ -21,7 +21,7 @@ _NOTES = ("_place", "_step", "_field", "_cause")
 _LONGEST_QUOTE = 80
 
 
-def quoted(text: str) -> str:
+def quote_value(text: str) -> str:
     """Canonical text for a message: short, and with nothing that a terminal would act on."""
     shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:_LONGEST_QUOTE])
     return f"{shown}..." if len(text) > _LONGEST_QUOTE else shown
@@ -46,12 +46,13 @@ class Rejection:
         """For each source row, the refused row that it went into."""
         return np.repeat(np.arange(len(self.origins)), self.origins.value_lengths().to_numpy())
 
-    def failure(self, split: Split) -> DataError:
+    def to_error(self, split: Split) -> DataError:
         """The error that names the first of the rows."""
         first = pc.index(self.origins.flatten().field(0), self.first_row).as_py()
         kind = ValidationFailedError if isinstance(self.error, FailedRows) else DataError
         cause = self.causes(self.owners[first : first + 1])[0].as_py()
-        return kind(f"{split.location(self.first_row)}: {self.step}, field {self.error.field!r}: {cause}")
+        step = f"{self.step}, " if self.step else ""
+        return kind(f"{split.location(self.first_row)}: {step}field {self.error.field!r}: {cause}")
 
     def causes(self, rows: arrays.Indices) -> pa.Array:
         error = self.error
@@ -61,7 +62,7 @@ class Rejection:
             return pa.repeat(error.cause, len(rows))
 
         def cause(text: str) -> str:
-            return f"{'the protected value' if self.protected else quoted(text)} {error.explain(text)}"
+            return f"{'the protected value' if self.protected else quote_value(text)} {error.explain(text)}"
 
         return arrays.each(error.values.take(rows), cause)
 
@@ -86,7 +87,7 @@ def quarantine_schema(source: Schema, protected: Collection[Path]) -> Schema:
     )
 
 
-def quarantined(rejections: Sequence[Rejection], schema: Schema, split: Split) -> pa.RecordBatch:
+def build_quarantine_rows(rejections: Sequence[Rejection], schema: Schema, split: Split) -> pa.RecordBatch:
     """The source rows behind the rejected ones, in the source's order."""
     origins = pa.concat_arrays([rejection.origins.flatten() for rejection in rejections])
     notes = pa.concat_batches(list(map(_notes, rejections)))

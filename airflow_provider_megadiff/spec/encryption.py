@@ -1,11 +1,13 @@
 """The steps that encrypt and decrypt fields."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from airflow_provider_megadiff.spec.base import Names, Spec
+from airflow_provider_megadiff.spec.base import Names
 from airflow_provider_megadiff.spec.keyring import KeyringRef
+from airflow_provider_megadiff.spec.step import Step
 
 Codec = Literal["aes_gcm", "aes_rotating", "enc_basic", "enc_strong"]
 """`aes_gcm` is megadiff's own. The others are for exchange with Gobblin and DIL, and are weak."""
@@ -13,7 +15,7 @@ Codec = Literal["aes_gcm", "aes_rotating", "enc_basic", "enc_strong"]
 _Fields = Annotated[Names, Field(min_length=1)]
 
 
-class EncryptStep(Spec):
+class EncryptStep(Step):
     """Replace the values at these paths with ciphertext. Null stays null."""
 
     type: Literal["encrypt"] = "encrypt"
@@ -25,8 +27,14 @@ class EncryptStep(Spec):
     clear: Names = ()
     """The fields that may be stored in clear, though they are protected or spelled like one of `fields`."""
 
+    def input_paths(self) -> Sequence[str]:
+        return self.fields
 
-class DecryptStep(Spec):
+    def protected_paths(self) -> Sequence[str]:
+        return self.fields
+
+
+class DecryptStep(Step):
     """Restore encrypted values. Without `fields`, all that are tagged as encrypted."""
 
     type: Literal["decrypt"] = "decrypt"

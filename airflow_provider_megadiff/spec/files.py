@@ -91,6 +91,10 @@ class JsonSource(EncodedSource):
             raise ValueError("'envelope' copies values from around the rows. Say where the rows are in 'data_field'.")
         return self
 
+    @property
+    def envelope_fields(self) -> dict[str, str] | None:
+        return self.envelope if self.data_field else None
+
 
 class CsvSource(EncodedSource):
     """Delimited text. Its cells are untyped. An unquoted empty cell is null."""

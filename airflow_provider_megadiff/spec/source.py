@@ -1,6 +1,7 @@
 """The settings that every source has."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from typing import Annotated, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
@@ -8,6 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from airflow_provider_megadiff.spec.base import Names, Spec
+from airflow_provider_megadiff.spec.step import Steps
 from airflow_provider_megadiff.spec.store import StoreSpec
 
 EpochUnit = Literal["s", "ms", "us", "ns"]
@@ -63,11 +65,12 @@ class Window(Spec):
 
 
 class Source(StoreSpec):
-    """Where rows come from. `protect` and `window` use the names that `rename` gives."""
+    """Where rows come from. `rename` applies first, then `protect` and `window`, and then `steps`."""
 
     rename: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
     protect: Names = ()
     window: Window | None = None
+    steps: Steps = ()
 
     extensions: ClassVar[tuple[str, ...]] = ()
     """The file extensions by which a bare path gets this type, in lower case and with the dot."""
@@ -84,6 +87,11 @@ class Source(StoreSpec):
     def excludes(self, name: str) -> bool:
         """Tell whether the source leaves out a file or folder, given its path below the folder of `location`."""
         return False
+
+    @property
+    def envelope_fields(self) -> Mapping[str, str] | None:
+        """The source's `envelope` setting, or None if its rows do not lie inside a larger document."""
+        return None
 
     def stored_name(self, name: str) -> str:
         """Return the store's own name for the column that the job calls `name`."""

@@ -1,7 +1,8 @@
-"""The steps of an ingest job. They run in the order written, fused into one pass."""
+"""The steps of a source or of an ingest job. They run in the order written, fused into one pass."""
 
 import json
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
@@ -18,7 +19,10 @@ from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
 from airflow_provider_megadiff.spec.json_text import FreeForm
 from airflow_provider_megadiff.spec.source import DecimalMark, TimeZone
 from airflow_provider_megadiff.spec.sources import AnySource
+from airflow_provider_megadiff.spec.step import Step
 
+CLOCK = re.compile(r"(?i:currentdate)|P(?P<days>[0-9]{1,5})D")
+"""The values of a derived field's `source` that stand for the time of the run."""
 _WHOLE_VARIABLE = re.compile(r"\{\{[^{}]+\}\}")
 
 Name = Annotated[str, StringConstraints(min_length=1)]
@@ -39,7 +43,7 @@ def _type_name(shape: object) -> object:
 TypeName = Annotated[str, BeforeValidator(_type_name)]
 
 
-class CastStep(Spec):
+class CastStep(Step):
     """Give columns their types. A value that its type cannot hold exactly rejects the row."""
 
     type: Literal["cast"] = "cast"
@@ -70,6 +74,9 @@ class CastStep(Spec):
         if not self.columns and self.others != "infer":
             raise ValueError("a cast needs 'columns', such as {id: long}, or 'others: infer'.")
         return self
+
+    def input_columns(self) -> Sequence[str]:
+        return list(self.columns)
 
 
 def variable_as_value(field: object) -> object:
@@ -112,14 +119,20 @@ class DerivedField(Spec):
         return self
 
 
-class DeriveStep(Spec):
+class DeriveStep(Step):
     """Add or replace columns, in the order written, so that one field can use another."""
 
     type: Literal["derive"] = "derive"
     fields: Annotated[tuple[DerivedField, ...], Field(min_length=1)]
 
+    def envelope_paths(self) -> Sequence[str]:
+        return [field.source for field in self.fields if field.source and not CLOCK.fullmatch(field.source)]
 
-class CleanseStep(Spec):
+    def for_empty_input(self) -> Self:
+        return self.changed(fields=[field.changed(optional=True) for field in self.fields])
+
+
+class CleanseStep(Step):
     """Replace unwanted characters in names."""
 
     type: Literal["cleanse"] = "cleanse"
@@ -129,7 +142,7 @@ class CleanseStep(Spec):
     """Also the keys inside values, at every depth."""
 
 
-class BatchStep(Spec):
+class BatchStep(Step):
     """Fold the columns that are not in `keep` into one column. An array also gathers neighbouring rows."""
 
     type: Literal["batch"] = "batch"
@@ -137,6 +150,9 @@ class BatchStep(Spec):
     into: Name
     container: Literal["array", "map", "record"] = "array"
     size: Annotated[int, Field(ge=1, le=1_000_000)] = 500
+
+    def input_columns(self) -> Sequence[str]:
+        return self.keep
 
 
 class Baseline(Spec):
@@ -166,7 +182,7 @@ class Rate(Spec):
         return self
 
 
-class ValidateStep(Spec):
+class ValidateStep(Step):
     """Pass the rows on, and fail the job before its commit unless they meet these checks."""
 
     type: Literal["validate"] = "validate"
@@ -187,12 +203,16 @@ class ValidateStep(Spec):
             raise ValueError("the step checks nothing. Add a setting, such as 'min_rows: 1'.")
         return self
 
+    def input_paths(self) -> Sequence[str]:
+        counted = [self.rate.field] if self.rate and self.rate.field else []
+        return [*self.required, *self.unique, *counted]
+
     @property
     def limits_rejections(self) -> bool:
         return self.max_rejected_rows is not None or self.max_rejected_share is not None
 
 
-class TagStep(Spec):
+class TagStep(Step):
     """Mark the primary key, and the delta fields that say which version of a row is the latest."""
 
     type: Literal["tag"] = "tag"
@@ -205,8 +225,11 @@ class TagStep(Spec):
             raise ValueError("a tag needs 'primary_key' or 'delta'.")
         return self
 
+    def input_paths(self) -> Sequence[str]:
+        return [*(self.primary_key or ()), *(self.delta or ())]
 
-class PythonStep(Spec):
+
+class PythonStep(Step):
     """A function of the user's, from a record batch and the options to a record batch."""
 
     type: Literal["python"] = "python"
@@ -219,3 +242,4 @@ AnyStep = Annotated[
     CastStep | DeriveStep | CleanseStep | BatchStep | ValidateStep | TagStep | EncryptStep | DecryptStep | PythonStep,
     Field(discriminator="type"),
 ]
+"""Every step. To add one, list its spec here and write `plan` in the module `pipeline.steps.<type>`."""

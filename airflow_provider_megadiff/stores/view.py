@@ -22,6 +22,9 @@ from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, 
 from airflow_provider_megadiff.values.tables import batch_of, check_names
 from airflow_provider_megadiff.values.union import column_or_nulls
 
+ROW_NUMBER = "\0row"
+"""In staged rows, the column with each row's number in the source's split. Steps may have dropped or added rows."""
+
 
 @dataclass
 class DocumentStats:
@@ -43,6 +46,19 @@ class DocumentStats:
                 total.sets[name] |= paths
         return total
 
+    def add(self, batch: pa.RecordBatch, schema: Schema, label: str) -> None:
+        """Record what one more batch holds."""
+        others = {column.name for column in schema.columns if column.kind is not ColumnKind.DOCUMENT}
+        self.rows += batch.num_rows
+        for column, texts in zip(batch.schema, batch.columns, strict=True):
+            if column.name not in others:
+                counts = np.bincount(json_types(texts))
+                seen = {JsonType(code) for code in np.flatnonzero(counts).tolist() if code > JsonType.NULL}
+                self.types.setdefault(column.name, set()).update(seen)
+            if column.metadata and SET_PATHS in column.metadata:
+                self.sets[column.name].update(json.loads(column.metadata[SET_PATHS]))
+        check_names(list(self.types), label)
+
     def complete(self, schema: Schema, label: str) -> Schema:
         """The schema with the columns and sets that turned up."""
         known = set(schema.names)
@@ -58,17 +74,8 @@ class DocumentStats:
 def survey(schema: Schema, label: str, split: Split) -> Generator[pa.RecordBatch, None, DocumentStats]:
     """Pass a split's batches on, and note what they hold."""
     found = DocumentStats()
-    others = {column.name for column in schema.columns if column.kind is not ColumnKind.DOCUMENT}
     for batch in split.read():
-        found.rows += batch.num_rows
-        for column, texts in zip(batch.schema, batch.columns, strict=True):
-            if column.name not in others:
-                counts = np.bincount(json_types(texts))
-                seen = {JsonType(code) for code in np.flatnonzero(counts).tolist() if code > JsonType.NULL}
-                found.types.setdefault(column.name, set()).update(seen)
-            if column.metadata and SET_PATHS in column.metadata:
-                found.sets[column.name].update(json.loads(column.metadata[SET_PATHS]))
-        check_names(list(found.types), label)
+        found.add(batch, schema, label)
         yield batch
     return found
 
@@ -83,6 +90,8 @@ class View:
     """Only the settings that all sources have."""
     drops_marks: bool = False
     """Whether the splits mark their bytes and sets, and the job has no use for that."""
+    is_staged: bool = False
+    """Whether the splits hold the output of a source's steps, with `ROW_NUMBER` and with side outputs between."""
 
     @classmethod
     def of(cls, source: Source, stored: Schema, label: str, *, empty: bool = False) -> "View":
@@ -98,6 +107,11 @@ class View:
             raise JobError(f"{label}: {error}") from None
         return cls(schema, tuple(stored.names), shared)
 
+    @classmethod
+    def of_staged(cls, source: Source, schema: Schema) -> "View":
+        """Make the view of rows to which the source's settings and steps have already been applied."""
+        return cls(schema, tuple(schema.names), Source(type=source.type), is_staged=True)
+
     @property
     def undeclared_paths(self) -> UndeclaredPaths:
         return UndeclaredPaths.of(self.source, self.schema, self.stored_names)
@@ -106,7 +120,9 @@ class View:
         """Each batch, with the numbers that its rows have in the split."""
         first = 0
         for stored in split.read():
-            rows = np.arange(first, first + stored.num_rows)
+            if self.is_staged and ROW_NUMBER not in stored.schema.names:
+                continue
+            rows = stored[ROW_NUMBER].to_numpy() if self.is_staged else np.arange(first, first + stored.num_rows)
             first += stored.num_rows
             batch = self._complete(stored)
             if window := self.source.window:

@@ -41,8 +41,8 @@ def test_scanning_a_table(connect, moto, name):
     window = {"field": "at", "start": "2024-01-02", "end": "2024-01-03"}
     [batch] = hook.scan(name, fields=["id", "at"], window=window, rename={"id": "n"})
     assert batch.to_pylist() == [{"n": "2", "at": '"2024-01-02"'}]
-    with pytest.raises(JobError, match="list its 'fields'"):
-        next(hook.scan(name, window=window))
+    steps = [{"type": "cast", "columns": {"id": "long"}, "others": "drop"}]
+    assert pa.Table.from_batches(hook.scan(name, window=window, steps=steps)).to_pylist() == [{"id": 2}]
     assert name in hook.get_conn().list_tables()["TableNames"]
 
 

@@ -1,6 +1,5 @@
-"""Rows as lines, for a comparison with a text file."""
+"""Turn rows into lines, for a comparison with a text file."""
 
-from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.planning.align import ColumnPairs
-from airflow_provider_megadiff.diff.planning.side import Contents, Reader, refuse_ciphertext
+from airflow_provider_megadiff.diff.planning.side import AMBIGUOUS_ROWS, Contents, refuse_ciphertext
 from airflow_provider_megadiff.diff.rules.clauses import Rules
 from airflow_provider_megadiff.diff.rules.scope import Clause, Scope
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.pipeline.base import PlannedStep, StepCounts
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.files import TextSource
 from airflow_provider_megadiff.values import arrays
@@ -25,31 +24,32 @@ from airflow_provider_megadiff.values.schema import Column, Schema, find_name
 
 
 @dataclass(frozen=True)
-class LineReader:
-    """Joins the cells of each row. A row is ambiguous if a cell holds the delimiter."""
+class JoinCells(PlannedStep):
+    """The stage that joins the cells of each row into a line. Its other columns are those that folders also give."""
 
-    rows: Reader
-    columns: tuple[Column, ...]
-    name: str
+    cells: tuple[Column, ...]
     delimiter: str
     null_text: str
     zone: str
-    kept: tuple[str, ...] = ()
-    """Columns that stay beside the line, since the text's folders give them too."""
 
-    def read(self, split: Split, names: Collection[str]) -> Iterator[tuple[pa.RecordBatch, int]]:
-        for batch, _ in self.rows.read(split, {*self.kept, *(column.name for column in self.columns)}):
-            cells = [_cells(batch[column.name], self.zone).fill_null(self.null_text) for column in self.columns]
-            lines = pc.binary_join_element_wise(*cells, self.delimiter) if cells else pa.repeat("", batch.num_rows)
-            ambiguous = pc.greater_equal(pc.count_substring(lines, self.delimiter), max(len(cells), 1)).true_count
-            columns = {self.name: lines} | {name: batch[name] for name in self.kept}
-            yield pa.record_batch(columns), ambiguous if self.delimiter else 0
+    @property
+    def input_names(self) -> list[str]:
+        return [column.name for column in (*self.cells, *self.schema.columns[1:])]
+
+    def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
+        line, *kept = self.schema.names
+        cells = [_format_cells(batch[column.name], self.zone).fill_null(self.null_text) for column in self.cells]
+        lines = pc.binary_join_element_wise(*cells, self.delimiter) if cells else pa.repeat("", batch.num_rows)
+        if self.delimiter:
+            delimiters = pc.count_substring(lines, self.delimiter)
+            counts[AMBIGUOUS_ROWS] += pc.greater_equal(delimiters, max(len(cells), 1)).true_count
+        return pa.record_batch({line: lines} | {name: batch[name] for name in kept})
 
 
 def flatten(
-    job: CompareJob, text: TextSource, lines: Contents, table: Contents, rows: Reader
-) -> tuple[CompareJob, Contents, Reader]:
-    """The job and the table, once its rows have become lines.
+    job: CompareJob, text: TextSource, lines: Contents, table: Contents
+) -> tuple[CompareJob, Contents, JoinCells]:
+    """Plan the stage that turns a table's rows into lines, and return the job and the table as they are after it.
 
     `fields` and `ignore` choose the cells. If any field is masked or protected, so is the whole line, since the
     file may hold a field that the job leaves out.
@@ -59,7 +59,7 @@ def flatten(
     beside = {*folders, *(column.name for column in kept)}
     names = ColumnPairs(table, lines)
     rules = Rules.of(job, names.locate)
-    cells = tuple(column for column in _chosen(job, table, rules) if column.name not in beside)
+    cells = tuple(column for column in _choose_cells(job, table, rules) if column.name not in beside)
     on_cells = {
         clause.rank for clause in rules.clauses if _is_for_cells(clause, table) and clause.path[0] not in beside
     }
@@ -76,20 +76,15 @@ def flatten(
         rules=[rule for rank, rule in enumerate(job.rules) if rank not in on_cells],
         ignore=[path for rank, path in enumerate(job.ignore, len(job.rules)) if rank not in on_cells],
     )
-    schema = Schema((Column(line, pa.string(), protected=((),) * hidden), *kept), discovered=table.schema.discovered)
-    return (
-        on_lines,
-        replace(
-            table, schema=schema, made_from=f"its cells joined by {text.delimiter!r}, with {text.null_text!r} for null"
-        ),
-        LineReader(
-            rows, cells, line, text.delimiter, text.null_text, job.timezone, tuple(column.name for column in kept)
-        ),
-    )
+    line_column = Column(line, pa.string(), protected=((),) if hidden else ())
+    schema = Schema((line_column, *kept), discovered=table.schema.discovered)
+    made_from = f"its cells joined by {text.delimiter!r}, with {text.null_text!r} for null"
+    stage = JoinCells(schema, cells, text.delimiter, text.null_text, job.timezone)
+    return on_lines, replace(table, schema=schema, made_from=made_from), stage
 
 
 def _only_chooses(clause: Clause) -> bool:
-    """Whether it does no more than leave out or mask cells."""
+    """Tell whether a rule does no more than leave out or mask cells."""
     return clause.settings.keys() <= ({"ignore", "mask"} if len(clause.path) == 1 else {"mask"})
 
 
@@ -97,7 +92,7 @@ def _is_for_cells(clause: Clause, table: Contents) -> bool:
     return _only_chooses(clause) and clause.path[0] in (*table.schema.names, Wildcard.KEY)
 
 
-def _chosen(job: CompareJob, table: Contents, rules: Rules) -> tuple[Column, ...]:
+def _choose_cells(job: CompareJob, table: Contents, rules: Rules) -> tuple[Column, ...]:
     listed = table.schema.columns if job.fields is None or table.empty else [table.schema[name] for name in job.fields]
     cells = tuple(column for column in listed if not rules.scope(column.name).ignored)
     if not (cells or table.empty or job.allow_empty):
@@ -111,8 +106,8 @@ def _chosen(job: CompareJob, table: Contents, rules: Rules) -> tuple[Column, ...
     return cells
 
 
-def _cells(array: pa.Array, zone: str) -> pa.Array:
-    """A document keeps its quotes, and any other value is as Spark and JDBC print it."""
+def _format_cells(array: pa.Array, zone: str) -> pa.Array:
+    """Format values as Spark and JDBC print them. A document keeps its quotes."""
     if array.type == pa.string():
         return array
     texts = canonical.content(render(array))
@@ -123,13 +118,13 @@ def _cells(array: pa.Array, zone: str) -> pa.Array:
         sizes = np.abs(array.to_numpy(zero_copy_only=False))
         far = np.isfinite(sizes) & (sizes != 0) & ((sizes < 1e-3) | (sizes >= 1e7))
         texts = pc.replace_substring_regex(texts, r"^-?[0-9]+$", r"\0.0")
-        return arrays.put(texts, far, arrays.each(array.filter(far), partial(_scientific, sizes.dtype.type)))
+        return arrays.put(texts, far, arrays.each(array.filter(far), partial(_format_scientific, sizes.dtype.type)))
     if pa.types.is_timestamp(array.type):
         texts = pc.coalesce(wall_clock(texts, zone), texts)
         return pc.replace_substring(pc.replace_substring_regex(texts, r"T[0-9:]{8}$", r"\0.0"), "T", " ")
     return texts
 
 
-def _scientific(width: type[np.floating], value: float) -> str:
+def _format_scientific(width: type[np.floating], value: float) -> str:
     digits, _, exponent = np.format_float_scientific(width(value), trim="0").partition("e")
     return f"{digits}E{int(exponent)}"

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
 from airflow_provider_megadiff.diff.planning.saved import SavedColumn
-from airflow_provider_megadiff.diff.planning.side import Reader
+from airflow_provider_megadiff.diff.planning.side import AMBIGUOUS_ROWS
 from airflow_provider_megadiff.diff.rules.normalise import Normaliser
 from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.pipeline.stream import RowStream, StreamCounts
 from airflow_provider_megadiff.runtime.batches import Batches, coalesce
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.summary import SIDES, Side
@@ -105,12 +106,16 @@ class Plan:
         """The columns that are shown as canonical text."""
         return frozenset(column.name for column in self.columns if column.displays_text)
 
+    def input_names(self, side: Side) -> set[str]:
+        """Return the names of the columns that the comparison reads from a side."""
+        return {column.sides[side].column.name for column in self.encoded if column.sides[side].stored}
+
     def scan(
-        self, side: Side, reader: Reader, only_keys: pa.Array | None, split: Split
+        self, side: Side, stream: RowStream, only_keys: pa.Array | None, split: Split
     ) -> Generator[pa.RecordBatch, None, ScanStats]:
         """Yield a split's rows in the engine's form, which is the same for both sides, and return its statistics."""
         found = ScanStats()
-        for rows in coalesce(self._encode_split(side, reader, split, found)):
+        for rows in coalesce(self._encode_split(side, stream, split, found)):
             if only_keys is not None:
                 rows = rows.filter(pc.is_in(self.key_texts(rows), only_keys))
             found.rows += rows.num_rows
@@ -118,12 +123,12 @@ class Plan:
                 yield rows
         return found
 
-    def _encode_split(self, side: Side, reader: Reader, split: Split, found: ScanStats) -> Batches:
+    def _encode_split(self, side: Side, stream: RowStream, split: Split, found: ScanStats) -> Batches:
         normaliser = Normaliser(self.zone, self.secret, found.used_rules, found.marks)
-        names = {column.sides[side].column.name for column in self.encoded if column.sides[side].stored}
-        for batch, ambiguous in reader.read(split, names):
-            found.ambiguous += ambiguous
+        counts = StreamCounts()
+        for batch, _ in stream.read(split, counts):
             yield self._encode(side, batch, normaliser, found)
+        found.ambiguous += counts.sum_of(AMBIGUOUS_ROWS)
 
     def _encode(self, side: Side, batch: pa.RecordBatch, normaliser: Normaliser, found: ScanStats) -> pa.RecordBatch:
         fields: dict[str, pa.Array] = {}

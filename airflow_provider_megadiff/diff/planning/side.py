@@ -1,22 +1,16 @@
-"""One side of a comparison: what it holds, and how its rows are read in the clear."""
+"""One side of a comparison: what is known about its columns before any row is compared."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Protocol
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
-import pyarrow as pa
-
-from airflow_provider_megadiff.crypto.fields import decrypt_column, plain_column
-from airflow_provider_megadiff.crypto.keyring import Keyring
 from airflow_provider_megadiff.diff.rules.scope import Scope
-from airflow_provider_megadiff.errors import DataError, JobError
-from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.stores.view import View
-from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.paths import Path, format_path, overlap
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
-from airflow_provider_megadiff.values.tables import batch_of
+
+AMBIGUOUS_ROWS = "ambiguous rows"
+"""The count of rows in which a cell holds the delimiter, so that another row could give the same line."""
 
 
 @dataclass(frozen=True)
@@ -58,38 +52,6 @@ class Contents:
 
     def types_in(self, column: Column) -> Collection[JsonType]:
         return (self.types or {}).get(column.name, ())
-
-
-class Reader(Protocol):
-    """Picklable."""
-
-    def read(self, split: Split, names: Collection[str]) -> Iterator[tuple[pa.RecordBatch, int]]:
-        """Batches of those columns, each with the number of its rows that are ambiguous."""
-
-
-@dataclass(frozen=True)
-class PlainReader:
-    """Reads a source, and decrypts what is encrypted in it."""
-
-    view: View
-    keyring: Keyring | None = field(repr=False)
-
-    def read(self, split: Split, names: Collection[str]) -> Iterator[tuple[pa.RecordBatch, int]]:
-        columns = [column for column in self.view.schema.columns if column.name in names]
-        for batch, rows in self.view.read(split):
-            try:
-                plain = {column.name: self._plain(column, batch[column.name]) for column in columns}
-            except BadRows as error:
-                raise DataError(f"{split.location(int(rows[error.rows][0]))}: {error}") from None
-            yield batch_of(plain, batch.num_rows), 0
-
-    def _plain(self, column: Column, array: pa.Array) -> pa.Array:
-        return decrypt_column(column, array, self.keyring) if self.keyring and column.encrypted else array
-
-
-def opened(contents: Contents) -> Contents:
-    """A side as it is with a keyring."""
-    return replace(contents, schema=replace(contents.schema, columns=tuple(map(plain_column, contents.schema.columns))))
 
 
 def refuse_ciphertext(label: str, column: Column, scope: Scope, inner: Path = ()) -> None:

@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError, JobError
-from airflow_provider_megadiff.pipeline.fields import field_texts
+from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches, coalesce
 from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values import arrays, deltas
 from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path, format_path
@@ -112,7 +112,7 @@ class Versions:
         paths = self.schema.primary_key
         if self.native_key:
             return _require(batch.column(paths[0][0]), paths[0], "primary key")
-        texts = [_require(field_texts(schema, batch, path), path, "primary key") for path in paths]
+        texts = [_require(FieldRef.at(schema, path).read(batch), path, "primary key") for path in paths]
         return pc.binary_join_element_wise(*texts, ",")
 
     def _delta(self, batch: pa.RecordBatch, path: Path, forms: Forms) -> list[pa.Array]:
@@ -120,7 +120,7 @@ class Versions:
         if len(path) == 1 and column.kind is ColumnKind.TYPED and deltas.is_ordered_type(column.type):
             values = _require(batch.column(column.name), path, "delta")
             return [values if pa.types.is_integer(values.type) else values.view(storage_of(values.type))]
-        found = deltas.read_deltas(_require(field_texts(self.schema, batch, path), path, "delta"))
+        found = deltas.read_deltas(_require(FieldRef.at(self.schema, path).read(batch), path, "delta"))
         field = format_path(path)
         if found.invalid.any():
             raise BadRows(found.invalid, field, f"the delta {deltas.NOT_A_DELTA}")
@@ -151,7 +151,9 @@ def _require(values: pa.Array, path: Path, role: str) -> pa.Array:
     return values
 
 
-def candidates(view: View, versions: Versions, split: Split) -> Generator[pa.RecordBatch, None, tuple[int, Forms]]:
+def candidates(
+    stream: RowStream, versions: Versions, split: Split
+) -> Generator[pa.RecordBatch, None, tuple[int, Forms]]:
     """Yield the latest versions within each batch, so that a hot key sends on one row a batch.
 
     Returns:
@@ -159,7 +161,7 @@ def candidates(view: View, versions: Versions, split: Split) -> Generator[pa.Rec
     """
     count = 0
     forms: Forms = set()
-    for batch, rows in view.read(split):
+    for batch, rows in stream.read(split):
         count += batch.num_rows
         try:
             found = versions.of(batch, forms)
@@ -169,11 +171,13 @@ def candidates(view: View, versions: Versions, split: Split) -> Generator[pa.Rec
     return count, forms
 
 
-def placeholders(view: View, versions: Versions, split: Split) -> Generator[pa.RecordBatch, None, tuple[int, Forms]]:
+def placeholders(
+    stream: RowStream, versions: Versions, split: Split
+) -> Generator[pa.RecordBatch, None, tuple[int, Forms]]:
     """Yield the keys of the dataset that the job replaces. One that no version beats would be deleted."""
-    for batch, _ in view.read(split):
+    for batch, _ in stream.read(split):
         try:
-            yield versions.placeholders(view.schema, batch)
+            yield versions.placeholders(stream.schema, batch)
         except BadRows:
             raise refuse_to_delete(versions.label, "rows whose primary key is null") from None
     return 0, set()

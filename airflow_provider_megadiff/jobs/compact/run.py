@@ -26,9 +26,11 @@ from airflow_provider_megadiff.jobs.compact.latest import (
 )
 from airflow_provider_megadiff.jobs.compact.schema import Increment, span_windows, unite_increments
 from airflow_provider_megadiff.jobs.ingest.run import IngestResult
-from airflow_provider_megadiff.jobs.session import Input, Run, job_of, start
+from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
+from airflow_provider_megadiff.jobs.session import Run, job_of, start
 from airflow_provider_megadiff.jobs.write import open_sink
 from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
 from airflow_provider_megadiff.runtime.splits import Split
@@ -82,9 +84,10 @@ def _open_inputs(run: Run, sources: Sequence[Source]) -> tuple[list[Input], list
     found |= {own.period for _, reading, _ in planned for own in chain.from_iterable(reading.row_windows)}
     periods = sorted(found, key=age_order)
     ranks = {period: rank for rank, period in enumerate(periods)}
-    return [
-        run.complete(source, *_add_windows(run, reading, rows, ranks)) for source, reading, rows in planned
-    ], periods
+    surveyed = (
+        survey_input(run, source, *_add_windows(run, reading, rows, ranks)) for source, reading, rows in planned
+    )
+    return [apply_steps(run, opened, protect_only=False) for opened in surveyed], periods
 
 
 def _add_windows(
@@ -104,7 +107,9 @@ def _open_guarded(run: Run, sink: Transaction[Any], sources: Sequence[Source]) -
     """Open the sink's rows as a source, if the job could delete keys from it and may not."""
     if sink.may_delete_rows or sink.previous is None or not sink.previous.has_rows:
         return None
-    if any(source.window is None and sink.overlap_with(source) is Overlap.SAME for source in sources):
+    if any(
+        source.window is None and not source.steps and sink.overlap_with(source) is Overlap.SAME for source in sources
+    ):
         return None
     return run.plan(sink.previous.source)
 
@@ -133,13 +138,13 @@ def _write(
     writer = _prepare_writer(run, sink, schema, versioned)
 
     work: list[tuple[Rows, Work[tuple[int, Forms]]]] = [
-        (each.rows, partial(candidates, each.view, own)) for each, own in versioned
+        (each.rows, partial(candidates, each.stream, own)) for each, own in versioned
     ]
     total = sum(each.reading.rows or 0 for each in inputs)
     if guarded and sink.previous:
         reading, rows = guarded
-        view = View.of(sink.previous.source, reading.schema, reading.label)
-        work.append((rows, partial(placeholders, view, replace(versions[0], label=reading.label))))
+        stream = RowStream.of(View.of(sink.previous.source, reading.schema, reading.label))
+        work.append((rows, partial(placeholders, stream, replace(versions[0], label=reading.label))))
         total += reading.rows or 0
     run.monitor.begin("Compacting", total)
     recorded = None if periods == [period_of(window)] else periods
@@ -161,14 +166,14 @@ def _prepare_writer(
     if not writer.needs_document_types:
         return writer
     run.monitor.begin("Surveying documents")
-    found = [each.rows.run(partial(_infer_document_types, each.view, versions)) for each, versions in inputs]
+    found = [each.rows.run(partial(_infer_document_types, each.stream, versions)) for each, versions in inputs]
     return sink.prepare(schema, merge_types(chain.from_iterable(found)))
 
 
 def _describe_increment(opened: Input) -> Increment:
-    columns = tuple(column for column in opened.view.schema.columns if column.name != WINDOW_COLUMN.name)
-    window = opened.view.source.window or opened.reading.window
-    return Increment(opened.reading.label, replace(opened.view.schema, columns=columns), window)
+    columns = tuple(column for column in opened.stream.schema.columns if column.name != WINDOW_COLUMN.name)
+    window = opened.source.window or opened.reading.window
+    return Increment(opened.reading.label, replace(opened.stream.schema, columns=columns), window)
 
 
 def _set_window(sink: Transaction[Any], window: Window | None) -> None:
@@ -185,8 +190,8 @@ def _check_same_key(replaced: OpenSource, schema: Schema) -> None:
         raise refuse_to_delete(replaced.label, "rows that are not tagged with the sources' primary key")
 
 
-def _infer_document_types(view: View, versions: Versions, split: Split) -> dict[str, InferredType]:
-    return merge_types(infer_types(versions.schema, versions.widen(batch)) for batch, _ in view.read(split))
+def _infer_document_types(stream: RowStream, versions: Versions, split: Split) -> dict[str, InferredType]:
+    return merge_types(infer_types(versions.schema, versions.widen(batch)) for batch, _ in stream.read(split))
 
 
 def _write_latest(

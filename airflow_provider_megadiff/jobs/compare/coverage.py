@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_provider_megadiff.jobs.session import Input
+from airflow_provider_megadiff.jobs.inputs import Input
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import Side

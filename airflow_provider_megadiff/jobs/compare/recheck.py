@@ -28,6 +28,12 @@ class Rechecker:
             raise JobError("'recheck' cannot fetch rows by a masked or protected key. Drop one or the other.")
         if not any(source.reading.fetch for source in sides.inputs.values()):
             raise JobError("'recheck' is for live tables, and neither side is DynamoDB or SQL. Drop it.")
+        for side, opened in sides.inputs.items():
+            if opened.reading.fetch and opened.source.steps:
+                raise JobError(
+                    f"'recheck' cannot fetch rows of the {side} side again: it has 'steps', so its keys may not be "
+                    "those of its table. Drop 'recheck', or do the steps' work in a 'query' or with 'rules'."
+                )
 
     def settle(self, run: Run, brief: MatchTask, first: MatchCounts) -> tuple[MatchCounts, RecheckCount]:
         """The counts, with what the differing keys hold now in place of what they held then."""
@@ -42,8 +48,8 @@ class Rechecker:
         left, right = (self._rows(run, side, keys) for side in SIDES)
         if left is None or right is None:
             return skipped
-        readers = self._sides.readers
-        second, _ = scan(run, brief, {"left": (left, readers["left"]), "right": (right, readers["right"])}, keys)
+        streams = self._sides.streams
+        second, _ = scan(run, brief, {"left": (left, streams["left"]), "right": (right, streams["right"])}, keys)
         if second.differing > self._settings.max_keys:
             return skipped
         second.equal += first.equal - first.of_keys["equal"]
@@ -58,7 +64,7 @@ class Rechecker:
         if reading.fetch is None:
             return source.rows
         # A store knows only its own spelling of a key. A row that it failed to find would seem to be gone.
-        stored_names = dict(zip(source.view.schema.names, source.view.stored_names, strict=True))
+        stored_names = dict(zip(source.stream.view.schema.names, source.stream.view.stored_names, strict=True))
         lookups = {
             stored_names[key.sides[side].column.name]: documents.nulls_as_absent(documents.pick(keys, (index,)))
             for index, key in enumerate(self._keys)
@@ -68,4 +74,4 @@ class Rechecker:
         if reading.with_marks:
             splits = list(map(reading.with_marks, splits))
         rows, surveys = run.engine.rows(splits).stage(partial(survey, reading.schema, reading.label))
-        return rows if DocumentStats.merged(surveys).types.keys() <= set(source.view.stored_names) else None
+        return rows if DocumentStats.merged(surveys).types.keys() <= set(source.stream.view.stored_names) else None

@@ -18,15 +18,16 @@ from airflow_provider_megadiff.jobs.compare.previous import remove_previous_resu
 from airflow_provider_megadiff.jobs.compare.result import Comparison
 from airflow_provider_megadiff.jobs.compare.scan import scan
 from airflow_provider_megadiff.jobs.compare.sides import Sides, open_sides
-from airflow_provider_megadiff.jobs.session import Input, Run, job_of, start
+from airflow_provider_megadiff.jobs.inputs import Input, open_input
+from airflow_provider_megadiff.jobs.session import Run, job_of, start
 from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.runtime.workspace import private_folder
 from airflow_provider_megadiff.spec.access import Resolver, no_connections
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.spark import SparkEngine
 from airflow_provider_megadiff.spec.summary import SIDES, Side, Summary
-from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values.parse.decimal_marks import MixedMarksError
 
 
@@ -88,7 +89,7 @@ def _temporary(run: Run, job: CompareJob, cleanup: ExitStack) -> FilePath | None
 
 
 def _count(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary, MatchCounts]:
-    inputs = {side: run.open(getattr(job, side)) for side in SIDES}
+    inputs = {side: open_input(run, getattr(job, side)) for side in SIDES}
     tally = _counted(run, inputs)
     if folder:  # an earlier run's rows must not pass for this one's
         SavedDifference(folder, {}).commit([])
@@ -101,13 +102,13 @@ def _counted(run: Run, inputs: dict[Side, Input]) -> MatchCounts:
     counts = {}
     for side, source in inputs.items():
         run.monitor.begin(f"Counting {source.reading.label}", source.reading.rows)
-        counts[side] = sum(source.rows.run(partial(_rows_in, source.view)))
+        counts[side] = sum(source.rows.run(partial(_rows_in, source.stream)))
     equal = min(counts.values())
     return MatchCounts(equal, only=Counter({side: rows - equal for side, rows in counts.items()}))
 
 
-def _rows_in(view: View, split: Split) -> int:
-    return sum(batch.num_rows for batch, _ in view.read(split))
+def _rows_in(stream: RowStream, split: Split) -> int:
+    return sum(batch.num_rows for batch, _ in stream.read(split))
 
 
 def _compare(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary, MatchCounts]:
@@ -142,10 +143,10 @@ def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tu
         from airflow_provider_megadiff.jobs.compare.recheck import Rechecker
 
         recheck = Rechecker(job.recheck, sides)
-    expected = [source.survey.rows if source.survey else source.reading.rows for source in sides.inputs.values()]
+    expected = [source.expected_rows for source in sides.inputs.values()]
     run.monitor.begin("Reading rows", None if None in expected else sum(filter(None, expected)))
     brief = MatchTask(plan, output, job.recheck.max_keys if job.recheck else 0)
-    tally, scanned = scan(run, brief, {side: (sides.inputs[side].rows, sides.readers[side]) for side in SIDES})
+    tally, scanned = scan(run, brief, {side: (sides.inputs[side].rows, sides.streams[side]) for side in SIDES})
     for side, found in scanned.items():
         sides.alignment.check_scan(side, found)
     more: dict[str, Any] = {"ambiguous_rows": sum(found.ambiguous for found in scanned.values())}

@@ -1,81 +1,103 @@
 """Opening the two sides of a comparison, and lining them up."""
 
 import glob
-from collections.abc import Callable, Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
-from airflow_provider_megadiff.crypto.keyring import load_keyring
+from airflow_provider_megadiff.crypto.keyring import Keyring, load_keyring
 from airflow_provider_megadiff.diff.planning.align import Alignment
 from airflow_provider_megadiff.diff.planning.coercions import OTHER
-from airflow_provider_megadiff.diff.planning.flatten import flatten
-from airflow_provider_megadiff.diff.planning.side import Contents, PlainReader, Reader, opened
+from airflow_provider_megadiff.diff.planning.flatten import JoinCells, flatten
+from airflow_provider_megadiff.diff.planning.side import Contents
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.paths import locate
-from airflow_provider_megadiff.jobs.session import Input, Run
-from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
+from airflow_provider_megadiff.jobs.session import Run
+from airflow_provider_megadiff.pipeline.steps.decrypt import plan_all_tagged
+from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.spec.compare import CompareJob
-from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource
+from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource, TextSource
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.source import is_dataset
-from airflow_provider_megadiff.stores.view import View
+from airflow_provider_megadiff.stores.view import DocumentStats, View
 from airflow_provider_megadiff.values.aliases import fold
-from airflow_provider_megadiff.values.json.documents import JsonType, json_types
-from airflow_provider_megadiff.values.schema import ColumnKind, Schema
-
-_Survey = Callable[[Collection[str]], dict[str, set[JsonType]]]
+from airflow_provider_megadiff.values.json.documents import JsonType
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 
 
 @dataclass(frozen=True)
 class Sides:
-    """Both sides, ready to be scanned."""
+    """Both sides, ready to be scanned.
+
+    Attributes:
+        inputs: The open sources.
+        contents: What is known about the rows that are compared.
+        streams: Give those rows: each source's own stream, then decrypted, then joined into lines, as needed.
+        alignment: How the columns pair up.
+    """
 
     inputs: dict[Side, Input]
     contents: dict[Side, Contents]
-    readers: dict[Side, Reader]
+    streams: dict[Side, RowStream]
     alignment: Alignment
 
 
 def open_sides(run: Run, job: CompareJob) -> Sides:
+    """Open both sources, find out what they hold, and plan the comparison."""
     keyring = load_keyring(job.keyring, run.resolve) if job.keyring else None
-    sources: dict[Side, Source] = {"left": job.left, "right": job.right}
-    plans = {side: run.plan(sources[side]) for side in sorted(SIDES, key=lambda s: _rank_for_opening(run, sources[s]))}
-    planned = {side: plans[side] for side in SIDES}
-    texts = {side: reading.text for side, (reading, _) in planned.items() if reading.text}
-
-    def clear(contents: Contents) -> Contents:
-        return opened(contents) if keyring else contents
-
-    # Documents must be read before their fields are known. Refuse first what is wrong whatever they hold.
-    keys_unknown = any(reading.schema.discovered and reading.schema.primary_key for reading, _ in planned.values())
-    if len(texts) != 1 and not keys_unknown:
-        Alignment(job, {side: clear(_declared(sources[side], planned[side][0])) for side in SIDES})
-    inputs = {side: run.complete(sources[side], *planned[side]) for side in SIDES}
-    contents = {side: clear(_found(inputs[side])) for side in SIDES}
-    readers: dict[Side, Reader] = {side: PlainReader(inputs[side].view, keyring) for side in SIDES}
+    inputs = _open_inputs(run, job, keyring)
+    texts = {side: text for side in SIDES if (text := _find_line_format(inputs[side]))}
+    if not texts:  # lines of text have no use for marks
+        inputs = {side: _keep_marks(opened) for side, opened in inputs.items()}
+    contents = {side: _describe(inputs[side], keyring, marked=not texts) for side in SIDES}
     for side, other in OTHER.items():
-        if inputs[side].view.drops_marks and not texts:  # lines of text have no use for marks
-            readers[side] = PlainReader(replace(inputs[side].view, drops_marks=False), keyring)
-            contents[side] = replace(contents[side], marked=True, some_sets=inputs[side].some_sets)
-        survey = partial(_types_as_read, inputs[side], readers[side])
-        if keyring:
-            contents[side] = _decrypted(contents[side], contents[other], inputs[side].view.schema, survey)
-        if sources[side].window and not texts:
-            contents[side] = _windowed(contents[side], contents[other], survey)
-        if side in texts and sources[other].protect:  # even if that side is empty, and has no column to tag
+        contents[side] = _survey_stream(inputs[side], keyring, contents[side], contents[other], is_lines=bool(texts))
+        if side in texts and _protects_any(inputs[other].source):  # even if it is empty, and has no column to tag
             contents[side] = _protect_all(contents[side])
         if run.redactor.active and not texts:
             _refuse_unknown_header(run, contents[side], contents[other])
+    joins: dict[Side, JoinCells] = {}
     if len(texts) == 1:
         ((side, text),) = texts.items()
-        other = OTHER[side]
-        job, contents[other], readers[other] = flatten(job, text, contents[side], contents[other], readers[other])
-    return Sides(inputs, contents, readers, Alignment(job, contents))
+        job, contents[OTHER[side]], joins[OTHER[side]] = flatten(job, text, contents[side], contents[OTHER[side]])
+    alignment = Alignment(job, contents)
+    streams = {}
+    for side, opened in inputs.items():
+        if side in joins:
+            streams[side] = _decrypt(opened.stream.select(joins[side].input_names), keyring).then(joins[side])
+        else:
+            streams[side] = _decrypt(opened.stream.select(alignment.plan.input_names(side)), keyring)
+    return Sides(inputs, contents, streams, alignment)
+
+
+def _open_inputs(run: Run, job: CompareJob, keyring: Keyring | None) -> dict[Side, Input]:
+    sources: dict[Side, Source] = {"left": job.left, "right": job.right}
+    order = sorted(SIDES, key=lambda side: _rank_for_opening(run, sources[side]))
+    planned = {side: run.plan(sources[side]) for side in order}
+    _check_job_early(job, sources, {side: planned[side][0] for side in SIDES}, keyring)
+    return {side: apply_steps(run, survey_input(run, sources[side], *planned[side])) for side in SIDES}
+
+
+def _check_job_early(
+    job: CompareJob, sources: Mapping[Side, Source], readings: Mapping[Side, OpenSource], keyring: Keyring | None
+) -> None:
+    """Refuse a job that is wrong whatever the documents hold, before the long read that finds their fields."""
+    has_unknown_keys = any(own.schema.discovered and own.schema.primary_key for own in readings.values())
+    has_one_text = sum(own.text is not None for own in readings.values()) == 1
+    if has_unknown_keys or has_one_text or job.left.steps or job.right.steps:
+        return
+    declared = {}
+    for side, reading in readings.items():
+        schema = Schema((), discovered=True)
+        if not reading.schema.discovered:
+            schema = _decrypt(RowStream.of(View.of(sources[side], reading.schema, reading.label)), keyring).schema
+        declared[side] = Contents(reading.label, schema)
+    Alignment(job, declared)
 
 
 def _rank_for_opening(run: Run, source: Source) -> int:
@@ -86,18 +108,75 @@ def _rank_for_opening(run: Run, source: Source) -> int:
     return 0 if isinstance(source, DatasetSource) else 2
 
 
-def _declared(source: Source, reading: OpenSource) -> Contents:
-    if reading.schema.discovered:
-        return Contents(reading.label, Schema((), discovered=True))
-    return Contents(reading.label, View.of(source, reading.schema, reading.label).schema)
+def _find_line_format(opened: Input) -> TextSource | None:
+    """Return the settings of a text file, unless its steps have made a table of its lines."""
+    if opened.source.steps:
+        before = [(opened.source.rename.get(c.name, c.name), c.type) for c in opened.reading.schema.columns]
+        if before != [(column.name, column.type) for column in opened.stream.schema.columns]:
+            return None
+    return opened.reading.text
 
 
-def _found(source: Input) -> Contents:
-    label, view, survey = source.reading.label, source.view, source.survey
-    if survey is None:
-        return Contents(label, view.schema, empty=source.reading.rows == 0 and not view.schema.columns)
-    names = dict(zip(view.stored_names, view.schema.names, strict=True))
-    return Contents(label, view.schema, {names[name]: types for name, types in survey.types.items()}, not survey.rows)
+def _keep_marks(opened: Input) -> Input:
+    """Let the stream give bytes and sets with their marks, which keep them apart from strings and lists."""
+    return replace(opened, stream=RowStream.of(replace(opened.stream.view, drops_marks=False)))
+
+
+def _decrypt(stream: RowStream, keyring: Keyring | None) -> RowStream:
+    if keyring is None or not any(column.encrypted for column in stream.schema.columns):
+        return stream
+    return stream.then(plan_all_tagged(stream.schema, keyring))
+
+
+def _describe(opened: Input, keyring: Keyring | None, *, marked: bool) -> Contents:
+    """Describe a side from what opening it found."""
+    label, schema = opened.reading.label, _decrypt(opened.stream, keyring).schema
+    if opened.stats is None:
+        return Contents(label, schema, empty=opened.reading.rows == 0 and not schema.columns)
+    contents = Contents(label, schema, opened.stats.types, empty=not opened.stats.rows)
+    if marked and opened.reading.with_marks and not opened.source.steps:
+        return replace(contents, marked=True, some_sets=opened.mixed_sets)
+    return contents
+
+
+def _survey_stream(
+    opened: Input, keyring: Keyring | None, own: Contents, other: Contents, *, is_lines: bool
+) -> Contents:
+    """Survey a side's documents as they are compared: within the window, and decrypted.
+
+    Opening a source surveys the stored rows. Those outside the window, and ciphertext, must not sway the verdict.
+    This takes one more pass, so it reads only the columns in which the answer can change the plan: those whose types
+    decide how the other side's text is read, and those that the other side lacks.
+    """
+    decrypted = [
+        plain.name
+        for stored, plain in zip(opened.stream.schema.columns, own.schema.columns, strict=True)
+        if keyring and plain.kind is ColumnKind.DOCUMENT and _hides_json_type(stored)
+    ]
+    windowed = (own.types or {}) if opened.source.window and not is_lines else {}
+    names, one_sided = set(), set()
+    if _has_text(other):
+        names = {*decrypted, *(name for name, types in windowed.items() if len(types) > 1)}
+    if own.is_open and not other.is_open:
+        shared = {name.casefold() for name in other.schema.names}
+        one_sided = {name for name in windowed if name.casefold() not in shared}
+    found: dict[str, set[JsonType]] = {name: set() for name in (*decrypted, *names, *one_sided)}
+    if not found:
+        return own
+    if names or one_sided:
+        stream = _decrypt(opened.stream.select(names | one_sided), keyring)
+        found |= DocumentStats.merged(opened.rows.run(partial(stream.survey, own.label))).types
+    columns = tuple(column for column in own.schema.columns if column.name not in one_sided or found[column.name])
+    return replace(own, schema=replace(own.schema, columns=columns), types={**(own.types or {}), **found})
+
+
+def _hides_json_type(stored: Column) -> bool:
+    """Tell whether the JSON types of a column's plain values cannot be seen in its stored ones."""
+    return stored.kind is not ColumnKind.DOCUMENT or any(not tag.path for tag in stored.encrypted)
+
+
+def _protects_any(source: Source) -> bool:
+    return bool(source.protect) or any(step.protected_paths() for step in source.steps)
 
 
 def _protect_all(contents: Contents) -> Contents:
@@ -118,54 +197,7 @@ def _refuse_unknown_header(run: Run, own: Contents, other: Contents) -> None:
         )
 
 
-def _decrypted(own: Contents, other: Contents, stored: Schema, survey: _Survey) -> Contents:
-    """How text meets a document depends on the types in it, and the first survey saw only ciphertext."""
-    names = [
-        plain.name
-        for sealed, plain in zip(stored.columns, own.schema.columns, strict=True)
-        if plain.kind is ColumnKind.DOCUMENT
-        and (sealed.kind is not ColumnKind.DOCUMENT or any(not tag.path for tag in sealed.encrypted))
-    ]
-    if not names:
-        return own
-    found = survey(names) if _has_text(other) else {name: set() for name in names}
-    return replace(own, types={**(own.types or {}), **found})
-
-
-def _windowed(own: Contents, other: Contents, survey: _Survey) -> Contents:
-    """The first survey also saw the rows outside the window, whose types and fields must not sway the verdict."""
-    if own.types is None:
-        return own
-    mixed = [name for name, types in own.types.items() if len(types) > 1] if _has_text(other) else []
-    shared = {name.casefold() for name in other.schema.names}
-    extra = {name for name in own.types if name.casefold() not in shared} if own.is_open and not other.is_open else ()
-    if not (mixed or extra):
-        return own
-    found = survey({*mixed, *extra})
-    columns = tuple(column for column in own.schema.columns if column.name not in extra or found[column.name])
-    return replace(own, schema=replace(own.schema, columns=columns), types={**own.types, **found})
-
-
 def _has_text(contents: Contents) -> bool:
     return any(
         column.kind is not ColumnKind.DOCUMENT and column.type == pa.string() for column in contents.schema.columns
     )
-
-
-def _types_as_read(source: Input, reader: Reader, names: Collection[str]) -> dict[str, set[JsonType]]:
-    """One more pass over some document columns, in the clear and within the window."""
-    found: dict[str, set[JsonType]] = {name: set() for name in names}
-    for types in source.rows.run(partial(_types_in_split, reader, names)):
-        for name, kind in types:
-            found[name].add(kind)
-    return found
-
-
-def _types_in_split(reader: Reader, names: Collection[str], split: Split) -> set[tuple[str, JsonType]]:
-    return {
-        (name, JsonType(code))
-        for batch, _ in reader.read(split, names)
-        for name in names
-        for code in np.unique(json_types(batch[name])).tolist()
-        if code > JsonType.NULL
-    }

@@ -12,7 +12,7 @@ from airflow_provider_megadiff.engines.base import Rows
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.jobs.write import open_sink, write_rows
-from airflow_provider_megadiff.pipeline.run import REJECTED, only
+from airflow_provider_megadiff.pipeline.channels import REJECTED, read_channel
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.stores.sink import Contents, Draft, Transaction
@@ -40,7 +40,7 @@ def _is_quarantine(schema: Schema) -> bool:
 
 def write_rejected(run: Run, quarantine: Transaction[Any], schema: Schema, staged: Rows) -> Draft[Any]:
     """Write this run's rejected rows, to replace those of the run before."""
-    return write_rows(run, quarantine, schema, (staged, partial(only, REJECTED)))[0]
+    return write_rows(run, quarantine, schema, (staged, partial(read_channel, REJECTED)))[0]
 
 
 def add_rejected(run: Run, quarantine: Transaction[Any], schema: Schema, staged: Rows, source: Contents) -> Draft[Any]:
@@ -93,7 +93,7 @@ def _earlier_rows(
 
 
 def _new_rows(schema: Schema, merged: Schema, split: Split) -> Generator[pa.RecordBatch, None, None]:
-    for batch in only(REJECTED, split):
+    for batch in read_channel(REJECTED, split):
         yield _convert(batch, schema, merged)
 
 

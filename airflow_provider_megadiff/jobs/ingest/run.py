@@ -1,42 +1,40 @@
 """Ingest: read a source, convert its rows in one pass, check them, and commit them as a dataset."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import pyarrow as pa
 
 from airflow_provider_megadiff.engines.base import Rows
 from airflow_provider_megadiff.errors import DataError, JobError, ValidationFailedError
-from airflow_provider_megadiff.jobs.ingest.checks import check_run
+from airflow_provider_megadiff.jobs.checks import check_run
 from airflow_provider_megadiff.jobs.ingest.quarantine import (
     add_rejected,
     check_rows_are_whole,
     open_quarantine,
     write_rejected,
 )
-from airflow_provider_megadiff.jobs.ingest.units import open_input
+from airflow_provider_megadiff.jobs.ingest.units import open_units
+from airflow_provider_megadiff.jobs.inputs import number_steps, plan_steps
 from airflow_provider_megadiff.jobs.load import ingest_job, load_ingest_job
 from airflow_provider_megadiff.jobs.session import Run, start
 from airflow_provider_megadiff.jobs.write import open_sink, write_rows
 from airflow_provider_megadiff.monitor import Monitor
-from airflow_provider_megadiff.pipeline import plan
-from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
-from airflow_provider_megadiff.pipeline.run import ROWS, Counts, Pipeline, Stage, only
-from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.pipeline.base import PlannedStep, StepCounts
+from airflow_provider_megadiff.pipeline.channels import ROWS, read_channel
+from airflow_provider_megadiff.pipeline.plan import finish_stream
+from airflow_provider_megadiff.pipeline.stream import RowStream, StreamCounts
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.ingest import IngestJob
 from airflow_provider_megadiff.spec.job_files import JobFile, fill_in
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.stores.sink import Draft, Overlap, SinkWriter, Transaction
-from airflow_provider_megadiff.values.schema import Schema
 
 __all__ = ["IngestResult", "ingest", "load_ingest_job"]
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -94,21 +92,17 @@ def ingest(
         sink = open_sink(run, spec.sink)
         rejects = open_quarantine(run, spec.quarantine) if spec.quarantine else None
         in_place = _check_overlap(spec, sink, rejects)
-        opened, surroundings = open_input(run, spec)
+        opened, metadata_columns = open_units(run, spec)
         for each in filter(None, (sink, rejects)):
             each.set_window(spec.source.window or opened.reading.window)
 
-        pipeline = plan.without_steps(spec.source, opened.view, surroundings)
-        total = opened.survey.rows if opened.survey else opened.reading.rows
-        for number, step in enumerate(spec.steps, 1):
-            scan = partial(_scan, run, pipeline, opened.rows)
-            context = Context(clock, run.resolve, scan, variables or {}, surroundings)
-            pipeline = plan.with_step(pipeline, number, step, context, empty=total == 0)
-        pipeline = plan.protected(_with_sink_check(pipeline, sink), quarantine=rejects is not None)
+        steps = [*number_steps(spec.source.steps, "source " if spec.steps else ""), *number_steps(spec.steps)]
+        stream = plan_steps(replace(run, now=clock, variables=variables or {}), opened, steps, metadata_columns)
+        stream = finish_stream(_with_sink_check(stream, sink), quarantine=rejects is not None)
 
-        run.monitor.begin("Ingesting", total)
-        rows = opened.rows.merged() if pipeline.gathers else opened.rows
-        draft, counts = _write(run, pipeline, rows, sink, rejects, in_place=in_place)
+        run.monitor.begin("Ingesting", opened.expected_rows)
+        rows = opened.rows.merged() if stream.needs_order else opened.rows
+        draft, counts = _write(run, stream, rows, sink, rejects, in_place=in_place)
         sink.commit(draft, run.monitor)
     quarantine = spec.quarantine.as_source() if spec.quarantine else None
     return IngestResult(
@@ -153,78 +147,62 @@ def _instant(now: datetime | str | None) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _scan(
-    run: Run, pipeline: Pipeline, rows: Rows, look: Callable[[Schema, pa.RecordBatch], T], source: Source | None = None
-) -> list[T]:
-    if source is not None:
-        other = run.open(source)
-        pipeline, rows = plan.without_steps(source, other.view), other.rows
-    run.monitor.begin("Looking at the rows")
-    task = partial(_look, replace(pipeline, rehearsal=True), look)
-    return [found for split in (rows.merged() if pipeline.gathers else rows).run(task) for found in split]
-
-
-def _look(pipeline: Pipeline, look: Callable[[Schema, pa.RecordBatch], T], split: Split) -> list[T]:
-    return [look(pipeline.schema, batch) for batch in pipeline.run(split)]
-
-
 @dataclass(frozen=True)
 class _SinkCheck(PlannedStep):
     writer: SinkWriter[Any]
 
-    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
         self.writer.check(batch)
         return batch
 
 
-def _with_sink_check(pipeline: Pipeline, sink: Transaction[Any]) -> Pipeline:
+def _with_sink_check(stream: RowStream, sink: Transaction[Any]) -> RowStream:
     """Reject the rows that the sink's schema refuses like any others, while their places are still known."""
-    writer = sink.prepare(pipeline.schema)
+    writer = sink.prepare(stream.schema)
     if not writer.can_reject_rows:
-        return pipeline
-    check = _SinkCheck(pipeline.schema, writer)
-    return replace(pipeline, stages=(*pipeline.stages, Stage("the sink", check)))
+        return stream
+    return stream.then(_SinkCheck(stream.schema, writer), "the sink")
 
 
 def _write(
     run: Run,
-    pipeline: Pipeline,
+    stream: RowStream,
     rows: Rows,
     sink: Transaction[Any],
     rejects: Transaction[Any] | None,
     *,
     in_place: bool,
-) -> tuple[Draft[Any], Counts]:
+) -> tuple[Draft[Any], StreamCounts]:
     """Stage the parts, check the run, and commit the quarantine."""
-    if not pipeline.has_other_channels:
-        draft, found = write_rows(run, sink, pipeline.schema, (rows, pipeline.run))
-        counts = Counts.total(found)
-        if failure := check_run(run, pipeline, counts, rows):
+    if not stream.has_side_outputs:
+        draft, found = write_rows(run, sink, stream.schema, (rows, stream.run))
+        counts = StreamCounts.total(found)
+        if failure := check_run(run, stream, counts, rows):
             raise failure
         return draft, counts
     # Several outputs come of one pass, so they wait, encrypted, until each is written or checked.
-    staged, found = rows.stage(pipeline.run)
-    counts = Counts.total(found)
+    staged, found = rows.stage(stream.run)
+    counts = StreamCounts.total(found)
     note = f" The rejected rows are in {rejects.label}." if rejects and counts.rejected else ""
 
     def commit_quarantine() -> None:
-        if rejects is None or pipeline.quarantine is None:
+        if rejects is None or stream.quarantine is None:
             return
         run.monitor.begin("Writing the quarantine")
         if in_place and sink.previous:
-            rejected = add_rejected(run, rejects, pipeline.quarantine, staged, sink.previous)
+            rejected = add_rejected(run, rejects, stream.quarantine, staged, sink.previous)
         else:
-            rejected = write_rejected(run, rejects, pipeline.quarantine, staged)
+            rejected = write_rejected(run, rejects, stream.quarantine, staged)
         rejects.commit(rejected, run.monitor)
 
     # A fault of the job, such as a misspelt path to encrypt, must end it before the quarantine is written.
-    if failure := check_run(run, pipeline, counts, staged):
+    if failure := check_run(run, stream, counts, staged):
         commit_quarantine()  # its rows tell why
         raise ValidationFailedError(f"{failure}{note}")
-    if in_place and counts.rejected and pipeline.quarantine:
-        check_rows_are_whole(pipeline.source, pipeline.quarantine)
+    if in_place and counts.rejected and stream.quarantine:
+        check_rows_are_whole(stream.input_schema, stream.quarantine)
     run.monitor.begin("Writing parts")
-    draft, _ = write_rows(run, sink, pipeline.schema, (staged, partial(only, ROWS)))
+    draft, _ = write_rows(run, sink, stream.schema, (staged, partial(read_channel, ROWS)))
     if not counts.rejected:  # a source that is empty by mistake must not empty the quarantine either
         sink.check(draft)
     commit_quarantine()

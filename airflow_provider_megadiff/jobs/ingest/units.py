@@ -8,12 +8,13 @@ from typing import cast
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError, JobError
-from airflow_provider_megadiff.jobs.session import Input, Run
-from airflow_provider_megadiff.pipeline.origins import envelope_columns, unit_column
+from airflow_provider_megadiff.jobs.inputs import Input, survey_input
+from airflow_provider_megadiff.jobs.session import Run
+from airflow_provider_megadiff.pipeline.channels import unit_column
+from airflow_provider_megadiff.pipeline.envelope import add_envelope, envelope_columns
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
 from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.spec.files import JsonSource
 from airflow_provider_megadiff.spec.ingest import IngestJob
 from airflow_provider_megadiff.spec.job_files import fill_in
 from airflow_provider_megadiff.spec.source import Source
@@ -24,18 +25,16 @@ from airflow_provider_megadiff.values.schema import Column
 from airflow_provider_megadiff.values.union import conform, union_schemas
 
 
-def open_input(run: Run, job: IngestJob) -> tuple[Input, list[str]]:
-    """The rows of all units, and the names of the surrounding columns."""
-    source: Source = job.source
-    envelope = envelope_columns(job.steps) if isinstance(source, JsonSource) and source.data_field else {}
-    if isinstance(source, JsonSource) and envelope:
-        source = source.changed(envelope=source.envelope | envelope)
+def open_units(run: Run, job: IngestJob) -> tuple[Input, list[str]]:
+    """Open the rows of all units, before any step. Also return the names of their metadata columns."""
+    steps = [*job.source.steps, *job.steps]
+    source, envelope = add_envelope(job.source, steps), envelope_columns(job.source, steps)
     if job.units:
         reading = _all_units(run, source, list(job.each_unit()))
         rows = run.engine.rows(reading.splits)
     else:
         reading, rows = run.plan(source)
-    return run.complete(source, reading, rows), [*map(unit_column, job.units), *envelope]
+    return survey_input(run, source, reading, rows), [*map(unit_column, job.units), *envelope]
 
 
 def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> OpenSource:

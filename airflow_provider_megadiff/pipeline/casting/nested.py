@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import BadValues, StepCounts
 from airflow_provider_megadiff.pipeline.casting.cast_errors import explain, explain_not_json
-from airflow_provider_megadiff.pipeline.fields import field_name
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags, Indices
+from airflow_provider_megadiff.values.fields import field_name
 from airflow_provider_megadiff.values.json import canonical, documents, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types
 from airflow_provider_megadiff.values.json.from_arrow import column_texts, render
@@ -68,7 +68,7 @@ class Caster:
     """Whether a record's other fields are dropped, and not refused."""
     blank_is_null: bool = False
     """For a CSV cell. A comparison would call that a difference, so only a derived field may do it."""
-    tally: StepCounts | None = None
+    counts: StepCounts | None = None
     """Where decimal marks are counted, for `check_marks`."""
 
     def cast(self, column: Column, values: pa.Array, to: NamedType, name: str) -> pa.Array:
@@ -120,8 +120,8 @@ class Caster:
         return not self.reader.decimal_mark and to.name in ("decimal", "double", "float")
 
     def _count_marks(self, strings: pa.Array, path: Path) -> None:
-        if self.tally is not None:
-            count_marks(strings, field_name(path), self.tally)
+        if self.counts is not None:
+            count_marks(strings, field_name(path), self.counts)
 
     def _floats(self, floats: pa.Array, to: NamedType, path: Path) -> pa.Array:
         values = floats.cast(to.arrow, safe=False)

@@ -1,4 +1,4 @@
-"""The step `batch`, DIL's normalizer: it folds columns into one, and gathers neighbouring rows."""
+"""The step `batch`, DIL's normalizer: it folds columns into one, and joins_rows neighbouring rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import Chunk, Context, PlannedStep, StepCounts
-from airflow_provider_megadiff.pipeline.lineage import Move, rearranged
+from airflow_provider_megadiff.pipeline.lineage import Move, rearrange_schema
 from airflow_provider_megadiff.spec.steps import BatchStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
@@ -19,7 +19,7 @@ from airflow_provider_megadiff.values.schema import Column, ColumnKind, Notation
 from airflow_provider_megadiff.values.tables import batch_of
 
 
-def batch(step: BatchStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+def plan(step: BatchStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     kept = {schema[name].name: schema[name] for name in step.keep}
     folded = tuple(column for column in schema.columns if column.name not in kept)
     if step.into in kept:
@@ -30,7 +30,7 @@ def batch(step: BatchStep, schema: Schema, context: Context) -> Iterator[Planned
     moves = (*(Move((name,), (name,)) for name in kept), *(Move((c.name,), (*inside, c.name)) for c in folded))
     decimal_mark = next((column.notation.decimal_mark for column in folded if column.notation.decimal_mark), None)
     container = replace(_container(step, folded), notation=Notation(decimal_mark))
-    after = rearranged(schema, [*kept.values(), container], moves)
+    after = rearrange_schema(schema, [*kept.values(), container], moves)
     size = step.size if step.container == "array" else 1
     yield _Batch(replace(after, discovered=False), folded, step.container, size, moves=moves)
 
@@ -52,13 +52,13 @@ class _Batch(PlannedStep):
     size: int
 
     @property
-    def gathers(self) -> bool:
+    def joins_rows(self) -> bool:
         return self.size > 1
 
-    def ready(self, batch: pa.RecordBatch) -> int:
-        return int(self._starts(batch)[-1]) if self.gathers else len(batch)
+    def count_ready_rows(self, batch: pa.RecordBatch) -> int:
+        return int(self._starts(batch)[-1]) if self.joins_rows else len(batch)
 
-    def apply(self, chunk: Chunk, tally: StepCounts) -> Chunk:
+    def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
         starts = self._starts(chunk.batch)
         offsets = np.append(starts, len(chunk)).astype(np.int32)
         *kept, into = self.schema.columns
@@ -67,15 +67,15 @@ class _Batch(PlannedStep):
         )
         firsts = replace(chunk, batch=chunk.batch.select([column.name for column in kept])).take(starts)
         columns = dict(zip(self.schema.names, [*firsts.batch.columns, values], strict=True))
-        counts = arrays.offsets_of(chunk.origins.value_lengths().to_numpy())
-        origins = pa.ListArray.from_arrays(counts[offsets], chunk.origins.flatten())
-        return Chunk(batch_of(columns, len(starts)), firsts.surroundings, origins)
+        origin_offsets = arrays.offsets_of(chunk.origins.value_lengths().to_numpy())
+        origins = pa.ListArray.from_arrays(origin_offsets[offsets], chunk.origins.flatten())
+        return Chunk(batch_of(columns, len(starts)), firsts.metadata, origins)
 
     def _starts(self, batch: pa.RecordBatch) -> Indices:
         """The rows that start a group: those whose kept values change, and those that a full group comes before."""
         rows = np.arange(len(batch))
         changed = rows == 0
-        for column in self.schema.columns[:-1] if self.gathers else ():
+        for column in self.schema.columns[:-1] if self.joins_rows else ():
             texts = column_texts(column, batch.column(column.name))
             changed[1:] |= ~arrays.same(texts[1:], texts[:-1])
         return np.flatnonzero((rows - np.maximum.accumulate(np.where(changed, rows, 0))) % self.size == 0)

@@ -9,7 +9,7 @@ from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
 from airflow_provider_megadiff.pipeline.casting.inference import infer_types
 from airflow_provider_megadiff.pipeline.casting.nested import Caster, cast_column, leaves
-from airflow_provider_megadiff.pipeline.lineage import Move, rearranged
+from airflow_provider_megadiff.pipeline.lineage import Move, rearrange_schema
 from airflow_provider_megadiff.spec.steps import CastStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
@@ -32,7 +32,7 @@ class _Target:
     to: NamedType
 
 
-def cast(step: CastStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+def plan(step: CastStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     listed = [_Target(name, _origin(name, step, schema), parse_type(text)) for name, text in step.columns.items()]
     formats = _formats(step, listed)
     by_origin = {target.origin.name: target for target in listed if target.origin}
@@ -49,7 +49,7 @@ def cast(step: CastStep, schema: Schema, context: Context) -> Iterator[PlannedSt
         targets += [target for target in listed if target.origin is None]
     columns = [replace(cast_column(t.origin or Column.document(t.name), t.to), name=t.name) for t in targets]
     moves = tuple(Move((target.origin.name,), (target.name,)) for target in targets if target.origin)
-    after = replace(rearranged(schema, columns, moves), discovered=schema.discovered and targets is not listed)
+    after = replace(rearrange_schema(schema, columns, moves), discovered=schema.discovered and targets is not listed)
     reader = TextReader(
         step.timezone,
         this_year=context.now.year,
@@ -99,17 +99,17 @@ class _Cast(PlannedStep):
     caster: Caster
     refused: tuple[str, ...]
 
-    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
         given = dict(zip(batch.schema.names, batch.columns, strict=True))
         for name in self.refused:
             if given[name].null_count < len(batch):
                 raise BadRows(arrays.present(given[name]), name, _UNLISTED)
-        caster, columns = replace(self.caster, tally=tally), {}
+        caster, columns = replace(self.caster, counts=counts), {}
         for target in self.targets:
             origin = target.origin or Column.document(target.name)
             values = given[origin.name] if target.origin else pa.nulls(len(batch), pa.string())
             columns[target.name] = caster.cast(origin, values, target.to, target.name)
         return batch_of(columns, len(batch))
 
-    def check(self, tally: StepCounts) -> None:
-        check_marks(tally)
+    def check(self, counts: StepCounts) -> None:
+        check_marks(counts)

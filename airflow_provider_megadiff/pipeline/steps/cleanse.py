@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
 from airflow_provider_megadiff.pipeline.java_regex import python_pattern
-from airflow_provider_megadiff.pipeline.lineage import Move, rearranged
+from airflow_provider_megadiff.pipeline.lineage import Move, rearrange_schema
 from airflow_provider_megadiff.spec.steps import CleanseStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
@@ -73,7 +73,7 @@ class _Rule:
         return arrays.put(members.join(), collided, pa.repeat(_COLLIDED, int(collided.sum())))
 
 
-def cleanse(step: CleanseStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+def plan(step: CleanseStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     rule = _Rule(python_pattern(step.pattern), step.replacement)
     names = _distinct_names(schema.names, rule)
     columns = [
@@ -81,7 +81,7 @@ def cleanse(step: CleanseStep, schema: Schema, context: Context) -> Iterator[Pla
         for c, name in zip(schema.columns, names, strict=True)
     ]
     moves = tuple(Move((old,), (new,)) for old, new in zip(schema.names, names, strict=True))
-    after = rearranged(schema, columns, moves)
+    after = rearrange_schema(schema, columns, moves)
     if step.nested:
         after = replace(
             after,
@@ -119,7 +119,7 @@ class _Cleanse(PlannedStep):
     before: tuple[Column, ...]
     inside: _Rule | None
 
-    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
         columns = zip(self.before, self.schema.columns, batch.columns, strict=True)
         return batch_of({new.name: self._values(old, new, values) for old, new, values in columns}, len(batch))
 

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.pipeline.base import BadValues, Chunk, Context, PlannedStep, StepCounts
+from airflow_provider_megadiff.pipeline.base import BadValues, Chunk, Context, PlannedStep, StepCounts, set_column
 from airflow_provider_megadiff.pipeline.casting.nested import Caster, cast_column, leaves
 from airflow_provider_megadiff.pipeline.java_regex import Expression
 from airflow_provider_megadiff.pipeline.lineage import with_tags
-from airflow_provider_megadiff.pipeline.origins import CLOCK, Lookup, Template, clock_value
-from airflow_provider_megadiff.spec.steps import DerivedField, DeriveStep
+from airflow_provider_megadiff.pipeline.origins import Lookup, Template, clock_value
+from airflow_provider_megadiff.spec.steps import CLOCK, DerivedField, DeriveStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
@@ -21,14 +21,14 @@ from airflow_provider_megadiff.values.schema import Column, Schema
 from airflow_provider_megadiff.values.type_names import NamedType, parse_type
 
 
-def derive(step: DeriveStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+def plan(step: DeriveStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     for field in step.fields:
         try:
-            converter = _plan(field, schema, context)
+            planned = _plan_field(field, schema, context)
         except JobError as error:
             raise JobError(f"field {field.name!r}: {error}") from None
-        yield converter
-        schema = converter.schema
+        yield planned
+        schema = planned.schema
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ class _Formula:
         found = cast_column(origin, self.to)
         return Column(self.name, found.type, found.kind, nullable=not self.to.required, notation=found.notation)
 
-    def values(self, origin: Column, values: pa.Array, tally: StepCounts | None = None) -> pa.Array:
-        values = replace(self.caster, tally=tally).cast(origin, values, self.to, self.name)
+    def values(self, origin: Column, values: pa.Array, counts: StepCounts | None = None) -> pa.Array:
+        values = replace(self.caster, counts=counts).cast(origin, values, self.to, self.name)
         if self.expression is None:
             return values
         groups = self.expression.first_group(values)
@@ -82,7 +82,7 @@ def _expression(field: DerivedField) -> Expression:
     return expression
 
 
-def _plan(field: DerivedField, schema: Schema, context: Context) -> PlannedStep:
+def _plan_field(field: DerivedField, schema: Schema, context: Context) -> PlannedStep:
     formula = _Formula.of(field, context)
     if field.source is None:
         template = Template.of(field.value or "", context)
@@ -113,18 +113,13 @@ def _constant(formula: _Formula, value: pa.Array, schema: Schema) -> PlannedStep
     return _Constant(schema.with_column(column), formula.name, value)
 
 
-def _with_values(batch: pa.RecordBatch, name: str, values: pa.Array) -> pa.RecordBatch:
-    index = batch.schema.get_field_index(name)
-    return batch.append_column(name, values) if index < 0 else batch.set_column(index, name, values)
-
-
 @dataclass(frozen=True)
 class _Constant(PlannedStep):
     name: str
     value: pa.Array
 
-    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
-        return _with_values(batch, self.name, self.value.take(np.zeros(len(batch), np.int32)))
+    def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
+        return set_column(batch, self.name, self.value.take(np.zeros(len(batch), np.int32)))
 
 
 @dataclass(frozen=True)
@@ -132,15 +127,15 @@ class _Derive(PlannedStep):
     formula: _Formula
     origin: Lookup | Template
 
-    def apply(self, chunk: Chunk, tally: StepCounts) -> Chunk:
+    def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
         values, found = self.origin.read(chunk)
-        tally["found" if found else "missed"] += 1
-        values = self.formula.values(self.origin.column, values, tally)
-        return replace(chunk, batch=_with_values(chunk.batch, self.formula.name, values))
+        counts["found" if found else "missed"] += 1
+        values = self.formula.values(self.origin.column, values, counts)
+        return replace(chunk, batch=set_column(chunk.batch, self.formula.name, values))
 
-    def check(self, tally: StepCounts) -> None:
-        check_marks(tally)
-        if tally["missed"] and not tally["found"] and not self.formula.optional:
+    def check(self, counts: StepCounts) -> None:
+        check_marks(counts)
+        if counts["missed"] and not counts["found"] and not self.formula.optional:
             raise JobError(
                 f"field {self.formula.name!r}: no row has the source {self.origin.column.name!r}. "
                 "Mend its spelling and letter case, or set 'optional: true' if it may be absent."

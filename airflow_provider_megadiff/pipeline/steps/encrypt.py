@@ -1,36 +1,41 @@
-"""The steps `encrypt` and `decrypt`."""
+"""The step `encrypt`: replace the values at some paths with ciphertext."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Literal
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.crypto.codecs import is_for_exchange, make_cipher, warn_if_weak
-from airflow_provider_megadiff.crypto.fields import decrypt_field, encrypt_field
+from airflow_provider_megadiff.crypto.codecs import make_cipher, warn_if_weak
+from airflow_provider_megadiff.crypto.fields import encrypt_field
 from airflow_provider_megadiff.crypto.keyring import Keyring, load_keyring
-from airflow_provider_megadiff.crypto.tags import add_encryption, field_name, plan_encryptions, remove_encryption
+from airflow_provider_megadiff.crypto.tags import add_encryption, field_name, plan_encryptions
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
+from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts, set_column
 from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
-from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.aliases import Rest, follow, rewrite_aliases
-from airflow_provider_megadiff.values.json import documents
+from airflow_provider_megadiff.values.fields import FieldRef, PathSearch
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path, format_path, overlap
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption, Schema, path_among
 
-_Field = tuple[Column, Encryption]
+EncryptedField = tuple[Column, Encryption]
 """A place for ciphertext, in its column as the fields before it leave that."""
 _Alias = tuple[Column, Rest, Path]
 """A column whose rows may hold a listed field under another spelling, the way into it, and that field."""
 
 
-def encrypt(step: EncryptStep, schema: Schema, context: Context) -> PlannedStep:
-    listed = _listed(step.fields, schema, optional=step.optional)
+def plan(step: EncryptStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    listed = locate_paths(step.fields, schema, optional=step.optional)
+    if context.protect_only:
+        for name, path in listed:
+            plan_encryptions(schema[name], path, step.codec)  # refuses a path that the column's type does not have
+        searches = () if step.optional else tuple(FieldRef(schema[name], path) for name, path in listed if path)
+        yield _Protect(schema, searches, protected=tuple((name, *path) for name, path in listed))
+        return
     clear = tuple(
-        (name, *path) for name, path in _listed(step.clear, schema, optional=step.optional or schema.discovered)
+        (name, *path) for name, path in locate_paths(step.clear, schema, optional=step.optional or schema.discovered)
     )
     fields = []
     for name, path in listed:
@@ -41,22 +46,11 @@ def encrypt(step: EncryptStep, schema: Schema, context: Context) -> PlannedStep:
     # A field that is absent under its listed name may be there under another.
     paths = [path_among(text, schema.names) for text in step.fields] + [(name, *path) for name, path in listed]
     aliases = _find_aliases(paths, schema, clear)
-    return _Encrypt(schema, tuple(fields), _keyring_for(fields, step, context), step.optional, aliases, clear=clear)
+    searches = () if step.optional else tuple(FieldRef(column, tag.path) for column, tag in fields if tag.path)
+    yield _Encrypt(schema, searches, tuple(fields), load_step_keyring(fields, step, context), aliases, clear=clear)
 
 
-def decrypt(step: DecryptStep, schema: Schema, context: Context) -> PlannedStep:
-    listed = _listed(step.fields, schema) if step.fields else [(c.name, ()) for c in schema.columns if c.encrypted]
-    if not listed and schema.columns:
-        raise JobError("No field is tagged as encrypted. For files that another tool wrote, give 'fields' and 'codec'.")
-    fields = []
-    for name, path in listed:
-        for tag in _ciphertexts_at(schema[name], path, step.codec):
-            fields.append((schema[name], tag))
-            schema = schema.with_column(remove_encryption(schema[name], tag))
-    return _Decrypt(schema, tuple(fields), _keyring_for(fields, step, context))
-
-
-def _listed(texts: tuple[str, ...], schema: Schema, *, optional: bool = False) -> list[tuple[str, Path]]:
+def locate_paths(texts: tuple[str, ...], schema: Schema, *, optional: bool = False) -> list[tuple[str, Path]]:
     """Each path's column, and the rest of it."""
     if optional:
         texts = tuple(text for text in texts if not _lacks(schema, path_among(text, schema.names)))
@@ -103,23 +97,7 @@ def _refuse_key_or_delta(schema: Schema, path: Path) -> None:
             )
 
 
-def _ciphertexts_at(column: Column, path: Path, codec: str | None) -> list[Encryption]:
-    name = field_name(column, path)
-    tagged = [tag for tag in column.encrypted if overlap(tag.path, path)]
-    for tag in tagged:
-        if tag.path[: len(path)] != path:
-            raise JobError(f"{name!r} was encrypted as part of {field_name(column, tag.path)!r}. List that path.")
-        if codec not in (None, tag.codec):
-            raise JobError(f"{name!r} is tagged as encrypted with {tag.codec}, not {codec}. Leave 'codec' out.")
-    if tagged:
-        return tagged
-    if codec is None:
-        raise JobError(f"{name!r} is not tagged as encrypted. If another tool encrypted it, name its 'codec'.")
-    kind = ColumnKind.TYPED if is_for_exchange(codec) else ColumnKind.DOCUMENT
-    return [replace(tag, plain_type=pa.string(), plain_kind=kind) for tag in plan_encryptions(column, path, codec)]
-
-
-def _keyring_for(fields: list[_Field], step: EncryptStep | DecryptStep, context: Context) -> Keyring:
+def load_step_keyring(fields: list[EncryptedField], step: EncryptStep | DecryptStep, context: Context) -> Keyring:
     keyring = load_keyring(step.keyring, context.resolve)
     for codec in sorted({tag.codec for _, tag in fields}):
         make_cipher(codec, keyring)  # a keyring of the wrong sort fails before any row is read
@@ -128,18 +106,35 @@ def _keyring_for(fields: list[_Field], step: EncryptStep | DecryptStep, context:
 
 
 @dataclass(frozen=True)
-class _Encrypt(PlannedStep):
-    fields: tuple[_Field, ...]
+class _Protect(PlannedStep):
+    """Leaves the values as they are, and checks that each listed path occurs in some row."""
+
+    required: tuple[FieldRef, ...]
+
+    def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
+        for field in self.required:
+            counts.update(PathSearch(field.inner, field.column.name).count(field.read_column(batch)))
+        return batch
+
+    def check(self, counts: StepCounts) -> None:
+        for field in self.required:
+            if PathSearch(field.inner, field.column.name).find_missing(counts) is not None:
+                raise JobError(
+                    f"The path {field.name!r} matches nothing in any row, so the field that it means may still be in "
+                    "clear. Fix its spelling and letter case, or set 'optional: true' if the field may be absent."
+                )
+
+
+@dataclass(frozen=True)
+class _Encrypt(_Protect):
+    fields: tuple[EncryptedField, ...]
     keyring: Keyring
-    optional: bool
     aliases: tuple[_Alias, ...]
 
-    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
+    def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
+        super().convert(batch, counts)
         for column, tag in self.fields:
-            values, name = batch[column.name], field_name(column, tag.path)
-            if tag.path:
-                tally[f"{_look_for(column_texts(column, values), tag.path)} {name}"] += 1
-            batch = _with_values(batch, column, encrypt_field(column, tag, values, self.keyring))
+            batch = set_column(batch, column.name, encrypt_field(column, tag, batch[column.name], self.keyring))
         for column, rest, listed in self.aliases:
             rewrite_aliases(column_texts(column, batch[column.name]), rest, partial(self._check_alias, column, listed))
         return batch
@@ -147,36 +142,3 @@ class _Encrypt(PlannedStep):
     def _check_alias(self, column: Column, listed: Path, inner: Path, texts: pa.Array) -> pa.Array:
         _refuse_alias(column, inner, listed, self.clear or ())
         return texts
-
-    def check(self, tally: StepCounts) -> None:
-        for name in () if self.optional else (field_name(column, tag.path) for column, tag in self.fields):
-            if tally[f"missed {name}"] and not tally[f"found {name}"]:
-                raise JobError(
-                    f"The path {name!r} matches nothing in any row, so the field that it means may still be in clear. "
-                    "Mend its spelling and letter case, or set 'optional: true' if the field may be absent."
-                )
-
-
-def _look_for(texts: pa.Array, path: Path) -> Literal["found", "missed", "empty"]:
-    """Tell whether any value has a path. It is missed where there are only other members, which may hide it."""
-    for step in path:
-        container = documents.container_of(step)
-        members = documents.split(arrays.select(texts, documents.json_types(texts) == container), container)
-        if not len(texts := members.values.filter(members.at(step))):
-            return "missed" if len(members.values) else "empty"
-    return "found"
-
-
-@dataclass(frozen=True)
-class _Decrypt(PlannedStep):
-    fields: tuple[_Field, ...]
-    keyring: Keyring
-
-    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
-        for column, tag in self.fields:
-            batch = _with_values(batch, column, decrypt_field(column, tag, batch[column.name], self.keyring))
-        return batch
-
-
-def _with_values(batch: pa.RecordBatch, column: Column, values: pa.Array) -> pa.RecordBatch:
-    return batch.set_column(batch.schema.get_field_index(column.name), column.name, values)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError, MegadiffError
 from airflow_provider_megadiff.pipeline.base import Chunk, Context, PlannedStep, QuotedRows, StepCounts, StepError
-from airflow_provider_megadiff.pipeline.lineage import Move, rearranged
+from airflow_provider_megadiff.pipeline.lineage import Move, rearrange_schema
 from airflow_provider_megadiff.redaction import mark_quotes
 from airflow_provider_megadiff.spec.steps import PythonStep
 from airflow_provider_megadiff.values import arrays
@@ -27,7 +27,7 @@ from airflow_provider_megadiff.values.tables import batch_of, plain_batch, schem
 _WORDS = re.compile(r"[^\W_]{2,}")
 
 
-def python(step: PythonStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+def plan(step: PythonStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     function = _Function(step.function, step.options, schema)
     try:
         empty, _ = function(batch_of({column.name: pa.nulls(0, column.type) for column in schema.columns}, 0))
@@ -37,7 +37,7 @@ def python(step: PythonStep, schema: Schema, context: Context) -> Iterator[Plann
     before = {column.name: column for column in schema.columns}
     columns = [_column(column, before.get(column.name)) for column in given.columns]
     moves = [Move((name,), (name,)) for name in given.names if name in before]
-    yield _Python(rearranged(schema, columns, moves), function, given)
+    yield _Python(rearrange_schema(schema, columns, moves), function, given)
 
 
 def _column(given: Column, before: Column | None) -> Column:
@@ -142,7 +142,7 @@ class _Python(PlannedStep):
     def with_fixed_columns(self, names: frozenset[str]) -> PlannedStep:
         return replace(self, fixed=names - set(self._new()))
 
-    def apply(self, chunk: Chunk, tally: StepCounts) -> Chunk:
+    def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
         output, rows = self.function(chunk.batch)
         found = schema_of(output.schema, f"The result of {self.function.name}")
         if [(c.name, c.type, c.kind) for c in found.columns] != [(c.name, c.type, c.kind) for c in self.given.columns]:

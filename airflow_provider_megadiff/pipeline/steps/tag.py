@@ -1,78 +1,74 @@
-"""The step `tag`."""
+"""The step `tag`: mark the primary key and the delta fields, and check that `compact` can use their values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import BadValues, Context, PlannedStep, StepCounts
-from airflow_provider_megadiff.pipeline.fields import field_name, field_texts, single_path
 from airflow_provider_megadiff.spec.steps import TagStep
 from airflow_provider_megadiff.values import deltas
-from airflow_provider_megadiff.values.json import documents
-from airflow_provider_megadiff.values.paths import Path, overlap
+from airflow_provider_megadiff.values.fields import FieldRef, PathSearch
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.types import types_at
 
 
-def tag(step: TagStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
-    key, delta = _paths(step.primary_key or (), schema), _paths(step.delta or (), schema)
-    textual = tuple(path for path in delta if _is_textual_delta(path, schema))
-    unproven = tuple(path for path in (*key, *delta) if path[1:] and schema[str(path[0])].kind is ColumnKind.DOCUMENT)
+def plan(step: TagStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    key, delta = _parse_fields(step.primary_key or (), schema), _parse_fields(step.delta or (), schema)
+    text_deltas = tuple(field for field in delta if _is_text_delta(field))
+    in_documents = tuple(field for field in (*key, *delta) if field.inner and field.column.kind is ColumnKind.DOCUMENT)
     after = replace(
         schema,
-        primary_key=schema.primary_key if step.primary_key is None else key,
-        delta=schema.delta if step.delta is None else delta,
+        primary_key=schema.primary_key if step.primary_key is None else tuple(field.path for field in key),
+        delta=schema.delta if step.delta is None else tuple(field.path for field in delta),
     )
-    yield _Tag(after, textual, unproven)
+    yield _Tag(after, text_deltas, in_documents)
 
 
-def _paths(texts: tuple[str, ...], schema: Schema) -> tuple[Path, ...]:
-    paths = tuple(dict.fromkeys(single_path(schema, text) for text in texts))
-    for path in paths:
-        if any(overlap(ciphertext.path, path[1:]) for ciphertext in schema[str(path[0])].encrypted):
+def _parse_fields(paths: Sequence[str], schema: Schema) -> tuple[FieldRef, ...]:
+    fields = {field.path: field for field in (FieldRef.parse(schema, text) for text in paths)}
+    for field in fields.values():
+        if field.is_encrypted:
             raise JobError(
-                f"{field_name(path)!r} is encrypted, and its ciphertext differs in every run, so it cannot be a key "
+                f"{field.name!r} is encrypted, and its ciphertext differs in every run, so it cannot be a key "
                 "or a delta. Tag another field, or leave this one in clear."
             )
-    return paths
+    return tuple(fields.values())
 
 
-def _is_textual_delta(path: Path, schema: Schema) -> bool:
-    """Whether only the rows can tell that the field is fit to be a delta."""
-    column = schema[str(path[0])]
-    found = pa.string() if column.kind is ColumnKind.DOCUMENT else types_at(column.type, path[1:])[0]
+def _is_text_delta(field: FieldRef) -> bool:
+    """Tell whether only the rows can show that the field is fit to be a delta. Refuse a type that never is."""
+    column = field.column
+    found = pa.string() if column.kind is ColumnKind.DOCUMENT else types_at(column.type, field.inner)[0]
     if not deltas.may_hold_deltas(found):
-        raise JobError(
-            f"The delta field {field_name(path)!r} is a {found}, not a timestamp or an epoch long. {deltas.CURE}"
-        )
-    return len(path) > 1 or not deltas.is_ordered_type(found)
+        raise JobError(f"The delta field {field.name!r} is a {found}, not a timestamp or an epoch long. {deltas.CURE}")
+    return bool(field.inner) or not deltas.is_ordered_type(found)
 
 
 @dataclass(frozen=True)
 class _Tag(PlannedStep):
-    textual: tuple[Path, ...]
-    unproven: tuple[Path, ...]
-    """Paths into documents, which may be misspelt."""
+    text_deltas: tuple[FieldRef, ...]
+    in_documents: tuple[FieldRef, ...]
+    """The fields whose paths no schema confirms, so that they may be misspelt."""
 
-    def convert(self, batch: pa.RecordBatch, tally: StepCounts) -> pa.RecordBatch:
-        tally["rows"] += len(batch)
-        for path in self.unproven:
-            tally[f"found {path}"] += len(batch) - documents.pick(batch.column(path[0]), path[1:]).null_count
-        for path in self.textual:
-            texts = field_texts(self.schema, batch, path)
+    def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
+        counts["rows"] += len(batch)
+        for field in self.in_documents:
+            counts.update(PathSearch(field.inner, field.column.name).count(field.read_column(batch)))
+        for field in self.text_deltas:
+            texts = field.read(batch)
             found = deltas.read_deltas(texts)
             if found.invalid.any():
-                raise BadValues(found.invalid, path, texts.filter(found.invalid), lambda _: deltas.NOT_A_DELTA)
-            tally[f"numbers {path}"] += int(found.numbers.sum())
-            tally[f"times {path}"] += int(found.times.sum())
+                raise BadValues(found.invalid, field.path, texts.filter(found.invalid), lambda _: deltas.NOT_A_DELTA)
+            counts["numbers", field.path] += int(found.numbers.sum())
+            counts["times", field.path] += int(found.times.sum())
         return batch
 
-    def check(self, tally: StepCounts) -> None:
-        for path in self.unproven:
-            if tally["rows"] and not tally[f"found {path}"]:
-                raise JobError(f"No row has the field {field_name(path)!r}. Check its spelling and letter case.")
-        for path in self.textual:
-            numbers, times = tally[f"numbers {path}"], tally[f"times {path}"]
-            deltas.check_unmixed(field_name(path), has_numbers=numbers > 0, has_times=times > 0)
+    def check(self, counts: StepCounts) -> None:
+        for field in self.in_documents:
+            if counts["rows"] and not PathSearch(field.inner, field.column.name).is_found(counts):
+                raise JobError(f"No row has the field {field.name!r}. Check its spelling and letter case.")
+        for field in self.text_deltas:
+            numbers, times = counts["numbers", field.path], counts["times", field.path]
+            deltas.check_unmixed(field.name, has_numbers=numbers > 0, has_times=times > 0)

@@ -15,7 +15,7 @@ from airflow_provider_megadiff.crypto.fields import decrypt_column, plain_column
 from airflow_provider_megadiff.crypto.keyring import parse_keyring
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import Context
-from airflow_provider_megadiff.pipeline.steps.encrypt import decrypt, encrypt
+from airflow_provider_megadiff.pipeline.steps import decrypt, encrypt
 from airflow_provider_megadiff.spec.access import KeyringAccess
 from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
 from airflow_provider_megadiff.values.bad_rows import BadRows
@@ -60,12 +60,12 @@ def through(converter, batch):
 
 def sealed(table, *fields, keys="keys", **settings):
     step = EncryptStep(fields=fields, keyring={"conn_id": keys}, **settings)
-    return through(encrypt(step, table[0], CONTEXT), table[1])
+    return through(next(encrypt.plan(step, table[0], CONTEXT)), table[1])
 
 
 def opened(table, *fields, keys="keys", **settings):
     step = DecryptStep(fields=fields or None, keyring={"conn_id": keys}, **settings)
-    return through(decrypt(step, table[0], CONTEXT), table[1])
+    return through(next(decrypt.plan(step, table[0], CONTEXT)), table[1])
 
 
 def untagged(table):

@@ -1,0 +1,242 @@
+"""The row stream that every job reads: a source, then its `rename` and `window`, and then any steps.
+
+The stages are fused: each batch of a split passes through all of them before the next batch is read.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.pipeline.base import Chunk, PlannedStep, StepCounts, StepError
+from airflow_provider_megadiff.pipeline.channels import REJECTED, put_on_channel, stage_channel
+from airflow_provider_megadiff.pipeline.rejects import Rejection, build_quarantine_rows
+from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.stores.view import ROW_NUMBER, DocumentStats, View
+from airflow_provider_megadiff.values.arrays import Indices
+from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.schema import Schema
+from airflow_provider_megadiff.values.tables import batch_of
+from airflow_provider_megadiff.values.union import column_or_nulls
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A planned step at its position in a stream."""
+
+    label: str
+    """What messages call it, such as "step 2 (cast)". It is empty for a stage that the user did not write."""
+    step: PlannedStep
+
+
+@dataclass
+class StreamCounts:
+    """What one pass over a stream counted."""
+
+    read: int = 0
+    rejected: int = 0
+    by_stage: dict[int, StepCounts] = field(default_factory=dict)
+
+    @classmethod
+    def total(cls, parts: Sequence["StreamCounts"]) -> "StreamCounts":
+        total = cls(sum(part.read for part in parts), sum(part.rejected for part in parts))
+        for part in parts:
+            for index, counts in part.by_stage.items():
+                total.add(index, counts)
+        return total
+
+    def add(self, index: int, counts: StepCounts) -> None:
+        self.by_stage.setdefault(index, Counter()).update(counts)
+
+    def sum_of(self, name: str) -> int:
+        """Add up one named count over all the stages."""
+        return sum(counts[name] for counts in self.by_stage.values())
+
+
+@dataclass(frozen=True)
+class RowStream:
+    """Turns the splits of a source into the rows that a job works on. Sent to workers.
+
+    Attributes:
+        view: Applies `rename`, `protect` and `window`.
+        input_schema: The view's columns that the first stage gets.
+        schema: The columns that the stream gives.
+        stages: The steps, in order.
+        metadata_columns: The view's columns that stages find in `Chunk.metadata`.
+        quarantine: The schema of rejected rows. Without it, the first rejected row is an error.
+        dry_run: Skip rejected rows silently. For a look at the rows while planning, ahead of the real pass.
+        protects: Whether any field is protected. Then no cell is quoted, as a malformed row may hold it anywhere.
+    """
+
+    view: View
+    input_schema: Schema
+    schema: Schema
+    stages: tuple[Stage, ...] = ()
+    metadata_columns: tuple[str, ...] = ()
+    quarantine: Schema | None = None
+    dry_run: bool = False
+    protects: bool = False
+
+    @classmethod
+    def of(cls, view: View) -> "RowStream":
+        """Make a stream that has no stage yet."""
+        return cls(view, view.schema, view.schema)
+
+    @property
+    def needs_order(self) -> bool:
+        """Whether a stage joins neighbouring rows, so that the source must be read as one split."""
+        return any(stage.step.joins_rows for stage in self.stages)
+
+    @property
+    def has_side_outputs(self) -> bool:
+        """Whether `run` yields batches on other channels between the rows."""
+        return self.quarantine is not None or any(stage.step.unique_key for stage in self.stages)
+
+    def then(self, step: PlannedStep, label: str = "") -> "RowStream":
+        """Add a stage at the end."""
+        return replace(self, stages=(*self.stages, Stage(label, step)), schema=step.schema)
+
+    def select(self, names: Collection[str]) -> "RowStream":
+        """Keep only these columns, so that the stages that are added next do no work on the others."""
+        assert not self.stages, "a stage may need any column"
+        schema = replace(self.schema, columns=tuple(column for column in self.schema.columns if column.name in names))
+        return replace(self, input_schema=schema, schema=schema)
+
+    def read(self, split: Split, counts: StreamCounts | None = None) -> Iterator[tuple[pa.RecordBatch, Indices]]:
+        """Yield each batch, with the numbers by which `split.location` finds its rows in the source."""
+        if self.stages:
+            for chunk, _ in self._push_all(split, counts or StreamCounts()):
+                if chunk:
+                    yield chunk.batch, chunk.row_numbers.to_numpy()
+            return
+        names = self.schema.names
+        for batch, rows in self.view.read(split):
+            yield (batch if batch.num_columns == len(names) else batch.select(names)), rows
+
+    def survey(self, label: str, split: Split) -> DocumentStats:
+        """Find what the documents of a split hold when they leave the stream. `label` names the source in messages."""
+        stats = DocumentStats()
+        for batch, _ in self.read(split):
+            stats.add(batch, self.schema, label)
+        return stats
+
+    def run(self, split: Split) -> Generator[pa.RecordBatch, None, StreamCounts]:
+        """Yield the rows for a sink, and between them the batches of the other channels."""
+        counts = StreamCounts()
+        for chunk, side_outputs in self._push_all(split, counts):
+            yield from side_outputs
+            if chunk:
+                yield chunk.batch
+        return counts
+
+    def run_for_staging(
+        self, label: str, keep: Iterable[str], split: Split
+    ) -> Generator[pa.RecordBatch, None, tuple[StreamCounts, DocumentStats]]:
+        """Do what `run` does, in the form that `View.of_staged` reads, and survey the documents on the way.
+
+        Args:
+            label: The source's name in messages.
+            keep: The metadata columns to stage with the rows.
+            split: A split of the source.
+        """
+        counts, stats = StreamCounts(), DocumentStats()
+        for chunk, side_outputs in self._push_all(split, counts):
+            yield from side_outputs
+            if chunk:
+                stats.add(chunk.batch, self.schema, label)
+                columns = dict(zip(chunk.batch.schema.names, chunk.batch.columns, strict=True))
+                columns |= {name: chunk.metadata[name] for name in keep}
+                yield pa.record_batch(columns | {ROW_NUMBER: chunk.row_numbers})
+        return counts, stats
+
+    def _push_all(self, split: Split, counts: StreamCounts) -> Iterator[tuple[Chunk | None, list[pa.RecordBatch]]]:
+        state = _SplitPass(self, split, counts)
+        for batch, rows in self.view.read(split):
+            counts.read += len(rows)
+            yield state.push(self._make_chunk(batch, rows))
+        yield state.push(None)
+
+    def _make_chunk(self, batch: pa.RecordBatch, rows: Indices) -> Chunk:
+        given = set(batch.schema.names)
+        column = partial(column_or_nulls, batch, null_type=pa.string())
+        kept = [name for name in self.quarantine.names if name in given] if self.quarantine else []
+        origins = [pa.array(rows), *map(column, kept)]
+        return Chunk(
+            batch_of({name: column(name) for name in self.input_schema.names}, len(rows)),
+            batch_of({name: column(name) for name in self.metadata_columns}, len(rows)),
+            pa.ListArray.from_arrays(
+                np.arange(len(rows) + 1, dtype=np.int32),
+                pa.StructArray.from_arrays(origins, list(map(str, range(len(origins))))),
+            ),
+        )
+
+
+class _SplitPass:
+    """The state of a stream while it reads one split."""
+
+    def __init__(self, stream: RowStream, split: Split, counts: StreamCounts) -> None:
+        self._stream = stream
+        self._split = split
+        self._counts = counts
+        self._held_back: dict[int, Chunk] = {}
+
+    def push(self, chunk: Chunk | None) -> tuple[Chunk | None, list[pa.RecordBatch]]:
+        """Pass a chunk through every stage. None marks the end of the split, and flushes the rows held back.
+
+        Returns:
+            The rows that came out, and the batches for other channels.
+        """
+        is_last = chunk is None
+        rejections: list[Rejection] = []
+        side_outputs = []
+        for index, stage in enumerate(self._stream.stages):
+            if stage.step.joins_rows:
+                chunk = self._take_ready_rows(index, stage.step, chunk, is_last=is_last)
+            if chunk:
+                chunk = self._apply(index, stage, chunk, rejections)
+            if chunk and stage.step.unique_key and not self._stream.dry_run:
+                keys = stage.step.unique_key.read(chunk.batch, chunk.row_numbers, hide=self._stream.protects)
+                side_outputs.append(put_on_channel(keys, stage_channel(index)))
+        if rejections and not self._stream.dry_run:
+            side_outputs.append(self._reject(rejections))
+        return chunk, side_outputs
+
+    def _take_ready_rows(self, index: int, step: PlannedStep, chunk: Chunk | None, *, is_last: bool) -> Chunk | None:
+        chunks = [found for found in (self._held_back.pop(index, None), chunk) if found]
+        if not chunks:
+            return None
+        chunk = Chunk.concat(chunks)
+        ready = len(chunk) if is_last else step.count_ready_rows(chunk.batch)
+        self._held_back[index] = chunk[ready:]
+        return chunk[:ready]
+
+    def _apply(self, index: int, stage: Stage, chunk: Chunk, rejections: list[Rejection]) -> Chunk | None:
+        """Apply a stage, and again without the rows that it rejects, until it accepts all that are left."""
+        while chunk:
+            counts: StepCounts = Counter()
+            try:
+                output = stage.step.apply(chunk, counts)
+            except BadRows as bad:
+                origins = chunk.origins.filter(bad.rows)
+                rejections.append(Rejection(stage.label, bad, origins, self._stream.protects))
+                chunk = chunk.take(np.flatnonzero(~bad.rows))
+            except StepError as error:
+                # A dry run does not know yet what later steps will protect.
+                detail = "" if self._stream.protects or self._stream.dry_run else error.detail
+                location = self._split.location(chunk.row_numbers[0].as_py())
+                raise DataError(f"In the rows from {location}: {stage.label}: {error} {detail}".strip()) from None
+            else:
+                self._counts.add(index, counts)
+                return output
+        return None
+
+    def _reject(self, rejections: Sequence[Rejection]) -> pa.RecordBatch:
+        if self._stream.quarantine is None:
+            raise min(rejections, key=lambda rejection: rejection.first_row).to_error(self._split)
+        batch = build_quarantine_rows(rejections, self._stream.quarantine, self._split)
+        self._counts.rejected += len(batch)
+        return put_on_channel(batch, REJECTED)

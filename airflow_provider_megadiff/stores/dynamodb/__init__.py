@@ -1,1 +1,1 @@
-"""DynamoDB tables and their exports."""
+"""Read DynamoDB tables and their exports."""

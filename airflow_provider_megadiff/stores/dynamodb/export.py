@@ -1,4 +1,4 @@
-"""A full export of a DynamoDB table, read through its manifests, so that a missing part cannot go unnoticed."""
+"""Read a full export of a DynamoDB table through its manifests, so that a missing part is always noticed."""
 
 import gzip
 import posixpath
@@ -29,7 +29,7 @@ class _Summary(msgspec.Struct, rename="camel"):
     item_count: int | None = None
 
 
-class _Listed(msgspec.Struct):
+class _ManifestEntry(msgspec.Struct):
     items: int = msgspec.field(name="itemCount")
     key: str = msgspec.field(name="dataFileS3Key")
 
@@ -47,7 +47,7 @@ class _DataFile:
 
     def read(self) -> Batches:
         found, decoder = 0, msgspec.json.Decoder(_Line)
-        with self.file.open() as packed, gzip.GzipFile(fileobj=packed) as lines:
+        with self.file.open() as compressed, gzip.GzipFile(fileobj=compressed) as lines:
             try:
                 while block := lines.read(BATCH_BYTES // 2) + lines.readline(MAX_RECORD_BYTES):
                     items = msgspec.json.encode([line.item for line in decoder.decode_lines(block)])
@@ -65,6 +65,7 @@ class _DataFile:
 
 @contextmanager
 def open_source(source: DynamoDBExportSource, resolve: Resolver, request: ScanRequest) -> Iterator[OpenSource]:
+    """Check the export's manifests, and plan a split for each data file."""
     path = source.path.removesuffix(_SUMMARY).removesuffix(_FILES)
     folder = locate(path or ".", source.conn_id, resolve)
     if not (folder / _SUMMARY).exists():
@@ -75,16 +76,17 @@ def open_source(source: DynamoDBExportSource, resolve: Resolver, request: ScanRe
         summary = msgspec.json.decode((folder / _SUMMARY).read_bytes(), type=_Summary)
         if (summary.export_type, summary.output_format) != ("FULL_EXPORT", "DYNAMODB_JSON"):
             raise JobError(f"{folder} is an incremental export, or one in Ion. Make a full one in DynamoDB JSON.")
-        listed = msgspec.json.Decoder(_Listed).decode_lines((folder / _FILES).read_bytes())
+        listed = msgspec.json.Decoder(_ManifestEntry).decode_lines((folder / _FILES).read_bytes())
     except msgspec.DecodeError as error:
         raise DataError(f"{folder}: a manifest is damaged ({error}). {_COPY_AGAIN}") from None
-    # By name alone, so that an export can be read wherever it was copied to.
+    # Only the file name is used, so that an export can be read wherever it was copied to.
     counts = {posixpath.basename(entry.key): entry.items for entry in listed}
-    if summary.item_count not in (None, rows := sum(counts.values())):
+    rows = sum(counts.values())
+    if summary.item_count not in (None, rows):
         raise DataError(
             f"{folder}: its files hold {rows:,} items, but the summary says {summary.item_count:,}. {_COPY_AGAIN}"
         )
     files = [_DataFile(folder / "data" / name, items, source.fields) for name, items in counts.items()]
-    reading = OpenSource(str(folder), schema_of(source.fields), files, rows, with_marks=with_marks)
+    opened = OpenSource(str(folder), schema_of(source.fields), files, rows, with_marks=with_marks)
     skipped = list_strays(folder / "data", counts.__contains__)
-    yield replace(reading, skipped=skipped, files=frozenset([folder.real_path]))
+    yield replace(opened, skipped=skipped, files=frozenset([folder.real_path]))

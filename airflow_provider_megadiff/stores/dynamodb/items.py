@@ -1,4 +1,4 @@
-"""Items in DynamoDB's own JSON, such as {"id": {"N": "1"}}, as batches of canonical text, a level at a time."""
+"""Convert items in DynamoDB JSON, such as {"id": {"N": "1"}}, to canonical text, one nesting level at a time."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -28,7 +28,7 @@ from airflow_provider_megadiff.values.tables import batch_of
 _Sets = list[tuple[Path, Indices]]
 """Paths into some values, each with the values that hold a set there."""
 
-_HOLDS = {
+_JSON_TYPES = {
     **dict.fromkeys(("S", "N", "B"), JsonType.STRING),
     **dict.fromkeys(("BOOL", "NULL"), JsonType.BOOLEAN),
     **dict.fromkeys(("L", "SS", "NS", "BS"), JsonType.LIST),
@@ -37,19 +37,22 @@ _HOLDS = {
 
 
 def schema_of(fields: Collection[str] | None) -> Schema:
+    """Return a document column for each of `fields`. Without them, the columns are discovered while reading."""
     return Schema(tuple(map(Column.document, dict.fromkeys(fields or ()))), discovered=fields is None)
 
 
 def read_items(
     lists: Sequence[bytes], fields: Collection[str] | None, label: str, marked: bool = False
 ) -> pa.RecordBatch:
-    """Well-formed JSON lists of items, as a column for each attribute that some item has.
+    """Convert well-formed JSON lists of items to a batch, with a column for each attribute that any item has.
 
     If `marked`, bytes and sets can be told from strings and lists, as `values.marks` describes.
     """
     try:
-        items = split(_only(canonical.compact(pa.array(lists, pa.string())), JsonType.LIST), JsonType.LIST).values
-        attributes, sets = _members(_only(items, JsonType.MAP), JsonType.MAP, 0)
+        items = split(
+            _require_type(canonical.compact(pa.array(lists, pa.string())), JsonType.LIST), JsonType.LIST
+        ).values
+        attributes, sets = _convert_members(_require_type(items, JsonType.MAP), JsonType.MAP, 0)
     except (ValueError, TypeError):
         raise DataError(f'{label}: an item is not in DynamoDB JSON, which reads {{"id": {{"N": "1"}}}}.') from None
     except DataError as error:
@@ -61,7 +64,8 @@ def read_items(
     for (name, *inner), _ in sets:
         paths.setdefault(name, set()).add(format_path(tuple(inner)))
     for index, field in enumerate(batch.schema):
-        if found := paths.get(field.name):
+        found = paths.get(field.name)
+        if found:
             batch = batch.set_column(index, field.with_metadata({SET_PATHS: json.dumps(sorted(found))}), batch[index])
     return batch
 
@@ -71,24 +75,24 @@ def with_marks(split: Any) -> Split:
     return cast(Split, replace(split, marked=True))
 
 
-def _only(texts: pa.Array, json_type: JsonType) -> pa.Array:
+def _require_type(texts: pa.Array, json_type: JsonType) -> pa.Array:
     if (json_types(texts) != json_type).any():
         raise ValueError("another JSON type")
     return texts
 
 
-def _members(containers: pa.Array, json_type: JsonType, depth: int) -> tuple[Members, _Sets]:
-    """The members of lists or maps of attribute values, as canonical text and in canonical order."""
+def _convert_members(containers: pa.Array, json_type: JsonType, depth: int) -> tuple[Members, _Sets]:
+    """Convert the members of lists or maps of attribute values to canonical text, in canonical order."""
     if depth > MAX_DEPTH:
         raise reference.too_deep()
     members = split(containers, json_type)
-    values, inner = _values(members.values, depth)
-    sets = list(_sets_above(members, inner))
+    values, inner = _convert_values(members.values, depth)
+    sets = list(_lift_set_paths(members, inner))
     members = members.with_values(values)
     return canonical.sort_by_key(members) if json_type is JsonType.MAP else members, sets
 
 
-def _sets_above(members: Members, inner: _Sets) -> Iterator[tuple[Path, Indices]]:
+def _lift_set_paths(members: Members, inner: _Sets) -> Iterator[tuple[Path, Indices]]:
     for path, holders in inner:
         parents = members.parents.take(holders)
         if members.keys is None:
@@ -99,15 +103,15 @@ def _sets_above(members: Members, inner: _Sets) -> Iterator[tuple[Path, Indices]
             yield (json.loads(key.as_py()), *path), found.values.to_numpy()
 
 
-def _values(attributes: pa.Array, depth: int) -> tuple[pa.Array, _Sets]:
-    tagged = split(_only(attributes, JsonType.MAP), JsonType.MAP)
+def _convert_values(attributes: pa.Array, depth: int) -> tuple[pa.Array, _Sets]:
+    tagged = split(_require_type(attributes, JsonType.MAP), JsonType.MAP)
     if not np.array_equal(tagged.parents, np.arange(len(attributes))):
         raise ValueError("an attribute value has exactly one type")
     sets: _Sets = []
 
-    def convert(tag: str, places: Indices, texts: pa.Array) -> pa.Array:
-        texts, found = _of_type(tag, _only(texts, _HOLDS.get(tag, JsonType.ABSENT)), depth)
-        sets.extend((path, places.take(holders)) for path, holders in found)
+    def convert(tag: str, rows: Indices, texts: pa.Array) -> pa.Array:
+        texts, found = _convert_type(tag, _require_type(texts, _JSON_TYPES.get(tag, JsonType.ABSENT)), depth)
+        sets.extend((path, rows.take(holders)) for path, holders in found)
         return texts
 
     tags = pc.dictionary_encode(tagged.keys)
@@ -116,11 +120,11 @@ def _values(attributes: pa.Array, depth: int) -> tuple[pa.Array, _Sets]:
     return arrays.update_all(tagged.values, changes), sets
 
 
-def _of_type(tag: str, texts: pa.Array, depth: int) -> tuple[pa.Array, _Sets]:
+def _convert_type(tag: str, texts: pa.Array, depth: int) -> tuple[pa.Array, _Sets]:
     if tag in ("L", "M"):
-        members, inner = _members(texts, _HOLDS[tag], depth + 1)
+        members, inner = _convert_members(texts, _JSON_TYPES[tag], depth + 1)
         return members.join(), inner
-    if _HOLDS[tag] is JsonType.LIST:
+    if _JSON_TYPES[tag] is JsonType.LIST:
         sets = arrays.each(texts, _number_set if tag == "NS" else _string_set)
         if tag == "BS":
             elements = split(sets, JsonType.LIST)
@@ -129,14 +133,14 @@ def _of_type(tag: str, texts: pa.Array, depth: int) -> tuple[pa.Array, _Sets]:
     if tag == "B":
         return marks.mark_bytes(canonical.canonicalise(texts)), []
     if tag == "N":
-        return _numbers(canonical.content(texts)), []
+        return _convert_numbers(canonical.content(texts)), []
     return pa.repeat("null", len(texts)) if tag == "NULL" else canonical.canonicalise(texts), []
 
 
-def _numbers(spellings: pa.Array) -> pa.Array:
-    usual = arrays.matching(spellings, JSON_NUMBER)
+def _convert_numbers(texts: pa.Array) -> pa.Array:
+    usual = arrays.matching(texts, JSON_NUMBER)
     return arrays.update_all(
-        spellings, [(usual, canonical.numbers), (~usual, partial(arrays.each, function=reference.number))]
+        texts, [(usual, canonical.numbers), (~usual, partial(arrays.each, function=reference.number))]
     )
 
 

@@ -1,4 +1,4 @@
-"""The Scan of a source, and the Queries that read some of its items again."""
+"""Build the Scan request of a source, and the Query requests that read some of its items again."""
 
 import base64
 import binascii
@@ -17,20 +17,22 @@ from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.parse import number_texts, parse_scalars
 from airflow_provider_megadiff.values.paths import is_plain_name
 
-_MOST_PROJECTED = 300
-"""An expression may have 4 KB. More fields than this are picked out here."""
+_MAX_PROJECTED = 300
+"""An expression is limited to 4 KB. With more fields than this, whole items are read and narrowed here."""
 _KEY_BYTES = (2048, 1024)
 """The longest partition key and sort key."""
 
 
-def _request(source: DynamoDBSource, names: dict[str, str], values: dict[str, Any], **expressions: str) -> Request:
+def _build_request(
+    source: DynamoDBSource, names: dict[str, str], values: dict[str, Any], **expressions: str
+) -> Request:
     request: Request = {"TableName": source.table, "ConsistentRead": source.consistent, **expressions}
-    if source.fields and len(source.fields) <= _MOST_PROJECTED:
+    if source.fields and len(source.fields) <= _MAX_PROJECTED:
         projected = {f"#md{index}": name for index, name in enumerate(dict.fromkeys(source.fields))}
         request["ProjectionExpression"], names = ",".join(projected), names | projected
     if source.filter:
-        own, ours = source.filter.expression, request.get("FilterExpression")
-        request["FilterExpression"] = f"{ours} AND ({own})" if ours else own
+        user_filter, window_filter = source.filter.expression, request.get("FilterExpression")
+        request["FilterExpression"] = f"{window_filter} AND ({user_filter})" if window_filter else user_filter
         names = names | source.filter.names
         values = values | {name: _for_boto(value) for name, value in source.filter.values.items()}
     optional = {"IndexName": source.index, "ExpressionAttributeNames": names, "ExpressionAttributeValues": values}
@@ -38,7 +40,7 @@ def _request(source: DynamoDBSource, names: dict[str, str], values: dict[str, An
 
 
 def _for_boto(attribute: Any) -> Any:
-    """boto3 wants binary values as bytes, and numbers as text."""
+    """Convert an attribute value for boto3, which takes binary values as bytes and numbers as text."""
     try:
         match attribute:
             case {"B": str(text)}:
@@ -58,21 +60,27 @@ def _for_boto(attribute: Any) -> Any:
 
 
 def scan_request(source: DynamoDBSource) -> Request:
-    """A window leaves out only numbers. Times in strings have too many spellings to be sorted as text."""
+    """Build the Scan request.
+
+    A window filters only numeric times, since times in strings have too many formats to compare as text.
+    """
     window = source.window
     name = source.stored_name(window.field) if window else ""
     if not (window and window.unit and is_plain_name(name)) or source.rename.get(name, name) != window.field:
-        return _request(source, {}, {})
+        return _build_request(source, {}, {})
     if source.filter and source.filter.expression.lstrip().startswith("("):
-        return _request(source, {}, {})  # DynamoDB refuses redundant parentheses
+        return _build_request(source, {}, {})  # DynamoDB refuses redundant parentheses
     start, end = epoch_bounds(window, window.unit)
     values = {":mdtype": {"S": "N"}, ":mdstart": {"N": str(start)}, ":mdend": {"N": str(end)}}
     within = "(NOT attribute_type(#mdtime, :mdtype) OR #mdtime BETWEEN :mdstart AND :mdend)"
-    return _request(source, {"#mdtime": name}, values, FilterExpression=within)
+    return _build_request(source, {"#mdtime": name}, values, FilterExpression=within)
 
 
 def key_queries(source: DynamoDBSource, key_types: Mapping[str, str], keys: pa.Table) -> list[Request] | None:
-    """A Query for each key, or None if only a Scan can find them. `key_types` has the partition key first."""
+    """Build a Query for each key, or return None if only a Scan can find them.
+
+    `key_types` has the partition key first.
+    """
     given = [name for name in key_types if name in keys.column_names]
     filtered = {*re.findall(r"\w+", source.filter.expression), *source.filter.names.values()} if source.filter else ()
     if not given or given[0] != next(iter(key_types)) or key_types.keys() & filtered:
@@ -84,7 +92,7 @@ def key_queries(source: DynamoDBSource, key_types: Mapping[str, str], keys: pa.T
     names = {f"#mdkey{index}": name for index, name in enumerate(given)}
     condition = " AND ".join(f"{name} = :{name[1:]}" for name in names)
     return [
-        _request(
+        _build_request(
             source,
             names,
             {f":{name[1:]}": {key_types[names[name]]: value} for name, value in zip(names, key, strict=True)},
@@ -96,7 +104,7 @@ def key_queries(source: DynamoDBSource, key_types: Mapping[str, str], keys: pa.T
 
 
 def _key_values(texts: pa.Array, key_type: str, longest: int) -> list[str | bytes | None]:
-    """None for a value that no key of this type can be."""
+    """Convert canonical text to key values, with None for a value that a key of this type cannot have."""
     strings = canonical.content(texts)
     if key_type == "N":
         return [number if number and _is_storable(number) else None for number in number_texts(strings).to_pylist()]

@@ -1,4 +1,4 @@
-"""Calls to DynamoDB, with bounded retries. Items are kept from botocore's parser, which is most of the cost."""
+"""Call DynamoDB with retries, and page through several Scan segments or Queries at once within a capacity limit."""
 
 import threading
 import time
@@ -27,11 +27,11 @@ _PAGE = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class DeniedError(JobError):
-    """The credentials are good, but may not make this call."""
+    """The credentials are valid, but are not allowed to make this call."""
 
 
 class Service:
-    """One client for all of a process's threads. Picklable."""
+    """One DynamoDB client for all threads of a process. It can be sent to workers, which each make their own."""
 
     def __init__(self, access: AwsAccess, source: DynamoDBSource, label: str) -> None:
         self.label = label
@@ -44,33 +44,34 @@ class Service:
         return Service, (self._access, self._source, self.label)
 
     def call(self, operation: str, request: dict[str, Any]) -> Reply:
+        """Call a boto3 operation, and retry transient errors."""
         return retried(partial(self._attempt, operation, request))
 
     def _attempt(self, operation: str, request: dict[str, Any]) -> Reply:
         try:
-            reply: Reply = getattr(self._connected(), operation)(**request)
+            reply: Reply = getattr(self._get_client(), operation)(**request)
         except msgspec.DecodeError:
             raise RetryableError(f"{self.label}: the reply is cut off or damaged.") from None
         except exceptions.ParamValidationError:  # its text would quote the filter's values
             raise JobError(f"{self.label}: boto3 refuses the request. Check 'table', 'index' and 'filter'.") from None
         except (exceptions.ClientError, exceptions.BotoCoreError) as error:
-            raise self._explain(error) from None
+            raise self._translate_error(error) from None
         return reply
 
-    def _connected(self) -> Any:
+    def _get_client(self) -> Any:
         with self._lock:
             if self._client is None:
                 config = Config(retries={"mode": "standard", "total_max_attempts": 1}, max_pool_connections=64)
-                place = {"region_name": self._source.region, "endpoint_url": self._source.endpoint_url}
+                endpoint = {"region_name": self._source.region, "endpoint_url": self._source.endpoint_url}
                 try:
-                    self._client = self._access.client("dynamodb", config=config, **place)
+                    self._client = self._access.client("dynamodb", config=config, **endpoint)
                 except ValueError:
                     raise JobError(f"{self.label}: 'endpoint_url' or 'region' is malformed.") from None
                 for operation in ("Scan", "Query"):
                     self._client.meta.events.register(f"before-parse.dynamodb.{operation}", _set_items_aside)
             return self._client
 
-    def _explain(self, error: exceptions.ClientError | exceptions.BotoCoreError) -> MegadiffError:
+    def _translate_error(self, error: exceptions.ClientError | exceptions.BotoCoreError) -> MegadiffError:
         found = classify_aws_error(error)
         match found.kind:
             case AwsErrorKind.THROTTLED:
@@ -86,9 +87,9 @@ class Service:
             case AwsErrorKind.INVALID:
                 return JobError(f"{self.label}: {str(error).rstrip('.')}. Check 'conn_id' and 'region'.")
             case AwsErrorKind.REFUSED:
-                return self._explain_refusal(found.code, error.response)
+                return self._translate_refusal(found.code, error.response)
 
-    def _explain_refusal(self, code: str, reply: Reply) -> MegadiffError:
+    def _translate_refusal(self, code: str, reply: Reply) -> MegadiffError:
         if code == "ResourceNotFoundException":
             return JobError(f"{self.label}: there is no such table. Check 'table', the region and the account.")
         if code == "ValidationException":
@@ -100,13 +101,14 @@ class Service:
 
 
 def _set_items_aside(response_dict: dict[str, Any], customized_response_dict: Reply, **_: object) -> None:
+    """Take the items out of a reply before botocore parses it, which would be most of the cost of a scan."""
     if response_dict["status_code"] != 200:
         return
     body, checksum = response_dict["body"], response_dict["headers"].get("x-amz-crc32")
     if checksum and checksum != str(zlib.crc32(body)):
         raise msgspec.DecodeError("wrong checksum")
     page = _PAGE.decode(body)
-    if "Items" not in page:  # or it would pass for the end of the table
+    if "Items" not in page:  # otherwise it would look like the end of the table
         raise msgspec.DecodeError("no page")
     customized_response_dict["Items"] = bytes(page.pop("Items"))
     response_dict["body"] = msgspec.json.encode(page)
@@ -114,52 +116,64 @@ def _set_items_aside(response_dict: dict[str, Any], customized_response_dict: Re
 
 Request = dict[str, Any]
 
-LANES = 4
-"""The requests that one split has under way: it spends most of its time waiting for them."""
+CONCURRENCY = 4
+"""How many requests one split sends at once, since it spends most of its time waiting for replies."""
 
 _UNIT_BYTES = 4096
-_UNITS_OF_A_LANE = 500
-_MOST_LANES = 32
+_UNITS_PER_THREAD = 500
+_MAX_CONCURRENCY = 32
 
 
 class RateLimiter:
-    """Keeps to a rate of read capacity units. A round of pages costs about a second's worth, and is then waited out."""
+    """Limits the read capacity units used per second.
+
+    Each round of pages uses about one second's worth, and the next round waits for it.
+    """
 
     def __init__(self, rate: float) -> None:
-        self.lanes = min(_MOST_LANES, int(rate // _UNITS_OF_A_LANE) + 1)
+        self.concurrency = min(_MAX_CONCURRENCY, int(rate // _UNITS_PER_THREAD) + 1)
         self._rate = rate
-        self._items = 1  # nothing is known yet of their size
+        self._page_size = 1  # the size of items is still unknown
         self._due = time.monotonic()
 
     def begin_round(self) -> Request:
+        """Wait until the next round is due, and return the parameters that limit each of its requests."""
         current_monitor().check(wait=max(0, self._due - time.monotonic()))
-        self._due = time.monotonic()  # time spent elsewhere earns no burst
-        return {"Limit": self._items, "ReturnConsumedCapacity": "TOTAL"}
+        self._due = time.monotonic()  # idle time does not allow a burst later
+        return {"Limit": self._page_size, "ReturnConsumedCapacity": "TOTAL"}
 
-    def pay(self, replies: Sequence[Reply]) -> None:
-        units = sum(map(_cost, replies))
+    def record_usage(self, replies: Sequence[Reply]) -> None:
+        """Record the capacity that a round used, and size the pages of the next."""
+        units = sum(map(_capacity_used, replies))
         self._due += units / self._rate
-        if scanned := sum(reply.get("ScannedCount", 0) for reply in replies):
-            affordable = int(self._rate / self.lanes * scanned / units)
-            self._items = max(1, min(affordable, 8 * self._items, 2**20))
+        scanned = sum(reply.get("ScannedCount", 0) for reply in replies)
+        if scanned:
+            affordable = int(self._rate / self.concurrency * scanned / units)
+            self._page_size = max(1, min(affordable, 8 * self._page_size, 2**20))
 
 
-def _cost(reply: Reply) -> float:
+def _capacity_used(reply: Reply) -> float:
     return float(reply.get("ConsumedCapacity", {}).get("CapacityUnits") or len(reply["Items"]) // _UNIT_BYTES + 1)
 
 
-def pages(service: Service, operation: str, requests: Sequence[Request], rate: float | None) -> Iterator[list[bytes]]:
-    """The items of each round of pages. Only a missing LastEvaluatedKey ends a request: an empty page does not."""
-    pace, waiting = RateLimiter(rate) if rate else None, deque(requests)
-    lanes = pace.lanes if pace else LANES
-    with ThreadPoolExecutor(lanes, "megadiff-dynamodb", CURRENT.set, (current_monitor(),)) as pool:
+def read_pages(
+    service: Service, operation: str, requests: Sequence[Request], rate: float | None
+) -> Iterator[list[bytes]]:
+    """Yield the items of each round of pages.
+
+    Only a missing LastEvaluatedKey ends a request: an empty page does not.
+    """
+    limiter = RateLimiter(rate) if rate else None
+    waiting = deque(requests)
+    concurrency = limiter.concurrency if limiter else CONCURRENCY
+    with ThreadPoolExecutor(concurrency, "megadiff-dynamodb", CURRENT.set, (current_monitor(),)) as pool:
         while waiting:
             current_monitor().check()
-            limit = pace.begin_round() if pace else {}
-            sent = [waiting.popleft() | limit for _ in range(min(lanes, len(waiting)))]
+            limit = limiter.begin_round() if limiter else {}
+            sent = [waiting.popleft() | limit for _ in range(min(concurrency, len(waiting)))]
             replies = list(pool.map(lambda request: service.call(operation, request), sent))
-            if pace:
-                pace.pay(replies)
+            if limiter:
+                limiter.record_usage(replies)
             for request, reply in zip(sent, replies, strict=True):
                 if key := reply.get("LastEvaluatedKey"):
                     waiting.append(request | {"ExclusiveStartKey": key})

@@ -1,4 +1,4 @@
-"""A DynamoDB table or index, read by a parallel Scan."""
+"""Read a DynamoDB table or index with a parallel Scan."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,16 +16,23 @@ from airflow_provider_megadiff.spec.databases import DynamoDBSource
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
 from airflow_provider_megadiff.stores.dynamodb.requests import key_queries, scan_request
-from airflow_provider_megadiff.stores.dynamodb.service import LANES, DeniedError, RateLimiter, Request, Service, pages
+from airflow_provider_megadiff.stores.dynamodb.service import (
+    CONCURRENCY,
+    DeniedError,
+    RateLimiter,
+    Request,
+    Service,
+    read_pages,
+)
 
 SEGMENT_BYTES = 16 * 2**20
-_FEWEST_SEGMENTS = 16
-_MOST_SEGMENTS = 1024
+_MIN_SEGMENTS = 16
+_MAX_SEGMENTS = 1024
 _SAMPLE_ITEMS = 20
 
 
 @dataclass(frozen=True)
-class _Requests:
+class _Split:
     service: Service
     fields: Sequence[str] | None
     rate: float | None
@@ -35,16 +42,16 @@ class _Requests:
     marked: bool = False
 
     def read(self) -> Batches:
-        held: list[bytes] = []
+        pending: list[bytes] = []
         size = 0
-        for lists in pages(self.service, self.operation, self.requests, self.rate):
-            held += (items for items in lists if items != b"[]")
+        for lists in read_pages(self.service, self.operation, self.requests, self.rate):
+            pending += (items for items in lists if items != b"[]")
             size += sum(map(len, lists))
-            if held and size >= min(BATCH_BYTES // 4, (self.rate or math.inf) * 4096):
-                yield read_items(held, self.fields, self.service.label, self.marked)
-                held, size = [], 0
-        if held:
-            yield read_items(held, self.fields, self.service.label, self.marked)
+            if pending and size >= min(BATCH_BYTES // 4, (self.rate or math.inf) * 4096):
+                yield read_items(pending, self.fields, self.service.label, self.marked)
+                pending, size = [], 0
+        if pending:
+            yield read_items(pending, self.fields, self.service.label, self.marked)
 
     def location(self, row: int) -> str:
         return f"{self.service.label}, {self.part}item {row + 1}"
@@ -52,24 +59,25 @@ class _Requests:
 
 @contextmanager
 def open_source(source: DynamoDBSource, resolve: Resolver, request: ScanRequest) -> Iterator[OpenSource]:
+    """Describe the table, and plan its Scan segments as splits."""
     label = source.label
     service = Service(access(resolve, source.conn_id, AwsAccess) if source.conn_id else OWN_CREDENTIALS, source, label)
-    table = _description(service, source)
-    rate = _rate(source, table, label)
+    table = _describe_table(service, source)
+    rate = _choose_rate(source, table, label)
     count = source.segments or _count_segments(table, rate)
     schema = schema_of(source.fields)
     if projected := _choose_projection(service, source, request, list(_key_types(table))):
         source = source.model_copy(update={"fields": projected})
     scan = scan_request(source)
     segments = [scan | {"Segment": index, "TotalSegments": count} for index in range(count)] if count > 1 else [scan]
-    whole = _Requests(service, source.fields, rate, "scan", segments)
+    whole = _Split(service, source.fields, rate, "scan", segments)
     # Splits may run on many machines, so a limit can be kept only by a single one.
     splits = [whole]
-    if count > LANES and not whole.rate:
-        groups = [segments[start : start + LANES] for start in range(0, count, LANES)]
+    if count > CONCURRENCY and not whole.rate:
+        groups = [segments[start : start + CONCURRENCY] for start in range(0, count, CONCURRENCY)]
         splits = [replace(whole, requests=group, part=f"part {n}, ") for n, group in enumerate(groups, 1)]
 
-    def fetch(keys: pa.Table) -> list[_Requests]:
+    def fetch(keys: pa.Table) -> list[_Split]:
         queries = key_queries(source, _key_types(table), keys)
         return splits if queries is None else [replace(whole, operation="query", requests=queries)]
 
@@ -107,14 +115,14 @@ def _count_segments(table: dict[str, Any], rate: float | None) -> int:
     An empty segment costs one request. Under a capacity limit, more segments than the limit can feed gain nothing.
     """
     by_size: int = math.ceil(table.get("TableSizeBytes", 0) / SEGMENT_BYTES)
-    return min(max(by_size, RateLimiter(rate).lanes if rate else _FEWEST_SEGMENTS), _MOST_SEGMENTS)
+    return min(max(by_size, RateLimiter(rate).concurrency if rate else _MIN_SEGMENTS), _MAX_SEGMENTS)
 
 
-def _description(service: Service, source: DynamoDBSource) -> dict[str, Any]:
-    """The table as DescribeTable gives it, with an index's own keys, size and capacity in place of the table's."""
+def _describe_table(service: Service, source: DynamoDBSource) -> dict[str, Any]:
+    """Call DescribeTable. For an index, replace the table's keys, size and capacity with the index's own."""
     try:
         table: dict[str, Any] = service.call("describe_table", {"TableName": source.table}).get("Table", {})
-    except DeniedError:  # the right to scan is enough
+    except DeniedError:  # permission to scan is enough
         return {}
     if source.index is None:
         return table
@@ -128,7 +136,7 @@ def _description(service: Service, source: DynamoDBSource) -> dict[str, Any]:
     return table | index | {"TableSizeBytes": index.get("IndexSizeBytes", 0)}
 
 
-def _rate(source: DynamoDBSource, table: dict[str, Any], label: str) -> float | None:
+def _choose_rate(source: DynamoDBSource, table: dict[str, Any], label: str) -> float | None:
     if source.read_capacity_share is None:
         return source.read_capacity
     if not (provisioned := table.get("ProvisionedThroughput", {}).get("ReadCapacityUnits")):

@@ -1,4 +1,4 @@
-"""Paths into nested values: `a.b`, `items[0]`, `items[*].price`, `["a.b"]` and `*`."""
+"""Parse, format and match paths into nested values: `a.b`, `items[0]`, `items[*].price`, `["a.b"]` and `*`."""
 
 import json
 import re
@@ -8,6 +8,8 @@ from airflow_provider_megadiff.errors import JobError
 
 
 class Wildcard(Enum):
+    """A path segment that matches every key of a map, or every item of a list."""
+
     KEY = "*"
     ITEM = "[*]"
 
@@ -15,7 +17,7 @@ class Wildcard(Enum):
 Segment = str | int | Wildcard
 Path = tuple[Segment, ...]
 
-_STEP = re.compile(
+_SEGMENT = re.compile(
     r"""\[(?P<index>[0-9]{1,9})\] | (?P<item>\[\*\]) | \[(?P<quoted>"(?:[^"\\]|\\.)*")\]
     | (?:^|(?<!^)\.)(?P<name>[^.\[\]]+)""",
     re.VERBOSE,
@@ -24,18 +26,19 @@ _PLAIN_NAME = re.compile(r"[^\W\d]\w*")
 
 
 def parse_path(text: str) -> Path:
-    steps: list[Segment] = []
+    """Split the text of a path into its segments. Raise `JobError` if it is malformed."""
+    segments: list[Segment] = []
     position = 0
-    while position < len(text) or not steps:
-        match = _STEP.match(text, position)
+    while position < len(text) or not segments:
+        match = _SEGMENT.match(text, position)
         if match is None:
-            raise _malformed(text)
-        steps.append(_step(match))
+            raise _path_error(text)
+        segments.append(_parse_segment(match))
         position = match.end()
-    return tuple(steps)
+    return tuple(segments)
 
 
-def _step(match: re.Match[str]) -> Segment:
+def _parse_segment(match: re.Match[str]) -> Segment:
     if match["index"]:
         return int(match["index"])
     if match["item"]:
@@ -45,39 +48,42 @@ def _step(match: re.Match[str]) -> Segment:
     try:
         name: str = json.loads(match["quoted"])
     except ValueError:
-        raise _malformed(match.string) from None
+        raise _path_error(match.string) from None
     return name
 
 
-def _malformed(text: str) -> JobError:
+def _path_error(text: str) -> JobError:
     return JobError(f'{text!r} is not a path. Write a.b, items[0], items[*].price, or ["a.b"] for a name with a dot.')
 
 
 def is_plain_name(name: str) -> bool:
+    """Tell whether a name can be printed in a path without quotes."""
     return _PLAIN_NAME.fullmatch(name) is not None
 
 
-def format_segment(step: Segment) -> str:
-    """One step as it follows another."""
-    if isinstance(step, Wildcard):
-        return ".*" if step is Wildcard.KEY else "[*]"
-    if isinstance(step, int):
-        return f"[{step}]"
-    return f".{step}" if is_plain_name(step) else f"[{json.dumps(step, ensure_ascii=False)}]"
+def format_segment(segment: Segment) -> str:
+    """Format a segment as it is written after another, such as `.name` or `[0]`."""
+    if isinstance(segment, Wildcard):
+        return ".*" if segment is Wildcard.KEY else "[*]"
+    if isinstance(segment, int):
+        return f"[{segment}]"
+    return f".{segment}" if is_plain_name(segment) else f"[{json.dumps(segment, ensure_ascii=False)}]"
 
 
 def format_path(path: Path) -> str:
+    """Format a path as text that `parse_path` reads back."""
     return "".join(map(format_segment, path)).removeprefix(".")
 
 
-def segment_matches(pattern: Segment, step: Segment) -> bool:
+def segment_matches(pattern: Segment, segment: Segment) -> bool:
+    """Tell whether a segment, which may be a wildcard, matches another."""
     if pattern is Wildcard.KEY:
-        return isinstance(step, str) or step is pattern
+        return isinstance(segment, str) or segment is pattern
     if pattern is Wildcard.ITEM:
-        return isinstance(step, int) or step is pattern
-    return pattern == step
+        return isinstance(segment, int) or segment is pattern
+    return pattern == segment
 
 
 def overlap(first: Path, second: Path) -> bool:
-    """Whether a value at one path can be, hold or lie inside a value at the other."""
+    """Tell whether a value at one path can be, contain or lie inside a value at the other."""
     return all(segment_matches(a, b) or segment_matches(b, a) for a, b in zip(first, second, strict=False))

@@ -16,17 +16,17 @@ from airflow_provider_megadiff.values.arrays import Flags
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.time import iso
+from airflow_provider_megadiff.values.time.patterns import CLOCK, NANOSECOND_DATE, OFFSET
 from airflow_provider_megadiff.values.time.reference import ExactTime, TimeKind, parse_exact_time
 
 # Of Arrow's 76 digits, this leaves 30 for the bound that it is multiplied by.
 _NUMBER, _NUMBER_TEXT = pa.decimal256(45, 25), r"-?[0-9]{1,20}(?:\.[0-9]{1,25})?"
 _BOUND, _BOUND_TEXT = pa.decimal256(30, 18), r"[0-9]{1,12}(?:\.[0-9]{1,18})?"
-_DAY = r"(?:1[7-9]|2[01])[0-9]{2}-[0-9]{2}-[0-9]{2}"
-_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,9})?"
+_CLOCK = CLOCK + r"(?:\.[0-9]{1,9})?"
 _INSTANT = pa.timestamp("ns", "UTC")
 _TIME_TYPES = {
-    rf"{_DAY}[T ]{_CLOCK}(?:Z|[+-][0-9:]+)": _INSTANT,
-    rf"{_DAY}(?:[T ]{_CLOCK})?": pa.timestamp("ns"),
+    rf"{NANOSECOND_DATE}[T ]{_CLOCK}{OFFSET}": _INSTANT,
+    rf"{NANOSECOND_DATE}(?:[T ]{_CLOCK})?": pa.timestamp("ns"),
     _CLOCK: pa.time64("ns"),
 }
 

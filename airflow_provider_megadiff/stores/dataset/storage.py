@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.inference import InferredType, shredding_of
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.from_arrow import render
-from airflow_provider_megadiff.values.nested import items_of
+from airflow_provider_megadiff.values.nested import child_arrays, child_types, with_children
 from airflow_provider_megadiff.values.parse import parse_scalars
 from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.shredding import Shredding
 from airflow_provider_megadiff.values.tables import batch_of
-from airflow_provider_megadiff.values.types import is_list, map_children
+from airflow_provider_megadiff.values.types import map_children
 
 _MAX_LEVELS = 24  # Parquet's readers refuse much deeper schemas, so what lies below is stored as canonical text
 
@@ -104,7 +103,10 @@ def _convert(values: pa.Array, to: pa.DataType) -> pa.Array:
         return texts if pa.types.is_nested(values.type) else canonical.content(texts)
     if values.type == pa.string():
         return _parse(values, to)
-    return _nested(values, to) if pa.types.is_nested(to) else values.cast(to)
+    if pa.types.is_nested(to):
+        children = zip(child_arrays(values), child_types(to), strict=True)
+        return with_children(values, [_convert(child, child_type) for child, child_type in children], to)
+    return values.cast(to)
 
 
 def _parse(texts: pa.Array, to: pa.DataType) -> pa.Array:
@@ -118,17 +120,3 @@ def _parse(texts: pa.Array, to: pa.DataType) -> pa.Array:
     if failed:
         raise DataError(f"A part holds text that is no valid {to}. Name the part by its own path to read it as text.")
     return values
-
-
-def _nested(values: pa.Array, to: pa.DataType) -> pa.Array:
-    valid = arrays.present(values)
-    values = arrays.select(values, valid)
-    if pa.types.is_struct(to):
-        fields = [_convert(child, field.type) for child, field in zip(values.flatten(), to, strict=True)]
-        return arrays.spread(pa.StructArray.from_arrays(fields, type=to), valid)
-    offsets, items = items_of(values)
-    if is_list(to):
-        return arrays.spread(pa.ListArray.from_arrays(offsets, _convert(items, to.value_type), to), valid)
-    keys, items = items.flatten()
-    maps = pa.MapArray.from_arrays(offsets, _convert(keys, to.key_type), _convert(items, to.item_type), to)
-    return arrays.spread(maps, valid)

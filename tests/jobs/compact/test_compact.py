@@ -72,7 +72,7 @@ def test_a_part_that_does_not_fit_gives_the_same_rows(tmp_path_factory, inputs, 
         for rows in parts
     ]
     with local_workspace(None, None, Monitor()) as workspace, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("airflow_provider_megadiff.stores.base.BATCH_ROWS", 2)
+        patch.setattr("airflow_provider_megadiff.runtime.batches.BATCH_ROWS", 2)
         patch.setattr(choosing, "BATCH_BYTES", 100)
         kept = list(
             choosing.latest_versions(

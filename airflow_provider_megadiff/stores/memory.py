@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import pyarrow as pa
@@ -11,9 +11,12 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.formats.pandas.metadata import PandasMetadata
 from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, Batches
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.sources import ArrowSource
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
+from airflow_provider_megadiff.values.json.from_arrow import render
+from airflow_provider_megadiff.values.json.unions import needs_marks, render_marked
 from airflow_provider_megadiff.values.nested import empty_batch
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import check_names, plain_batch, schema_of
@@ -25,12 +28,17 @@ class _BatchSplit:
     schema: Schema
     batch: pa.RecordBatch
     first: int
+    marked: bool = False
 
     def read(self) -> Batches:
-        yield plain_batch(self.batch, self.schema)
+        yield plain_batch(self.batch, self.schema, render_marked if self.marked else render)
 
     def location(self, row: int) -> str:
         return f"{self.label}, row {self.first + row + 1}"
+
+
+def _with_marks(split: Split) -> Split:
+    return replace(split, marked=True) if isinstance(split, _BatchSplit) else split
 
 
 def _to_table(data: object, label: str) -> pa.Table:
@@ -61,4 +69,4 @@ def open_source(source: ArrowSource, resolve: Resolver, request: ScanRequest) ->
     for batch in table.to_batches(BATCH_ROWS):
         splits.append(_BatchSplit(label, schema, batch, first))
         first += batch.num_rows
-    yield OpenSource(label, schema, splits, table.num_rows)
+    yield OpenSource(label, schema, splits, table.num_rows, with_marks=_with_marks if needs_marks(schema) else None)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.redaction import mark_quotes
 from airflow_provider_megadiff.spec.limits import MAX_COLUMNS
+from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.nested import to_plain
@@ -41,10 +42,10 @@ def _column_of(field: pa.Field) -> Column:
     return Column(field.name, data_type, nullable=field.nullable)
 
 
-def plain_batch(batch: pa.RecordBatch, schema: Schema) -> pa.RecordBatch:
+def plain_batch(batch: pa.RecordBatch, schema: Schema, render_documents: Transform = render) -> pa.RecordBatch:
     """Convert a batch to the schema that `schema_of` returned for it."""
     columns = [
-        nulls_as_absent(render(array)) if column.kind is ColumnKind.DOCUMENT else to_plain(array)
+        nulls_as_absent(render_documents(array)) if column.kind is ColumnKind.DOCUMENT else to_plain(array)
         for column, array in zip(schema.columns, batch.columns, strict=True)
     ]
     return batch_of(dict(zip(schema.names, columns, strict=True)), batch.num_rows)

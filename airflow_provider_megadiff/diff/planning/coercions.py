@@ -12,8 +12,9 @@ from airflow_provider_megadiff.spec.summary import SIDES, Coercion, Side, TypeDi
 from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.json import marks
 from airflow_provider_megadiff.values.json.documents import JsonType
+from airflow_provider_megadiff.values.json.unions import find_mixed_unions, list_coercible_branches, may_hold_bytes
 from airflow_provider_megadiff.values.parse import TextReader
-from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, format_path
+from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, format_path, overlap
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Notation
 from airflow_provider_megadiff.values.time.iso import time_kind
 from airflow_provider_megadiff.values.time.reference import TimeKind
@@ -24,7 +25,6 @@ from airflow_provider_megadiff.values.types import (
     is_list,
     is_number,
     map_children,
-    plain_type,
     walk,
 )
 
@@ -58,6 +58,7 @@ class Coercions:
     mark_changes: dict[Side, list[tuple[Path, Transform]]] = field(default_factory=lambda: {side: [] for side in SIDES})
     _readers: dict[Side, TextReader] = field(init=False)
     _marked: Collection[Side] = field(init=False)
+    _outlines: dict[Side, pa.DataType | None] = field(init=False)
 
     def decide(
         self,
@@ -75,6 +76,7 @@ class Coercions:
         """
         types = {side: _value_type(own) for side, own in columns.items()}
         self._marked = marked.keys()
+        self._outlines = {side: own.outline for side, own in columns.items()}
         self._readers = {side: self._reader(own, columns[OTHER[side]]) for side, own in columns.items()}
         for side, own in columns.items():
             other, held = columns[OTHER[side]], set(seen[OTHER[side]])
@@ -128,9 +130,22 @@ class Coercions:
             settled = [(path, marks.unmark_outer_sets) for path in (*columns[side].sets, *paths) if path not in by_row]
             self.mark_changes[side] += settled if by_row else [((), marks.unmark_sets)]
 
+    def _tells_bytes_apart(self, side: Side, path: Path) -> bool:
+        """Check whether a side's documents mark their bytes at a path, so that any other string there is text."""
+        outline = self._outlines[side]
+        if outline is None:
+            return side in self._marked
+        return any(
+            side in self._marked or not may_hold_bytes(union)
+            for union_path, union in find_mixed_unions(outline)
+            if len(union_path) <= len(path) and overlap(union_path, path)
+        )
+
     def _plan_bytes(self, side: Side, path: Path, own: pa.DataType, other: pa.DataType) -> None:
         """Bytes differ from their base64 string, unless the other side has no other way to hold them."""
-        if other == _DOCUMENT and OTHER[side] not in self._marked:
+        if (is_binary(own) or own == _DOCUMENT) and not self._tells_bytes_apart(side, path):
+            self._change_marks(side, path, marks.unmark_bytes)  # outside a mixed union, the declared type decides
+        if other == _DOCUMENT and not self._tells_bytes_apart(OTHER[side], path):
             self._change_marks(side, path, marks.unmark_bytes)
         elif is_binary(own) and not is_binary(other):
             self.mark_changes[side].append((path, marks.mark_bytes))
@@ -275,7 +290,7 @@ class Coercions:
         elif own == _DOCUMENT and described:
             read = partial(coerce.as_type, other, self._readers[side])
             self._read(side, path, read, f"{side} strings that hold {described} are read as one")
-        elif own == _DOCUMENT and is_binary(other) and side not in self._marked:
+        elif own == _DOCUMENT and is_binary(other) and not self._tells_bytes_apart(side, path):
             read = partial(coerce.as_base64, self._readers[side])
             self._read(side, path, read, f"{side} strings in base64 or hex are read as bytes")
         elif pa.types.is_floating(own) and (other == _DOCUMENT or is_number(other)) and not pa.types.is_floating(other):
@@ -300,8 +315,7 @@ def _without_unions(data_type: pa.DataType) -> pa.DataType:
     """Replace each union with its one branch that may need a coercion, or with JSON if it has several."""
     if not pa.types.is_union(data_type):
         return map_children(data_type, lambda _, child: _without_unions(child))
-    branches = [plain_type(branch.type) for branch in data_type]
-    others = [branch for branch in branches if not (is_number(branch) or branch in (pa.bool_(), pa.null()))]
+    others = list_coercible_branches(data_type)
     return _without_unions(others[0]) if len(others) == 1 else _DOCUMENT
 
 

@@ -18,6 +18,7 @@ from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, B
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_NUMBER_LENGTH, MAX_RECORD_BYTES
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, reference
+from airflow_provider_megadiff.values.json.unions import render_marked
 from airflow_provider_megadiff.values.parse import UUID
 from airflow_provider_megadiff.values.shredding import Shredding
 from airflow_provider_megadiff.values.tables import batch_of
@@ -37,22 +38,22 @@ def parse_row_schema(avro_schema: bytes) -> Node:
     return node if node.kind == "record" else record_of({"value": node})
 
 
-def decode_blocks(record: Node, blocks: Iterable[Block]) -> Batches:
-    """Decode blocks into batches whose columns are the record's fields."""
+def decode_blocks(record: Node, blocks: Iterable[Block], *, mark_bytes: bool = False) -> Batches:
+    """Decode blocks into batches whose columns are the record's fields, optionally marking bytes in JSON text."""
     pending: list[Block] = []
     rows = size = 0
     for block in blocks:
         pending.append(block)
         rows, size = rows + block.rows, size + len(block.data)
         if rows >= BATCH_ROWS or size >= 2 * BATCH_BYTES:
-            yield from _decode_batches(record, pending)
+            yield from _decode_batches(record, pending, mark_bytes)
             pending, rows, size = [], 0, 0
     if rows:
-        yield from _decode_batches(record, pending)
+        yield from _decode_batches(record, pending, mark_bytes)
 
 
-def _decode_batches(record: Node, blocks: Sequence[Block]) -> Batches:
-    walker = Walker([block.data for block in blocks])
+def _decode_batches(record: Node, blocks: Sequence[Block], mark_bytes: bool) -> Batches:
+    walker = Walker([block.data for block in blocks], mark_bytes=mark_bytes)
     try:
         starts, ends = walker.repeat(record, walker.bounds[:-1], np.array([block.rows for block in blocks], np.int64))
         if not np.array_equal(ends, walker.bounds[1:]):
@@ -99,7 +100,7 @@ def _decode_values(walker: Walker, node: Node, positions: Longs) -> tuple[pa.Arr
             return _decode_union(walker, node, positions)
         case "recursion":
             records, ends = _decode_values(walker, node.children[0], positions)
-            return node.type.wrap_array(_to_json(records)), ends
+            return node.type.wrap_array(_to_json(walker, records)), ends
     return _decode_scalars(walker, node, positions)
 
 
@@ -115,12 +116,14 @@ def _decode_union(walker: Walker, union: Node, positions: Longs) -> tuple[pa.Arr
             values, positions[selected] = _decode_values(walker, branch, positions[selected])
             if union.optional:
                 return arrays.spread(values, lanes), positions
-            texts = arrays.put(texts, lanes, _to_json(values))
+            texts = arrays.put(texts, lanes, _to_json(walker, values))
     return union.type.wrap_array(texts), positions
 
 
-def _to_json(values: pa.Array) -> pa.Array:
+def _to_json(walker: Walker, values: pa.Array) -> pa.Array:
     """Convert values to JSON text. Unlike `render`, this does not parse nested JSON text again."""
+    if walker.mark_bytes:
+        return render_marked(values, json_is_canonical=True)
     return Shredding(values.type).texts(values)
 
 

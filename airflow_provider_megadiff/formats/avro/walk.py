@@ -33,7 +33,9 @@ class Walker:
     Each method takes the byte positions of some values. Its last result is the positions that follow them.
     """
 
-    def __init__(self, blocks: Sequence[bytes]) -> None:
+    def __init__(self, blocks: Sequence[bytes], *, mark_bytes: bool = False) -> None:
+        self.mark_bytes = mark_bytes
+        """Whether bytes are marked in the values that are decoded to JSON text."""
         self.data = b"".join([_PADDING, *blocks, _PADDING])
         self.bounds = np.cumsum([len(_PADDING), *map(len, blocks)], dtype=np.int64)
         self.bytes = np.frombuffer(self.data, np.uint8)

@@ -19,13 +19,16 @@ from airflow_provider_megadiff.formats.avro.nodes import Node, columns_of
 from airflow_provider_megadiff.fs.byte_ranges import SPLIT_BYTES, group_into_splits
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.runtime.batches import Batches, coalesce
+from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import AvroSource
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
 from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.stores.typed_files import TypedFile, map_files, union_file_schemas
+from airflow_provider_megadiff.values.json.unions import needs_marks, render_marked
 from airflow_provider_megadiff.values.schema import Schema
+from airflow_provider_megadiff.values.tables import plain_batch
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ class _File(TypedFile):
                 raise TransientError(f"{self.path} was replaced while it was being read. Run the job again.")
             yield file
 
-    def decode(self, blocks: Iterator[Block]) -> Batches:
-        batches = decode_blocks(self.record, blocks)
+    def decode(self, blocks: Iterator[Block], *, mark_bytes: bool = False) -> Batches:
+        batches = decode_blocks(self.record, blocks, mark_bytes=mark_bytes)
         return map(self.header.calendar.to_gregorian, batches) if self.header.calendar else batches
 
     def count_rows(self, start: int, end: int) -> int:
@@ -71,6 +74,7 @@ class _Range:
 class _Split:
     schema: Schema
     ranges: Sequence[_Range]
+    marked: bool = False
 
     def read(self) -> Batches:
         groups = groupby(self.ranges, attrgetter("file.header.schema", "file.header.calendar", "file.partition"))
@@ -80,8 +84,13 @@ class _Split:
         """Decode several ranges together. On an error, decode them again one by one to find the file."""
         first = ranges[0].file
         try:
-            for batch in first.decode(chain.from_iterable(byte_range.blocks() for byte_range in ranges)):
-                yield first.in_schema(batch, self.schema)
+            blocks = chain.from_iterable(byte_range.blocks() for byte_range in ranges)
+            for batch in first.decode(blocks, mark_bytes=self.marked):
+                if self.marked:
+                    render_documents = partial(render_marked, json_is_canonical=True)
+                    yield first.widen(plain_batch(batch, first.schema, render_documents), self.schema)
+                else:
+                    yield first.in_schema(batch, self.schema)
         except DataError:
             for byte_range in ranges:
                 with container.locate_errors(byte_range.file.path):
@@ -94,6 +103,10 @@ class _Split:
                 break
             row -= len(byte_range.rows)
         return f"{byte_range.file.path}, record {byte_range.rows.start + row + 1}"
+
+
+def _with_marks(split: Split) -> Split:
+    return replace(split, marked=True) if isinstance(split, _Split) else split
 
 
 def _parse_schema(avro_schema: bytes) -> tuple[Node, Schema]:
@@ -131,4 +144,6 @@ def open_source(source: AvroSource, resolve: Resolver, request: ScanRequest) -> 
         _Split(schema, ranges)
         for ranges in group_into_splits(chain.from_iterable(map(_cut_into_ranges, files)), _measure_range)
     ]
-    return nullcontext(OpenSource(str(root), schema, splits).with_listing(found))
+    distinct_schemas = {id(file.schema): file.schema for file in files}.values()
+    with_marks = _with_marks if any(map(needs_marks, distinct_schemas)) else None
+    return nullcontext(OpenSource(str(root), schema, splits, with_marks=with_marks).with_listing(found))

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.json import canonical, documents, reference
 from airflow_provider_megadiff.values.nested import items_of, to_plain
 from airflow_provider_megadiff.values.paths import Segment, Wildcard
@@ -30,7 +31,7 @@ def render(array: pa.Array) -> pa.Array:
         return _render_json(array.storage.cast(pa.string()))
     array = to_plain(array)
     if pa.types.is_union(array.type):
-        return _render_union(array)
+        return render_union(array, render)
     if pa.types.is_nested(array.type):
         return render_nested(array, lambda _, members: _render_members(members))
     if pa.types.is_floating(array.type):
@@ -111,9 +112,10 @@ def render_nested(array: pa.Array, render_members: Callable[[Segment, pa.Array],
     return arrays.spread(members.join(), valid)
 
 
-def _render_union(array: pa.Array) -> pa.Array:
+def render_union(array: pa.Array, render_branch: Transform) -> pa.Array:
+    """Return the canonical text of a union, from the text that `render_branch` gives for each branch."""
     array = pa.concat_arrays([array])  # the accessors below ignore the offset of a slice
-    branches = [render(array.field(index)) for index in range(array.type.num_fields)]
+    branches = [render_branch(array.field(index)) for index in range(array.type.num_fields)]
     branch = pc.index_in(array.type_codes, pa.array(array.type.type_codes, pa.int8())).to_numpy()
     starts = arrays.offsets_of(np.array([len(texts) for texts in branches]))
     rows = array.offsets.to_numpy() if array.type.mode == "dense" else np.arange(len(array))

@@ -2,14 +2,12 @@
 
 import gzip
 import shlex
-import subprocess
-import sys
-from pathlib import Path
 
 import yaml
 
 from airflow_provider_megadiff.spec.files import CsvSource, JsonSource, ParquetSource, TextSource
 from airflow_provider_megadiff.spec.sources import parse_source
+from tests.support.cli import run_command
 from tests.support.docs import ROOT, blocks
 from tests.support.files import read
 
@@ -30,7 +28,7 @@ def test_the_examples(write, tmp_path, monkeypatch):
     assert read(**report) == [{"id": "1", "total": "9.50"}, {"id": "2", "total": "12", "note": ""}]
     assert parse_source(lake).conn_id == "aws_default"
     for program, *arguments in map(shlex.split, blocks(PAGE, "console")[0].splitlines()):
-        subprocess.run([Path(sys.executable).with_name(program), *arguments], check=True)
+        assert (program, run_command(*arguments).returncode) == ("megadiff", 0)
 
 
 def test_every_setting_is_documented():

@@ -1,10 +1,7 @@
 """The examples in docs/ingesting.md."""
 
 import shlex
-import subprocess
-import sys
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 import yaml
@@ -13,6 +10,7 @@ from airflow_provider_megadiff.crypto.keyring import keygen
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
 from tests.support.avro import by_fastavro
+from tests.support.cli import run_command
 from tests.support.docs import blocks
 from tests.support.ingest import rows_of
 
@@ -33,8 +31,9 @@ def files(jobs, monkeypatch):
 def test_the_commands(jobs):
     for line in blocks(PAGE, "sh")[0].splitlines():
         program, *arguments = shlex.split(line)
-        shown = subprocess.run([Path(sys.executable).with_name(program), *arguments], check=True, capture_output=True)
-    assert b"n/a" in shown.stdout
+        shown = run_command(*arguments)
+        assert (program, shown.returncode) == ("megadiff", 0), shown.stderr
+    assert "n/a" in shown.stdout
     first, _ = by_fastavro(jobs.folder / "out/orders")[1]
     assert (first["amount"], first["updated_at"].hour, first["shop"]) == (Decimal("19.90"), 7, "berlin")
     assert not any(b"@example.com" in file.read_bytes() for file in jobs.folder.glob("out/*/*"))

@@ -87,6 +87,7 @@ def test_the_reports_address_follows_a_path_prefix(monkeypatch):
     assert report_url("d", "r", "t", "-1") == "/team/airflow/megadiff/report/d/r/t/-1"
 
 
+@pytest.mark.slow
 def test_parsing_the_examples_and_loading_the_plugin_import_no_engine():
     program = """
 import pathlib, runpy, sys

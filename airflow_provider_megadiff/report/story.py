@@ -93,6 +93,9 @@ def list_notes(summary: Summary) -> Iterator[str]:
 def _describe_sources(summary: Summary) -> Iterator[str]:
     if summary.same_source:
         yield "Both sides are the same source, so a match proves nothing."
+    for side, detected in summary.detected.items():
+        guesses = (f"{name.replace('_', ' ')} {value!r}" for name, value in detected.items())
+        yield f"Detected on the {side}: {', '.join(guesses)}."
     for side, skipped in summary.skipped.items():
         yield from (f"Skipped on the {side}: {line}." for line in describe_skipped(skipped))
 

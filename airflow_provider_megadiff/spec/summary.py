@@ -98,6 +98,8 @@ class Summary(_Record):
     recheck: RecheckCount | None = None
     skipped: dict[Side, Skips] = {}
     """What was left out, for each side that left out anything."""
+    detected: dict[Side, dict[str, str | int]] = {}
+    """What was guessed about how to read each side, such as the separator of its first CSV file."""
     same_source: bool = False
     """Whether both sides read the same data in the same way, so that a match proves nothing."""
 

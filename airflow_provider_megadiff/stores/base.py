@@ -103,6 +103,8 @@ class OpenSource:
     """For documents that have bytes and sets: makes a split mark them, as `values.marks` describes."""
     row_windows: Sequence[Sequence[WindowRun]] = ()
     """For a snapshot: the windows that the rows of each split were loaded in. Without them, all have `window`."""
+    detected: dict[str, str | int] = field(default_factory=dict)
+    """What the store guessed about how to read the source, such as a CSV separator. Holds no data value."""
     count: Callable[[], int] | None = None
     """Count exactly the rows that the splits would give, without reading them. It is not used with a window."""
 

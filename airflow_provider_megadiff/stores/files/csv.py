@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.formats.csv.reader import Chunk, CsvOptions, read_chunks
-from airflow_provider_megadiff.formats.csv.sniff import sniff
+from airflow_provider_megadiff.formats.csv.sniff import describe_guesses, sniff
 from airflow_provider_megadiff.fs.byte_ranges import Piece, TextFile, TextSplit, as_text_files, choose_cuts, plan_pieces
 from airflow_provider_megadiff.fs.listing import list_files
 from airflow_provider_megadiff.fs.paths import locate
@@ -113,4 +113,5 @@ def open_source(source: CsvSource, resolve: Resolver, request: ScanRequest) -> I
     text_format = _CsvFormat(source, names, schema.names, partitioning)
     groups = plan_pieces(files, partial(_find_cuts, source, partitioning.names))
     splits = [TextSplit(text_format, pieces) for pieces in groups]
-    yield OpenSource(str(root), schema, splits).with_listing(listing)
+    detected = describe_guesses(options) if options else {}
+    yield OpenSource(str(root), schema, splits, detected=detected).with_listing(listing)

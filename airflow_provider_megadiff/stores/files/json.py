@@ -32,9 +32,10 @@ from airflow_provider_megadiff.stores.dataset.source import datasets_or_files
 from airflow_provider_megadiff.stores.partitions import Partitioning, check_agreement, folder_values, repeat_text
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
+from airflow_provider_megadiff.values.fields import has_wildcard
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.columns import field_columns
-from airflow_provider_megadiff.values.paths import Path, Wildcard, parse_path
+from airflow_provider_megadiff.values.paths import Path, parse_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 
@@ -158,7 +159,7 @@ def _plan_folder_columns(partitioning: Partitioning, splits: Sequence[_Split]) -
 
 def _parse_single_path(text: str, setting: str) -> Path:
     path = parse_path(text)
-    if any(isinstance(step, Wildcard) for step in path):
+    if has_wildcard(path):
         raise JobError(f"{setting!r} must lead to one value, but {text!r} has a '*'.")
     return path
 

@@ -1,15 +1,19 @@
-"""Convert Arrow data from other libraries to the schemas and batches that every store returns."""
+"""Build the schemas and batches that every store returns, from Arrow data of other libraries or from JSON maps."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.redaction import mark_quotes
 from airflow_provider_megadiff.spec.limits import MAX_COLUMNS
 from airflow_provider_megadiff.values.arrays import Transform
-from airflow_provider_megadiff.values.json.documents import nulls_as_absent
+from airflow_provider_megadiff.values.json import canonical
+from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types, nulls_as_absent
 from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.nested import to_plain
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
@@ -54,3 +58,24 @@ def plain_batch(batch: pa.RecordBatch, schema: Schema, render_documents: Transfo
 def batch_of(columns: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
     """Build a batch that keeps its number of rows even if it has no columns."""
     return pa.record_batch(columns) if columns else pa.record_batch({"": pa.nulls(rows)}).select([])
+
+
+def field_columns(members: Members, fields: Collection[str] | None, label: str) -> dict[str, pa.Array]:
+    """Build a document column for each key that some map has, in the order first seen.
+
+    Args:
+        members: The members of the maps, as canonical text.
+        fields: The keys to keep, or None for all.
+        label: The source's name in messages.
+    """
+    keys = pc.dictionary_encode(members.keys)
+    names = canonical.content(keys.dictionary).to_pylist()
+    wanted = {code: name for code, name in enumerate(names) if fields is None or name in fields}
+    if None in wanted.values():
+        raise DataError(f"{label} has a field whose name is not Unicode. List the others in 'fields'.")
+    check_names(list(wanted.values()), label)
+    column_of_key = np.full(len(names), -1)
+    column_of_key[list(wanted)] = np.arange(len(wanted))
+    targets = column_of_key.take(keys.indices.to_numpy())
+    targets[json_types(members.values) == JsonType.NULL] = -1
+    return dict(zip(wanted.values(), members.to_columns(targets, len(wanted)), strict=True))

@@ -18,12 +18,11 @@ from airflow_provider_megadiff.stores.base import SET_PATHS
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.json import canonical, marks, reference
-from airflow_provider_megadiff.values.json.columns import field_columns
 from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types, split
 from airflow_provider_megadiff.values.parse import JSON_NUMBER
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path
 from airflow_provider_megadiff.values.schema import Column, Schema
-from airflow_provider_megadiff.values.tables import batch_of
+from airflow_provider_megadiff.values.tables import batch_of, field_columns
 
 _Sets = list[tuple[Path, Indices]]
 """Paths into some values, each with the values that hold a set there."""

@@ -34,10 +34,9 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.fields import has_wildcard
 from airflow_provider_megadiff.values.json import canonical, documents
-from airflow_provider_megadiff.values.json.columns import field_columns
 from airflow_provider_megadiff.values.paths import Path, parse_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
-from airflow_provider_megadiff.values.tables import batch_of
+from airflow_provider_megadiff.values.tables import batch_of, field_columns
 
 _BATCH_ROWS = 8192  # however short a row is, it takes room in every column
 _BETWEEN_DOCUMENTS = re.compile(rb"\}\r?\n(?=\{)")

@@ -51,11 +51,13 @@ class LogMonitor(_Counter):
         self._logged = time.monotonic()
 
     def begin(self, phase: str, total_rows: int | None = None) -> None:
+        """Log the start of a phase."""
         super().begin(phase, total_rows)
         self._logged = time.monotonic()
         self._logger.info("%s", self.phase)
 
     def advance(self, rows: int) -> None:
+        """Count rows, and log the progress if the last line is old enough."""
         super().advance(rows)
         now = time.monotonic()
         if now - self._logged >= self._every:

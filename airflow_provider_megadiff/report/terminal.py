@@ -138,8 +138,11 @@ class _Screen:
             )
 
     def _one_sided_lines(self) -> Iterator[str]:
+        if self.evidence is None:
+            return
         for side in SIDES:
-            if self.evidence and (rows := self.evidence.only[side].items):
+            rows = self.evidence.only[side].items
+            if rows:
                 cells = ", ".join(f"{name} = {text or 'null'}" for name, text in rows[0])
                 such_as = ", such as" if self.evidence.only[side].seen > 1 else ""
                 yield self._line((f"{side.capitalize()} only{such_as}: ", _BOLD), (cells, ""))

@@ -16,9 +16,10 @@ from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
 from airflow_provider_megadiff.spec.summary import SIDES, Coercion, Side, TypeDifference
+from airflow_provider_megadiff.values.fields import has_wildcard
 from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
-from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path
+from airflow_provider_megadiff.values.paths import Path, format_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, find_name, path_among
 from airflow_provider_megadiff.values.types import types_at, walk
 
@@ -119,7 +120,7 @@ def resolve_keys(job: CompareJob, sides: Mapping[Side, Contents], names: ColumnP
 
 
 def _make_key(path: Path, *, tagged: bool) -> Key:
-    if not isinstance(path[0], str) or any(isinstance(step, Wildcard) for step in path):
+    if not isinstance(path[0], str) or has_wildcard(path):
         raise JobError(f"The key {format_path(path)!r} must lead to one value of a row, with no wildcard.")
     return Key(path[0], path[1:], tagged)
 
@@ -189,7 +190,8 @@ class Alignment:
             self._used_rules.update(clause.rank for clause in scope.here)
             if scope.ignored:
                 continue
-            if name not in key_columns and (side := self._only_side(name)):
+            side = None if name in key_columns else self._only_side(name)
+            if side:
                 self.one_sided[side].append(name)
             else:
                 columns[name] = self._plan_column(name, f"c{len(columns)}", scope)

@@ -32,30 +32,32 @@ class Contents:
 
     @property
     def is_open(self) -> bool:
-        """Whether any column that it lacks is null in it, and so no difference of schema."""
+        """Whether a column that it lacks counts as null, and not as a difference between the schemas."""
         return self.schema.discovered or not self.schema.columns
 
     @property
     def is_unread(self) -> bool:
-        """Whether its documents may yet turn out to have any field."""
+        """Whether its documents are not read yet, and so may have any field."""
         return self.schema.discovered and self.types is None
 
     @property
     def found_names(self) -> list[str]:
+        """The names of the columns that some row may have."""
         return [column.name for column in self.schema.columns if not self.lacks(column)]
 
     def lacks(self, column: Column | None) -> bool:
-        """Whether it is known that no row has a column. None is one that the schema does not have."""
+        """Check whether no row has a column, as far as is known. None stands for a column that is not in the schema."""
         if self.types is None:
             return column is None and not self.is_open
         return column is None or (column.kind is ColumnKind.DOCUMENT and column.name not in self.types)
 
     def types_in(self, column: Column) -> Collection[JsonType]:
+        """Return the JSON types that were found in a document column."""
         return (self.types or {}).get(column.name, ())
 
 
 def refuse_ciphertext(label: str, column: Column, scope: Scope, inner: Path = ()) -> None:
-    """Ciphertext differs each time that it is made, so to compare it would say nothing."""
+    """Raise an error if an encrypted field would be compared. The same value encrypts differently each time."""
     for tag in column.encrypted:
         if overlap(tag.path, inner) and not scope.at(tag.path).ignored:
             raise JobError(

@@ -11,6 +11,7 @@ from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.spec.compare import CompareJob, Rule
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.values.aliases import add_renamed, fold, split_words
+from airflow_provider_megadiff.values.fields import has_wildcard
 from airflow_provider_megadiff.values.parse.time_formats import check_patterns
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap, parse_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, path_among
@@ -187,7 +188,7 @@ def _has_null_type(types: Sequence[pa.DataType], path: Path) -> bool:
 def _compile_rule(rule: Rule, path: Path, rank: int) -> Clause:
     if not isinstance(path[0], str) and path[0] is not Wildcard.KEY:
         raise JobError(f"The path {rule.path!r} must start with the name of a column, or with *.")
-    if rule.match_by is not None and any(isinstance(step, Wildcard) for step in parse_path(rule.match_by)):
+    if rule.match_by is not None and has_wildcard(parse_path(rule.match_by)):
         raise JobError(f"'match_by' must name one field of an element, but {rule.match_by!r} has a wildcard.")
     if rule.format:
         check_patterns([rule.format])

@@ -14,6 +14,7 @@ from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.parse import TextReader, containers, parse_scalars
 from airflow_provider_megadiff.values.time import iso
+from airflow_provider_megadiff.values.time.patterns import CLOCK, DATE, OFFSET
 from airflow_provider_megadiff.values.time.reference import TimeKind
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_number
@@ -22,8 +23,8 @@ from airflow_provider_megadiff.values.uuids import parse_uuids
 _BOOLEAN = NamedType.of(pa.bool_())
 _BARE_UUID = "".join(f"([0-9a-fA-F]{{{digits}}})" for digits in (8, 4, 4, 4, 12))
 _BASE64_OF_16_BYTES = f'"{marks.BYTES}?[A-Za-z0-9+/]{{21}}[AQgw]=="'
-_TIME = r'^("(?:[+-]?[0-9]{4,}-[0-9]{2}-[0-9]{2}[Tt ])?[0-9]{2}:[0-9]{2}:[0-9]{2}'
-_ZONE = r'((?:[Zz]|[+-][0-9:]+)?")$'
+_TIME = rf'^("(?:[+-]?[0-9]*{DATE}[Tt ])?{CLOCK}'
+_ZONE = rf'((?:z|{OFFSET})?")$'
 
 
 def _read_strings(texts: pa.Array, read: Transform, *, numbers: bool = False) -> pa.Array:

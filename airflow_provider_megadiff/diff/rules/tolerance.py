@@ -85,7 +85,8 @@ def _find_close_times(left: pa.Array, right: pa.Array, *, seconds: Decimal, zone
     close, rest = np.zeros(len(left), np.bool_), np.ones(len(left), np.bool_)
     bound = min(int(Fraction(seconds) * 10**9), 2**64 - 1)
     for pattern, to in _TIME_TYPES.items():
-        if (alike := rest & _both_match(left, right, pattern)).any():
+        alike = rest & _both_match(left, right, pattern)
+        if alike.any():
             first, second = (
                 iso.parse_times(arrays.select(side, alike), to, "UTC").view(pa.int64()) for side in (left, right)
             )

@@ -66,7 +66,8 @@ def _read_all(pairs: list[tuple[Value, Value]], read: Callable[[Value], T | None
     """Apply `read` to both values of each pair. Return an empty list if it fails on any value."""
     found = []
     for left, right in pairs:
-        if (first := read(left)) is None or (second := read(right)) is None:
+        first, second = read(left), read(right)
+        if first is None or second is None:
             return []
         found.append((first, second))
     return found

@@ -171,7 +171,7 @@ def test_rules_that_meet_nothing_are_listed(diff):
         ({"keys": "items[5].sku"}, "No row has that path inside 'items'"),
         ({"keys": "items[0].sku", "rules": [{"path": "items", "match_by": "n"}]}, "order does not count"),
         ({"ignore": "items" + ".a" * 101}, "limit of 100 levels"),
-        ({"ignore": "\udcff"}, "is not Unicode"),
+        ({"ignore": "\udcff"}, "is not valid Unicode"),
         ({"rules": [{"path": "items", "match_by": "skew"}]}, "matches elements by 'skew'"),
         ({"rules": [{"path": "items[*].m", "as": "number"}]}, "matches nothing"),
         ({"fields": ["amuont"]}, "no row of either side has it. Did you mean 'amount'"),

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from airflow_provider_megadiff.errors import JobError, MegadiffError, ValidationFailedError
+from airflow_provider_megadiff.plurals import format_count
 from airflow_provider_megadiff.report.visible import show_invisible
 
 if TYPE_CHECKING:
@@ -73,9 +74,8 @@ def print_write_counts(result: "IngestResult", as_json: bool) -> None:
         if as_json:
             print(json.dumps(result.to_dict()))
             return
-        noun = "row" if result.rows_read == 1 else "rows"
         print(
-            f"Read {result.rows_read:,} {noun}, rejected {result.rows_rejected:,}, "
+            f"Read {format_count(result.rows_read, 'row')}, rejected {result.rows_rejected:,}, "
             f"and wrote {result.rows_written:,} to {show_invisible(result.path)}"
         )
         for line in describe_skipped(result.skipped):

@@ -1,4 +1,4 @@
-"""An SQL database behind a `postgres` or a `jdbc` connection."""
+"""Reads an SQL database through a `postgres` or a `jdbc` connection."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,25 +18,26 @@ if TYPE_CHECKING:
 
 
 class JdbcReadHook(BaseHook):
-    """Reads a table or a query exactly. PostgreSQL is streamed natively, and any other database through its driver."""
+    """Reads a table or a query without changing any value: PostgreSQL natively, and others through a JDBC driver."""
 
     def __init__(self, conn_id: str) -> None:
         super().__init__()
         self.conn_id = conn_id
 
     def access(self) -> SqlAccess:
+        """Return the address and login that the connection gives."""
         connection = find_connection(self.conn_id, "postgres", "jdbc")
         return self._postgres(connection) if connection.conn_type == "postgres" else self._jdbc(connection)
 
     def read(self, table: str | None = None, **settings: object) -> Iterator["pa.RecordBatch"]:
-        """The rows as batches. The settings, such as `query`, are those of a `jdbc` source."""
+        """Yield the rows as batches. The settings, such as `query`, are those of a `jdbc` source."""
         from airflow_provider_megadiff.jobs.read import read_batches  # imports Arrow, which DAG files must not
 
         source = JdbcSource.parse({**settings, "table": table, "conn_id": self.conn_id})
         return read_batches(source, lambda *_: self.access())
 
     def _postgres(self, connection: Connection) -> PostgresAccess:
-        """The parameters of the postgres provider's own `get_conn`. Its `get_uri` would drop `sslmode`."""
+        """Build the same parameters as the postgres provider's `get_conn`. Its `get_uri` would drop `sslmode`."""
         from airflow.providers.postgres.hooks.postgres import PostgresHook
 
         from airflow_provider_megadiff.stores.sql.postgres.login import RdsToken
@@ -71,7 +72,7 @@ class JdbcReadHook(BaseHook):
         )
 
     def _driver_setting(self, connection: Connection, name: str) -> str | None:
-        """As in the jdbc provider, a connection may name code to load only if Airflow's settings allow it."""
+        """Return a driver setting from the extra, if Airflow's configuration allows it. Such a setting loads code."""
         value = {key.lower(): value for key, value in connection.extra_dejson.items()}.get(name)
         if value and not conf.getboolean("providers.jdbc", f"allow_{name}_in_extra", fallback=False):
             self.log.warning("The extra %r is ignored, since [providers.jdbc] allow_%s_in_extra is off.", name, name)
@@ -80,7 +81,7 @@ class JdbcReadHook(BaseHook):
 
 
 def _signer(extra: dict[str, Any]) -> AwsAccess:
-    """A connection that is named must exist. If none is, `aws_default` is used, or else the machine's credentials."""
+    """Return the AWS login that signs IAM tokens: `aws_conn_id`, or else `aws_default`, or else the machine's."""
     if extra.get("aws_conn_id"):
         return aws_access(extra["aws_conn_id"])
     if "aws_conn_id" not in extra:

@@ -1,4 +1,4 @@
-"""An operator's job: the configured defaults, under its job file, under its arguments."""
+"""Builds an operator's job. Its arguments override its job file, which overrides the configured defaults."""
 
 import os
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _STORES = ("source", "left", "right", "sink", "quarantine")
 
 
 def build_job(kind: type[J], arguments: dict[str, Any], folder: str, load: Callable[..., J] | None = None) -> J:
-    """From rendered arguments, whose relative paths start at `folder`."""
+    """Build a job from rendered arguments. Relative paths start at `folder`."""
     settings = dict(arguments)
     job, variables = settings.pop("job", {}), settings.pop("variables", {})
     if not isinstance(variables, dict) or None in variables.values():
@@ -27,20 +27,23 @@ def build_job(kind: type[J], arguments: dict[str, Any], folder: str, load: Calla
             "A template gives a dict only in a DAG with render_template_as_native_obj=True."
         )
     if isinstance(job, str | os.PathLike):
-        job = _given((load or partial(load_job, kind))(os.path.join(folder, job), variables, given=settings))
+        job = _explicit_settings(
+            (load or partial(load_job, kind))(os.path.join(folder, job), variables, given=settings)
+        )
     if not isinstance(job, dict):
         raise JobError("job: give the path of a job file, or its settings as a dict.")
-    amended = {name: _amended(job.get(name), settings[name]) for name in _STORES if name in settings}
-    return kind.parse(job_defaults() | job | settings | amended, folder=folder)
+    merged = {name: _merge_store(job.get(name), settings[name]) for name in _STORES if name in settings}
+    return kind.parse(job_defaults() | job | settings | merged, folder=folder)
 
 
-def _given(spec: Spec) -> dict[str, Any]:
+def _explicit_settings(spec: Spec) -> dict[str, Any]:
+    """Return the settings that were set explicitly."""
     return {name: getattr(spec, name) for name in spec.model_fields_set}
 
 
-def _amended(in_job: object, argument: object) -> object:
-    """A source or sink that has no type, a bare path included, keeps the other settings of the job's."""
-    kept = _given(in_job) if isinstance(in_job, Spec) else in_job
+def _merge_store(in_job: object, argument: object) -> object:
+    """Merge an argument into the job's source or sink. Without a `type`, it keeps the job's other settings."""
+    kept = _explicit_settings(in_job) if isinstance(in_job, Spec) else in_job
     if not isinstance(kept, dict):
         return argument
     if isinstance(argument, str | os.PathLike) and not str(argument).lstrip().startswith("{"):

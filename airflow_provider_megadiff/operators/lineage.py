@@ -1,4 +1,4 @@
-"""What a task tells OpenLineage. Only `Lineage.facets` needs that provider, and only that provider calls it."""
+"""Reports a task's inputs and outputs to OpenLineage. Only `Lineage.facets` needs that provider to be installed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,32 +24,34 @@ class Lineage:
     summary: Summary | None = None
 
     def facets(self) -> "OperatorLineage[Any, Any]":
+        """Describe the sources and the sink, with their row counts and the results of checks."""
         from airflow.providers.openlineage.extractors import OperatorLineage
         from openlineage.client.event_v2 import InputDataset, OutputDataset
         from openlineage.client.facet_v2 import output_statistics_output_dataset as statistics
 
         names = enumerate(source.lineage_name(resolve) for source in self.sources)
-        inputs = [InputDataset(*name, inputFacets=self._quality(place)) for place, name in names if name]
+        inputs = [InputDataset(*name, inputFacets=self._quality_facets(index)) for index, name in names if name]
         outputs = []
         if self.sink and self.rows_written is not None and (output := self.sink.lineage_name(resolve)):
             written = statistics.OutputStatisticsOutputDatasetFacet(rowCount=self.rows_written)
             outputs.append(OutputDataset(*output, outputFacets={"outputStatistics": written}))
         return OperatorLineage(inputs=inputs, outputs=outputs)
 
-    def _quality(self, place: int) -> dict[str, Any]:
+    def _quality_facets(self, index: int) -> dict[str, Any]:
+        """Return the row count and the checks of the source at this index."""
         from openlineage.client.facet_v2 import (
             data_quality_assertions_dataset as checks,
             data_quality_metrics_input_dataset as metrics,
         )
 
         facets: dict[str, Any] = {}
-        found = [] if self.valid is None else [checks.Assertion("megadiff_validate", self.valid)]
+        assertions = [] if self.valid is None else [checks.Assertion("megadiff_validate", self.valid)]
         if summary := self.summary:
-            rows = getattr(summary, f"{SIDES[place]}_rows")
+            rows = getattr(summary, f"{SIDES[index]}_rows")
             facets["dataQualityMetrics"] = metrics.DataQualityMetricsInputDatasetFacet(columnMetrics={}, rowCount=rows)
-            found.append(checks.Assertion("megadiff_compare", summary.passed))
+            assertions.append(checks.Assertion("megadiff_compare", summary.passed))
             differing = [*summary.column_changes, *summary.columns_left_only, *summary.columns_right_only]
-            found += [checks.Assertion("megadiff_column_equal", False, column) for column in differing]
-        if found:
-            facets["dataQualityAssertions"] = checks.DataQualityAssertionsDatasetFacet(found)
+            assertions += [checks.Assertion("megadiff_column_equal", False, column) for column in differing]
+        if assertions:
+            facets["dataQualityAssertions"] = checks.DataQualityAssertionsDatasetFacet(assertions)
         return facets

@@ -68,7 +68,7 @@ def test_an_executor_needs_neither_the_connection_nor_sts_while_the_lease_lasts(
     assert pickle.loads(pickle.dumps(file)).read_bytes() == CSV
 
 
-def test_a_renewal_that_fails_is_a_passing_fault(lake, endpoint, monkeypatch):
+def test_a_renewal_that_fails_is_a_transient_error(lake, endpoint, monkeypatch):
     monkeypatch.setattr(s3_role, "_RENEW_SECONDS_BEFORE", 2000)
     with dropping_relay(int(endpoint.rpartition(":")[2]), after=sys.maxsize) as sts:
         file = lake(f"http://127.0.0.1:{sts.port}", **SHORTEST).locate("s3://roles/a.csv")

@@ -246,14 +246,14 @@ def test_bad_jobs_and_bad_data_are_not_retried(dag, jsonl, tmp_path):
         assert cause in str(error)
 
 
-def test_a_passing_fault_is_retried(dag, jsonl, monkeypatch):
+def test_a_transient_error_is_retried(dag, jsonl, monkeypatch):
     from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
 
-    commit, faults = DatasetWriter.commit, [TransientError("The store is away.")]
+    commit, errors = DatasetWriter.commit, [TransientError("The store is unavailable.")]
 
     def commit_at_second_try(*arguments):
-        if faults:
-            raise faults.pop()
+        if errors:
+            raise errors.pop()
         return commit(*arguments)
 
     monkeypatch.setattr(DatasetWriter, "commit", commit_at_second_try)

@@ -7,11 +7,12 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.crypto.codecs import is_for_exchange, make_cipher
 from airflow_provider_megadiff.crypto.keyring import Keyring
-from airflow_provider_megadiff.crypto.tags import add_encryption, field_name, remove_encryption
+from airflow_provider_megadiff.crypto.tags import add_encryption, remove_encryption
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
@@ -57,7 +58,7 @@ def decrypt_field(column: Column, tag: Encryption, array: pa.Array, keyring: Key
         try:
             plain = arrays.update(strings, arrays.present(strings), cipher.decrypt)
         except JobError as error:
-            raise JobError(f"The field {field_name(column, tag.path)!r} cannot be decrypted: {error}") from None
+            raise JobError(f"The field {FieldRef(column, tag.path).name!r} cannot be decrypted: {error}") from None
         if is_for_exchange(tag.codec) and not pa.types.is_nested(tag.plain_type):
             return _content_to_json(plain, tag.plain_type)
         return arrays.update(plain, ~arrays.matching(plain, _SIMPLE_TEXT), canonical.read_json)
@@ -97,7 +98,7 @@ def _rewrite_field(
         )
         return pa.repeat(_BLOCKED, len(texts))
 
-    name = field_name(column, tag.path)
+    name = FieldRef(column, tag.path).name
     texts = documents.rewrite(column_texts(column, array), tag.path, change_values, mark_blocked)
     for mark, found in causes.items():
         raise BadRows(arrays.to_flags(pc.match_substring(texts, mark)), name, found)

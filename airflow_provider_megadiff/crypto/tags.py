@@ -5,15 +5,11 @@ from dataclasses import replace
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError, suggest
-from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap
+from airflow_provider_megadiff.values.fields import FieldRef
+from airflow_provider_megadiff.values.paths import Path, Wildcard, overlap
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption
 from airflow_provider_megadiff.values.type_names import format_type
 from airflow_provider_megadiff.values.types import children, map_children
-
-
-def field_name(column: Column, path: Path) -> str:
-    """Format the path of a field inside a column for messages."""
-    return format_path((column.name, *path)) if path else column.name
 
 
 def plan_encryptions(column: Column, path: Path, codec: str) -> list[Encryption]:
@@ -24,8 +20,8 @@ def plan_encryptions(column: Column, path: Path, codec: str) -> list[Encryption]
     """
     if clash := next((other for other in column.encrypted if overlap(other.path, path)), None):
         raise JobError(
-            f"{field_name(column, clash.path)!r} would be encrypted twice. List each field once, and to change a key "
-            "or codec, put a 'decrypt' step first."
+            f"{FieldRef(column, clash.path).name!r} would be encrypted twice. List each field once, and to change "
+            "a key or codec, put a 'decrypt' step first."
         )
     if not path or column.kind is ColumnKind.DOCUMENT:
         return [Encryption(path, codec, column.type, column.kind)]
@@ -43,7 +39,7 @@ def plan_encryptions(column: Column, path: Path, codec: str) -> list[Encryption]
                 cure = suggest(segment, known)
             else:
                 cure = f"The column's type is {format_type(column.type)}."
-            raise JobError(f"The path {field_name(column, path)!r} matches nothing. {cure}")
+            raise JobError(f"The path {FieldRef(column, path).name!r} matches nothing. {cure}")
     return [Encryption(found, codec, leaf, ColumnKind.TYPED) for found, leaf in leaves]
 
 
@@ -57,7 +53,7 @@ def add_encryption(column: Column, tag: Encryption) -> Column:
     encrypted_type = _replace_leaf(column.type, tag.path, pa.string())
     if encrypted_type is None:
         raise JobError(
-            f"{field_name(column, tag.path)!r} is not a string, so it cannot be encrypted in just one member of a "
+            f"{FieldRef(column, tag.path).name!r} is not a string, so it cannot be encrypted in just one member of a "
             "typed list or map. Encrypt it in all of them, with [*] or .*, or cast it to a string first."
         )
     return replace(column, type=encrypted_type)

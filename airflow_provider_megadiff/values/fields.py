@@ -13,6 +13,7 @@ from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
+from airflow_provider_megadiff.values.type_names import format_type
 from airflow_provider_megadiff.values.types import types_at
 
 
@@ -59,6 +60,7 @@ class FieldRef:
 
     @property
     def name(self) -> str:
+        """The field's name in messages."""
         return field_name(self.path)
 
     @property
@@ -75,7 +77,7 @@ class FieldRef:
             )
         if column.kind is not ColumnKind.DOCUMENT and not types_at(column.type, inner):
             is_text = column.type == pa.string()
-            cure = "If it holds JSON, cast it to json first." if is_text else f"It is a {column.type}."
+            cure = "If it holds JSON, cast it to json first." if is_text else f"Its type is {format_type(column.type)}."
             raise JobError(f"The column {column.name!r} has no path {self.name!r}. {cure}")
 
     def read_column(self, batch: pa.RecordBatch) -> pa.Array:
@@ -89,7 +91,7 @@ class FieldRef:
 
 @dataclass(frozen=True)
 class PathSearch:
-    """Answers "does any row have this path?" for documents, where only the rows can show that a name is misspelt.
+    """Answers "does any row have this path?" for documents, where only the rows can show that a name has a typo.
 
     Count each batch with `count`, add up the counts, and then ask `is_found` or `find_missing`. Sent to workers.
 

@@ -10,17 +10,18 @@ from airflow_provider_megadiff.pipeline.base import Context
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.parse import JSON_NUMBER, UUID, parse_scalars
 from airflow_provider_megadiff.values.schema import Schema
+from airflow_provider_megadiff.values.time.patterns import CLOCK, DATE, OFFSET
 from airflow_provider_megadiff.values.type_names import NamedType, parse_type
 
-_DATE, _CLOCK = "[0-9]{4}-[0-9]{2}-[0-9]{2}", r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?"
+_CLOCK = CLOCK + r"(?:\.[0-9]+)?"
 _SPELLINGS = {
     "boolean": "(?i:true|false)",
     **dict.fromkeys(("int", "long"), "0|-?[1-9][0-9]*"),
     **dict.fromkeys(("float", "double", "decimal"), JSON_NUMBER),
-    "date": _DATE,
+    "date": DATE,
     "time": _CLOCK,
-    "timestamp": f"{_DATE}[T ]{_CLOCK}(?:Z|[+-][0-9:]+)",
-    "local_timestamp": f"{_DATE}[T ]{_CLOCK}",
+    "timestamp": f"{DATE}[T ]{_CLOCK}{OFFSET}",
+    "local_timestamp": f"{DATE}[T ]{_CLOCK}",
     "uuid": UUID,
 }
 _GLANCE = 32

@@ -8,11 +8,12 @@ import pyarrow as pa
 from airflow_provider_megadiff.crypto.codecs import is_for_exchange
 from airflow_provider_megadiff.crypto.fields import decrypt_field
 from airflow_provider_megadiff.crypto.keyring import Keyring
-from airflow_provider_megadiff.crypto.tags import field_name, plan_encryptions, remove_encryption
+from airflow_provider_megadiff.crypto.tags import plan_encryptions, remove_encryption
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts, set_column
 from airflow_provider_megadiff.pipeline.steps.encrypt import EncryptedField, load_step_keyring, locate_paths
 from airflow_provider_megadiff.spec.encryption import DecryptStep
+from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.paths import Path, overlap
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption, Schema
 
@@ -47,11 +48,11 @@ def _open_fields(
 
 
 def _find_ciphertexts(column: Column, path: Path, codec: str | None) -> list[Encryption]:
-    name = field_name(column, path)
+    name = FieldRef(column, path).name
     tagged = [tag for tag in column.encrypted if overlap(tag.path, path)]
     for tag in tagged:
         if tag.path[: len(path)] != path:
-            raise JobError(f"{name!r} was encrypted as part of {field_name(column, tag.path)!r}. List that path.")
+            raise JobError(f"{name!r} was encrypted as part of {FieldRef(column, tag.path).name!r}. List that path.")
         if codec not in (None, tag.codec):
             raise JobError(f"{name!r} is tagged as encrypted with {tag.codec}, not {codec}. Leave 'codec' out.")
     if tagged:

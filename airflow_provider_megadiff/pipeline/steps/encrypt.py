@@ -10,7 +10,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.crypto.codecs import make_cipher, warn_if_weak
 from airflow_provider_megadiff.crypto.fields import encrypt_field
 from airflow_provider_megadiff.crypto.keyring import Keyring, load_keyring
-from airflow_provider_megadiff.crypto.tags import add_encryption, field_name, plan_encryptions
+from airflow_provider_megadiff.crypto.tags import add_encryption, plan_encryptions
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts, set_column
 from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
@@ -83,7 +83,7 @@ def _refuse_alias(column: Column, inner: Path, listed: Path, clear: tuple[Path, 
     covers = [*clear, *((column.name, *tag.path) for tag in column.encrypted)]
     if not any(overlap(cover, path) for cover in covers):
         raise JobError(
-            f"The {'field' if inner else 'column'} {field_name(column, inner)!r} is another spelling of "
+            f"The {'field' if inner else 'column'} {FieldRef(column, inner).name!r} is another spelling of "
             f"{format_path(listed)!r}, and would stay in clear. List it too, in 'fields' or in 'clear'."
         )
 

@@ -76,6 +76,9 @@ def compare(
     timezone: Annotated[
         str | None, Option(metavar="ZONE", help="The time zone of timestamps that have none. The default is UTC.")
     ] = None,
+    now: Annotated[
+        str | None, Option(metavar="ISO", help="The time that the sources' steps take as the present.")
+    ] = None,
     count_only: Annotated[bool, Option("--count-only", help="Compare only the numbers of rows.")] = False,
     allow_empty: Annotated[bool, Option("--allow-empty", help="Let two empty sides match.")] = False,
     max_differing_rows: Annotated[int | None, Option(metavar="N", help="Exit with 0 if at most N rows differ.")] = None,
@@ -106,12 +109,14 @@ def compare(
     with watch() as monitor:
         comparison = compare(
             job=spec,
+            variables=variables,
             keys=key,
             fields=options.parse_fields(fields),
             ignore=[*spec.ignore, *(ignore or ())],
             rules=rules,
             keyring=None if keyring is None else {"path": keyring},
             timezone=timezone,
+            now=now,
             count_only=count_only or None,
             allow_empty=allow_empty or None,
             max_differing_rows=max_differing_rows,

@@ -72,7 +72,7 @@ class Derived(Attributes):
         elif self.kind == "regexp":
             field["format"] = formula.format or "(.*)"
         elif self.kind == "epoc":
-            field["timezone"] = formula.timezone
+            field |= {"timezone": formula.timezone, "truncate_times": True}
             if formula.format.lower() == "iso":
                 field["format"] = "iso"
             elif formula.format:

@@ -17,7 +17,7 @@ def add_tag_step(properties: Properties, flow: Flow) -> None:
         "delta": properties.names("extract.delta.fields"),
     }
     if any(tags.values()):
-        flow.steps.append({"type": "tag"} | {role: paths for role, paths in tags.items() if paths})
+        flow.steps.append({"type": "tag", "allow_nulls": True} | {role: paths for role, paths in tags.items() if paths})
 
 
 def build_sink(properties: Properties, flow: Flow, path: str, *, lumos: bool) -> Settings:

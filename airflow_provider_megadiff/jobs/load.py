@@ -10,7 +10,6 @@ from airflow_provider_megadiff.jobs.session import job_of
 from airflow_provider_megadiff.spec.base import absolute
 from airflow_provider_megadiff.spec.ingest import IngestJob
 from airflow_provider_megadiff.spec.job_files import JobFile, fill_in, load_job
-from airflow_provider_megadiff.spec.steps import variable_as_value
 
 
 def load_ingest_job(
@@ -44,9 +43,6 @@ def _prepared(input: str | None, out: str | None, settings: dict[str, Any], vari
     if out is not None:
         sink = settings.get("sink")
         settings["sink"] = (sink if isinstance(sink, dict) else {"type": "avro"}) | {"path": absolute(out)}
-    for step in settings["steps"] if isinstance(settings.get("steps"), list) else ():
-        if isinstance(step, dict) and step.get("type") == "derive" and isinstance(step.get("fields"), list):
-            step["fields"] = list(map(variable_as_value, step["fields"]))
     units = settings.get("units")
     if not isinstance(units, dict):
         return fill_in(settings, variables)
@@ -62,6 +58,8 @@ def _moved(source: object, path: str) -> object:
     """A file source keeps its other settings. Any other keeps those that all sources have."""
     given = source if isinstance(source, dict) else {}
     kept = (
-        given if "path" in given else {name: given[name] for name in ("rename", "protect", "window") if name in given}
+        given
+        if "path" in given
+        else {name: given[name] for name in ("rename", "protect", "window", "steps") if name in given}
     )
     return kept | {"path": absolute(path)}

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from airflow.sdk import Asset, Context, XComArg
@@ -143,3 +144,8 @@ class JobOperator(CheckedOperator, Generic[J]):
         for outlet in self.outlets:
             if isinstance(outlet, Asset):
                 context["outlet_events"][outlet].extra.update(summary)
+
+
+def run_time(context: Context) -> datetime:
+    """Return the time that steps see: that of the DAG run, so that a retry or a backfill gives the same rows."""
+    return context.get("data_interval_end") or context["dag_run"].run_after

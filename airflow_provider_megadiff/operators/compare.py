@@ -1,6 +1,7 @@
 """The operator that compares two sources."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from airflow.sdk import Context, XComArg
@@ -8,7 +9,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.monitor import Monitor
-from airflow_provider_megadiff.operators.base import JobOperator, without_retry
+from airflow_provider_megadiff.operators.base import JobOperator, run_time, without_retry
 from airflow_provider_megadiff.operators.lineage import Lineage
 from airflow_provider_megadiff.operators.links import ReportLink
 from airflow_provider_megadiff.operators.mapping import claim_outputs, map_index
@@ -46,6 +47,7 @@ class CompareOperator(JobOperator[CompareJob]):
     :param rules: Rules that loosen equality, such as `{"path": "price", "tolerance": 0.01}`.
     :param keyring: The keys for encrypted fields: `{"conn_id": ...}` or `{"path": ...}`.
     :param timezone: The time zone of timestamps that have none. The default is UTC.
+    :param now: The time that the sources' steps see. The default is the same as for `IngestOperator`.
     :param allow_empty: Whether two empty sources match. By default they are an error.
     :param count_only: Whether to compare only the numbers of rows.
     :param max_differing_rows: How many rows may differ before the comparison fails.
@@ -70,6 +72,7 @@ class CompareOperator(JobOperator[CompareJob]):
         "rules",
         "keyring",
         "timezone",
+        "now",
         "allow_empty",
         "count_only",
         "max_differing_rows",
@@ -95,6 +98,7 @@ class CompareOperator(JobOperator[CompareJob]):
         rules: Templated[Sequence[Rule | Settings | XComArg]] = None,
         keyring: Templated[KeyringRef | Settings] = None,
         timezone: Templated[str] = None,
+        now: Templated[datetime] = None,
         allow_empty: Templated[bool] = None,
         count_only: Templated[bool] = None,
         max_differing_rows: Templated[int] = None,
@@ -120,6 +124,7 @@ class CompareOperator(JobOperator[CompareJob]):
             rules=rules,
             keyring=keyring,
             timezone=timezone,
+            now=now,
             allow_empty=allow_empty,
             count_only=count_only,
             max_differing_rows=max_differing_rows,
@@ -143,12 +148,13 @@ class CompareOperator(JobOperator[CompareJob]):
             with remove_result_if_invalid(in_file, variables, settings, resolve, self._folder()):
                 fails = _FailureSetting(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
                 job = self._job(CompareJob, settings)
+            job = job.changed(now=job.now or run_time(context))
             if job.out:
                 claim_outputs(context, StorageLocation(job.out, job.out_conn_id))
                 remove_previous_result(job.out, job.out_conn_id, resolve)  # first, in case the work folder fails
             report = report_location(task.dag_id, task.run_id, task.task_id, map_index(context), task.id)
             self._lineage = lineage = Lineage([job.left, job.right])
-            lineage.summary = summary = self._run(lambda monitor: _compare(job, report, monitor))
+            lineage.summary = summary = self._run(lambda monitor: _compare(job, variables, report, monitor))
         for line in summary_text(summary).splitlines():
             self.log.info("%s", line)
         if job.out:
@@ -159,12 +165,14 @@ class CompareOperator(JobOperator[CompareJob]):
         return summary.to_dict()
 
 
-def _compare(job: CompareJob, report: StorageLocation, monitor: Monitor) -> Summary:
+def _compare(
+    job: CompareJob, variables: Mapping[str, str] | None, report: StorageLocation, monitor: Monitor
+) -> Summary:
     from airflow_provider_megadiff.fs.paths import locate
     from airflow_provider_megadiff.jobs.compare.run import compare, save_report
 
     folder = locate(*report, resolve)  # also with `out`: the UI reads nothing outside the work folder
-    with compare(job=job, resolve=resolve, monitor=monitor, keep_rows=False) as result:
+    with compare(job=job, variables=variables, resolve=resolve, monitor=monitor, keep_rows=False) as result:
         save_report(result, folder)
         return result.summary
 

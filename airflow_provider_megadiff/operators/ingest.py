@@ -7,6 +7,7 @@ from airflow.sdk import Context
 
 from airflow_provider_megadiff.errors import ValidationFailedError
 from airflow_provider_megadiff.hooks import resolve
+from airflow_provider_megadiff.operators.base import run_time
 from airflow_provider_megadiff.operators.dataset import DatasetOperator
 from airflow_provider_megadiff.operators.lineage import Lineage
 from airflow_provider_megadiff.operators.mapping import claim_outputs, list_folders
@@ -40,7 +41,7 @@ class SourceOperator(DatasetOperator[IngestJob]):
 
         job, variables = self._job(IngestJob, settings, load_ingest_job), settings.get("variables")
         claim_outputs(context, *list_folders(job.sink, job.quarantine))
-        now = context.get("data_interval_end") or context["dag_run"].run_after
+        now = run_time(context)
         self._lineage = lineage = Lineage([job.source], job.sink)
         try:
             result = self._run(
@@ -49,7 +50,7 @@ class SourceOperator(DatasetOperator[IngestJob]):
         except ValidationFailedError:
             lineage.valid = False
             raise
-        if any(isinstance(step, ValidateStep) for step in job.steps):
+        if any(isinstance(step, ValidateStep) for step in (*job.source.steps, *job.steps)):
             lineage.valid = True
         return job.sink, result.to_dict()
 

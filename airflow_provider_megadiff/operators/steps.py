@@ -112,6 +112,7 @@ class TagOperator(StepOperator):
     :param source: What to read: a path, a source's settings, or another operator's `.output`.
     :param primary_key: The fields that identify a row.
     :param delta: The fields that say which version of a row is the latest.
+    :param allow_nulls: Whether to accept rows whose key or delta is null. `CompactOperator` refuses them.
     :param sink: Where to write. The default is a private dataset in the work folder, which `CleanupOperator` removes.
     :param quarantine: A sink for rejected rows. Without it, the first rejected row fails the task.
     :param engine: "embedded", "spark", or the Spark engine's settings. The default is `[megadiff] engine`.
@@ -120,7 +121,7 @@ class TagOperator(StepOperator):
     """
 
     step = "tag"
-    template_fields: Sequence[str] = ("primary_key", "delta", *StepOperator.template_fields)
+    template_fields: Sequence[str] = ("primary_key", "delta", "allow_nulls", *StepOperator.template_fields)
 
     def __init__(
         self,
@@ -128,6 +129,7 @@ class TagOperator(StepOperator):
         source: SourceArg = None,
         primary_key: NamesArg = None,
         delta: NamesArg = None,
+        allow_nulls: Templated[bool] = None,
         sink: SinkArg = None,
         quarantine: SinkArg = None,
         engine: EngineArg = None,
@@ -144,7 +146,7 @@ class TagOperator(StepOperator):
             temp_folder=temp_folder,
             **kwargs,
         )
-        self._store_arguments(primary_key=primary_key, delta=delta)
+        self._store_arguments(primary_key=primary_key, delta=delta, allow_nulls=allow_nulls)
 
 
 class EncryptOperator(StepOperator):

@@ -11,7 +11,7 @@ from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.keyring import KeyringRef
 from airflow_provider_megadiff.spec.limits import MAX_RECHECKED_KEYS
 from airflow_provider_megadiff.spec.overlap import reads
-from airflow_provider_megadiff.spec.source import EpochUnit, TimeZone
+from airflow_provider_megadiff.spec.source import EpochUnit, Instant, TimeZone
 from airflow_provider_megadiff.spec.sources import AnySource
 from airflow_provider_megadiff.spec.summary import SIDES, TABLES
 
@@ -72,6 +72,8 @@ class CompareJob(Job):
     rules: tuple[Rule, ...] = ()
     keyring: KeyringRef | None = None
     timezone: TimeZone = "UTC"
+    now: Instant | None = None
+    """The time that the steps of both sources see. The default is the start of the run."""
     allow_empty: bool = False
     count_only: bool = False
     max_differing_rows: NonNegativeInt | None = None

@@ -11,6 +11,7 @@ import yaml
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.json_text import Numeral, parse_json
+from airflow_provider_megadiff.spec.steps import variable_as_value
 
 J = TypeVar("J", bound=Spec)
 
@@ -110,6 +111,16 @@ def fill_in(settings: Any, variables: Mapping[str, str]) -> Any:
     return settings
 
 
+def _keep_variables_as_values(settings: object) -> None:
+    """Rewrite each derived field whose `source` is one variable, which would look like a path once it is filled in."""
+    if isinstance(settings, dict):
+        if settings.get("type") == "derive" and isinstance(settings.get("fields"), list):
+            settings["fields"] = list(map(variable_as_value, settings["fields"]))
+        settings = list(settings.values())
+    for member in settings if isinstance(settings, list) else ():
+        _keep_variables_as_values(member)
+
+
 def load_job(
     kind: type[J],
     file: JobFile,
@@ -128,6 +139,7 @@ def load_job(
     if not isinstance(settings, dict):
         raise JobError(f"{file}: a job file holds settings by name, such as 'source:' or 'left:'.")
     try:
+        _keep_variables_as_values(settings)
         return kind.parse(stand_ins | prepare(settings, variables or {}), folder=os.path.dirname(file))
     except JobError as error:
         raise JobError(f"{file}: {error}") from None

@@ -109,6 +109,8 @@ class DerivedField(Spec):
     """Null, and no error, where the expression does not match or no row has the source."""
     leading_zeros: bool = False
     nearest_float: bool = False
+    truncate_times: bool = False
+    """Cut a time to what its type can hold. Otherwise such a time rejects the row. The clock is always cut."""
 
     _variable = model_validator(mode="before")(variable_as_value)
 
@@ -218,6 +220,8 @@ class TagStep(Step):
     type: Literal["tag"] = "tag"
     primary_key: Names | None = None
     delta: Names | None = None
+    allow_nulls: bool = False
+    """Accept rows whose key or delta is null. `compact` refuses a dataset that has any."""
 
     @model_validator(mode="after")
     def _tags_something(self) -> Self:

@@ -165,3 +165,32 @@ def test_compact_applies_steps_and_names_the_source_row(tmp_path):
     write_lines(tmp_path / "a.jsonl", *rows, {"id": None, "v": 3})
     with pytest.raises(DataError, match="line 3"):
         compact(sources=source, sink=str(tmp_path / "other"))
+
+
+@pytest.mark.parametrize(("row", "role"), [({"id": None, "v": 1}, "primary key"), ({"id": 2}, "delta")])
+def test_tag_rejects_the_nulls_that_compact_refuses(tmp_path, row, role):
+    path = write_lines(tmp_path / "a.jsonl", {"id": 1, "v": 1}, row)
+    tag = {"type": "tag", "primary_key": "id", "delta": "v"}
+    with pytest.raises(DataError, match=rf"line 2: step 1 \(tag\).* the {role} is null"):
+        load(path, tmp_path / "out", steps=[tag])
+    loaded = load(path, tmp_path / "out", steps=[tag], quarantine={"type": "jsonl", "path": str(tmp_path / "bad")})
+    assert compact(sources=loaded, sink=str(tmp_path / "latest")).rows_written == 1
+    assert len(all_strings(load(path, tmp_path / "all", steps=[tag | {"allow_nulls": True}]))) == 2
+
+
+def test_derive_cuts_a_time_only_when_asked(tmp_path):
+    path = write_lines(tmp_path / "a.jsonl", {"at": "2024-05-01T10:30:00Z"})
+    field = {"name": "day", "source": "at", "type": "date"}
+    with pytest.raises(DataError, match="truncate_times"):
+        all_strings({"path": path, "steps": [{"type": "derive", "fields": [field]}]})
+    steps = [{"type": "derive", "fields": [field | {"truncate_times": True}]}]
+    assert all_strings({"path": path, "steps": steps})["day"].to_pylist() == ['"2024-05-01"']
+
+
+def test_a_variable_in_the_steps_of_a_job_file_is_a_value(tmp_path):
+    write_lines(tmp_path / "a.jsonl", {"id": 1})
+    (tmp_path / "job.yaml").write_text(
+        "left: {path: a.jsonl, steps: [{type: derive, fields: [{name: shop, source: '{{shop}}'}]}]}"
+    )
+    right = pa.table({"id": [1], "shop": ["id"]})
+    assert compare(right=right, job=tmp_path / "job.yaml", variables={"shop": "id"}).summary.verdict == "match"

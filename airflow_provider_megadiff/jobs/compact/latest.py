@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError, JobError
+from airflow_provider_megadiff.pipeline.steps.tag import require_tagged_values
 from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches, coalesce
 from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.values import arrays, deltas
+from airflow_provider_megadiff.values import deltas
 from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.fields import FieldRef
@@ -145,10 +146,7 @@ def check_forms(forms: Forms) -> None:
 
 
 def _require(values: pa.Array, path: Path, role: str) -> pa.Array:
-    if values.null_count:
-        cause = f"the {role} is null or missing. Correct the row, or set it aside with a 'validate' step."
-        raise BadRows(~arrays.present(values), format_path(path), cause)
-    return values
+    return require_tagged_values(values, format_path(path), role)
 
 
 def candidates(

@@ -80,8 +80,9 @@ def _number(to: NamedType, decimal_mark: str | None, content: str) -> str:
 def _time(to: NamedType, given: Format, content: str) -> str:
     if given:
         return (
-            f"does not fit the type {to} in the format {' or '.join(map(repr, given))}: it is spelt otherwise, does "
-            "not exist in the calendar or the time zone, or is finer than the type. Mend it, or add its format."
+            f"does not fit the type {to} in the format {' or '.join(map(repr, given))}: it is written "
+            "otherwise, does not exist in the calendar or the time zone, or is finer than the type. "
+            "Fix it, add its format, or set 'truncate_times: true'."
         )
     readings = time_readings(content)
     if len(readings) > 1:

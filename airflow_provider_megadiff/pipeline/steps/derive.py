@@ -52,7 +52,7 @@ class _Formula:
         reader = TextReader(
             field.timezone,
             this_year=context.now.year,
-            truncate_times=True,
+            truncate_times=field.truncate_times,
             nearest_float=field.nearest_float,
             leading_zeros=field.leading_zeros,
             prefix=field.prefix,
@@ -91,6 +91,7 @@ def _plan_field(field: DerivedField, schema: Schema, context: Context) -> Planne
         column = replace(formula.column(template.column), nullable=field.optional)
         return _Derive(schema.with_column(column), formula, template)
     if CLOCK.fullmatch(field.source) and (is_time(formula.to) or field.source not in schema.names):
+        formula = _Formula.of(field.changed(truncate_times=True), context)
         return _constant(formula, clock_value(field.source, field.timezone, context.now), schema)
     lookup = Lookup.of(field.source, schema, context, optional=field.optional)
     holder = {lookup.holder.name: lookup.holder} if lookup.holder else {}

@@ -8,7 +8,8 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import BadValues, Context, PlannedStep, StepCounts
 from airflow_provider_megadiff.spec.steps import TagStep
-from airflow_provider_megadiff.values import deltas
+from airflow_provider_megadiff.values import arrays, deltas
+from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.fields import FieldRef, PathSearch
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.types import types_at
@@ -24,6 +25,19 @@ def plan(step: TagStep, schema: Schema, context: Context) -> Iterator[PlannedSte
         delta=schema.delta if step.delta is None else tuple(field.path for field in delta),
     )
     yield _Tag(after, text_deltas, in_documents)
+    if not step.allow_nulls:
+        yield _RefuseNulls(after, key, delta)
+
+
+def require_tagged_values(values: pa.Array, field: str, role: str) -> pa.Array:
+    """Return the values of a "primary key" or "delta" field, and reject the rows in which it is null.
+
+    `compact` makes the same check, so it can use every row that this step accepts.
+    """
+    if values.null_count:
+        cause = f"the {role} is null or missing. Fix the row or the field's name, or load it with a 'quarantine'."
+        raise BadRows(~arrays.present(values), field, cause)
+    return values
 
 
 def _parse_fields(paths: Sequence[str], schema: Schema) -> tuple[FieldRef, ...]:
@@ -72,3 +86,15 @@ class _Tag(PlannedStep):
         for field in self.text_deltas:
             numbers, times = counts["numbers", field.path], counts["times", field.path]
             deltas.check_unmixed(field.name, has_numbers=numbers > 0, has_times=times > 0)
+
+
+@dataclass(frozen=True)
+class _RefuseNulls(PlannedStep):
+    key: tuple[FieldRef, ...]
+    delta: tuple[FieldRef, ...]
+
+    def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
+        for role, fields in (("primary key", self.key), ("delta", self.delta)):
+            for field in fields:
+                require_tagged_values(field.read(batch) if field.inner else batch[field.column.name], field.name, role)
+        return batch

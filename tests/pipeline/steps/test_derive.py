@@ -17,8 +17,8 @@ def test_every_formula_works_alike_on_csv_json_and_avro_in_written_order(jobs):
     step = derive(
         {"name": "digits", "type": "regexp", "source": "url", "format": r"/(\p{Digit}+)$"},
         {"name": "number", "type": "integer", "source": "digits"},
-        {"name": "ms", "type": "epoc", "source": "at"},
-        {"name": "day", "type": "date", "source": "at", "timezone": "America/Los_Angeles"},
+        {"name": "ms", "type": "epoc", "source": "at", "truncate_times": True},
+        {"name": "day", "type": "date", "source": "at", "timezone": "America/Los_Angeles", "truncate_times": True},
         {"name": "midnight", "type": "epoc", "source": "at", "format": "yyyy-MM-dd", "prefix": True},
         {"name": "text", "type": "string", "source": "price"},
         {"name": "price", "type": "number", "source": "price"},

@@ -73,14 +73,20 @@ def test_a_key_follows_its_field_and_is_never_lost_silently(jobs):
 
 def test_keys_may_be_nested_and_deltas_are_timestamps_or_epoch_longs(jobs):
     rows = [{"User": {"id": 1}, "at": "2024-05-01T10:00:00Z", "ms": 1714557600000}, {"User": {}, "at": None}]
-    schema = jobs.schema(rows, tag(primary_key="user.id"), tag(delta=["at", "ms"]))
+    schema = jobs.schema(rows, tag(primary_key="user.id", allow_nulls=True), tag(delta=["at", "ms"], allow_nulls=True))
     assert (schema.primary_key, schema.delta) == ((("User", "id"),), (("at",), ("ms",)))
 
 
 @pytest.mark.parametrize(
     ("source", "settings", "kind", "message"),
     [
-        ([{"a": {"id": 1}}], {"primary_key": "a.di"}, JobError, "No row has the field 'a.di'"),
+        (
+            [{"a": {"id": 1}}],
+            {"primary_key": "a.di"},
+            DataError,
+            "line 1: .*'a.di': the primary key is null or missing",
+        ),
+        ([{"a": {"id": 1}}], {"primary_key": "a.di", "allow_nulls": True}, JobError, "No row has the field 'a.di'"),
         ([{"a": [1]}], {"primary_key": "a[*]"}, JobError, "one value in each row"),
         (pa.table({"a": [{"id": 1}]}), {"primary_key": "a.di"}, JobError, "has no path"),
         (pa.table({"a": [1.5]}), {"delta": "a"}, JobError, "is a double, not a timestamp"),

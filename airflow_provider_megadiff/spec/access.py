@@ -99,3 +99,8 @@ def access(resolve: Resolver, conn_id: str, wanted: type[A]) -> A:
     if not isinstance(found, wanted):
         raise JobError(f"The connection {conn_id!r} is for {found.kind}, but the job needs one for {wanted.kind}.")
     return found
+
+
+def get_connection(resolve: Resolver, conn_id: str) -> ConnectionAccess:
+    """Look up the fields of an Airflow connection of any type. Call it when a store is opened, not on a worker."""
+    return access(resolve, conn_id, ConnectionAccess)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, StringConstraints, model_validator
 
 from airflow_provider_megadiff.secrets import has_secret
-from airflow_provider_megadiff.spec.access import ConnectionAccess, Resolver, access
+from airflow_provider_megadiff.spec.access import Resolver, get_connection
 from airflow_provider_megadiff.spec.base import Location, Names, Spec, as_list
 from airflow_provider_megadiff.spec.files import FileSource
 from airflow_provider_megadiff.spec.json_text import Numeral
@@ -153,7 +153,7 @@ class SqlSource(Source):
             return None
         address = revealed(self.url or "")
         if self.conn_id:
-            found = access(resolve, self.conn_id, ConnectionAccess)
+            found = get_connection(resolve, self.conn_id)
             server = f"{found.host}:{found.port}" if found.port else found.host
             in_parts = f"{found.conn_type}://{server}/{found.schema or ''}"
             address = (found.host or "") if found.conn_type == "jdbc" else in_parts

@@ -15,6 +15,7 @@ from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.values.row_windows import WindowRun
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
+from airflow_provider_megadiff.values.tables import schema_of
 
 SET_PATHS = b"megadiff.sets"
 """Field metadata on a batch: a JSON list of the paths inside that column at which this batch held a set."""
@@ -50,6 +51,10 @@ class ScanRequest:
         """Return a request that asks for these columns too."""
         columns = None if self.columns is None else self.columns.union(names)
         return replace(self, columns=columns, ignored=self.ignored.difference(names))
+
+    def select(self, schema: pa.Schema) -> list[str]:
+        """Given the store's whole Arrow schema, name the columns to read, in the same order. There is at least one."""
+        return self.narrow(schema_of(schema, "The source")).names
 
     def narrow(self, schema: Schema) -> Schema:
         """Given the store's whole schema, return the columns to read, in the same order. There is at least one.

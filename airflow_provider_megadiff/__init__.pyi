@@ -1,0 +1,59 @@
+from .crypto.keyring import keygen as keygen
+from .errors import (
+    CancelledError as CancelledError,
+    DataError as DataError,
+    JobError as JobError,
+    MegadiffError as MegadiffError,
+    TransientError as TransientError,
+    ValidationFailedError as ValidationFailedError,
+)
+from .jobs.compact.run import compact as compact
+from .jobs.compare.result import Comparison as Comparison
+from .jobs.compare.run import compare as compare
+from .jobs.compare.tables import ResultTable as ResultTable
+from .jobs.compare.testing import assert_match as assert_match
+from .jobs.ingest.run import IngestResult as IngestResult, ingest as ingest
+from .jobs.show import all_strings as all_strings
+from .monitor import Monitor as Monitor
+from .spec.compact import CompactJob as CompactJob
+from .spec.compare import CompareJob as CompareJob, Recheck as Recheck, Rule as Rule
+from .spec.databases import (
+    DynamoDBExportSource as DynamoDBExportSource,
+    DynamoDBFilter as DynamoDBFilter,
+    DynamoDBSource as DynamoDBSource,
+    JdbcSource as JdbcSource,
+    PostgresSource as PostgresSource,
+)
+from .spec.encryption import DecryptStep as DecryptStep, EncryptStep as EncryptStep
+from .spec.files import (
+    AvroSource as AvroSource,
+    CsvSource as CsvSource,
+    DatasetSource as DatasetSource,
+    JsonSource as JsonSource,
+    ParquetSource as ParquetSource,
+    TextSource as TextSource,
+)
+from .spec.ingest import IngestJob as IngestJob
+from .spec.keyring import KeyringRef as KeyringRef
+from .spec.sinks import (
+    AvroSink as AvroSink,
+    JsonlSink as JsonlSink,
+    ParquetSink as ParquetSink,
+)
+from .spec.source import Window as Window
+from .spec.sources import ArrowSource as ArrowSource
+from .spec.spark import SparkEngine as SparkEngine, SparkSqlSource as SparkSqlSource
+from .spec.steps import (
+    Baseline as Baseline,
+    BatchStep as BatchStep,
+    CastStep as CastStep,
+    CleanseStep as CleanseStep,
+    DerivedField as DerivedField,
+    DeriveStep as DeriveStep,
+    PythonStep as PythonStep,
+    Rate as Rate,
+    TagStep as TagStep,
+    ValidateStep as ValidateStep,
+)
+from .spec.summary import Summary as Summary
+from .values.bad_rows import BadRows as BadRows

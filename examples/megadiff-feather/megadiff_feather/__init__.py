@@ -1,0 +1,1 @@
+"""Feather files as a megadiff source and sink."""

@@ -20,7 +20,7 @@ from airflow_provider_megadiff.spec.access import Resolver, no_connections
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import SparkEngine
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 
 J = TypeVar("J", bound=Job)
@@ -41,10 +41,11 @@ class Run:
     variables: Mapping[str, str] = field(default_factory=dict)
     """The values of `{{name}}` in derived fields."""
 
-    def plan(self, source: Source) -> tuple[OpenSource, Rows]:
+    def plan(self, source: Source, request: ScanRequest = FULL_SCAN) -> tuple[OpenSource, Rows]:
         """Open a source without reading its rows."""
         self.redactor.add_settings(source)
-        reading, rows = self.cleanup.enter_context(self.engine.open(add_envelope(source, source.steps), self.resolve))
+        opening = self.engine.open(add_envelope(source, source.steps), self.resolve, request)
+        reading, rows = self.cleanup.enter_context(opening)
         if tagged := [column.name for column in reading.schema.columns if column.protected or column.encrypted]:
             self.redactor.add_tagged_names(tagged)
         else:

@@ -140,7 +140,7 @@ class SqlSource(Source):
     """Read only the rows that PostgreSQL's row security shows to this login. By default such a table is refused."""
 
     opener = "airflow_provider_megadiff.stores.sql.source:open_source"
-    capabilities = frozenset({Capability.FETCH_BY_KEY})
+    capabilities = frozenset({Capability.NARROW_COLUMNS, Capability.COUNT, Capability.FETCH_BY_KEY})
 
     @classmethod
     def find_secrets(cls, settings: Mapping[str, Any]) -> list[str]:

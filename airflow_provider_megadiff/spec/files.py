@@ -127,6 +127,7 @@ class CsvSource(EncodedSource):
     """For every cell that is read as a number. Unset, one that could mean two numbers, such as 1,234, fits none."""
 
     opener = "airflow_provider_megadiff.stores.files.csv:open_source"
+    capabilities = frozenset({Capability.NARROW_COLUMNS})
     extensions = (".csv", ".tsv", ".tab", ".psv")
 
     @model_validator(mode="after")
@@ -164,6 +165,7 @@ class ParquetSource(FileSource):
     """The unit for the INT96 times that Spark and Hive write. A field that does not fit it gets the other."""
 
     opener = "airflow_provider_megadiff.stores.files.parquet:open_source"
+    capabilities = frozenset({Capability.NARROW_COLUMNS, Capability.COUNT})
     extensions = (".parquet", ".parq", ".pq")
 
 

@@ -3,18 +3,47 @@
 A column that is not read looks like nulls to the comparison, so every doubt is settled in favour of reading it.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
+from airflow_provider_megadiff.engines.base import Rows
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.jobs.inputs import Input
+from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.spec.store import Capability
+from airflow_provider_megadiff.spec.summary import Side
 from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 from airflow_provider_megadiff.values.paths import is_plain_name, parse_path
+from airflow_provider_megadiff.values.schema import Schema
 
 
-def request_for_comparing(job: CompareJob, source: Source, opened: Collection[OpenSource]) -> ScanRequest:
+def plan_sides(
+    run: Run, job: CompareJob, sources: Mapping[Side, Source]
+) -> tuple[dict[Side, tuple[OpenSource, Rows]], dict[Side, ScanRequest]]:
+    """Open the sources in this order, without reading rows, and return them with their requests.
+
+    The second may show that the job needs more of the first, such as a tagged key. The first is then opened again.
+    """
+    planned: dict[Side, tuple[OpenSource, Rows]] = {}
+    requests: dict[Side, ScanRequest] = {}
+    for side, source in [*sources.items(), *sources.items()]:
+        request = _request_for_comparing(job, source, [opened for opened, _ in planned.values()])
+        if side not in planned or _lacks_columns(source, planned[side][0].schema, requests[side], request):
+            planned[side] = run.plan(source, request)
+        requests[side] = request
+    return planned, requests
+
+
+def _lacks_columns(source: Source, schema: Schema, earlier: ScanRequest, later: ScanRequest) -> bool:
+    """Tell whether a source that was opened for the earlier request may leave out a column of the later one."""
+    if earlier == later or not source.can(Capability.NARROW_COLUMNS):
+        return False
+    return schema.discovered or not set(later.narrow(schema).names) <= set(earlier.narrow(schema).names)
+
+
+def _request_for_comparing(job: CompareJob, source: Source, opened: Collection[OpenSource]) -> ScanRequest:
     """Build the request for one side.
 
     Args:
@@ -43,8 +72,17 @@ def request_for_counting(source: Source) -> ScanRequest:
     return FULL_SCAN if _needs_every_column(source) else ScanRequest(columns=_stored_names(source, []))
 
 
+def count_at_store(source: Source, opened: OpenSource) -> int | None:
+    """Have the store count its rows. Returns None if it cannot, or if the job would see other rows than it has."""
+    if not source.can(Capability.COUNT) or opened.count is None or source.window or _needs_every_column(source):
+        return None
+    return opened.count()
+
+
 def check_columns_were_read(opened: Input, request: ScanRequest, names: Collection[str]) -> None:
     """Stop a comparison that needs a column which was not requested, since its verdict could be wrong."""
+    if not opened.source.can(Capability.NARROW_COLUMNS):
+        return
     view = opened.stream.view
     read = set(request.narrow(opened.reading.schema).names)
     for name, stored in zip(view.schema.names, view.stored_names, strict=True):

@@ -15,10 +15,11 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.jobs.compare.coverage import describe_sources
 from airflow_provider_megadiff.jobs.compare.previous import remove_previous_result, remove_result_if_invalid
+from airflow_provider_megadiff.jobs.compare.requests import count_at_store, request_for_counting
 from airflow_provider_megadiff.jobs.compare.result import Comparison
 from airflow_provider_megadiff.jobs.compare.scan import scan
 from airflow_provider_megadiff.jobs.compare.sides import Sides, open_sides
-from airflow_provider_megadiff.jobs.inputs import Input, open_input
+from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
 from airflow_provider_megadiff.jobs.session import Run, job_of, start
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.pipeline.stream import RowStream
@@ -89,18 +90,27 @@ def _temporary(run: Run, job: CompareJob, cleanup: ExitStack) -> FilePath | None
 
 
 def _count(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary, MatchCounts]:
-    inputs = {side: open_input(run, getattr(job, side)) for side in SIDES}
-    tally = _counted(run, inputs)
+    inputs, known = {}, {}
+    for side in SIDES:
+        source = getattr(job, side)
+        reading, rows = run.plan(source, request_for_counting(source))
+        count = count_at_store(source, reading)
+        if count is not None:
+            known[side], rows = count, run.engine.rows([])
+        inputs[side] = apply_steps(run, survey_input(run, source, reading, rows))
+    tally = _counted(run, inputs, known)
     if folder:  # an earlier run's rows must not pass for this one's
         SavedDifference(folder, {}).commit([])
     labels = {side: source.reading.label for side, source in inputs.items()}
     return summarise(job, labels, tally, None).model_copy(update=describe_sources(job, inputs)), tally
 
 
-def _counted(run: Run, inputs: dict[Side, Input]) -> MatchCounts:
-    """As if all rows were alike."""
-    counts = {}
+def _counted(run: Run, inputs: dict[Side, Input], known: Mapping[Side, int]) -> MatchCounts:
+    """Count the rows of each side without comparing values. `known` has the counts that stores have given."""
+    counts = dict(known)
     for side, source in inputs.items():
+        if side in known:
+            continue
         run.monitor.begin(f"Counting {source.reading.label}", source.reading.rows)
         counts[side] = sum(source.rows.run(partial(_rows_in, source.stream)))
     equal = min(counts.values())
@@ -137,7 +147,7 @@ def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tu
     """The counts, and the further fields of the summary."""
     plan = sides.alignment.plan
     if not plan.columns:
-        return _counted(run, sides.inputs), {"unused_rules": sides.alignment.list_unused_rules(())}
+        return _counted(run, sides.inputs, {}), {"unused_rules": sides.alignment.list_unused_rules(())}
     recheck = None
     if job.recheck:
         from airflow_provider_megadiff.jobs.compare.recheck import Rechecker

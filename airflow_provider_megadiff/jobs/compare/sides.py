@@ -14,6 +14,7 @@ from airflow_provider_megadiff.diff.planning.flatten import JoinCells, flatten
 from airflow_provider_megadiff.diff.planning.side import Contents
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.paths import locate
+from airflow_provider_megadiff.jobs.compare.requests import check_columns_were_read, plan_sides
 from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
 from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.pipeline.steps.decrypt import plan_all_tagged
@@ -22,7 +23,7 @@ from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource, TextSource
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import SIDES, Side
-from airflow_provider_megadiff.stores.base import OpenSource
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dataset.source import is_dataset
 from airflow_provider_megadiff.stores.view import DocumentStats, View
 from airflow_provider_megadiff.values.aliases import fold
@@ -50,7 +51,7 @@ class Sides:
 def open_sides(run: Run, job: CompareJob) -> Sides:
     """Open both sources, find out what they hold, and plan the comparison."""
     keyring = load_keyring(job.keyring, run.resolve) if job.keyring else None
-    inputs = _open_inputs(run, job, keyring)
+    inputs, requests = _open_inputs(run, job, keyring)
     texts = {side: text for side in SIDES if (text := _find_line_format(inputs[side]))}
     if not texts:  # lines of text have no use for marks
         inputs = {side: _keep_marks(opened) for side, opened in inputs.items()}
@@ -71,16 +72,19 @@ def open_sides(run: Run, job: CompareJob) -> Sides:
         if side in joins:
             streams[side] = _decrypt(opened.stream.select(joins[side].input_names), keyring).then(joins[side])
         else:
+            check_columns_were_read(opened, requests[side], alignment.plan.input_names(side))
             streams[side] = _decrypt(opened.stream.select(alignment.plan.input_names(side)), keyring)
     return Sides(inputs, contents, streams, alignment)
 
 
-def _open_inputs(run: Run, job: CompareJob, keyring: Keyring | None) -> dict[Side, Input]:
+def _open_inputs(
+    run: Run, job: CompareJob, keyring: Keyring | None
+) -> tuple[dict[Side, Input], dict[Side, ScanRequest]]:
     sources: dict[Side, Source] = {"left": job.left, "right": job.right}
     order = sorted(SIDES, key=lambda side: _rank_for_opening(run, sources[side]))
-    planned = {side: run.plan(sources[side]) for side in order}
+    planned, requests = plan_sides(run, job, {side: sources[side] for side in order})
     _check_job_early(job, sources, {side: planned[side][0] for side in SIDES}, keyring)
-    return {side: apply_steps(run, survey_input(run, sources[side], *planned[side])) for side in SIDES}
+    return {side: apply_steps(run, survey_input(run, sources[side], *planned[side])) for side in SIDES}, requests
 
 
 def _check_job_early(

@@ -134,7 +134,7 @@ def _measure_range(byte_range: _Range) -> int:
 def open_source(source: AvroSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
     """Read the header of each file, and plan the splits."""
     root = locate(source.path, source.conn_id, resolve)
-    found = datasets_or_files(root, source.extensions, source)
+    found = datasets_or_files(root, source.extensions, source, request)
     if isinstance(found, OpenSource):
         return nullcontext(found)
     partitioning = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)

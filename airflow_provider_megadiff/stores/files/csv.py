@@ -109,8 +109,8 @@ def open_source(source: CsvSource, resolve: Resolver, request: ScanRequest) -> I
     in_files = source.columns or (options.cell_map.positions if options else ())
     names = list(dict.fromkeys([*in_files, *partitioning.names])) if options or source.columns else []
     columns = (Column.untyped(name, None if name in partitioning.names else source.decimal_mark) for name in names)
-    schema = request.narrow(Schema(tuple(columns), discovered=not names))
-    text_format = _CsvFormat(source, names, schema.names, partitioning)
+    schema = Schema(tuple(columns), discovered=not names)
+    text_format = _CsvFormat(source, names, request.narrow(schema).names, partitioning)
     groups = plan_pieces(files, partial(_find_cuts, source, partitioning.names))
     splits = [TextSplit(text_format, pieces) for pieces in groups]
     detected = describe_guesses(options) if options else {}

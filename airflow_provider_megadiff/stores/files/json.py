@@ -168,7 +168,7 @@ def open_source(source: JsonSource, resolve: Resolver, request: ScanRequest) -> 
     data_path = _parse_single_path(source.data_field, "data_field") if source.data_field else ()
     envelope_paths = tuple(_parse_single_path(text, "envelope") for text in source.envelope.values())
     root = locate(source.path, source.conn_id, resolve)
-    found = datasets_or_files(root, source.extensions, source)
+    found = datasets_or_files(root, source.extensions, source, request)
     if isinstance(found, OpenSource):
         if source.fields or source.data_field:
             raise JobError(f"{root} is a dataset, whose manifest lists its columns. Drop 'fields' and 'data_field'.")

@@ -64,7 +64,7 @@ class _Split:
 def open_source(source: ParquetSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
     """Read the footer of each file, and plan splits that read only the requested columns."""
     root = locate(source.path, source.conn_id, resolve)
-    found = datasets_or_files(root, source.extensions, source)
+    found = datasets_or_files(root, source.extensions, source, request)
     if isinstance(found, OpenSource):
         return nullcontext(found)
     partitioning = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
@@ -79,4 +79,4 @@ def open_source(source: ParquetSource, resolve: Resolver, request: ScanRequest) 
     groups = [(file, group) for file, footer in zip(files, footers, strict=True) for group in footer.row_groups]
     splits = [_Split(schema, some) for some in group_into_splits(groups, lambda pair: pair[1].size)]
     rows = sum(group.rows for _, group in groups)
-    return nullcontext(OpenSource(str(root), schema, splits, rows).with_listing(found))
+    return nullcontext(OpenSource(str(root), full_schema, splits, rows, count=lambda: rows).with_listing(found))

@@ -42,7 +42,7 @@ def list_files(path: FilePath, extensions: Collection[str] | None, exclude: Sequ
     """List the files to read for a file, folder or glob. There is at least one.
 
     Args:
-        place: The source's path.
+        path: The source's path.
         extensions: A folder gives, at any depth, the files that have one of these or none at all. None takes any.
         exclude: Globs for the files and folders to leave out.
 

@@ -3,8 +3,9 @@
 import errno
 import os
 import posixpath
+import socket
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,12 +16,14 @@ from fsspec.implementations.local import LocalFileSystem
 
 from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError, TransientError, missing_extra
 from airflow_provider_megadiff.fs.s3_listing import list_prefix
-from airflow_provider_megadiff.fs.versions import Version, is_same_version, local_version, remote_version
 from airflow_provider_megadiff.redaction import note_path
 from airflow_provider_megadiff.secrets import remove_secrets
 from airflow_provider_megadiff.spec.access import FileAccess, Resolver, access
 from airflow_provider_megadiff.spec.base import is_url
 
+Version = Mapping[str, str]
+
+_REMOTE_ATTRIBUTES = ("size", "ETag", "etag", "generation", "mtime", "modify", "modificationTime")
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _S3 = ("s3", "s3a")
 _READ_AHEAD = 4 * 2**20  # s3fs would fetch 50 MB, most of which belongs to other splits
@@ -254,6 +257,25 @@ class Entry(NamedTuple):
     path: FilePath
     is_folder: bool
     is_link: bool = False
+
+
+def local_version(status: os.stat_result) -> Version:
+    """Build the version of a file on a disk. Inodes are compared on one machine only, since mounts number their own."""
+    return {
+        "size": str(status.st_size),
+        "modified": str(status.st_mtime_ns),
+        f"inode on {socket.gethostname()}": f"{status.st_ino} {status.st_ctime_ns}",
+    }
+
+
+def remote_version(info: Mapping[str, Any]) -> Version:
+    """Build the version of a file from what fsspec says of it. Some stores quote an ETag in one answer only."""
+    return {name: str(info[name]).strip('"') for name in _REMOTE_ATTRIBUTES if info.get(name) not in (None, "")}
+
+
+def is_same_version(first: Version, second: Version) -> bool:
+    """Tell whether two versions agree in every attribute that both have."""
+    return all(first[name] == second[name] for name in first.keys() & second.keys())
 
 
 def _translate_error(error: Exception, what: str) -> MegadiffError:

@@ -1,4 +1,4 @@
-"""Files that each declare their own columns, as Parquet and Avro do, read as one table."""
+"""Read files that each declare their own columns, as Parquet and Avro files do, as one table."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,13 +21,15 @@ _REMOTE_REQUESTS = 16
 
 @dataclass(frozen=True)
 class TypedFile:
+    """A file with its own schema."""
+
     path: FilePath
     schema: Schema
     partition: Partition
-    """The values in the names of its folders."""
+    """The values that its folders' names give."""
 
     def in_schema(self, batch: pa.RecordBatch, schema: Schema) -> pa.RecordBatch:
-        """One of this file's batches, in the schema of all the files."""
+        """Convert one of this file's batches to the schema of all the files."""
         try:
             batch = plain_batch(batch, self.schema)
         except DataError as error:
@@ -45,7 +47,7 @@ class TypedFile:
 
 
 def map_files(read: Callable[[FilePath], T], paths: Sequence[FilePath]) -> list[T]:
-    """Read a little of every file. Over a network, that is mostly waiting, so several are read at once."""
+    """Call `read` on each file. Remote files are read several at a time, since that is mostly waiting."""
     if paths[0].is_local:
         return list(map(read, paths))
     with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:

@@ -167,7 +167,7 @@ def test_each_real_file_is_read_once(tmp_path, write, path):
 
 
 @pytest.mark.parametrize("kind", [*FORMATS, "txt"])
-def test_a_file_replaced_by_one_of_the_same_size_and_time_is_a_passing_fault(tmp_path, kind):
+def test_a_file_replaced_by_one_of_the_same_size_and_time_is_a_transient_error(tmp_path, kind):
     file, other = save(tmp_path / f"a.{kind}", id=1), save(tmp_path / f"b.{kind}", id=2)
     os.utime(other, ns=(file.stat().st_atime_ns, file.stat().st_mtime_ns))
     with opened(file) as reading:
@@ -179,7 +179,7 @@ def test_a_file_replaced_by_one_of_the_same_size_and_time_is_a_passing_fault(tmp
             list(reading.splits[0].read())
 
 
-def test_a_file_overwritten_while_it_is_open_is_a_passing_fault(write):
+def test_a_file_overwritten_while_it_is_open_is_a_transient_error(write):
     file = write("a.csv", "n\n" + "1\n" * 2_000_000)
     with opened(file) as reading:
         batches = reading.splits[0].read()

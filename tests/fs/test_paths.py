@@ -96,7 +96,7 @@ def test_a_dataset_is_read_through_its_manifest_whatever_the_type(tmp_path, sink
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet"])
-def test_a_file_that_changes_between_its_splits_is_a_passing_fault(write, tiny, name):
+def test_a_file_that_changes_between_its_splits_is_a_transient_error(write, tiny, name):
     def save(rows):
         file = write(name, '{"n":1}\n' * rows)
         if name.endswith("parquet"):

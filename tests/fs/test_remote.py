@@ -96,7 +96,7 @@ def test_bad_places_on_s3(monkeypatch, endpoint, path, error, message):
         read(path, **connect(monkeypatch, endpoint))
 
 
-def test_a_store_that_is_down_is_a_passing_fault(monkeypatch):
+def test_a_store_that_is_down_is_a_transient_error(monkeypatch):
     monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
     with socket.socket() as deaf:  # it holds the port, and accepts nothing
         deaf.bind(("127.0.0.1", 0))
@@ -107,7 +107,7 @@ def test_a_store_that_is_down_is_a_passing_fault(monkeypatch):
 
 
 @pytest.mark.parametrize("key", ["noise.jsonl.gz", "noise.parquet"])
-def test_a_dropped_connection_is_retried_or_a_passing_fault(monkeypatch, endpoint, key):
+def test_a_dropped_connection_is_retried_or_a_transient_error(monkeypatch, endpoint, key):
     port, expected = int(endpoint.rpartition(":")[2]), read(f"s3://lake/{key}", **connect(monkeypatch, endpoint))
     assert len(expected) == len(NOISE)
     with dropping_relay(port, after=20_000) as relay:

@@ -53,7 +53,7 @@ def test_a_table_format_is_refused(put, lake, path):
 
 
 @pytest.mark.parametrize("path", ["v", "v/a.jsonl"])
-def test_an_object_replaced_by_one_of_the_same_size_is_a_passing_fault(put, lake, path):
+def test_an_object_replaced_by_one_of_the_same_size_is_a_transient_error(put, lake, path):
     put("v/a.jsonl", '{"n": 1}')
     with opened(f"s3://listing/{path}", **lake) as reading:
         put("v/a.jsonl", '{"n": 2}')

@@ -48,7 +48,7 @@ def by_fastavro(folder):
     return json.loads(readers[0].metadata["avro.schema"]), [row for reader in readers for row in reader]
 
 
-def spelt(value):
+def canonical_text(value):
     """The canonical text of a value that fastavro gives."""
     return reference.canonical(json.dumps(value, default=lambda data: base64.b64encode(data).decode()))
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.formats.julian import SPARK_VERSION
-from airflow_provider_megadiff.formats.parquet.decoder import Decoder
+from airflow_provider_megadiff.formats.julian import SPARK_VERSION, LegacyCalendar
+from airflow_provider_megadiff.formats.pandas.metadata import PandasMetadata
 from airflow_provider_megadiff.formats.parquet.int96 import (
     FieldNames,
     Int96Needs,
@@ -20,6 +20,7 @@ from airflow_provider_megadiff.formats.parquet.int96 import (
     int96_fields,
     merge_needs,
 )
+from airflow_provider_megadiff.formats.parquet.variant import decode_variants
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.fs.text_blocks import translate_decode_errors
 from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, bytes_per_batch
@@ -29,9 +30,39 @@ from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import schema_of
 from airflow_provider_megadiff.values.types import walk
 
+_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _FIRST_BATCH_ROWS = 16
 _SPARK_TIMES = Int96Needs(far_years=True)
 """Spark writes microseconds of any year, so its INT96 values need not be scanned."""
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """What the footer of one file says about its values. Sent to workers."""
+
+    calendar: LegacyCalendar | None
+    has_variants: bool
+    pandas: PandasMetadata | None
+
+    @classmethod
+    def of(cls, parquet: pq.ParquetFile, int96_fields: frozenset[FieldNames]) -> Self:
+        """Build the decoder for an open file from its footer."""
+        metadata = parquet.metadata.metadata or {}
+        # Arrow shows the annotation of a group only in the schema's text. Spark 4.0 wrote none.
+        has_variants = "(Variant(" in str(parquet.schema) or b'"variant"' in metadata.get(_SPARK_SCHEMA, b"")
+        return cls(
+            LegacyCalendar.of(metadata, int96_fields),
+            has_variants,
+            PandasMetadata.of(parquet.schema_arrow, parquet.metadata.num_rows),
+        )
+
+    def decode(self, batch: pa.RecordBatch, first_row: int) -> pa.RecordBatch:
+        """Decode a batch whose first row has this number in the file."""
+        if self.calendar:
+            batch = self.calendar.to_gregorian(batch)
+        if self.has_variants:
+            batch = decode_variants(batch)
+        return self.pandas.restore(batch, first_row) if self.pandas else batch
 
 
 class RowGroup(NamedTuple):

@@ -16,7 +16,7 @@ from airflow_provider_megadiff.spec.files import AvroSource
 from airflow_provider_megadiff.stores.files import avro
 from airflow_provider_megadiff.stores.registry import open_source
 from airflow_provider_megadiff.values.schema import ColumnKind
-from tests.support.avro import avro_file, fields, long, raw_file, schemas_and_values, sized, spelt
+from tests.support.avro import avro_file, canonical_text, fields, long, raw_file, schemas_and_values, sized
 from tests.support.datasets import read, table_of, texts
 from tests.support.docs import ROOT
 
@@ -33,7 +33,7 @@ def test_any_schema_reads_as_it_does_in_fastavro(tmp_path, case, repeats, block_
     rows = [{"v": value, "end": index} for index, value in enumerate(values * repeats)]
     path = avro_file(tmp_path / "a.avro", fields(v=avro_type, end="long"), rows, sync_interval=block_bytes)
     with path.open("rb") as file:
-        expected = [None if row["v"] is None else spelt(row["v"]) for row in fastavro.reader(file)]
+        expected = [None if row["v"] is None else canonical_text(row["v"]) for row in fastavro.reader(file)]
     assert texts(*read(path)) == {"v": expected, "end": list(map(str, range(len(rows))))}
 
 

@@ -17,7 +17,7 @@ from airflow_provider_megadiff.stores.dataset import avro
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
-from tests.support.avro import by_fastavro, fields, schemas_and_values, spelt
+from tests.support.avro import by_fastavro, canonical_text, fields, schemas_and_values
 from tests.support.datasets import read, texts, write
 
 DOCUMENT = Schema((Column.document("v"),))
@@ -29,7 +29,7 @@ def written(folder, *batches, schema=None, **settings):
 
 
 def documents(*values):
-    return {"v": pa.array([None if value is None else spelt(value) for value in values], pa.string())}
+    return {"v": pa.array([None if value is None else canonical_text(value) for value in values], pa.string())}
 
 
 @given(schemas_and_values())
@@ -158,7 +158,7 @@ def test_a_recursive_schema(tmp_path):
     tree = fields(v={"type": "array", "items": "Row"})
     value = [{"v": []}, {"v": [{"v": []}]}]
     assert written(tmp_path, documents(value, []), schema=DOCUMENT, avro_schema=tree)[1] == [{"v": value}, {"v": []}]
-    assert read(tmp_path)[1]["v"].to_pylist() == [spelt(value), "[]"]
+    assert read(tmp_path)[1]["v"].to_pylist() == [canonical_text(value), "[]"]
 
 
 def test_a_row_that_could_not_be_read_again_is_refused(tmp_path, monkeypatch):

@@ -54,7 +54,7 @@ def test_an_empty_page_does_not_end_the_scan():
 
 
 @pytest.mark.parametrize("fault", PASSING_FAULTS)
-def test_a_passing_fault_loses_and_doubles_no_item(fault):
+def test_a_transient_error_loses_and_doubles_no_item(fault):
     with scripted_dynamodb(failing(PASSING_FAULTS[fault], at=(1, 2, 4))) as server:
         assert ids(read_texts(server.source)) == list(range(6))
     assert len(server.requests) == 7
@@ -90,7 +90,7 @@ def test_a_wrong_key_is_not_retried_and_not_shown(caplog):
     assert "s3cret" not in f"{raised.value}{caplog.text}"
 
 
-def test_a_closed_port_is_a_passing_fault():
+def test_a_closed_port_is_a_transient_error():
     with pytest.raises(TransientError, match="EndpointConnectionError"):
         read_texts({"type": "dynamodb", "table": "orders", "endpoint_url": f"http://127.0.0.1:{free_port()}"})
 

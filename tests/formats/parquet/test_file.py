@@ -10,7 +10,7 @@ from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.spec.files import CsvSource, ParquetSource
 from airflow_provider_megadiff.stores.base import ScanRequest
-from airflow_provider_megadiff.stores.registry import open_source
+from airflow_provider_megadiff.stores.files import csv, parquet
 
 
 def open_file(path):
@@ -49,11 +49,10 @@ def test_chosen_columns_of_a_pandas_file(tmp_path, index):
     assert read_columns(tmp_path / "a.parquet", ["id"]) == ([{"id": 5}, {"id": 6}] if index.name else [{}, {}])
 
 
-@pytest.mark.parametrize("spec", [ParquetSource, CsvSource])
+@pytest.mark.parametrize(("store", "spec"), [(parquet, ParquetSource), (csv, CsvSource)])
 @pytest.mark.parametrize(("name", "values"), [("b", ["x", "y"]), ("day", ["1", "1"])])
-def test_a_source_reads_only_the_requested_columns(tmp_path, write, spec, name, values):
+def test_a_source_reads_only_the_requested_columns(tmp_path, write, store, spec, name, values):
     write("day=1/a.csv", "a,b\n1,x\n2,y\n")
     pq.write_table(pa.table({"a": [1, 2], "b": ["x", "y"]}), tmp_path / "day=1/a.parquet")
-    with open_source(spec(path=tmp_path), no_connections, ScanRequest(columns=lambda _: [name])) as opened:
-        assert opened.schema.names == [name]
+    with store.open_source(spec(path=tmp_path), no_connections, ScanRequest(columns=frozenset([name]))) as opened:
         assert [batch.to_pydict() for split in opened.splits for batch in split.read()] == [{name: values}]

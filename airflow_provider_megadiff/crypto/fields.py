@@ -1,7 +1,5 @@
 """Encrypt and decrypt the values at a path. Every kind of column is converted to canonical text and back."""
 
-from functools import reduce
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,18 +21,6 @@ from airflow_provider_megadiff.values.types import is_number
 # Canonical text holds no control character, so these can mark refused values at any depth until their rows are known.
 _FAILED, _BLOCKED = "\x01", "\x02"
 _SIMPLE_TEXT = r'"[^"\\\x00-\x1f]*"|-?[1-9][0-9]{0,30}'
-
-
-def plain_column(column: Column) -> Column:
-    """Describe a column as it is after decryption. The fields that were encrypted are protected."""
-    return reduce(remove_encryption, column.encrypted, column)
-
-
-def decrypt_column(column: Column, array: pa.Array, keyring: Keyring) -> pa.Array:
-    """Decrypt every encrypted field of a column. Raise `BadRows` for values that do not decrypt."""
-    for tag in column.encrypted:
-        array, column = decrypt_field(column, tag, array, keyring), remove_encryption(column, tag)
-    return array
 
 
 def encrypt_field(column: Column, tag: Encryption, array: pa.Array, keyring: Keyring) -> pa.Array:

@@ -10,13 +10,12 @@ from airflow_provider_megadiff.dil.properties import Attributes, Properties, Set
 from airflow_provider_megadiff.dil.schema import Field, Fields, Type, find_declared, parse_dil_path, parse_scalar
 from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.spec.job_files import VARIABLE
-from airflow_provider_megadiff.spec.steps import DerivedField
+from airflow_provider_megadiff.spec.steps import CLOCK, DerivedField
 from airflow_provider_megadiff.values.paths import Path, format_path
 
 _COLUMN_TYPES = {"epoc": "long", "regexp": "string"} | {
     name: name for name in ("string", "int", "integer", "long", "number", "double", "boolean")
 }
-_CLOCK = re.compile(r"(?i:currentdate)|P[0-9]+D")
 
 
 class _Formula(Attributes):
@@ -42,7 +41,7 @@ class Derived(Attributes):
     def path(self) -> Path | None:
         """The path that it reads from the data. None for a constant, a variable or the clock."""
         source = self.formula.source
-        from_data = source and not VARIABLE.fullmatch(source) and not (self.kind == "epoc" and _CLOCK.fullmatch(source))
+        from_data = source and not VARIABLE.fullmatch(source) and not (self.kind == "epoc" and CLOCK.fullmatch(source))
         return parse_dil_path(source) if from_data else None
 
     def to_field(self, columns: Fields) -> Field:

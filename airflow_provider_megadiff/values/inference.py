@@ -181,7 +181,7 @@ def _infer_column(column: Column, texts: pa.Array) -> InferredType:
     if column.declared is None or column.encrypted:
         return InferredType.of(texts)
     values, invalid = from_texts(texts, column.declared)
-    fits = not invalid.any() and Shredding(column.declared).texts(values).equals(texts)
+    fits = not invalid.any() and Shredding(column.declared).unshred(values).equals(texts)
     return InferredType() if fits else InferredType(type=None)
 
 

@@ -17,12 +17,12 @@ class Shredding:
     optional: frozenset[Path] = frozenset()
     """The struct fields in which a null stands for an absent member."""
 
-    def typed(self, texts: pa.Array) -> pa.Array:
+    def shred(self, texts: pa.Array) -> pa.Array:
         """Convert canonical text to typed values. The type must be known to hold them all."""
         values, _ = from_texts(texts, self.type, pa.Array.cast)
         return values
 
-    def texts(self, values: pa.Array) -> pa.Array:
+    def unshred(self, values: pa.Array) -> pa.Array:
         """Convert typed values back to canonical text."""
         return self._render(values, ())
 

@@ -18,7 +18,7 @@ from airflow_provider_megadiff.values.json.from_arrow import column_texts, rende
 from airflow_provider_megadiff.values.nested import to_plain
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind
-from airflow_provider_megadiff.values.time.iso import storage_of, time_kind
+from airflow_provider_megadiff.values.time.iso import storage_type, time_kind
 from airflow_provider_megadiff.values.types import is_binary, is_number, walk
 from airflow_provider_megadiff.values.union import union_types
 
@@ -204,7 +204,7 @@ def _to_storage(array: pa.Array) -> pa.Array:
     """Convert times to integers and UUIDs to bytes, which no engine alters."""
     if isinstance(array.type, pa.UuidType):
         return array.storage
-    return array.view(storage_of(array.type)) if time_kind(array.type) else array
+    return array.view(storage_type(array.type)) if time_kind(array.type) else array
 
 
 def _from_storage(array: pa.Array, to: pa.DataType) -> pa.Array:

@@ -124,14 +124,14 @@ def _to_json(walker: Walker, values: pa.Array) -> pa.Array:
     """Convert values to JSON text. Unlike `render`, this does not parse nested JSON text again."""
     if walker.mark_bytes:
         return render_marked(values, json_is_canonical=True)
-    return Shredding(values.type).texts(values)
+    return Shredding(values.type).unshred(values)
 
 
 def _decode_scalars(walker: Walker, node: Node, positions: Longs) -> tuple[pa.Array, Longs]:
     match node.kind:
         case "int" | "long":
             numbers, ends = walker.longs(positions)
-            return pa.array(numbers).cast(iso.storage_of(node.type)).view(node.type), ends
+            return pa.array(numbers).cast(iso.storage_type(node.type)).view(node.type), ends
         case "enum":
             indices, ends = walker.sizes(positions)
             return pa.array(node.names, pa.string()).take(indices), ends

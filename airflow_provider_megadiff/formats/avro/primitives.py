@@ -56,7 +56,7 @@ def _encode_non_null(node: Node, values: pa.Array) -> Pieces:
         return [pa.array([], pa.binary())]
     match node.kind:
         case "int" | "long" | "enum":
-            return [encode_varints(values.view(iso.storage_of(values.type)).to_numpy())]
+            return [encode_varints(values.view(iso.storage_type(values.type)).to_numpy())]
         case "boolean":
             return [_from_matrix(arrays.to_flags(values).view(np.uint8)[:, None])]
         case "float" | "double":

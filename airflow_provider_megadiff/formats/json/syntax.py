@@ -69,7 +69,7 @@ def _split_values_slowly(cursor: Cursor, text: str, listed: bool) -> Iterator[by
         offset = len(text[: min(error.pos, len(text.rstrip()))].encode())
         raise cursor.error(f"this is not valid JSON ({cause}). {cure}", offset) from None
     except RecursionError:
-        raise cursor.error(f"{reference.too_deep()}.", len(text[:start].encode())) from None
+        raise cursor.error(f"{reference.depth_error()}.", len(text[:start].encode())) from None
 
 
 def find_offsets(text: bytes, found: pa.Array) -> Indices:
@@ -86,7 +86,7 @@ def _find_punctuation(cursor: Cursor) -> tuple[Indices, Bytes, Indices]:
     positions, marks, depths = punctuation(np.frombuffer(cursor.text, np.uint8))
     deep = positions[depths > MAX_DEPTH + 1]  # the list of rows adds one level
     if len(deep):
-        raise cursor.error(f"{reference.too_deep()}, or brackets are left unclosed.", int(deep[0]))
+        raise cursor.error(f"{reference.depth_error()}, or brackets are left unclosed.", int(deep[0]))
     return positions, marks, depths
 
 

@@ -80,7 +80,7 @@ def _is_null(value: object) -> bool:
 
 def _as_document(value: Any, depth: int) -> Value:
     if depth > MAX_DEPTH:
-        raise reference.too_deep()
+        raise reference.depth_error()
     if _is_null(value):
         return None
     if isinstance(value, _LISTS):

@@ -88,7 +88,7 @@ def _decode(data: memoryview, names: Sequence[str], depth: int) -> Value:
     if kind == _SHORT_STRING:
         return _take(body, header).decode()
     if depth >= MAX_DEPTH:
-        raise reference.too_deep()
+        raise reference.depth_error()
     is_large = header & (16 if kind == _OBJECT else 4)
     count_width, offset_width = 4 if is_large else 1, (header & 3) + 1
     id_width = (header >> 2 & 3) + 1 if kind == _OBJECT else 0

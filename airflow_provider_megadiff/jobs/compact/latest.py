@@ -23,7 +23,7 @@ from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path, format_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
-from airflow_provider_megadiff.values.time.iso import storage_of
+from airflow_provider_megadiff.values.time.iso import storage_type
 from airflow_provider_megadiff.values.union import column_or_nulls, conform
 
 KEY = "key"
@@ -120,7 +120,7 @@ class Versions:
         column = self.schema[str(path[0])]
         if len(path) == 1 and column.kind is ColumnKind.TYPED and deltas.is_ordered_type(column.type):
             values = _require(batch.column(column.name), path, "delta")
-            return [values if pa.types.is_integer(values.type) else values.view(storage_of(values.type))]
+            return [values if pa.types.is_integer(values.type) else values.view(storage_type(values.type))]
         found = deltas.read_deltas(_require(FieldRef.at(self.schema, path).read(batch), path, "delta"))
         field = format_path(path)
         if found.invalid.any():

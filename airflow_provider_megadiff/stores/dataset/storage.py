@@ -68,7 +68,7 @@ class Storage:
         for column, values in zip(stored.columns, batch.columns, strict=True):
             layout = self.layouts.get(column.name)
             try:
-                columns[column.name] = _convert(layout.typed(values) if layout else values, column.type)
+                columns[column.name] = _convert(layout.shred(values) if layout else values, column.type)
             except pa.ArrowInvalid:
                 raise DataError(
                     f"field {column.name!r}: a value is beyond what the format can hold. Cast the field to a string."
@@ -86,7 +86,7 @@ class Storage:
         for position, stored in zip(self.read_positions, batch.columns, strict=True):
             column = self.schema.columns[position]
             layout, values = self.layouts.get(column.name), _convert(stored, self._type(column))
-            columns[column.name] = layout.texts(values) if layout else values
+            columns[column.name] = layout.unshred(values) if layout else values
         return batch_of(columns, batch.num_rows)
 
     def _type(self, column: Column) -> pa.DataType:

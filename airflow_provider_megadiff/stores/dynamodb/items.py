@@ -83,7 +83,7 @@ def _require_type(texts: pa.Array, json_type: JsonType) -> pa.Array:
 def _convert_members(containers: pa.Array, json_type: JsonType, depth: int) -> tuple[Members, _Sets]:
     """Convert the members of lists or maps of attribute values to canonical text, in canonical order."""
     if depth > MAX_DEPTH:
-        raise reference.too_deep()
+        raise reference.depth_error()
     members = split(containers, json_type)
     values, inner = _convert_values(members.values, depth)
     sets = list(_lift_set_paths(members, inner))

@@ -160,7 +160,7 @@ def _canonical_tokens(data: Bytes) -> tuple[Tokens, Indices]:
     """
     tokens = Tokens.of(_with_canonical_strings(data))
     if tokens.levels.max(initial=0) > MAX_DEPTH:
-        raise reference.too_deep()
+        raise reference.depth_error()
     # Where a token holds no scalar, this is the next one's mark.
     first_bytes = tokens.data.take(tokens.value_starts, mode="clip")
     number_tokens = np.flatnonzero((first_bytes - np.uint8(_ZERO) <= 9) | (first_bytes == _MINUS))

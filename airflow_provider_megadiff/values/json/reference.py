@@ -73,7 +73,7 @@ def string(content: str) -> str:
 _DECODER = json.JSONDecoder(parse_float=number, parse_int=number, parse_constant=Number)
 
 
-def too_deep() -> DataError:
+def depth_error() -> DataError:
     """Build the error for a value that is nested too deeply."""
     return DataError(f"a value is nested deeper than the limit of {MAX_DEPTH} levels")
 
@@ -83,7 +83,7 @@ def parse(text: str) -> Value:
     try:
         value: Value = _DECODER.decode(text)
     except RecursionError:
-        raise too_deep() from None
+        raise depth_error() from None
     return value
 
 
@@ -94,7 +94,7 @@ def dump(value: Value, depth: int = 0) -> str:
     if value is None or isinstance(value, bool):
         return json.dumps(value)
     if depth >= MAX_DEPTH:
-        raise too_deep()
+        raise depth_error()
     if isinstance(value, list):
         return f"[{','.join([dump(item, depth + 1) for item in value])}]"
     members = [f"{string(key)}:{dump(value[key], depth + 1)}" for key in sorted(value)]

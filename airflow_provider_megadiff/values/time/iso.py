@@ -33,7 +33,7 @@ def time_kind(data_type: pa.DataType) -> TimeKind | None:
     return TimeKind.TIME if pa.types.is_time(data_type) else None
 
 
-def storage_of(data_type: pa.DataType) -> pa.DataType:
+def storage_type(data_type: pa.DataType) -> pa.DataType:
     """Return the integer type that stores a date, time or timestamp type."""
     return pa.int32() if data_type.bit_width == 32 else pa.int64()
 
@@ -46,7 +46,7 @@ def infinity_of(data_type: pa.DataType) -> int:
 def format_times(times: pa.Array) -> pa.Array:
     """Format times as ISO 8601 without trailing zeros. Instants are given in UTC."""
     kind = time_kind(times.type)
-    ticks = times.view(storage_of(times.type))
+    ticks = times.view(storage_type(times.type))
     digits = 0 if kind is TimeKind.DATE else UNIT_DIGITS[times.type.unit]
     seconds = ticks.fill_null(0).to_numpy().astype(np.int64)
     seconds = seconds * DAY if kind is TimeKind.DATE else seconds // 10**digits
@@ -85,7 +85,7 @@ def parse_times(
     """
     times = _parse_common(strings, to, zone)
     rest = arrays.present(strings) & ~arrays.present(times)
-    slow = arrays.each(strings.filter(rest), partial(parse_ticks, to, zone, read), storage_of(to))
+    slow = arrays.each(strings.filter(rest), partial(parse_ticks, to, zone, read), storage_type(to))
     return arrays.put(times, rest, slow.view(to))
 
 

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, strategies as st
 
-from airflow_provider_megadiff.crypto.fields import decrypt_column, plain_column
+from airflow_provider_megadiff.crypto.fields import decrypt_field
 from airflow_provider_megadiff.crypto.keyring import parse_keyring
+from airflow_provider_megadiff.crypto.tags import remove_encryption
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import Context
 from airflow_provider_megadiff.pipeline.steps import decrypt, encrypt
@@ -83,8 +84,9 @@ def test_any_typed_value_comes_back_with_its_type(data, data_type, codec):
     schema, batch = sealed(typed(x=values), format_path(("x", *path)), codec=codec)
     assert dict(walk(batch["x"].type))[path] == pa.string()
     assert batch["x"].is_null().equals(values.is_null())
-    back = decrypt_column(schema["x"], batch["x"], parse_keyring(json.dumps(KEYRINGS["keys"]), "keys"))
-    assert plain_column(schema["x"]) == Column("x", data_type, protected=(path,))
+    (tag,) = schema["x"].encrypted
+    back = decrypt_field(schema["x"], tag, batch["x"], parse_keyring(json.dumps(KEYRINGS["keys"]), "keys"))
+    assert remove_encryption(schema["x"], tag) == Column("x", data_type, protected=(path,))
     assert back.type == data_type
     assert render(back).equals(render(values))
 

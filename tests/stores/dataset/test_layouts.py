@@ -26,7 +26,7 @@ def assert_lossless(texts):
         reduce(InferredType.merge, (InferredType.of(column[row : row + 1]) for row in range(len(texts)))).to_shredding()
         == layout
     )
-    assert layout.texts(layout.typed(column)) == column
+    assert layout.unshred(layout.shred(column)) == column
     return layout.type
 
 

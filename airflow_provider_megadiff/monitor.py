@@ -46,6 +46,40 @@ class Monitor:
             self._stoppers.remove(stop)
 
 
+class _JobMonitor(Monitor):
+    """Reports to the first of its parents and obeys them all, but can be cancelled without them."""
+
+    def __init__(self, parents: tuple[Monitor, ...]) -> None:
+        super().__init__()
+        self._parents = parents
+
+    def begin(self, phase: str, total_rows: int | None = None) -> None:
+        self._parents[0].begin(phase, total_rows)
+
+    def advance(self, rows: int) -> None:
+        self._parents[0].advance(rows)
+
+    def check(self, wait: float = 0) -> None:
+        for parent in self._parents:
+            parent.check()
+        super().check(wait)
+
+
+@contextmanager
+def job_monitor(*parents: Monitor) -> Iterator[Monitor]:
+    """Make the current monitor of one job. A job that fails cancels it, and not the parents, which others may use."""
+    monitor = _JobMonitor(parents)
+    token = CURRENT.set(monitor)
+    for parent in parents:
+        parent._stoppers.append(monitor.cancel)
+    try:
+        yield monitor
+    finally:
+        for parent in parents:
+            parent._stoppers.remove(monitor.cancel)
+        CURRENT.reset(token)
+
+
 CURRENT: ContextVar[Monitor] = ContextVar("monitor")
 """The monitor of the run that this thread works for. Splits are picklable, so they cannot carry one."""
 

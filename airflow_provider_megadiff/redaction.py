@@ -8,6 +8,7 @@ import difflib
 import logging
 import os
 import re
+import threading
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from airflow_provider_megadiff.errors import DataError, MegadiffError
+from airflow_provider_megadiff.monitor import CURRENT, Monitor
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.compare import Rule
 from airflow_provider_megadiff.spec.encryption import EncryptStep
@@ -31,6 +33,7 @@ _SEVERAL_WITHHELD = re.compile(rf"{WITHHELD}(?:, {WITHHELD})+")
 _SIMILARITY_OF_A_TYPO = 0.8
 _QUOTES = "quotes"
 _NOTED_FOLDERS: deque[str] = deque(maxlen=1000)
+_HANDLERS_LOCK = threading.Lock()
 
 E = TypeVar("E", bound=Exception)
 
@@ -110,14 +113,21 @@ class Redactor:
         return Redactor(self.active)
 
     @contextmanager
-    def guard_logs(self) -> Iterator[None]:
-        """Redact the package's log records during a block."""
-        logger, handler = logging.getLogger(__package__), _LogRedactor(self)
-        logger.handlers.insert(0, handler)  # it must see each record before any handler that writes it
+    def guard_logs(self, job: Monitor | None = None) -> Iterator[None]:
+        """Redact the package's log records during a block.
+
+        Args:
+            job: The monitor of this redactor's job. Records of threads that work for another job are left alone.
+        """
+        logger, handler = logging.getLogger(__package__), _LogRedactor(self, job)
+        # The list is replaced, not changed: a thread that is going through it would otherwise skip a redactor.
+        with _HANDLERS_LOCK:
+            logger.handlers = [handler, *logger.handlers]  # it must see each record before any handler that writes it
         try:
             yield
         finally:
-            logger.removeHandler(handler)
+            with _HANDLERS_LOCK:
+                logger.handlers = [other for other in logger.handlers if other is not handler]
 
     @contextmanager
     def guard_errors(self) -> Iterator[None]:
@@ -208,12 +218,14 @@ def _list_protected(setting: object) -> Iterable[str]:
 class _LogRedactor(logging.Handler):
     """Rewrites records on their way up. A filter would not do: it misses the records of the loggers below its own."""
 
-    def __init__(self, redactor: Redactor) -> None:
+    def __init__(self, redactor: Redactor, job: Monitor | None) -> None:
         super().__init__()
         self._redactor = redactor
+        self._job = job
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self._redactor.active:
+        is_for_other_job = self._job is not None and CURRENT.get(self._job) is not self._job
+        if self._redactor.active and not is_for_other_job:
             record.msg, record.args = self._redactor.redact(record.getMessage()), None
         # Where logging is not set up, Python prints warnings itself, but only if it finds no handler at all.
         handlers = [*logging.getLogger(__package__).handlers, *logging.root.handlers]

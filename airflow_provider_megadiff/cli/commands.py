@@ -96,7 +96,7 @@ def compare(
     """Compare two sources, and say where and why they differ."""
     from airflow_provider_megadiff.jobs.compare.previous import remove_result_if_invalid
     from airflow_provider_megadiff.jobs.compare.run import compare
-    from airflow_provider_megadiff.jobs.session import job_of
+    from airflow_provider_megadiff.jobs.load import build_job
     from airflow_provider_megadiff.spec.compare import CompareJob
 
     sources, variables = {"left": left, "right": right}, dict[str, str]()
@@ -104,7 +104,7 @@ def compare(
         if job is None and right is None:
             raise JobError("Name two sources, or a job file with --job.")
         variables.update(options.parse_variables(var))
-        spec = job_of(CompareJob, job, variables, sources)
+        spec = build_job(CompareJob, job, variables, sources)
         rules = [*spec.rules, *map(options.parse_rule, rule or ())]
     with watch() as monitor:
         comparison = compare(

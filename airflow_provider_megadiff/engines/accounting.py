@@ -1,4 +1,4 @@
-"""Brings the counts of skipped rows back from the tasks of any engine, and counts each row once."""
+"""Bring the counts of skipped rows back from the tasks of any engine, and count each row once."""
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing
@@ -68,8 +68,8 @@ class AccountingEngine:
     ) -> tuple[list[list[S]], list[T]]:
         sources = [rows if isinstance(rows, AccountedRows) else AccountedRows(rows) for rows, _ in inputs]
         noting = [(source.rows, partial(_run_work, work)) for source, (_, work) in zip(sources, inputs, strict=True)]
-        by_input, by_part = self.engine.shuffle(noting, by, task, merge)
-        return [source.record_pass(results) for source, results in zip(sources, by_input, strict=True)], by_part
+        by_input, by_partition = self.engine.shuffle(noting, by, task, merge)
+        return [source.record_pass(results) for source, results in zip(sources, by_input, strict=True)], by_partition
 
     def require_shared(self, path: str) -> None:
         self.engine.require_shared(path)

@@ -1,4 +1,4 @@
-"""The little that a job asks of an engine. Tasks are picklable, and may run twice or on another machine."""
+"""The contract between jobs and engines. Tasks are picklable, and may run twice or on another machine."""
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
@@ -6,6 +6,8 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
+from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
@@ -31,22 +33,24 @@ class Rows(Protocol):
     def stage(self, work: Work[T]) -> tuple["Rows", list[T]]:
         """Keep the batches that `work` yields, for further passes. They are encrypted before they reach a disk.
 
-        The batches may differ in schema. Each new split gives the places of the split that it came from.
+        The batches may differ in schema. Each new split gives the locations of the split that it came from.
         If the work has to be done again, it must return an equal result.
         """
 
     def merged(self) -> "Rows":
-        """All the rows as one split, in order."""
+        """Join all the splits into one, in order."""
 
 
 class Engine(Protocol):
+    """Runs the tasks of one job."""
+
     def open(
         self, source: Source, resolve: Resolver, request: ScanRequest = FULL_SCAN
     ) -> AbstractContextManager[tuple[OpenSource, Rows]]:
         """Open the part of a source that the request asks for."""
 
     def rows(self, splits: Sequence[Split]) -> Rows:
-        """The rows of these splits."""
+        """Wrap splits, so that tasks can run on them."""
 
     def shuffle(
         self,
@@ -55,12 +59,19 @@ class Engine(Protocol):
         task: Callable[[Partition], T],
         merge: Callable[[list[T]], T] | None = None,
     ) -> tuple[list[list[S]], list[T]]:
-        """Bring together the rows that are equal in the columns `by`, and run a task on each part.
+        """Bring together the rows that are equal in the columns `by`, and run a task on each partition.
 
-        All the batches that the inputs' work yields have one schema. There is always at least one part.
-        Returns what the work returned, by input and split, and what the task returned, by part.
-        With `merge`, a cluster may make one result of several, so that few come back however many parts there are.
+        All the batches that the inputs' work yields have one schema. There is always at least one partition.
+        Returns what the work returned, by input and split, and what the task returned, by partition.
+        With `merge`, a cluster may merge several results, so that few come back however many partitions there are.
         """
 
     def require_shared(self, path: str) -> None:
         """Raise a `JobError` unless every worker sees the same thing at this path or URL."""
+
+
+class EngineHost(Protocol):
+    """What an engine keeps from one job to the next, such as a SparkSession. Several threads may use it at once."""
+
+    def start_job(self, monitor: Monitor, redactor: Redactor) -> AbstractContextManager[Engine]:
+        """Give one job its engine. Leaving the context releases all that the job staged or reserved."""

@@ -1,53 +1,32 @@
 """The engine that runs in this process, on threads: Arrow, numpy and DuckDB all release the interpreter's lock."""
 
-import os
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import cast
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.engines.base import Rows, S, T, Work
+from airflow_provider_megadiff.engines.base import Engine, Rows, S, T, Work
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.runtime.batches import Batches
-from airflow_provider_megadiff.runtime.partitioning import Partition, Partitioner, hashed
+from airflow_provider_megadiff.runtime.memory import StagingBudget, default_memory_limit
+from airflow_provider_megadiff.runtime.partitioning import Partition, Partitioner, add_hash
 from airflow_provider_megadiff.runtime.spill import SpillBuffer
-from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.runtime.workspace import Workspace, private_folder
+from airflow_provider_megadiff.runtime.splits import JoinedSplit, Split
+from airflow_provider_megadiff.runtime.workspace import Workspace, local_workspace
 from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.registry import open_source
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_MEMORY_PER_THREAD = 250_000_000
-
-
-def default_memory_limit() -> int:
-    """Half of the memory of the machine, or of the container if that has less."""
-    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for file in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # no container, or the word "max"
-            sizes.append(int(Path(file).read_text()))
-    return min(sizes) // 2
-
-
-@contextmanager
-def local_workspace(
-    memory_limit: int | None, temp_folder: str | None, monitor: Monitor, threads: int | None = None
-) -> Iterator[Workspace]:
-    memory = memory_limit or default_memory_limit()
-    threads = threads or max(1, min(pa.cpu_count(), memory // _MEMORY_PER_THREAD))
-    with private_folder(temp_folder) as folder, closing(Workspace(folder, memory, threads, monitor)) as workspace:
-        yield workspace
-
 
 def drain(batches: Generator[pa.RecordBatch, None, T], take: Callable[[pa.RecordBatch], object]) -> T:
-    """Hand on every batch of some work, and give what it returns."""
+    """Pass every batch of some work to `take`, and return the work's result."""
     with closing(batches):
         while True:
             try:
@@ -59,7 +38,7 @@ def drain(batches: Generator[pa.RecordBatch, None, T], take: Callable[[pa.Record
 
 
 @dataclass(frozen=True)
-class _Watched:
+class _MonitoredSplit:
     """A split that reports its progress, and stops when the run is cancelled."""
 
     split: Split
@@ -76,29 +55,9 @@ class _Watched:
 
 
 @dataclass(frozen=True)
-class _Staged:
+class _StagedSplit:
     read: Callable[[], Batches]
     location: Callable[[int], str]
-
-
-class Merged:
-    """Several splits, read as one."""
-
-    def __init__(self, splits: Sequence[Split]) -> None:
-        self._splits = splits
-        self._starts: list[tuple[int, Split]] = []
-
-    def read(self) -> Batches:
-        self._starts, rows = [], 0
-        for split in self._splits:
-            self._starts.append((rows, split))
-            for batch in split.read():
-                rows += batch.num_rows
-                yield batch
-
-    def location(self, row: int) -> str:
-        start, split = next(entry for entry in reversed(self._starts) if entry[0] <= row)
-        return split.location(row - start)
 
 
 @dataclass(frozen=True)
@@ -107,21 +66,23 @@ class _LocalRows:
     workspace: Workspace
 
     def run(self, task: Callable[[Split], T]) -> list[T]:
-        return self.workspace.map(lambda split: task(_Watched(split, self.workspace.monitor)), self.splits)
+        return self.workspace.map(lambda split: task(_MonitoredSplit(split, self.workspace.monitor)), self.splits)
 
     def stage(self, work: Work[T]) -> tuple[Rows, list[T]]:
         def keep(split: Split) -> tuple[Split, T]:
-            spool = SpillBuffer(self.workspace)
-            return _Staged(spool.read, split.location), drain(work(split), spool.add)
+            buffer = SpillBuffer(self.workspace)
+            return _StagedSplit(buffer.read, split.location), drain(work(split), buffer.add)
 
         staged = self.run(keep)
         return _LocalRows([split for split, _ in staged], self.workspace), [result for _, result in staged]
 
     def merged(self) -> Rows:
-        return _LocalRows([Merged(self.splits)], self.workspace)
+        return _LocalRows([JoinedSplit(self.splits)], self.workspace)
 
 
-class LocalEngine:
+class EmbeddedRunner:
+    """Runs the tasks of one job in its workspace."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
@@ -148,15 +109,34 @@ class LocalEngine:
 
         def feed(item: tuple[int, Split]) -> S:
             index, split = item
-            batches = inputs[index][1](_Watched(split, self._workspace.monitor))
-            return drain(batches, lambda batch: partitioner.add(index, hashed(batch, by, self._workspace)))
+            batches = inputs[index][1](_MonitoredSplit(split, self._workspace.monitor))
+            return drain(batches, lambda batch: partitioner.add(index, add_hash(batch, by, self._workspace)))
 
         # The inputs share the threads, so that one large split on each does not leave a core idle.
         splits = [cast(_LocalRows, rows).splits for rows, _ in inputs]
         results = iter(self._workspace.map(feed, [(index, split) for index, own in enumerate(splits) for split in own]))
         fed = [list(islice(results, len(own))) for own in splits]
         self._workspace.monitor.begin("Matching rows")
-        return fed, [task(part) for part in partitioner.parts()]
+        return fed, [task(each) for each in partitioner.partitions()]
 
     def require_shared(self, path: str) -> None:
-        """There is one worker, so every path is shared."""
+        """Do nothing: there is one worker, so every path is shared."""
+
+
+class EmbeddedHost:
+    """Shares one memory limit among the jobs that run at once.
+
+    Attributes:
+        budget: The memory for staged rows, which goes to whichever job asks first. The rest is shared out equally.
+    """
+
+    def __init__(self, settings: Job, max_jobs: int) -> None:
+        limit = settings.memory_limit or default_memory_limit()
+        self.budget = StagingBudget(limit)
+        self._memory_per_job = limit // max_jobs
+        self._temp_folder = settings.temp_folder
+
+    @contextmanager
+    def start_job(self, monitor: Monitor, redactor: Redactor) -> Iterator[Engine]:
+        with local_workspace(self._memory_per_job, self._temp_folder, monitor, budget=self.budget) as workspace:
+            yield EmbeddedRunner(workspace)

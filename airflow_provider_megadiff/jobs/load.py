@@ -1,15 +1,56 @@
-"""An ingest job from a file: YAML, JSON, or DIL's `.pull`."""
+"""Build a job from any of its forms: a spec, a dict, or a file in YAML, JSON or DIL's `.pull` format."""
 
 import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from airflow_provider_megadiff.jobs.session import job_of
-from airflow_provider_megadiff.spec.base import absolute
+from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.spec.base import Spec, absolute
 from airflow_provider_megadiff.spec.ingest import IngestJob
+from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.job_files import JobFile, fill_in, load_job
+from airflow_provider_megadiff.spec.source import Source
+
+J = TypeVar("J", bound=Job)
+
+_STORE_SETTINGS = ("source", "left", "right", "sink", "quarantine")
+
+
+def build_job(
+    kind: type[J],
+    job: object,
+    variables: Mapping[str, str] | None,
+    settings: Mapping[str, object],
+    *,
+    defaults: Mapping[str, object] | None = None,
+    folder: str = "",
+    amend_stores: bool = False,
+) -> J:
+    """Build a job from three layers: `defaults`, then `job`, then `settings`.
+
+    Args:
+        kind: The class of the job.
+        job: A spec, a dict, the path of a job file, or None.
+        variables: The values of `{{name}}` in a job file.
+        settings: Override those of `job`. One that is None counts as not given.
+        defaults: Apply where neither of those has a setting.
+        folder: Where relative paths start, except those inside a job file.
+        amend_stores: Whether a source or sink in `settings` that has no type keeps the other settings of the job's.
+    """
+    given = {name: value for name, value in settings.items() if value is not None}
+    if isinstance(job, str | os.PathLike):
+        job = _load_file(kind, os.path.join(folder, job), variables, given)
+    if isinstance(job, kind):
+        job = _explicit_settings(job)
+    if job is None:
+        job = {}
+    if not isinstance(job, Mapping):
+        raise JobError(f"'job' must be a {kind.__name__}, a dict or the path of a job file.")
+    if amend_stores:
+        given |= {name: _amend_store(job.get(name), given[name]) for name in _STORE_SETTINGS if name in given}
+    return kind.parse({**(defaults or {}), **job, **given}, folder=folder)
 
 
 def load_ingest_job(
@@ -20,26 +61,54 @@ def load_ingest_job(
     *,
     given: Mapping[str, object] | None = None,
 ) -> IngestJob:
-    """Read a job file. `input` and `out` replace the paths of its source and its sink. It may lack what is `given`."""
+    """Read an ingest job from a file.
+
+    Args:
+        file: A job file in YAML, JSON or DIL's `.pull` format.
+        variables: The values of `{{name}}` in the file.
+        input: Replaces the path of the job's source.
+        out: Replaces the path of the job's sink.
+        given: The settings that the caller will add, which the file may therefore lack.
+    """
     if Path(file).suffix.lower() == ".pull":
         from airflow_provider_megadiff.dil import translate
 
         return translate(file, variables, input, out)
-    return load_job(IngestJob, file, variables, partial(_prepared, input, out), given=given)
+    return load_job(IngestJob, file, variables, partial(_fill_in_ingest, input, out), given=given)
 
 
-def ingest_job(job: object, variables: Mapping[str, str] | None, settings: Mapping[str, object]) -> IngestJob:
-    """A job from any of its forms, with these settings on top."""
-    given = {name: value for name, value in settings.items() if value is not None}
-    loaded = load_ingest_job(job, variables, given=given) if isinstance(job, str | os.PathLike) else job
-    return job_of(IngestJob, loaded, variables, settings)
+def _load_file(kind: type[Job], file: str, variables: Mapping[str, str] | None, given: Mapping[str, object]) -> Job:
+    if kind is IngestJob:
+        return load_ingest_job(file, variables, given=given)
+    return load_job(kind, file, variables, given=given)
 
 
-def _prepared(input: str | None, out: str | None, settings: dict[str, Any], variables: Mapping[str, str]) -> object:
-    """The file's settings with their variables filled in, but for those of units, which each run fills."""
+def _explicit_settings(spec: Spec) -> dict[str, Any]:
+    return {name: getattr(spec, name) for name in spec.model_fields_set}
+
+
+def _amend_store(in_job: object, given: object) -> object:
+    """Lay a source or sink that has no type, such as a bare path, over the job's."""
+    kept = _explicit_settings(in_job) if isinstance(in_job, Spec) else in_job
+    if not isinstance(kept, dict):
+        return given
+    if isinstance(given, str | os.PathLike) and not str(given).lstrip().startswith("{"):
+        given = {"path": given}
+    if not isinstance(given, dict) or "type" in given:
+        return given
+    if "path" in given and "path" not in kept:  # a file in place of a table keeps only what all sources have
+        kept = {name: value for name, value in kept.items() if name in Source.model_fields and name != "type"}
+    return kept | given
+
+
+def _fill_in_ingest(
+    input: str | None, out: str | None, settings: dict[str, Any], variables: Mapping[str, str]
+) -> object:
+    """Fill in the variables of an ingest job's file. Those of its units stay, since each unit fills in its own."""
     settings = dict(settings)
     if input is not None:
-        settings["source"] = _moved(settings.get("source"), input)
+        source = settings.get("source")
+        settings["source"] = _amend_store(source if isinstance(source, dict) else {}, {"path": absolute(input)})
     if out is not None:
         sink = settings.get("sink")
         settings["sink"] = (sink if isinstance(sink, dict) else {"type": "avro"}) | {"path": absolute(out)}
@@ -52,14 +121,3 @@ def _prepared(input: str | None, out: str | None, settings: dict[str, Any], vari
         name: fill_in(value, still_open if name in ("source", "steps") else variables)
         for name, value in settings.items()
     }
-
-
-def _moved(source: object, path: str) -> object:
-    """A file source keeps its other settings. Any other keeps those that all sources have."""
-    given = source if isinstance(source, dict) else {}
-    kept = (
-        given
-        if "path" in given
-        else {name: given[name] for name in ("rename", "protect", "window", "steps") if name in given}
-    )
-    return kept | {"path": absolute(path)}

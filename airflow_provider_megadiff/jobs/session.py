@@ -1,19 +1,19 @@
-"""What every job does first: start its engine, and open its sources."""
+"""A session starts an engine once, and runs jobs on it. Each job releases what it held when it ends."""
 
 import errno
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
-from os import PathLike
-from typing import TypeVar, cast
+from typing import Self, cast
 
 from airflow_provider_megadiff.engines.accounting import AccountingEngine
-from airflow_provider_megadiff.engines.base import Engine, Rows
-from airflow_provider_megadiff.engines.embedded import LocalEngine, local_workspace
+from airflow_provider_megadiff.engines.base import Engine, EngineHost, Rows
+from airflow_provider_megadiff.engines.embedded import EmbeddedHost
 from airflow_provider_megadiff.errors import JobError, TransientError
-from airflow_provider_megadiff.monitor import CURRENT, Monitor
+from airflow_provider_megadiff.monitor import Monitor, job_monitor
 from airflow_provider_megadiff.pipeline.envelope import add_envelope
 from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.spec.access import Resolver, no_connections
@@ -23,7 +23,7 @@ from airflow_provider_megadiff.spec.spark import SparkEngine
 from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 
-J = TypeVar("J", bound=Job)
+_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -58,37 +58,93 @@ class Run:
         self.redactor.add_doubtful_names([source.rename.get(name, name) for name in names])
 
 
-def job_of(kind: type[J], job: object, variables: Mapping[str, str] | None, settings: Mapping[str, object]) -> J:
-    """A job from a spec, a dict or a file, with these settings on top. A setting of None counts as not given."""
-    given = {name: value for name, value in settings.items() if value is not None}
-    if isinstance(job, str | PathLike):
-        from airflow_provider_megadiff.spec.job_files import load_job
+class Session:
+    """Runs any number of jobs on one engine. Use it in a `with` block, and end every job before leaving that.
 
-        job = load_job(kind, job, variables, given=given)
-    if isinstance(job, kind):
-        return job.changed(**given)
-    if job is None or isinstance(job, Mapping):
-        return kind.parse({**(job or {}), **given})
-    raise JobError(f"'job' must be a {kind.__name__}, a dict or the path of a job file.")
+    Threads may start jobs at the same time. A job that fails affects no other.
+
+    Args:
+        settings: Gives the `engine`, `memory_limit` and `temp_folder` of all the jobs. It may be a whole job.
+        resolve: Looks up a `conn_id`, once for the session.
+        monitor: Receives the progress of the jobs that have no monitor of their own. Cancelling it stops all jobs.
+        max_jobs: How many jobs may run at once. Further ones wait. On the embedded engine they share `memory_limit`.
+    """
+
+    def __init__(
+        self, settings: Job, resolve: Resolver | None = None, monitor: Monitor | None = None, *, max_jobs: int = 1
+    ) -> None:
+        if max_jobs < 1:
+            raise JobError(f"A session cannot run {max_jobs} jobs at once. Allow at least 1.")
+        self.settings = settings
+        self.resolve = cast(Resolver, cache(resolve or no_connections))
+        self.host: EngineHost | None = None
+        self._monitor = monitor or Monitor()
+        self._max_jobs = max_jobs
+        self._free_slots = threading.Semaphore(max_jobs)
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        engine = self.settings.engine
+        if isinstance(engine, SparkEngine):
+            from airflow_provider_megadiff.engines.spark import start_spark
+
+            self.host = self._cleanup.enter_context(start_spark(self.settings, engine, self.resolve, self._monitor))
+        else:
+            self.host = EmbeddedHost(self.settings, self._max_jobs)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.host = None
+        self._cleanup.close()
+
+    @contextmanager
+    def start(self, job: Job, monitor: Monitor | None = None) -> Iterator[Run]:
+        """Start a job, once there is room for it.
+
+        Leaving the block closes its sources, aborts what it did not commit, and drops its staged rows.
+
+        Args:
+            job: The job. Of the session's settings, it may only repeat those that the session has.
+            monitor: Receives this job's progress, and can cancel it alone.
+        """
+        if self.host is None:
+            raise RuntimeError("A session runs jobs only inside its `with` block.")
+        self._check_settings(job)
+        # Two threads may both look up a connection, but paths that one job reached through two would not be equal.
+        resolve = cast(Resolver, cache(self.resolve))
+        redactor = Redactor()
+        redactor.add_settings(job)
+        with (
+            job_monitor(monitor or self._monitor, self._monitor) as own_monitor,
+            self._take_slot(own_monitor),
+            redactor.guard_logs(own_monitor),
+            redactor.guard_errors(),
+            _explain_full_disk(),
+            self.host.start_job(own_monitor, redactor) as engine,
+            ExitStack() as cleanup,
+        ):
+            yield Run(AccountingEngine(engine), resolve, own_monitor, cleanup, redactor)
+
+    def _check_settings(self, job: Job) -> None:
+        for name in Job.model_fields:
+            if name in job.model_fields_set and getattr(job, name) != getattr(self.settings, name):
+                raise JobError(f"All the jobs of a session share one {name!r}. Remove this job's own.")
+
+    @contextmanager
+    def _take_slot(self, monitor: Monitor) -> Iterator[None]:
+        while not self._free_slots.acquire(timeout=_POLL_SECONDS):
+            monitor.check()
+        try:
+            yield
+        finally:
+            self._free_slots.release()
 
 
 @contextmanager
 def start(job: Job, resolve: Resolver | None, monitor: Monitor | None) -> Iterator[Run]:
-    # One login for each connection: paths that were reached through two would never be equal.
-    resolve = cast(Resolver, cache(resolve or no_connections))
-    monitor = monitor or Monitor()
-    redactor = Redactor()
-    redactor.add_settings(job)
-    with redactor.guard_logs(), redactor.guard_errors(), _explain_full_disk(), ExitStack() as cleanup:
-        cleanup.callback(CURRENT.reset, CURRENT.set(monitor))
-        engine: Engine
-        if isinstance(job.engine, SparkEngine):
-            from airflow_provider_megadiff.engines.spark import start_spark
-
-            engine = cleanup.enter_context(start_spark(job, job.engine, resolve, monitor, redactor))
-        else:
-            engine = LocalEngine(cleanup.enter_context(local_workspace(job.memory_limit, job.temp_folder, monitor)))
-        yield Run(AccountingEngine(engine), resolve, monitor, cleanup, redactor)
+    """Start a job in a session of its own."""
+    with Session(job, resolve, monitor) as session, session.start(job) as run:
+        yield run
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""AWS without an Airflow connection."""
+"""Reach AWS without an Airflow connection."""
 
 from functools import cache
 from typing import Any
@@ -8,7 +8,7 @@ from airflow_provider_megadiff.spec.access import AwsAccess
 
 @cache
 def _service_models() -> Any:
-    """Parsing them is most of the cost of a client."""
+    """Load botocore's service models once, since parsing them is most of the cost of a client."""
     from botocore.loaders import create_loader
 
     return create_loader()

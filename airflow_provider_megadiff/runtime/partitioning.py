@@ -15,7 +15,7 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Bytes, Indices
 
 HASH = "\0hash"
-"""The last column of a part's batches: equal rows have equal hashes. Equal hashes prove nothing."""
+"""The last column of a partition's batches: equal rows have equal hashes. Equal hashes prove nothing."""
 
 
 @dataclass(frozen=True)
@@ -29,21 +29,25 @@ class Partition:
     workspace: Workspace
 
 
+# Each use of the hash takes other bits, so that the rows of one bucket still spread evenly in the next:
+# the lowest 20 choose spill buckets, those above them a cluster's worker, and the top 8 a section in memory.
 _BITS = 5
 _LEVELS = 4
+_WORKER_SHIFT = _BITS * _LEVELS
+_SECTION_SHIFT = 56
+MAX_SECTIONS = 2 ** (64 - _SECTION_SHIFT)
+
 _MIXER = np.uint64(0xD6E8FEB86659FD93)
-SPARE_BITS = _BITS * _LEVELS
-"""Parts use the bits of the hash below this one. A cluster may spread rows by the bits above."""
 
 
-def hashed(batch: pa.RecordBatch, by: Sequence[str], workspace: Workspace) -> pa.RecordBatch:
-    """The batch with its `HASH` column. The columns `by` hold scalars that DuckDB reads exactly."""
+def add_hash(batch: pa.RecordBatch, by: Sequence[str], workspace: Workspace) -> pa.RecordBatch:
+    """Append the `HASH` column. The columns `by` must hold scalars that DuckDB reads exactly."""
     if all(pa.types.is_integer(batch[name].type) for name in by):  # the commonest key needs no DuckDB started
         hashes = np.zeros(batch.num_rows, np.uint64)
         for name in by:
             hashes ^= batch[name].fill_null(0).to_numpy().astype(np.uint64)
             if batch[name].null_count:
-                hashes += ~arrays.present(batch[name]) * _MIXER
+                hashes[~arrays.present(batch[name])] += _MIXER
             for _ in range(2):
                 hashes *= _MIXER
                 hashes ^= hashes >> 32
@@ -56,37 +60,48 @@ def hashed(batch: pa.RecordBatch, by: Sequence[str], workspace: Workspace) -> pa
 
 
 def scatter(batch: pa.RecordBatch, buckets: Indices) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """The rows of each bucket that has any. Buckets are numbered below 65,536."""
+    """Yield the rows of each bucket that has any. Buckets are numbered below 65,536."""
     ordered = batch.take(np.argsort(buckets.astype(np.uint16), kind="stable"))
     offsets = arrays.offsets_of(np.bincount(buckets))
     for bucket in np.flatnonzero(np.diff(offsets)):
         yield int(bucket), ordered[offsets[bucket] : offsets[bucket + 1]]
 
 
+def scatter_to_workers(batch: pa.RecordBatch, workers: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Yield the rows of a hashed batch for each of a cluster's workers that gets any."""
+    return scatter(batch, ((batch.column(HASH).to_numpy() >> _WORKER_SHIFT) % workers).astype(np.int64))
+
+
+def checksum(batch: pa.RecordBatch) -> int:
+    """Sum a hashed batch's rows and keys, so that a driver can tell whether a shuffle lost or doubled any."""
+    return int((batch.column(HASH).to_numpy() >> 32).sum()) + int(batch.num_rows)
+
+
 class Partitioner:
-    """Takes hashed batches from any thread. They stay in memory as one part, unless they outgrow it."""
+    """Collects hashed batches from any thread: in memory as one partition while they fit, and then on disk."""
 
     def __init__(self, inputs: int, workspace: Workspace, level: int = 0) -> None:
         self._workspace = workspace
         self._level = level
-        # Arrow's strings end at 2 GiB, and a larger part would be no faster.
-        self._room = min(workspace.memory // 3, 2**31 - 2**27)
+        # Arrow's strings end at 2 GiB, and a larger partition would be no faster.
+        self._capacity = min(workspace.memory // 3, 2**31 - 2**27)
         self._held = [SpillBuffer(workspace) for _ in range(inputs)]
         self._buckets: list[list[SpillBuffer]] = []
         self._lock = threading.Lock()
 
     def add(self, index: int, batch: pa.RecordBatch) -> None:
+        """Add a hashed batch of the input with this index."""
         if not self._buckets:
-            batch = prepared(batch)
+            batch = _sort_if_large(batch)
         with self._lock:
-            if not self._buckets and sum(spool.bytes for spool in self._held) + batch.nbytes <= self._room:
+            if not self._buckets and sum(buffer.bytes for buffer in self._held) + batch.nbytes <= self._capacity:
                 self._held[index].hold(batch)
                 return
             if not self._buckets:
                 self._buckets = [[SpillBuffer(self._workspace) for _ in self._held] for _ in range(2**_BITS)]
-                for held_index, spool in enumerate(self._held):
-                    self._spill(held_index, spool.read())
-                    spool.discard()
+                for held_index, buffer in enumerate(self._held):
+                    self._spill(held_index, buffer.read())
+                    buffer.discard()
         self._spill(index, [batch])
 
     def _spill(self, index: int, batches: Iterable[pa.RecordBatch]) -> None:
@@ -95,33 +110,30 @@ class Partitioner:
             for bucket, rows in scatter(batch, buckets.astype(np.int64)):
                 self._buckets[bucket][index].write(rows)
 
-    def parts(self) -> Iterator[Partition]:
-        """Each part is valid until the next is asked for."""
-        total = sum(spool.bytes for bucket in self._buckets for spool in bucket)
+    def partitions(self) -> Iterator[Partition]:
+        """Yield the partitions. Each is valid only until the next is requested."""
+        total = sum(buffer.bytes for bucket in self._buckets for buffer in bucket)
         for bucket in self._buckets or [self._held]:
-            size = sum(spool.bytes for spool in bucket)
+            size = sum(buffer.bytes for buffer in bucket)
             # A bucket that took most of the rows holds one hot key, which no further split can divide.
-            if size > self._room and size < total / 2 and self._level + 1 < _LEVELS:
+            if size > self._capacity and size < total / 2 and self._level + 1 < _LEVELS:
                 yield from self._split_again(bucket)
             elif size or not self._buckets:
-                yield Partition([spool.read for spool in bucket], size <= self._room, self._workspace)
-            for spool in bucket:
-                spool.discard()
+                yield Partition([buffer.read for buffer in bucket], size <= self._capacity, self._workspace)
+            for buffer in bucket:
+                buffer.discard()
 
     def _split_again(self, bucket: Sequence[SpillBuffer]) -> Iterator[Partition]:
         finer = Partitioner(len(bucket), self._workspace, self._level + 1)
-        for index, spool in enumerate(bucket):
-            for batch in coalesce(spool.read()):
+        for index, buffer in enumerate(bucket):
+            for batch in coalesce(buffer.read()):
                 finer.add(index, batch)
-            spool.discard()
-        return finer.parts()
-
-
-MAX_SECTIONS = 256
+            buffer.discard()
+        return finer.partitions()
 
 
 def _top_bytes(batch: pa.RecordBatch) -> Bytes:
-    found: Bytes = (batch[HASH].to_numpy() >> 56).astype(np.uint8)
+    found: Bytes = (batch[HASH].to_numpy() >> _SECTION_SHIFT).astype(np.uint8)
     return found
 
 
@@ -129,21 +141,21 @@ def _is_large(batch: pa.RecordBatch) -> bool:
     return bool(batch.num_rows >= BATCH_ROWS // 8 or batch.nbytes >= BATCH_BYTES // 8)
 
 
-def prepared(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Do early what `Sections` would need a second copy for. Small inputs keep their order, which reads better."""
-    return _ordered(batch) if _is_large(batch) else batch
+def _sort_if_large(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Sort a batch now, so that `Sections` needs no copy. Small ones keep their order, for readable reports."""
+    return _sort_by_section(batch) if _is_large(batch) else batch
 
 
-def loaded(batches: Batches) -> list[pa.RecordBatch]:
-    """All the rows, prepared, with no copy made of a large batch that is prepared already."""
+def load_batches(batches: Batches) -> list[pa.RecordBatch]:
+    """Read all the batches into memory for `Sections`, without copying large ones that are already sorted."""
     found: list[pa.RecordBatch] = []
     small = BatchCoalescer()
     for batch in batches:
-        found += map(prepared, [batch] if _is_large(batch) else small.add(batch))
-    return [*found, *map(prepared, small.rest())]
+        found += map(_sort_if_large, [batch] if _is_large(batch) else small.add(batch))
+    return [*found, *map(_sort_if_large, small.rest())]
 
 
-def _ordered(batch: pa.RecordBatch) -> pa.RecordBatch:
+def _sort_by_section(batch: pa.RecordBatch) -> pa.RecordBatch:
     tops = _top_bytes(batch)
     if (tops[1:] >= tops[:-1]).all():
         return batch
@@ -151,12 +163,13 @@ def _ordered(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 class Sections:
-    """Batches, cut into so many sections."""
+    """Cuts batches into a number of sections by their hashes, so that threads can each match one."""
 
     def __init__(self, batches: Sequence[pa.RecordBatch], count: int) -> None:
         bounds = np.arange(count + 1, dtype=np.uint16) * np.uint32(MAX_SECTIONS) // count
-        ordered = map(_ordered, batches) if count > 1 else batches
+        ordered = map(_sort_by_section, batches) if count > 1 else batches
         self._cuts = [(batch, np.searchsorted(_top_bytes(batch), bounds).tolist()) for batch in ordered]
 
     def rows(self, section: int) -> pa.RecordBatch:
+        """Return the rows of one section."""
         return pa.concat_batches([batch[cuts[section] : cuts[section + 1]] for batch, cuts in self._cuts])

@@ -1,4 +1,4 @@
-"""Trying again after a passing fault, a bounded number of times, with no row lost or doubled."""
+"""Retry after a transient error, a limited number of times, with no row lost or doubled."""
 
 import hashlib
 import logging
@@ -22,40 +22,42 @@ _log = logging.getLogger(__name__)
 
 
 class RetryableError(TransientError):
-    """A fault that may be gone within seconds, so that the same request is worth sending again."""
+    """An error that may be gone within seconds, so that the same request is worth sending again."""
 
     attempts = 6
 
 
 class ThrottledError(RetryableError):
-    """The service asks for patience."""
+    """The request was throttled."""
 
     attempts = 11
 
 
-def _back_off(fault: RetryableError, failures: int) -> None:
+def _back_off(error: RetryableError, failures: int) -> None:
+    """Wait before the next attempt, or raise if there may be none. Cancelling the job ends the wait."""
     monitor = current_monitor()
     monitor.check()
-    if failures >= fault.attempts:
-        raise TransientError(f"{fault} That was attempt {failures}. Run the job again later.") from None
-    _log.info("%s Trying again.", fault)
+    if failures >= error.attempts:
+        raise TransientError(f"{error} That was attempt {failures}. Run the job again later.") from None
+    _log.info("%s Trying again.", error)
     monitor.check(wait=FIRST_WAIT * 2 ** (failures - 1) * random.uniform(0.5, 1))
 
 
 def retried(attempt: Callable[[], T]) -> T:
+    """Call a function until it raises no `RetryableError`, and return its result."""
     failures = 0
     while True:
         try:
             return attempt()
-        except RetryableError as fault:
+        except RetryableError as error:
             failures += 1
-            _back_off(fault, failures)
+            _back_off(error, failures)
 
 
 def resumed(attempt: Callable[[], Generator[pa.RecordBatch]], label: str) -> Batches:
-    """The batches of a read that can only be started again from its beginning.
+    """Yield the batches of a read, and retry it from its beginning after a `RetryableError`.
 
-    SQL promises no order, so a new attempt carries on only if it begins with the very batches that were handed on.
+    SQL promises no order, so a new attempt carries on only if it begins with the very batches already yielded.
     The outcome is then what that attempt alone would have given.
     """
     digests: list[bytes] = []
@@ -72,9 +74,9 @@ def resumed(attempt: Callable[[], Generator[pa.RecordBatch]], label: str) -> Bat
                     digests.append(_digest(batch))
                     yield batch
             return
-        except RetryableError as fault:
+        except RetryableError as error:
             failures += 1
-            _back_off(fault, failures)
+            _back_off(error, failures)
 
 
 def _digest(batch: pa.RecordBatch | None) -> bytes:

@@ -1,7 +1,7 @@
 """The record of the files and rows that a source leaves out.
 
-A source that leaves something out while it plans says so in `Reading.skipped`. A split or a view that leaves rows out
-while it reads calls `note_skipped`.
+A source that leaves something out while it plans says so in `OpenSource.skipped`. A split or a view that leaves rows
+out while it reads calls `note_skipped`.
 """
 
 from collections.abc import Iterable, Mapping

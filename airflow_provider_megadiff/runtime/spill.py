@@ -21,15 +21,18 @@ class SpillBuffer:
         self._file: str | None = None
         self._sizes: list[int] = []
         self._lock = threading.Lock()
+        workspace.discard_on_close(self)
 
     def hold(self, batch: pa.RecordBatch) -> None:
-        """Add a batch that stays in memory on the caller's own account."""
+        """Add a batch that stays in memory without a reservation. The caller limits how many there are."""
         with self._lock:
             self.bytes += batch.nbytes
             self._held.append(batch)
 
     def add(self, batch: pa.RecordBatch) -> None:
-        if self._file is None and self._workspace.reserve(size := batch.get_total_buffer_size()):
+        """Add a batch, in memory if the workspace has room for it, and otherwise on disk."""
+        size = batch.get_total_buffer_size()
+        if self._file is None and self._workspace.reserve(size):
             self._reserved += size
             self.hold(batch)
         else:
@@ -37,25 +40,28 @@ class SpillBuffer:
 
     def write(self, batch: pa.RecordBatch) -> None:
         """Add a batch that goes straight to disk."""
-        sealed = self._workspace.seal.seal(batch)
+        encrypted = self._workspace.cipher.encrypt_batch(batch)
         with self._lock:
             if self._file is None:
                 descriptor, self._file = tempfile.mkstemp(".spool", dir=self._workspace.folder)
                 os.close(descriptor)
             with open(self._file, "ab") as file:
-                file.write(sealed)
-            self._sizes.append(len(sealed))
+                file.write(encrypted)
+            self._sizes.append(len(encrypted))
             self.bytes += batch.nbytes
 
     def read(self) -> Batches:
+        """Yield the batches in the order in which they were added."""
         yield from self._held
         if self._file is not None:
             with open(self._file, "rb") as file:
                 for size in self._sizes:
-                    yield self._workspace.seal.open(file.read(size))
+                    yield self._workspace.cipher.decrypt_batch(file.read(size))
 
     def discard(self) -> None:
-        self._workspace.reserve(-self._reserved)
-        if self._file is not None:
-            os.remove(self._file)
+        """Drop the batches, and give back their memory and their file."""
+        reserved, file = self._reserved, self._file
         self._held, self._reserved, self._file, self._sizes = [], 0, None, []
+        self._workspace.release(reserved)
+        if file is not None:
+            os.remove(file)

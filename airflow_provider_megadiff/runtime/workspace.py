@@ -1,4 +1,4 @@
-"""The resources of one process: a private folder, a memory budget and a thread pool."""
+"""The resources of one job in one process: a private folder, a share of the memory, and threads."""
 
 import fcntl
 import shutil
@@ -6,13 +6,17 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
+from weakref import WeakSet
+
+import pyarrow as pa
 
 from airflow_provider_megadiff.errors import CancelledError, JobError
 from airflow_provider_megadiff.monitor import CURRENT, Monitor
+from airflow_provider_megadiff.runtime.memory import StagingBudget, default_memory_limit
 from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 
 if TYPE_CHECKING:
@@ -22,11 +26,19 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 _PREFIX = "megadiff-run-"
+_MEMORY_PER_THREAD = 250_000_000
+
+
+class Discardable(Protocol):
+    """Holds rows that can be dropped."""
+
+    def discard(self) -> None:
+        """Drop the rows, and give back their memory and files."""
 
 
 @contextmanager
 def private_folder(parent: str | None = None) -> Iterator[Path]:
-    """A temporary folder that only this user can read. Folders that killed runs left behind are removed first."""
+    """Make a temporary folder that only this user can read. Folders that killed runs left behind are removed first."""
     try:
         _remove_abandoned(Path(parent or tempfile.gettempdir()))
         folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
@@ -50,24 +62,46 @@ def _remove_abandoned(parent: Path) -> None:
 
 
 class Workspace:
-    """One process's means: a private folder, a memory limit and some threads."""
+    """The resources of one job in one process. Closing it releases them all.
 
-    def __init__(self, folder: Path, memory: int, threads: int, monitor: Monitor) -> None:
+    Attributes:
+        folder: Where spill files go.
+        memory: The bytes that the job may use.
+        threads: How many tasks run at once.
+        monitor: Receives the job's progress. A task that fails cancels it.
+        cipher: Encrypts what is spilled.
+    """
+
+    def __init__(self, folder: Path, memory: int, threads: int, monitor: Monitor, budget: StagingBudget) -> None:
         self.folder = folder
         self.memory = memory
         self.threads = threads
         self.monitor = monitor
-        self.seal = SpillCipher()
-        self._free = memory // 8
+        self.cipher = SpillCipher()
+        self._budget = budget
+        self._reserved = 0
+        self._buffers: WeakSet[Discardable] = WeakSet()
         self._failure: BaseException | None = None
         self._lock = threading.Lock()
 
     def reserve(self, size: int) -> bool:
-        """Ask whether spools may keep so many more bytes in memory. A negative size gives them back."""
+        """Ask to keep this many more bytes of staged rows in memory, and tell whether there is room."""
         with self._lock:
-            granted = size <= self._free
-            self._free -= size * granted
-            return granted
+            if not self._budget.reserve(size):
+                return False
+            self._reserved += size
+            return True
+
+    def release(self, size: int) -> None:
+        """Give back bytes that were reserved."""
+        with self._lock:
+            self._budget.release(size)
+            self._reserved -= size
+
+    def discard_on_close(self, buffer: Discardable) -> None:
+        """Empty a buffer when the job ends, even if something still refers to it, such as an error's traceback."""
+        with self._lock:
+            self._buffers.add(buffer)
 
     def map(self, task: Callable[[S], T], items: Iterable[S]) -> list[T]:
         """Run a task on each item, on all the threads. The first failure, or an interrupt, stops the others."""
@@ -103,7 +137,7 @@ class Workspace:
 
     @contextmanager
     def sql(self) -> Iterator["DuckDBPyConnection"]:
-        """A DuckDB connection for one thread. What it spills is not encrypted, so give it no protected value."""
+        """Open a DuckDB connection for one thread. What it spills is not encrypted, so give it no protected value."""
         with self._lock:
             connection = self._database.cursor()
         with connection, self.monitor.stopping(connection.interrupt):
@@ -111,5 +145,28 @@ class Workspace:
             yield connection
 
     def close(self) -> None:
+        """Drop the job's staged rows, give back its memory, and close DuckDB."""
+        for buffer in list(self._buffers):
+            with suppress(OSError):  # the whole folder is removed next
+                buffer.discard()
+        self.release(self._reserved)
         if "_database" in vars(self):
             self._database.close()
+
+
+@contextmanager
+def local_workspace(
+    memory_limit: int | None,
+    temp_folder: str | None,
+    monitor: Monitor,
+    threads: int | None = None,
+    budget: StagingBudget | None = None,
+) -> Iterator[Workspace]:
+    """Open a workspace. By default it has a budget of its own, and as many threads as its memory allows."""
+    memory = memory_limit or default_memory_limit()
+    threads = threads or max(1, min(pa.cpu_count(), memory // _MEMORY_PER_THREAD))
+    with (
+        private_folder(temp_folder) as folder,
+        closing(Workspace(folder, memory, threads, monitor, budget or StagingBudget(memory))) as workspace,
+    ):
+        yield workspace

@@ -11,15 +11,15 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import DataError, Monitor, TransientError, compare
-from airflow_provider_megadiff.engines import embedded
-from airflow_provider_megadiff.engines.embedded import default_memory_limit, local_workspace
-from airflow_provider_megadiff.runtime.partitioning import Partitioner, hashed
+from airflow_provider_megadiff.runtime import memory
+from airflow_provider_megadiff.runtime.memory import default_memory_limit
+from airflow_provider_megadiff.runtime.partitioning import Partitioner, add_hash
 from airflow_provider_megadiff.runtime.spill import SpillBuffer
-from airflow_provider_megadiff.runtime.workspace import private_folder
+from airflow_provider_megadiff.runtime.workspace import local_workspace, private_folder
 
 
 def test_the_default_limit_respects_the_container(tmp_path, monkeypatch):
-    monkeypatch.setattr(embedded, "_CONTAINER_LIMITS", [tmp_path / "absent", tmp_path / "memory.max"])
+    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", [tmp_path / "absent", tmp_path / "memory.max"])
     (tmp_path / "memory.max").write_text("max\n")
     assert default_memory_limit() == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
     (tmp_path / "memory.max").write_text("600000000\n")
@@ -60,19 +60,21 @@ def test_the_first_failure_is_raised_and_not_the_cancellation_that_it_causes():
         workspace.map(lambda names: workspace.map(task, names), [["fails", "slow"], ["cancelled"]])
 
 
-def test_parts_fit_in_memory_and_keep_each_key_together():
+def test_partitions_fit_in_memory_and_keep_each_key_together():
     keys = np.concatenate([np.arange(400_000), np.zeros(100_000, np.int64)])
     with local_workspace(300_000, None, Monitor()) as workspace:
         partitioner = Partitioner(1, workspace)
         for batch in pa.table({"key": keys}).to_batches(100_000):
-            partitioner.add(0, hashed(batch, ["key"], workspace))
-        parts = [(part.fits, pa.Table.from_batches(part.inputs[0]())["key"].to_numpy()) for part in partitioner.parts()]
-    assert sum(len(found) for _, found in parts) == len(keys)
-    assert sum(len(np.unique(found)) for _, found in parts) == 400_000
-    assert [0 in found for fits, found in parts if not fits] == [True]
+            partitioner.add(0, add_hash(batch, ["key"], workspace))
+        partitions = [
+            (part.fits, pa.Table.from_batches(part.inputs[0]())["key"].to_numpy()) for part in partitioner.partitions()
+        ]
+    assert sum(len(found) for _, found in partitions) == len(keys)
+    assert sum(len(np.unique(found)) for _, found in partitions) == 400_000
+    assert [0 in found for fits, found in partitions if not fits] == [True]
 
 
-def test_a_full_disk_is_a_passing_fault_and_no_verdict(monkeypatch):
+def test_a_full_disk_is_a_transient_error_and_no_verdict(monkeypatch):
     def write(spool, batch):
         with open("/dev/full", "wb") as file:
             file.write(b"rows")

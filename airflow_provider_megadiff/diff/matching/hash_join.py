@@ -17,7 +17,7 @@ from airflow_provider_megadiff.diff.matching.duplicates import match_duplicates
 from airflow_provider_megadiff.diff.matching.findings import Findings, MatchTask
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, bytes_per_batch
-from airflow_provider_megadiff.runtime.partitioning import HASH, MAX_SECTIONS, Partition, Sections, loaded
+from airflow_provider_megadiff.runtime.partitioning import HASH, MAX_SECTIONS, Partition, Sections, load_batches
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 
@@ -32,7 +32,7 @@ def match_part(task: MatchTask, part: Partition) -> MatchCounts:
     workspace = part.workspace
     if not part.fits:
         return match_duplicates(task, part.inputs, workspace)
-    sides = workspace.map(lambda read: loaded(read()), part.inputs)
+    sides = workspace.map(lambda read: load_batches(read()), part.inputs)
     batches = [batch for side in sides for batch in side]
     if not batches:
         return MatchCounts()

@@ -1,8 +1,11 @@
-"""On the driver: one run's use of a SparkSession. Only the DataFrame API is used, so Spark Connect works too."""
+"""On the driver: one job's use of a SparkSession. Only the DataFrame API is used, so Spark Connect works too."""
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,12 +14,25 @@ from pathlib import Path
 import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.util import inheritable_thread_target
 
-from airflow_provider_megadiff.engines.spark.actions import collect
-from airflow_provider_megadiff.engines.spark.failures import explained
-from airflow_provider_megadiff.engines.spark.records import DDL, SCHEMA, Content, Outcome, Record, as_batches, unpack
+from airflow_provider_megadiff.engines.spark.executor import (
+    DDL,
+    SCHEMA,
+    Content,
+    Outcome,
+    PartitionBatches,
+    Record,
+    TaskBody,
+    TaskConfig,
+    as_batches,
+    look_for,
+    unpack,
+    unseen_path_error,
+    versions,
+)
+from airflow_provider_megadiff.engines.spark.failures import translate_error
 from airflow_provider_megadiff.engines.spark.session import is_classic, is_local
-from airflow_provider_megadiff.engines.spark.tasks import Body, Given, TaskConfig, look_for, unseen, versions
 from airflow_provider_megadiff.errors import CancelledError, JobError
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.redaction import Redactor
@@ -25,15 +41,19 @@ from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 from airflow_provider_megadiff.spec.job import Job
 
 TASK_MEMORY = 1_000_000_000
+_POLL_SECONDS = 0.05
+_STRAGGLER_SECONDS = 20
 
 
 class Cluster:
+    """Runs Spark jobs for one megadiff job, under one key and one monitor."""
+
     def __init__(
         self, session: SparkSession, job: Job, monitor: Monitor, cleanup: ExitStack, redactor: Redactor
     ) -> None:
         self.session = session
         self.monitor = monitor
-        self.terms = TaskConfig(SpillCipher(), job.memory_limit or TASK_MEMORY, job.temp_folder, versions())
+        self.config = TaskConfig(SpillCipher(), job.memory_limit or TASK_MEMORY, job.temp_folder, versions())
         self.sees_values = False
         """Whether Spark itself produces some of the rows."""
         self._cleanup = cleanup
@@ -41,6 +61,7 @@ class Cluster:
 
     @cached_property
     def cores(self) -> int:
+        """The number of tasks that Spark can run at once."""
         if is_classic(self.session):
             return self.session.sparkContext.defaultParallelism
         # Spark Connect does not tell, but it splits a range that many ways.
@@ -48,23 +69,28 @@ class Cluster:
         return int(self._collect(last)[0][0]) + 1
 
     def files_behind(self, frame: DataFrame) -> int:
-        """All that Spark tells of the size of its own rows without running a job."""
-        with self._explaining():
+        """Count a DataFrame's input files, which is all that Spark tells of its size without running a job."""
+        with self._translate_errors():
             return len(frame.inputFiles())
 
     def frame(self, records: Iterable[Record]) -> DataFrame:
+        """Make a DataFrame of records."""
         return self.session.createDataFrame(pa.Table.from_batches(as_batches(records), SCHEMA), DDL)
 
-    def map(self, frame: DataFrame, body: Body) -> DataFrame:
-        terms, redactor = self.terms, self._redactor.copy_for_worker()
+    def map(self, frame: DataFrame, body: TaskBody) -> DataFrame:
+        """Apply a task's body to each partition of a DataFrame."""
+        config, redactor = self.config, self._redactor.copy_for_worker()
 
-        def megadiff(given: Given) -> Batches:  # plans show this name, and nothing of what the function holds
+        def megadiff(
+            given: PartitionBatches,
+        ) -> Batches:  # plans show this name, and nothing of what the function holds
             with redactor.guard_logs():
-                yield from terms.perform(body, given)
+                yield from config.perform(body, given)
 
         return frame.mapInArrow(megadiff, DDL)
 
     def keep(self, frame: DataFrame) -> DataFrame:
+        """Persist a DataFrame on the executors' disks until the job ends."""
         self._cleanup.callback(self._release, frame)
         return frame.persist(StorageLevel.DISK_ONLY)
 
@@ -74,32 +100,32 @@ class Cluster:
             frame.unpersist()
 
     def outcomes(self, frame: DataFrame) -> list[Outcome]:
-        """Run the job. Of each task, Spark gives what one attempt yielded."""
+        """Compute a DataFrame, and return its outcomes in order. Spark gives those of one attempt at each task."""
         rows = self._collect(frame.where(f"content = {Content.OUTCOME.value}").select("blob"))
-        outcomes: list[Outcome] = [unpack(self.terms.seal, row[0]) for row in rows]
+        outcomes: list[Outcome] = [unpack(self.config.cipher, row[0]) for row in rows]
         self.monitor.advance(sum(outcome.rows for outcome in outcomes))
         return sorted(outcomes, key=lambda outcome: outcome.number)
 
     def _collect(self, frame: DataFrame) -> list[Row]:
-        with self._explaining():
+        with self._translate_errors():
             return collect(self.session, frame, self.monitor)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except CancelledError:
             raise
         except Exception as error:
-            raise explained(self.terms.seal, error, quote=not self.sees_values) from None
+            raise translate_error(self.config.cipher, error, quote=not self.sees_values) from None
 
     def require_readable(self, path: str) -> None:
-        """Look for a source's file, or for the folder above its glob."""
+        """Check that executors can see a source's file, or the folder above its glob."""
         if (local := self._local(path)) is not None:
             self._require(next(place for place in (local, *local.parents) if place.exists()), path)
 
     def require_shared(self, path: str) -> None:
-        """Look for a new file, since an executor may have a folder of the same name for itself."""
+        """Check that executors see the driver's folder, by a new file: they may have their own of that name."""
         if (local := self._local(path)) is None:
             return
         folder = next(place for place in (local, *local.parents) if place.is_dir())
@@ -116,12 +142,57 @@ class Cluster:
         body = partial(look_for, str(file))  # it answers, since Spark would retry a failure and hold it against them
         answers = self.outcomes(self.map(self.session.range(0, self.cores, 1, self.cores), body))
         if not all(answer.result for answer in answers):
-            raise unseen(path)
-        self.terms = replace(self.terms, shared=(*self.terms.shared, (str(file), path)))
+            raise unseen_path_error(path)
+        self.config = replace(self.config, shared=(*self.config.shared, (str(file), path)))
 
     def _local(self, path: str) -> Path | None:
-        """The path on the driver's disk, if executors might see something else there."""
+        """Return the path on the driver's disk, or None if executors are sure to see the same there."""
         scheme, _, rest = path.rpartition("://")
         if scheme == "memory":
             raise JobError(f"Spark's executors cannot see {path}, which is in this process. Use a folder or a URL.")
         return None if scheme not in ("", "file", "local") or is_local(self.session) else Path(rest).absolute()
+
+
+def collect(session: SparkSession, frame: DataFrame, monitor: Monitor) -> list[Row]:
+    """Collect a DataFrame so that the monitor can cancel it, and leave no task running.
+
+    It uses a thread of its own, which leaves the caller's job tags alone and lets a signal handler reach Spark.
+    """
+    tag = f"megadiff-{uuid.uuid4().hex}"
+    add_tag: Callable[[str], object] = session.addTag
+    interrupt_tag: Callable[[str], object] = session.interruptTag
+
+    def act() -> list[Row]:
+        add_tag(tag)
+        return frame.collect()
+
+    def interrupt() -> None:
+        with suppress(Exception):  # the session may have gone, and its jobs with it
+            interrupt_tag(tag)
+
+    if is_classic(session):  # where a session's tags are known only to the thread that added them
+        add_tag, interrupt_tag = session.sparkContext.addJobTag, session.sparkContext.cancelJobsWithTag
+        act = inheritable_thread_target(session)(act)
+    with ThreadPoolExecutor(1, "megadiff") as pool, monitor.stopping(interrupt):
+        action = pool.submit(act)
+        try:
+            while wait([action], _POLL_SECONDS).not_done:
+                monitor.check()
+        finally:
+            while not action.done():  # one interrupt may fall before the job, or between two of its stages
+                interrupt()
+                wait([action], _POLL_SECONDS)
+            if is_classic(session):
+                _await_stragglers(session, tag)
+        return action.result()
+
+
+def _await_stragglers(session: SparkSession, tag: str) -> None:
+    """Wait for cancelled and speculative tasks, which could write a file after the driver has cleaned up."""
+    deadline = time.monotonic() + _STRAGGLER_SECONDS
+    with suppress(Exception):  # as above
+        tracker = session.sparkContext.statusTracker()
+        jobs = map(tracker.getJobInfo, session.sparkContext._jsc.sc().statusTracker().getJobIdsForTag(tag))
+        for stage in [stage for job in jobs if job for stage in job.stageIds]:
+            while (info := tracker.getStageInfo(stage)) and info.numActiveTasks and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)

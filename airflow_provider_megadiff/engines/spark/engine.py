@@ -1,25 +1,38 @@
-"""The `Engine` protocol, as DataFrames of sealed records."""
+"""The `Engine` protocol on Spark, as DataFrames of encrypted records."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from math import ceil
 from typing import cast
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
-from airflow_provider_megadiff.engines.base import Rows, S, T, Work
-from airflow_provider_megadiff.engines.embedded import Merged
-from airflow_provider_megadiff.engines.spark import splits, tasks
+from airflow_provider_megadiff.engines.base import Engine, Rows, S, T, Work
 from airflow_provider_megadiff.engines.spark.cluster import Cluster
+from airflow_provider_megadiff.engines.spark.executor import (
+    Content,
+    Outcome,
+    Record,
+    SplitReader,
+    copy_split,
+    pack,
+    read_merged,
+    read_planned,
+    read_staged,
+    run_task,
+    stage_work,
+)
 from airflow_provider_megadiff.engines.spark.frames import open_frame
-from airflow_provider_megadiff.engines.spark.records import Content, Outcome, Record, pack
 from airflow_provider_megadiff.engines.spark.shuffle import Sender, combine, receive
 from airflow_provider_megadiff.errors import TransientError
+from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.runtime.partitioning import Partition, Partitioner
-from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.runtime.splits import JoinedSplit, Split
 from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import MAX_PARTITIONS, SparkSource
 from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
@@ -30,7 +43,7 @@ _SPLITS_PER_TASK = 8
 _FAN_IN = 64
 
 
-def _changed() -> TransientError:
+def _rows_changed_error() -> TransientError:
     return TransientError(
         "Spark had to read a source again after it lost an executor, and the rows had changed. Run the job again."
     )
@@ -40,7 +53,7 @@ def _changed() -> TransientError:
 class _Rows:
     cluster: Cluster
     frame: DataFrame
-    reader: splits.Reader
+    reader: SplitReader
     size: int
     """About how many splits' worth of rows there are."""
     planned: Sequence[Split] | None = None
@@ -48,43 +61,48 @@ class _Rows:
     """What the driver was told of each staged split, and has acted on."""
 
     def run(self, task: Callable[[Split], T]) -> list[T]:
-        return self.results(self.cluster.outcomes(self.cluster.map(self.frame, partial(tasks.run, self.reader, task))))
+        return self.results(self.cluster.outcomes(self.cluster.map(self.frame, partial(run_task, self.reader, task))))
 
     def stage(self, work: Work[T]) -> tuple[Rows, list[T]]:
-        frame = self.cluster.keep(self._staged(work))
+        frame = self.cluster.keep(self._stage_frame(work))
         outcomes = self.cluster.outcomes(frame)
-        return _Rows(self.cluster, frame, splits.staged, self.size, staging=outcomes), self.results(outcomes)
+        return _Rows(self.cluster, frame, read_staged, self.size, staging=outcomes), self.results(outcomes)
 
     def merged(self) -> Rows:
         if self.planned is not None:
-            return _planned(self.cluster, [Merged(self.planned)])
+            return _distribute(self.cluster, [JoinedSplit(self.planned)])
         # Spark runs no task on an empty partition, so one split that has no rows is always there.
-        copies = self._staged(tasks.copy).union(_planned(self.cluster, [Merged([])], -1)._staged(tasks.copy))
-        return replace(self, frame=copies.repartition(1).sortWithinPartitions("slot", "position"), reader=splits.merged)
+        copies = self._stage_frame(copy_split).union(
+            _distribute(self.cluster, [JoinedSplit([])], -1)._stage_frame(copy_split)
+        )
+        return replace(self, frame=copies.repartition(1).sortWithinPartitions("slot", "position"), reader=read_merged)
 
-    def _staged(self, work: Work[T]) -> DataFrame:
-        return self.cluster.map(self.frame, partial(tasks.stage, self.reader, work))
+    def _stage_frame(self, work: Work[T]) -> DataFrame:
+        return self.cluster.map(self.frame, partial(stage_work, self.reader, work))
 
     def results(self, outcomes: Sequence[Outcome]) -> list[T]:
-        """Spark makes lost rows anew from their source, which may have moved on since the driver planned for them."""
+        """Return the tasks' results. Fail if Spark had to read lost rows again, and found them changed."""
         origins = {origin.attempt: origin for outcome in outcomes for origin in outcome.origins}
         # By order, not by number: a DataFrame's partition has another when it is made again beside a second input.
         lost = [known for known in self.staging if origins.pop(known.attempt, None) is None]
         if [(each.rows, each.result) for each in lost] != [(each.rows, each.result) for each in origins.values()]:
-            raise _changed()
+            raise _rows_changed_error()
         return [outcome.result for outcome in outcomes]
 
 
-def _planned(cluster: Cluster, planned: Sequence[Split], first: int = 0) -> _Rows:
-    """The splits travel as sealed rows, since they hold credentials and may be many."""
+def _distribute(cluster: Cluster, planned: Sequence[Split], first: int = 0) -> _Rows:
+    """Send splits to the executors as encrypted rows, since they hold credentials and may be many."""
     count = max(1, min(len(planned), cluster.cores * _TASKS_PER_CORE), len(planned) // _SPLITS_PER_TASK)
     frame = cluster.frame(
-        Record(number, 0, Content.SPLIT, pack(cluster.terms.seal, split)) for number, split in enumerate(planned, first)
+        Record(number, 0, Content.SPLIT, pack(cluster.config.cipher, split))
+        for number, split in enumerate(planned, first)
     )
-    return _Rows(cluster, frame.repartitionById(count, "slot"), splits.planned, len(planned), planned)
+    return _Rows(cluster, frame.repartitionById(count, "slot"), read_planned, len(planned), planned)
 
 
-class ClusterEngine:
+class SparkRunner:
+    """Runs the tasks of one job on Spark."""
+
     def __init__(self, cluster: Cluster, partitions: int | None) -> None:
         self._cluster = cluster
         self._partitions = partitions
@@ -104,7 +122,7 @@ class ClusterEngine:
             yield reading, self.rows(reading.splits)
 
     def rows(self, splits: Sequence[Split]) -> Rows:
-        return _planned(self._cluster, splits)
+        return _distribute(self._cluster, splits)
 
     def shuffle(
         self,
@@ -125,17 +143,31 @@ class ClusterEngine:
         if merge and partitions > _FAN_IN:
             fewer = done.repartitionById(ceil(partitions / _FAN_IN), "slot")
             done = cluster.map(fewer, partial(combine, len(inputs), merge))
-        # Sealed anew, a lost sender's blobs differ. If Spark notices, it runs all the receivers again, and it refuses
+        # Encrypted again, a lost sender's blobs differ. If Spark notices, it runs all the receivers again, and it refuses
         # to do that to the last stage of a job. So they get a stage after them.
         outcomes = cluster.outcomes(done.repartition(1))
         if sum(outcome.balance for outcome in outcomes):
-            raise _changed()
+            raise _rows_changed_error()
         *fed, received = ([each for each in outcomes if each.input == index] for index in range(len(inputs) + 1))
         results = [result for outcome in received for result in outcome.result]
-        if not received:  # there are no rows, but there is always a part
-            with cluster.terms.workspace() as workspace:
-                results = [task(part) for part in Partitioner(len(inputs), workspace).parts()]
+        if not received:  # there are no rows, but there is always a partition
+            with cluster.config.workspace() as workspace:
+                results = list(map(task, Partitioner(len(inputs), workspace).partitions()))
         return [rows.results(outcomes) for rows, outcomes in zip(sources, fed, strict=True)], results
 
     def require_shared(self, path: str) -> None:
         self._cluster.require_shared(path)
+
+
+@dataclass(frozen=True)
+class SparkHost:
+    """Runs jobs in one SparkSession. Each has its own key, and its own Spark jobs to cancel."""
+
+    session: SparkSession
+    settings: Job
+    partitions: int | None
+
+    @contextmanager
+    def start_job(self, monitor: Monitor, redactor: Redactor) -> Iterator[Engine]:
+        with ExitStack() as cleanup:
+            yield SparkRunner(Cluster(self.session, self.settings, monitor, cleanup, redactor), self.partitions)

@@ -1,16 +1,15 @@
-"""Errors on their way from an executor, or from Spark itself, to the user."""
+"""Translate the errors of executors, and of Spark itself, for the user."""
 
 import re
-import traceback
-from base64 import b64decode, b64encode
+from base64 import b64decode
 
 from pyspark.errors import AnalysisException, PySparkException, PythonException
 
-from airflow_provider_megadiff.engines.spark.records import pack, unpack
-from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError, TransientError, install_advice
+from airflow_provider_megadiff.engines.spark.executor import unpack
+from airflow_provider_megadiff.errors import DataError, JobError, TransientError, install_advice
 from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 
-_SEALED = re.compile(r"megadiff-sealed-error<([\w+/=]+)>")
+_ENCRYPTED = re.compile(r"megadiff-sealed-error<([\w+/=]+)>")
 _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
 _NO_PYTHON = re.compile(r"Cannot run program|PYTHON_VERSION_MISMATCH|Error from python worker")
 _PYTHON_CAUSE = re.compile(r"^[\w.]+(?:Error|Exception)\b.*", re.MULTILINE)
@@ -22,23 +21,11 @@ _CURE = (
 )
 
 
-def sealed_failure(seal: SpillCipher, error: Exception) -> Exception:
-    """An error that only the driver can read, since Spark writes what a task raises to its logs."""
-    trace = "".join(traceback.format_exception(error))
-    try:
-        if not isinstance(error, MegadiffError):
-            error.add_note(f"On an executor:\n{trace}")
-        unpack(seal, blob := pack(seal, error))
-    except Exception:  # a user's step may raise something that does not survive pickling
-        blob = pack(seal, RuntimeError(f"On an executor:\n{trace}"))
-    return RuntimeError(f"megadiff-sealed-error<{b64encode(blob).decode()}>")
-
-
-def explained(seal: SpillCipher, error: Exception, *, quote: bool) -> Exception:
-    """Our own error for one that ended a Spark job. `quote` says that Spark's words cannot hold a data value."""
+def translate_error(cipher: SpillCipher, error: Exception, *, quote: bool) -> Exception:
+    """Make our own error from one that ended a Spark job. Set `quote` only if its text can hold no data."""
     text = str(error)
-    if found := _SEALED.search(text):
-        raised: Exception = unpack(seal, b64decode(found[1]))
+    if found := _ENCRYPTED.search(text):
+        raised: Exception = unpack(cipher, b64decode(found[1]))
         return raised
     if found := _NO_MODULE.search(text):
         return JobError(f"Spark's executors cannot import {found[1]}. {_CURE}")
@@ -58,7 +45,7 @@ def explained(seal: SpillCipher, error: Exception, *, quote: bool) -> Exception:
 
 
 def first_line(error: Exception) -> str:
-    """What Spark says, without the plan and the stack."""
+    """Return Spark's message without the plan and the stack trace."""
     text = error.getMessage() if isinstance(error, PySparkException) else ""
     lines = (text or str(getattr(error, "java_exception", error))).strip().splitlines()
     return lines[0][:400].rstrip(";") if lines else type(error).__name__

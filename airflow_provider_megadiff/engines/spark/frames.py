@@ -1,4 +1,4 @@
-"""Spark's own rows as a source."""
+"""Read a Spark DataFrame or query as a source."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ from pyspark.sql.types import (
     VariantType,
 )
 
+from airflow_provider_megadiff.engines.spark.executor import SplitReader, StreamedSplit
 from airflow_provider_megadiff.engines.spark.failures import first_line
-from airflow_provider_megadiff.engines.spark.splits import Reader, StreamedSplit
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.runtime.batches import coalesce
 from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
@@ -33,8 +33,8 @@ from airflow_provider_megadiff.values.types import walk
 _DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"
 
 
-def open_frame(session: SparkSession, source: SparkSource) -> tuple[OpenSource, DataFrame, Reader]:
-    """The reading has no splits of its own: each partition of the DataFrame is one."""
+def open_frame(session: SparkSession, source: SparkSource) -> tuple[OpenSource, DataFrame, SplitReader]:
+    """Open a Spark source. It lists no splits, since each partition of the DataFrame is one."""
     label = source.label
     try:
         frame = source.to_frame(session)
@@ -107,25 +107,27 @@ class _Partitions:
     arrow: pa.Schema
     schema: Schema
 
-    def __call__(self, seal: SpillCipher, given: Iterable[pa.RecordBatch]) -> Iterator[StreamedSplit]:
+    def __call__(self, cipher: SpillCipher, given: Iterable[pa.RecordBatch]) -> Iterator[StreamedSplit]:
         context = TaskContext.get()
         assert context is not None
         number = context.partitionId()
-        yield StreamedSplit(number, _Places(f"{self.label}, partition {number}"), map(self._plain, coalesce(given)))
+        yield StreamedSplit(
+            number, _PartitionLocations(f"{self.label}, partition {number}"), map(self._to_plain, coalesce(given))
+        )
 
-    def _plain(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def _to_plain(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         for name, column in zip(self.arrow.names, batch.columns, strict=True):
             try:
                 column.validate(full=True)
             except pa.ArrowInvalid:  # Spark and Hive let a string hold any bytes
                 cause = f"The column {name!r} of {self.label} holds text that is not UTF-8."
-                raise DataError(f"{cause} Cast it to BINARY, or mend it with make_valid_utf8.") from None
+                raise DataError(f"{cause} Cast it to BINARY, or fix it with make_valid_utf8.") from None
         # Instants come labelled with the session's time zone.
         return plain_batch(batch.rename_columns(self.arrow.names).cast(self.arrow), self.schema)
 
 
 @dataclass(frozen=True)
-class _Places:
+class _PartitionLocations:
     partition: str
 
     def location(self, row: int) -> str:

@@ -1,4 +1,4 @@
-"""A result's tables as DataFrames."""
+"""Convert a comparison's tables to Spark DataFrames."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -17,13 +17,13 @@ _WIDER = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64
 def to_frame(
     spark: SparkSession, schema: pa.Schema, parts: Sequence[Callable[[], Iterable[pa.RecordBatch]]], on_executors: bool
 ) -> DataFrame:
-    """Each part is read by a task of its own, whenever Spark needs it. Or else they are all read here and now."""
+    """Make a DataFrame of these parts. With `on_executors` a task reads each when needed; else all are read now."""
     exact = pa.schema([(field.name, _spark_type(field.type)) for field in schema])
     declared = from_arrow_schema(exact, prefer_timestamp_ntz=True)
 
     def read(numbers: Iterable[int]) -> Iterator[pa.RecordBatch]:
         for batch in (batch for number in numbers for batch in parts[number]()):
-            yield pa.record_batch(list(map(_for_spark, batch.columns, exact)), exact)
+            yield pa.record_batch(list(map(_convert_array, batch.columns, exact)), exact)
 
     def megadiff(given: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return read(number for batch in given for number in batch["id"].to_pylist())
@@ -35,7 +35,7 @@ def to_frame(
 
 
 def _spark_type(data_type: pa.DataType) -> pa.DataType:
-    """The nearest that Spark holds exactly, which may be text."""
+    """Return the nearest type that Spark holds exactly, which may be a string."""
     if pa.types.is_timestamp(data_type) and data_type.unit != "ns":
         return pa.timestamp("us", data_type.tz and "UTC")
     if pa.types.is_timestamp(data_type) or pa.types.is_time(data_type) or isinstance(data_type, pa.UuidType):
@@ -50,7 +50,7 @@ def _spark_type(data_type: pa.DataType) -> pa.DataType:
     return _WIDER.get(data_type, data_type)
 
 
-def _for_spark(array: pa.Array, field: pa.Field) -> pa.Array:
+def _convert_array(array: pa.Array, field: pa.Field) -> pa.Array:
     if field.type == pa.string() != array.type:
         return canonical.content(render(array))
     try:

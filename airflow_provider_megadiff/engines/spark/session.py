@@ -1,4 +1,4 @@
-"""Finding the SparkSession of a job, or starting one. A session that was there before is left as it was."""
+"""Find a job's SparkSession, or start one. A session that was there before is left as it was."""
 
 import logging
 import os
@@ -44,20 +44,22 @@ _users: Counter[SparkSession] = Counter()
 
 
 def is_classic(session: SparkSession) -> bool:
+    """Tell whether a session has its own JVM, as opposed to using Spark Connect."""
     return not type(session).__module__.startswith("pyspark.sql.connect")
 
 
 def is_local(session: SparkSession) -> bool:
-    """Whether its tasks run on this machine."""
+    """Tell whether a session's tasks run on this machine."""
     return is_classic(session) and bool(_LOCAL.fullmatch(session.sparkContext.master or ""))
 
 
 @contextmanager
 def open_session(job: Job, spec: SparkEngine, resolve: Resolver) -> Iterator[SparkSession]:
-    # Batches never pass through pandas, so PySpark's doubts about its version do not apply.
+    """Yield the session that the job's settings or DataFrames name. Stop it afterwards only if megadiff started it."""
+    # Batches never pass through pandas, so PySpark's warnings about its version do not apply.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     logging.getLogger("py4j").setLevel(logging.WARNING)  # at DEBUG it logs what it sends, and so the run's keys
-    sources = _sources(job)
+    sources = _list_spark_sources(job)
     given = [source.session for source in sources if source.session is not None]
     given += [] if spec.session is None else [spec.session]
     if given:
@@ -70,20 +72,25 @@ def open_session(job: Job, spec: SparkEngine, resolve: Resolver) -> Iterator[Spa
         connection = access(resolve, spec.conn_id, SparkAccess)
         master, conf = connection.master, connection.conf | conf
     hive = any(source.needs_catalog for source in sources)
-    with _connected(master, conf) if master and master.startswith("sc://") else _shared(master, conf, hive) as session:
+    with (
+        _connect(master, conf)
+        if master and master.startswith("sc://")
+        else _share_session(master, conf, hive) as session
+    ):
         yield session
 
 
-def _sources(job: Job) -> list[SparkSource]:
+def _list_spark_sources(job: Job) -> list[SparkSource]:
     values = [each for _, value in job for each in (value if isinstance(value, tuple) else [value])]
     return [value for value in values if isinstance(value, SparkSource)]
 
 
 @contextmanager
-def _shared(master: str | None, conf: dict[str, str], hive: bool) -> Iterator[SparkSession]:
+def _share_session(master: str | None, conf: dict[str, str], hive: bool) -> Iterator[SparkSession]:
+    """Use this process's session, or start one, which stops when its last user ends."""
     wanted = conf | ({"spark.master": master} if master else {})
     with _lock:
-        if (session := _running()) is None:
+        if (session := _find_running()) is None:
             session = _start(wanted, hive)
             _users[session] = 0
         elif other := [name for name, value in wanted.items() if session.conf.get(name, None) != value]:
@@ -91,20 +98,21 @@ def _shared(master: str | None, conf: dict[str, str], hive: bool) -> Iterator[Sp
                 f"This process already has a SparkSession, with another {other[0]}, and megadiff does not reconfigure "
                 "it. Stop that session, or set only 'engine: spark' to use it."
             )
-        if ours := session in _users:
+        is_ours = session in _users
+        if is_ours:
             _users[session] += 1
     try:
         yield session
     finally:
-        with _lock:
-            _users[session] -= ours
-            if not _users[session]:
-                del _users[session]
-                if ours:
+        if is_ours:
+            with _lock:
+                _users[session] -= 1
+                if not _users[session]:
+                    del _users[session]
                     session.stop()
 
 
-def _running() -> SparkSession | None:
+def _find_running() -> SparkSession | None:
     if _users:
         return next(iter(_users))
     try:
@@ -137,26 +145,26 @@ def _start(conf: dict[str, str], hive: bool) -> SparkSession:
 
 
 @contextmanager
-def _connected(url: str, conf: dict[str, str]) -> Iterator[SparkSession]:
-    """Not through the builder, which would turn every later session of this process into a remote one."""
+def _connect(url: str, conf: dict[str, str]) -> Iterator[SparkSession]:
+    """Connect to Spark Connect. The builder is avoided: it would make every later session of this process remote."""
     try:
         from pyspark.sql.connect.client.retries import DefaultPolicy
         from pyspark.sql.connect.session import SparkSession as RemoteSession
     except ImportError:
         raise missing_extra("spark-connect", "Spark Connect") from None
-    place = url.partition("/;")[0]
+    address = url.partition("/;")[0]
     try:
         session = RemoteSession(url)
     except Exception:
-        raise JobError(f"{place} is not a Spark Connect URL, such as sc://host:15002/;use_ssl=true.") from None
+        raise JobError(f"{address} is not a Spark Connect URL, such as sc://host:15002/;use_ssl=true.") from None
     try:
-        patient = session.client.get_retry_policies()
+        default_policies = session.client.get_retry_policies()
         session.client.set_retry_policies([DefaultPolicy(max_retries=3)])  # the default waits for ten minutes
         try:
             session.conf.get("spark.sql.session.timeZone")
         except Exception:
-            raise TransientError(f"Cannot reach Spark Connect at {place}. Check the address and the token.") from None
-        session.client.set_retry_policies(patient)
+            raise TransientError(f"Cannot reach Spark Connect at {address}. Check the address and the token.") from None
+        session.client.set_retry_policies(default_policies)
         try:
             for name, value in conf.items():
                 session.conf.set(name, value)

@@ -27,7 +27,8 @@ from airflow_provider_megadiff.jobs.compact.latest import (
 from airflow_provider_megadiff.jobs.compact.schema import Increment, span_windows, unite_increments
 from airflow_provider_megadiff.jobs.ingest.run import IngestResult
 from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
-from airflow_provider_megadiff.jobs.session import Run, job_of, start
+from airflow_provider_megadiff.jobs.load import build_job
+from airflow_provider_megadiff.jobs.session import Run, start
 from airflow_provider_megadiff.jobs.write import open_sink
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.pipeline.stream import RowStream
@@ -61,7 +62,7 @@ def compact(
     canonical text. A job that would delete a key from the sink is refused, unless the sink has `replace`.
     `job` is a spec, a dict or a job file, and `settings` add to it or override it.
     """
-    spec = job_of(CompactJob, job, variables, settings)
+    spec = build_job(CompactJob, job, variables, settings)
     with start(spec, resolve, monitor) as run:
         expanded = [expand_datasets(source, run.resolve) for source in spec.sources]
         sources = [source for own, _ in expanded for source in own]

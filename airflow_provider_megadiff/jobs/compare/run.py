@@ -20,7 +20,8 @@ from airflow_provider_megadiff.jobs.compare.result import Comparison
 from airflow_provider_megadiff.jobs.compare.scan import scan
 from airflow_provider_megadiff.jobs.compare.sides import Sides, open_sides
 from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
-from airflow_provider_megadiff.jobs.session import Run, job_of, start
+from airflow_provider_megadiff.jobs.load import build_job
+from airflow_provider_megadiff.jobs.session import Run, Session
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.runtime.splits import Split
@@ -53,16 +54,37 @@ def compare(
     """
     settings = {"left": left, "right": right, **settings}
     with remove_result_if_invalid(job, variables, settings, resolve):
-        spec = job_of(CompareJob, job, variables, settings)
+        spec = build_job(CompareJob, job, variables, settings)
     if spec.out:
         remove_previous_result(spec.out, spec.out_conn_id, resolve or no_connections)
-    with ExitStack() as temporary, start(spec, resolve, monitor) as run:
+    with Session(spec, resolve, monitor) as session:
+        return _run_comparison(session, spec, None, keep_rows=keep_rows)
+
+
+def compare_in(
+    session: Session, job: CompareJob, *, monitor: Monitor | None = None, keep_rows: bool = True
+) -> Comparison:
+    """Run a comparison as one of a session's jobs. Several threads may call this at once.
+
+    Args:
+        session: An open session, whose engine, memory limit and temporary folder apply.
+        job: The comparison.
+        monitor: Receives this comparison's progress, and can cancel it alone.
+        keep_rows: As for `compare`.
+    """
+    if job.out:
+        remove_previous_result(job.out, job.out_conn_id, session.resolve)
+    return _run_comparison(session, job, monitor, keep_rows=keep_rows)
+
+
+def _run_comparison(session: Session, spec: CompareJob, monitor: Monitor | None, *, keep_rows: bool) -> Comparison:
+    with ExitStack() as temporary, session.start(spec, monitor) as run:
         out = _locate_shared(run, spec.out, spec.out_conn_id) if spec.out else None
-        folder = out or (_temporary(run, spec, temporary) if keep_rows else None)
+        folder = out or (_make_temporary_folder(run, session.settings.temp_folder, temporary) if keep_rows else None)
         summary, tally = (_count if spec.count_only else _compare)(run, spec, folder)
         if out is None:
             return Comparison(summary, tally.evidence, folder, temporary.pop_all().close, parts=tally.parts)
-        on_spark = isinstance(spec.engine, SparkEngine)
+        on_spark = isinstance(session.settings.engine, SparkEngine)
         comparison = Comparison(summary, tally.evidence, out, parts=tally.parts, on_spark=on_spark)
         run.monitor.check()
         save_report(comparison, out)
@@ -80,8 +102,8 @@ def _locate_shared(run: Run, out: str, conn_id: str | None) -> FilePath:
     return locate(out, conn_id, run.resolve)
 
 
-def _temporary(run: Run, job: CompareJob, cleanup: ExitStack) -> FilePath | None:
-    path = str(cleanup.enter_context(private_folder(job.temp_folder)))
+def _make_temporary_folder(run: Run, parent: str | None, cleanup: ExitStack) -> FilePath | None:
+    path = str(cleanup.enter_context(private_folder(parent)))
     try:
         run.engine.require_shared(path)
     except JobError:  # a cluster cannot write there, so only `out` keeps its rows

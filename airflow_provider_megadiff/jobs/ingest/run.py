@@ -19,7 +19,7 @@ from airflow_provider_megadiff.jobs.ingest.quarantine import (
 )
 from airflow_provider_megadiff.jobs.ingest.units import open_units
 from airflow_provider_megadiff.jobs.inputs import number_steps, plan_steps
-from airflow_provider_megadiff.jobs.load import ingest_job, load_ingest_job
+from airflow_provider_megadiff.jobs.load import build_job, load_ingest_job
 from airflow_provider_megadiff.jobs.session import Run, start
 from airflow_provider_megadiff.jobs.write import open_sink, write_rows
 from airflow_provider_megadiff.monitor import Monitor
@@ -87,7 +87,7 @@ def ingest(
         DataError: A row is malformed or rejected. Its subclass `ValidationFailedError` means that a check failed.
         TransientError: A passing fault.
     """
-    spec, clock = ingest_job(job, variables, settings), _instant(now)
+    spec, clock = build_job(IngestJob, job, variables, settings), _instant(now)
     with start(spec, resolve, monitor) as run:
         sink = open_sink(run, spec.sink)
         rejects = open_quarantine(run, spec.quarantine) if spec.quarantine else None

@@ -10,7 +10,7 @@ import psutil
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff.engines.spark.records import pack, unpack
+from airflow_provider_megadiff.engines.spark.executor import pack, unpack
 from airflow_provider_megadiff.engines.spark.shuffle import Sender
 from airflow_provider_megadiff.errors import CancelledError, DataError, JobError, TransientError
 from airflow_provider_megadiff.jobs.session import start
@@ -157,16 +157,16 @@ def test_a_frames_lost_rows_may_come_back_beside_another_input(spark, engine):
 
 
 @pytest.mark.parametrize(
-    ("terms", "message"),
+    ("config", "message"),
     [
         ({"versions": "duckdb 0.1"}, r"but the driver has duckdb 0\.1\. Install the same everywhere"),
         ({"shared": (("/no/such/probe", "diff"),)}, r"executors cannot see diff\. Use a URL"),
     ],
 )
-def test_every_task_checks_its_executors_versions_and_paths(engine, terms, message):
+def test_every_task_checks_its_executors_versions_and_paths(engine, config, message):
     with start(Job(engine=engine), None, None) as run:
         cluster = run.engine._cluster
-        cluster.terms = replace(cluster.terms, **terms)
+        cluster.config = replace(cluster.config, **config)
         with pytest.raises(JobError, match=message):
             run.engine.rows(SPLITS).run(tasks.listed)
 

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, strategies as st
 
-from airflow_provider_megadiff.engines.embedded import local_workspace
 from airflow_provider_megadiff.errors import CancelledError, DataError, JobError, TransientError
 from airflow_provider_megadiff.jobs.compact import latest as choosing
 from airflow_provider_megadiff.jobs.compact.latest import ROW, Versions
@@ -16,6 +15,7 @@ from airflow_provider_megadiff.jobs.compact.run import compact
 from airflow_provider_megadiff.jobs.ingest.run import ingest
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.runtime.partitioning import Partition
+from airflow_provider_megadiff.runtime.workspace import local_workspace
 from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.stores.registry import open_source
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption

@@ -1,19 +1,27 @@
 """Build a job from any of its forms: a spec, a dict, or a file in YAML, JSON or DIL's `.pull` format."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.base import Spec, absolute
 from airflow_provider_megadiff.spec.ingest import IngestJob
-from airflow_provider_megadiff.spec.job import Job
+from airflow_provider_megadiff.spec.job import EmbeddedEngine, Job
 from airflow_provider_megadiff.spec.job_files import JobFile, fill_in, load_job
 from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.spec.spark import SparkEngine
 
 J = TypeVar("J", bound=Job)
+
+Settings: TypeAlias = Mapping[str, Any]
+"""A job or a part of one as a dict, with the same keys as in a job file."""
+
+PathLike: TypeAlias = str | os.PathLike[str]
+NamesLike: TypeAlias = str | Sequence[str]
+EngineLike: TypeAlias = Literal["embedded", "spark"] | EmbeddedEngine | SparkEngine | Settings
 
 _STORE_SETTINGS = ("source", "left", "right", "sink", "quarantine")
 
@@ -51,6 +59,11 @@ def build_job(
     if amend_stores:
         given |= {name: _amend_store(job.get(name), given[name]) for name in _STORE_SETTINGS if name in given}
     return kind.parse({**(defaults or {}), **job, **given}, folder=folder)
+
+
+def pick_settings(kind: type[Job], arguments: Mapping[str, object], unknown: Mapping[str, object]) -> dict[str, Any]:
+    """Pick a job's settings from the arguments of an entry point, with the unknown ones, for the job to refuse."""
+    return {name: value for name, value in arguments.items() if name in kind.model_fields} | dict(unknown)
 
 
 def load_ingest_job(

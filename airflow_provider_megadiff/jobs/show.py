@@ -13,7 +13,7 @@ from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.job import Job
-from airflow_provider_megadiff.spec.sources import parse_source
+from airflow_provider_megadiff.spec.sources import SourceLike, parse_source
 from airflow_provider_megadiff.values.aliases import follow, rewrite_aliases
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path
@@ -22,16 +22,24 @@ from airflow_provider_megadiff.values.tables import batch_of
 
 
 def all_strings(
-    source: object,
+    source: SourceLike,
     *,
     fields: Sequence[str] | str | None = None,
     limit: int | None = None,
     reveal: bool = False,
     resolve: Resolver | None = None,
 ) -> pa.Table:
-    """A table with a string column for each first-level field. Null and missing are both null.
+    """Read a source as it is compared, with each value in canonical text.
 
-    :param reveal: give protected values as they are, and not as `"<masked>"`
+    Args:
+        source: What to read: a path, a spec, a dict, an Arrow table or a data frame.
+        fields: The first-level fields to read. The default is all of them.
+        limit: The most rows to read. The default is all of them.
+        reveal: Give protected values as they are, and not as `"<masked>"`.
+        resolve: Looks up a `conn_id`, as `hooks.resolve` does in Airflow.
+
+    Returns:
+        A table with a string column for each field. Null and missing are both null.
     """
     batches: list[pa.RecordBatch] = []
     fields = [fields] if isinstance(fields, str) else fields

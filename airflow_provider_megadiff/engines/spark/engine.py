@@ -143,7 +143,7 @@ class SparkRunner:
         if merge and partitions > _FAN_IN:
             fewer = done.repartitionById(ceil(partitions / _FAN_IN), "slot")
             done = cluster.map(fewer, partial(combine, len(inputs), merge))
-        # Encrypted again, a lost sender's blobs differ. If Spark notices, it runs all the receivers again, and it refuses
+        # A lost sender's new blobs differ from its first. If Spark notices, it runs all the receivers again. It refuses
         # to do that to the last stage of a job. So they get a stage after them.
         outcomes = cluster.outcomes(done.repartition(1))
         if sum(outcome.balance for outcome in outcomes):

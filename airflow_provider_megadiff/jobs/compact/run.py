@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, Never
 
 import pyarrow as pa
 
@@ -27,7 +27,7 @@ from airflow_provider_megadiff.jobs.compact.latest import (
 from airflow_provider_megadiff.jobs.compact.schema import Increment, span_windows, unite_increments
 from airflow_provider_megadiff.jobs.ingest.run import IngestResult
 from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
-from airflow_provider_megadiff.jobs.load import build_job
+from airflow_provider_megadiff.jobs.load import EngineLike, PathLike, Settings, build_job, pick_settings
 from airflow_provider_megadiff.jobs.session import Run, start
 from airflow_provider_megadiff.jobs.write import open_sink
 from airflow_provider_megadiff.monitor import Monitor
@@ -37,8 +37,9 @@ from airflow_provider_megadiff.runtime.skipped import merge_skipped
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.compact import CompactJob
-from airflow_provider_megadiff.spec.job_files import JobFile
+from airflow_provider_megadiff.spec.sinks import SinkLike
 from airflow_provider_megadiff.spec.source import Source, Window
+from airflow_provider_megadiff.spec.sources import SourceLike
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.globs import expand_datasets
 from airflow_provider_megadiff.stores.sink import Draft, Overlap, Receipt, SinkWriter, Transaction
@@ -49,19 +50,44 @@ from airflow_provider_megadiff.values.schema import Schema
 
 
 def compact(
-    job: CompactJob | Mapping[str, object] | JobFile | None = None,
+    job: CompactJob | Settings | PathLike | None = None,
     *,
+    sources: SourceLike | Sequence[SourceLike] | None = None,
+    sink: SinkLike | PathLike | None = None,
+    engine: EngineLike | None = None,
+    memory_limit: int | str | None = None,
+    temp_folder: PathLike | None = None,
     variables: Mapping[str, str] | None = None,
     resolve: Resolver | None = None,
     monitor: Monitor | None = None,
-    **settings: object,
+    **unknown: Never,
 ) -> IngestResult:
     """Keep one row for each primary key of the `sources`, and commit those rows to the `sink`.
 
     The row that is kept has the greatest deltas, then the later window, then the later source, and then the greatest
     canonical text. A job that would delete a key from the sink is refused, unless the sink has `replace`.
-    `job` is a spec, a dict or a job file, and `settings` add to it or override it.
+
+    Args:
+        job: A spec, a dict or a job file. The settings that are given here override its own.
+        sources: The increments to merge. They must be tagged with a primary key.
+        sink: Where to write. It may be one of the sources. A bare path keeps the format that is there.
+        engine: What runs the job. The default is the embedded engine.
+        memory_limit: Bytes, or a size such as "2GB". The default is half of the memory that there is.
+        temp_folder: Where rows spill. The default is the system's temporary folder.
+        variables: The values of `{{name}}` in a job file, and in derived fields.
+        resolve: Looks up a `conn_id`, as `hooks.resolve` does in Airflow.
+        monitor: Receives progress, and can cancel the run.
+        **unknown: Misspelt settings. Each raises a `JobError` that suggests the right name.
+
+    Returns:
+        The counts of rows, and the source that reads the output.
+
+    Raises:
+        JobError: The job is wrong.
+        DataError: The data is malformed, or does not fit the job.
+        TransientError: Something failed that a retry may cure, such as a connection.
     """
+    settings = pick_settings(CompactJob, locals(), unknown)
     spec = build_job(CompactJob, job, variables, settings)
     with start(spec, resolve, monitor) as run:
         expanded = [expand_datasets(source, run.resolve) for source in spec.sources]

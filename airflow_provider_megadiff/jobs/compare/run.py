@@ -1,11 +1,13 @@
-"""Comparing two sources."""
+"""Compare two sources."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, Never
 
 from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.findings import MatchTask
@@ -20,39 +22,87 @@ from airflow_provider_megadiff.jobs.compare.result import Comparison
 from airflow_provider_megadiff.jobs.compare.scan import scan
 from airflow_provider_megadiff.jobs.compare.sides import Sides, open_sides
 from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
-from airflow_provider_megadiff.jobs.load import build_job
+from airflow_provider_megadiff.jobs.load import EngineLike, NamesLike, PathLike, Settings, build_job, pick_settings
 from airflow_provider_megadiff.jobs.session import Run, Session
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.runtime.workspace import private_folder
 from airflow_provider_megadiff.spec.access import Resolver, no_connections
-from airflow_provider_megadiff.spec.compare import CompareJob
+from airflow_provider_megadiff.spec.compare import CompareJob, Recheck, Rule
+from airflow_provider_megadiff.spec.keyring import KeyringRef
+from airflow_provider_megadiff.spec.sources import SourceLike
 from airflow_provider_megadiff.spec.spark import SparkEngine
 from airflow_provider_megadiff.spec.summary import SIDES, Side, Summary
 from airflow_provider_megadiff.values.parse.decimal_marks import MixedMarksError
 
 
 def compare(
-    left: object = None,
-    right: object = None,
+    left: SourceLike | None = None,
+    right: SourceLike | None = None,
     *,
-    job: object = None,
+    keys: NamesLike | None = None,
+    fields: NamesLike | None = None,
+    ignore: NamesLike | None = None,
+    rules: Sequence[Rule | Settings] | None = None,
+    keyring: KeyringRef | Settings | None = None,
+    timezone: str | None = None,
+    allow_empty: bool | None = None,
+    count_only: bool | None = None,
+    max_differing_rows: int | None = None,
+    max_differing_share: float | Decimal | str | None = None,
+    recheck: Recheck | Settings | None = None,
+    out: PathLike | None = None,
+    out_conn_id: str | None = None,
+    now: datetime | str | None = None,
+    engine: EngineLike | None = None,
+    memory_limit: int | str | None = None,
+    temp_folder: PathLike | None = None,
+    job: CompareJob | Settings | PathLike | None = None,
     variables: Mapping[str, str] | None = None,
     resolve: Resolver | None = None,
     monitor: Monitor | None = None,
     keep_rows: bool = True,
-    **settings: Any,
+    **unknown: Never,
 ) -> Comparison:
-    """Compare two sources, each a path, a spec, a dict, an Arrow table or a data frame.
+    """Compare two sources, row by row and value by value.
 
-    :param job: a `CompareJob`, a dict, or the path of a job file, whose `{{name}}`s come from `variables`
-    :param resolve: looks up connection ids, as `hooks.resolve` does in Airflow
-    :param monitor: hears of progress, and can cancel the run
-    :param keep_rows: without `out`, whether to keep the differing rows in a temporary folder for the result's tables
-    :param settings: those of a `CompareJob`, such as `keys`, `rules` and `out`. They override the job's.
+    Args:
+        left: One side: a path, a spec, a dict, an Arrow table or a data frame.
+        right: The other side, in any of the same forms.
+        keys: The paths that pair rows. The default is a side's tagged primary key, and `[]` means no key.
+        fields: The columns to compare, besides the keys. The default is all of them.
+        ignore: The paths to leave out.
+        rules: How the values at some paths are compared, such as with a tolerance.
+        keyring: Lets encrypted fields be compared by their plain values.
+        timezone: The zone of a time that has none, where it meets one that has. The default is UTC.
+        allow_empty: Accept two empty sides, or no column to compare. By default that is an error.
+        count_only: Compare only the numbers of rows.
+        max_differing_rows: The result still passes with up to this many differing rows.
+        max_differing_share: The result still passes with up to this share of differing rows, from 0 to 1.
+        recheck: Read the differing keys again from live tables, to rule out rows that changed in mid-scan.
+        out: A folder or URL for the summary, the report and the differing rows.
+        out_conn_id: The connection for `out`.
+        now: The time that steps see. Without a zone it is in UTC. The default is the start of the run.
+        engine: What runs the job. The default is the embedded engine.
+        memory_limit: Bytes, or a size such as "2GB". The default is half of the memory that there is.
+        temp_folder: Where rows spill. The default is the system's temporary folder.
+        job: A spec, a dict or a job file. The settings that are given here override its own.
+        variables: The values of `{{name}}` in a job file, and in derived fields.
+        resolve: Looks up a `conn_id`, as `hooks.resolve` does in Airflow.
+        monitor: Receives progress, and can cancel the run.
+        keep_rows: Without `out`, whether to keep the differing rows in a temporary folder for the result's tables.
+        **unknown: Misspelt settings. Each raises a `JobError` that suggests the right name.
+
+    Returns:
+        The verdict, the counts and the differing rows. A difference is a result, not an error.
+
+    Raises:
+        JobError: The job is wrong.
+        DataError: The data is malformed, or does not fit the job.
+        TransientError: Something failed that a retry may cure, such as a connection.
     """
-    settings = {"left": left, "right": right, **settings}
+    settings = pick_settings(CompareJob, locals(), unknown)
     with remove_result_if_invalid(job, variables, settings, resolve):
         spec = build_job(CompareJob, job, variables, settings)
     if spec.out:
@@ -92,7 +142,7 @@ def _run_comparison(session: Session, spec: CompareJob, monitor: Monitor | None,
 
 
 def save_report(comparison: Comparison, folder: FilePath) -> None:
-    """The summary comes last, so where it is, the rest is whole."""
+    """Write the report and then the summary. The summary comes last, so that it marks a complete result."""
     (folder / "report.html").write_bytes(comparison.to_html().encode())
     (folder / "summary.json").write_bytes(f"{comparison.summary.model_dump_json(indent=2)}\n".encode())
 
@@ -120,14 +170,14 @@ def _count(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary,
         if count is not None:
             known[side], rows = count, run.engine.rows([])
         inputs[side] = apply_steps(run, survey_input(run, source, reading, rows))
-    tally = _counted(run, inputs, known)
+    tally = _count_rows(run, inputs, known)
     if folder:  # an earlier run's rows must not pass for this one's
         SavedDifference(folder, {}).commit([])
     labels = {side: source.reading.label for side, source in inputs.items()}
     return summarise(job, labels, tally, None).model_copy(update=describe_sources(job, inputs)), tally
 
 
-def _counted(run: Run, inputs: dict[Side, Input], known: Mapping[Side, int]) -> MatchCounts:
+def _count_rows(run: Run, inputs: dict[Side, Input], known: Mapping[Side, int]) -> MatchCounts:
     """Count the rows of each side without comparing values. `known` has the counts that stores have given."""
     counts = dict(known)
     for side, source in inputs.items():
@@ -157,19 +207,19 @@ def _compare_sides(run: Run, job: CompareJob, sides: Sides, folder: FilePath | N
     if not sides.alignment.plan.columns:
         _refuse_no_columns(job, sides)
     with SavedDifference(folder, table_schemas(sides.alignment.plan)) if folder else nullcontext() as saved:
-        tally, more = _match(run, job, sides, saved.output if saved else None)
-        more |= describe_sources(job, sides.inputs)
-        summary = summarise(job, labels, tally, sides.alignment).model_copy(update=more)
+        tally, extra_fields = _match(run, job, sides, saved.output if saved else None)
+        extra_fields |= describe_sources(job, sides.inputs)
+        summary = summarise(job, labels, tally, sides.alignment).model_copy(update=extra_fields)
         if saved:
             tally.parts = saved.commit(tally.parts)
     return summary, tally
 
 
 def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tuple[MatchCounts, dict[str, Any]]:
-    """The counts, and the further fields of the summary."""
+    """Match the rows of both sides. Return the counts, and the further fields of the summary."""
     plan = sides.alignment.plan
     if not plan.columns:
-        return _counted(run, sides.inputs, {}), {"unused_rules": sides.alignment.list_unused_rules(())}
+        return _count_rows(run, sides.inputs, {}), {"unused_rules": sides.alignment.list_unused_rules(())}
     recheck = None
     if job.recheck:
         from airflow_provider_megadiff.jobs.compare.recheck import Rechecker
@@ -177,16 +227,16 @@ def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tu
         recheck = Rechecker(job.recheck, sides)
     expected = [source.expected_rows for source in sides.inputs.values()]
     run.monitor.begin("Reading rows", None if None in expected else sum(filter(None, expected)))
-    brief = MatchTask(plan, output, job.recheck.max_keys if job.recheck else 0)
-    tally, scanned = scan(run, brief, {side: (sides.inputs[side].rows, sides.streams[side]) for side in SIDES})
+    task = MatchTask(plan, output, job.recheck.max_keys if job.recheck else 0)
+    tally, scanned = scan(run, task, {side: (sides.inputs[side].rows, sides.streams[side]) for side in SIDES})
     for side, found in scanned.items():
         sides.alignment.check_scan(side, found)
-    more: dict[str, Any] = {"ambiguous_rows": sum(found.ambiguous for found in scanned.values())}
-    more["unused_rules"] = sides.alignment.list_unused_rules(scanned.values())
+    extra_fields: dict[str, Any] = {"ambiguous_rows": sum(found.ambiguous for found in scanned.values())}
+    extra_fields["unused_rules"] = sides.alignment.list_unused_rules(scanned.values())
     if recheck:
-        tally, more["recheck"] = recheck.settle(run, brief, tally)
+        tally, extra_fields["recheck"] = recheck.settle(run, task, tally)
     tally.evidence.note_rules(plan)
-    return tally, more
+    return tally, extra_fields
 
 
 def _refuse_no_columns(job: CompareJob, sides: Sides) -> None:

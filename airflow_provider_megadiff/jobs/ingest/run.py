@@ -1,10 +1,10 @@
 """Ingest: read a source, convert its rows in one pass, check them, and commit them as a dataset."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Never
 
 import pyarrow as pa
 
@@ -19,7 +19,15 @@ from airflow_provider_megadiff.jobs.ingest.quarantine import (
 )
 from airflow_provider_megadiff.jobs.ingest.units import open_units
 from airflow_provider_megadiff.jobs.inputs import number_steps, plan_steps
-from airflow_provider_megadiff.jobs.load import build_job, load_ingest_job
+from airflow_provider_megadiff.jobs.load import (
+    EngineLike,
+    NamesLike,
+    PathLike,
+    Settings,
+    build_job,
+    load_ingest_job,
+    pick_settings,
+)
 from airflow_provider_megadiff.jobs.session import Run, start
 from airflow_provider_megadiff.jobs.write import open_sink, write_rows
 from airflow_provider_megadiff.monitor import Monitor
@@ -28,9 +36,12 @@ from airflow_provider_megadiff.pipeline.channels import ROWS, read_channel
 from airflow_provider_megadiff.pipeline.plan import finish_stream
 from airflow_provider_megadiff.pipeline.stream import RowStream, StreamCounts
 from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.ingest import IngestJob
-from airflow_provider_megadiff.spec.job_files import JobFile, fill_in
+from airflow_provider_megadiff.spec.job_files import fill_in
+from airflow_provider_megadiff.spec.sinks import SinkLike
 from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.spec.sources import SourceLike
 from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.stores.sink import Draft, Overlap, SinkWriter, Transaction
 
@@ -64,29 +75,50 @@ class IngestResult:
 
 
 def ingest(
-    job: IngestJob | Mapping[str, Any] | JobFile | None = None,
+    job: IngestJob | Settings | PathLike | None = None,
     *,
+    source: SourceLike | None = None,
+    units: Mapping[str, NamesLike] | None = None,
+    steps: Sequence[Spec | Settings] | None = None,
+    sink: SinkLike | None = None,
+    quarantine: SinkLike | None = None,
+    engine: EngineLike | None = None,
+    memory_limit: int | str | None = None,
+    temp_folder: PathLike | None = None,
     variables: Mapping[str, str] | None = None,
     now: datetime | str | None = None,
     resolve: Resolver | None = None,
     monitor: Monitor | None = None,
-    **settings: object,
+    **unknown: Never,
 ) -> IngestResult:
-    """Run an ingest job. If it fails, the dataset that was there before stays whole.
+    """Read a source, convert and check its rows, and commit them to a sink. If it fails, the sink stays as it was.
 
     Args:
-        job: A spec, a dict, or a job file in YAML, JSON or DIL's `.pull` format.
+        job: A spec, a dict or a job file. The settings that are given here override its own.
+        source: What to read: a path, a spec, a dict, an Arrow table or a data frame.
+        units: Variables and their values. The source is read once for each combination.
+        steps: The steps that convert and check the rows, in order.
+        sink: Where to write.
+        quarantine: Where rejected rows go. Without it, the first one fails the job.
+        engine: What runs the job. The default is the embedded engine.
+        memory_limit: Bytes, or a size such as "2GB". The default is half of the memory that there is.
+        temp_folder: Where rows spill. The default is the system's temporary folder.
         variables: The values of `{{name}}` in a job file, and in derived fields.
-        now: The time that derived fields see. Without a zone it is in UTC. The default is the start of the run.
-        resolve: Looks up a `conn_id`.
-        monitor: Hears of progress, and can cancel the run.
-        settings: The job's settings, such as `source`, `steps` and `sink`. They override those of `job`.
+        now: The time that steps see. Without a zone it is in UTC. The default is the start of the run.
+        resolve: Looks up a `conn_id`, as `hooks.resolve` does in Airflow.
+        monitor: Receives progress, and can cancel the run.
+        **unknown: Misspelt settings. Each raises a `JobError` that suggests the right name.
+
+    Returns:
+        The counts of rows, and the source that reads the output.
 
     Raises:
         JobError: The job is wrong.
-        DataError: A row is malformed or rejected. Its subclass `ValidationFailedError` means that a check failed.
-        TransientError: A passing fault.
+        DataError: The data is malformed, or a row is rejected. Its subclass `ValidationFailedError` means that a check
+            failed.
+        TransientError: Something failed that a retry may cure, such as a connection.
     """
+    settings = pick_settings(IngestJob, locals(), unknown)
     spec, clock = build_job(IngestJob, job, variables, settings), _instant(now)
     with start(spec, resolve, monitor) as run:
         sink = open_sink(run, spec.sink)

@@ -23,7 +23,7 @@ from airflow_provider_megadiff.operators.arguments import (
     to_job_setting,
 )
 from airflow_provider_megadiff.operators.compat import CheckedOperator
-from airflow_provider_megadiff.operators.jobs import J, build_job
+from airflow_provider_megadiff.operators.jobs import J, build_operator_job
 from airflow_provider_megadiff.operators.lineage import Lineage
 from airflow_provider_megadiff.operators.parameters import (
     EngineArg,
@@ -105,8 +105,8 @@ class JobOperator(CheckedOperator, Generic[J]):
         values = {name: getattr(self, name) for name in self._argument_names}
         return {name: to_job_setting(value) for name, value in values.items() if value is not None}
 
-    def _job(self, kind: type[J], arguments: dict[str, Any], load: Callable[..., J] | None = None) -> J:
-        return build_job(kind, arguments, self._folder(), load)
+    def _job(self, kind: type[J], arguments: dict[str, Any]) -> J:
+        return build_operator_job(kind, arguments, self._folder())
 
     def _folder(self) -> str:
         """Return the DAG file's folder, where relative paths start."""

@@ -37,9 +37,9 @@ class SourceOperator(DatasetOperator[IngestJob]):
         self._store_arguments(source=source, quarantine=quarantine)
 
     def _write(self, settings: dict[str, Any], context: Context) -> tuple[Sink, dict[str, Any]]:
-        from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
+        from airflow_provider_megadiff.jobs.ingest.run import ingest
 
-        job, variables = self._job(IngestJob, settings, load_ingest_job), settings.get("variables")
+        job, variables = self._job(IngestJob, settings), settings.get("variables")
         claim_outputs(context, *list_folders(job.sink, job.quarantine))
         now = run_time(context)
         self._lineage = lineage = Lineage([job.source], job.sink)

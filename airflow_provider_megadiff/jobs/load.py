@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.base import Spec, absolute
@@ -21,7 +21,7 @@ Settings: TypeAlias = Mapping[str, Any]
 
 PathLike: TypeAlias = str | os.PathLike[str]
 NamesLike: TypeAlias = str | Sequence[str]
-EngineLike: TypeAlias = Literal["embedded", "spark"] | EmbeddedEngine | SparkEngine | Settings
+EngineLike: TypeAlias = str | EmbeddedEngine | SparkEngine | Settings
 
 _STORE_SETTINGS = ("source", "left", "right", "sink", "quarantine")
 

@@ -89,6 +89,10 @@ def compact(
     """
     settings = pick_settings(CompactJob, locals(), unknown)
     spec = build_job(CompactJob, job, variables, settings)
+    return _run_compaction(spec, resolve, monitor)
+
+
+def _run_compaction(spec: CompactJob, resolve: Resolver | None, monitor: Monitor | None) -> IngestResult:
     with start(spec, resolve, monitor) as run:
         expanded = [expand_datasets(source, run.resolve) for source in spec.sources]
         sources = [source for own, _ in expanded for source in own]

@@ -120,6 +120,16 @@ def ingest(
     """
     settings = pick_settings(IngestJob, locals(), unknown)
     spec, clock = build_job(IngestJob, job, variables, settings), _instant(now)
+    return _run_ingest(spec, variables, clock, resolve, monitor)
+
+
+def _run_ingest(
+    spec: IngestJob,
+    variables: Mapping[str, str] | None,
+    clock: datetime,
+    resolve: Resolver | None,
+    monitor: Monitor | None,
+) -> IngestResult:
     with start(spec, resolve, monitor) as run:
         sink = open_sink(run, spec.sink)
         rejects = open_quarantine(run, spec.quarantine) if spec.quarantine else None

@@ -96,8 +96,8 @@ def compare(
     """Compare two sources, and say where and why they differ."""
     from airflow_provider_megadiff.jobs.compare.previous import remove_result_if_invalid
     from airflow_provider_megadiff.jobs.compare.run import compare
-    from airflow_provider_megadiff.jobs.load import build_job
-    from airflow_provider_megadiff.spec.compare import CompareJob
+    from airflow_provider_megadiff.jobs.load import Settings, build_job
+    from airflow_provider_megadiff.spec.compare import CompareJob, Rule
 
     sources, variables = {"left": left, "right": right}, dict[str, str]()
     with remove_result_if_invalid(job, variables, sources | {"out": out}, resolve):
@@ -105,7 +105,7 @@ def compare(
             raise JobError("Name two sources, or a job file with --job.")
         variables.update(options.parse_variables(var))
         spec = build_job(CompareJob, job, variables, sources)
-        rules = [*spec.rules, *map(options.parse_rule, rule or ())]
+        rules: list[Rule | Settings] = [*spec.rules, *map(options.parse_rule, rule or ())]
     with watch() as monitor:
         comparison = compare(
             job=spec,

@@ -1,20 +1,15 @@
 """Render a comparison as one self-contained HTML page, which is always under 2 MB."""
 
-import base64
-import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
-from importlib.resources import files
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
 from airflow_provider_megadiff.diff.evidence import ChangedRow, Evidence, Row
-from airflow_provider_megadiff.plurals import format_count
 from airflow_provider_megadiff.report import markup, story
 from airflow_provider_megadiff.report.hints.advice import Advice, advise
+from airflow_provider_megadiff.report.layout import render_page
 from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Summary
 from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, format_path, is_plain_name, parse_path
 
@@ -32,51 +27,23 @@ class _Cell(NamedTuple):
     differs: bool
 
 
-class _Fragment(NamedTuple):
-    html: Markup
-    shown: int
-
-
 def render_html(summary: Summary, evidence: Evidence) -> str:
     """Return the HTML report of a comparison."""
-    script = _read_asset("report.js")
     paths = [(count, _drop_long_rule(advise(count, evidence))) for count in summary.paths]
-    return _load_template().render(
+    return render_page(
+        "report.html",
+        styles=["overlap", "paths"],
+        scripts=["search"],
+        verdict=summary.verdict,
+        headline=story.format_headline(summary),
+        examples=_list_examples,
         summary=summary,
         evidence=evidence,
         paths=paths,
         rules=list(dict.fromkeys(advice.rule.for_job() for _, advice in paths if advice.rule)),
         pairs=_list_changed_rows(evidence),
         only={side: _count_repeats(evidence.only[side].items) for side in SIDES},
-        style=Markup(_read_asset("report.css")),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-
-
-@cache
-def _load_template() -> Template:
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, optimized=False
-    )  # the page is rendered once, so optimising it costs more than it saves
-    environment.filters.update(text=markup.text, value=markup.value, counted=format_count, digits="{:,}".format)
-    environment.globals.update(story=story, contrast=markup.contrast, fit=_fit, examples=_list_examples, SIDES=SIDES)
-    return environment.from_string(_read_asset("report.html"))
-
-
-def _read_asset(name: str) -> str:
-    return (files(__package__) / "page" / name).read_text("utf-8")
-
-
-def _fit(kilobytes: int, entries: Iterable[object], caller: Callable[..., str], *more: object) -> _Fragment:
-    """Render as many entries as fit in a size budget. Every list on the page uses this, which bounds the page."""
-    pieces, room = [], 1000 * kilobytes
-    for piece in (caller(entry, *more) for entry in entries):
-        room -= len(piece.encode())
-        if room < 0:
-            break
-        pieces.append(piece)
-    return _Fragment(Markup().join(pieces), len(pieces))
 
 
 def _drop_long_rule(advice: Advice) -> Advice:

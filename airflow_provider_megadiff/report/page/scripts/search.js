@@ -1,13 +1,3 @@
-"use strict";
-
-const theme = document.getElementById("theme");
-theme.hidden = false;
-theme.addEventListener("click", () => {
-  const style = document.documentElement.style;
-  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = dark ? "light" : "dark";
-});
-
 const filter = document.getElementById("filter");
 if (filter) {
   filter.hidden = false;

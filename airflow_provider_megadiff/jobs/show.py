@@ -1,4 +1,4 @@
-"""The all-strings table: a source as it is compared, with each value in canonical text."""
+"""Show a source as it is compared: a table in which each value is canonical text."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -56,28 +56,34 @@ def stream_strings(
     reveal: bool,
     resolve: Resolver | None,
 ) -> None:
-    """Hand on the table in order. The first batch has no rows, and gives the columns."""
+    """Pass each batch of `all_strings` to `take`, in order. The first batch has no rows, and gives the columns."""
     if limit is not None and limit < 0:
         raise JobError("'limit' cannot be negative. Leave it out to get every row.")
     with start(Job(), resolve, None) as run:
         opened = open_input(run, parse_source(source))
         schema = opened.stream.schema
-        columns = schema.columns if fields is None else [_column(schema, name, run.redactor) for name in fields]
+        columns = schema.columns if fields is None else [_find_column(schema, name, run.redactor) for name in fields]
         protected = [] if reveal else [(column.name, *path) for column in schema.columns for path in column.protected]
         take(batch_of({column.name: pa.array([], pa.string()) for column in columns}, 0))
 
         def read(split: Split) -> None:
-            room = limit
+            remaining = limit
             for batch, _ in opened.stream.read(split):
-                rows = batch[:room]
-                take(batch_of({column.name: _texts(column, rows, protected) for column in columns}, rows.num_rows))
-                if room is not None and not (room := room - rows.num_rows):
+                rows = batch[:remaining]
+                take(
+                    batch_of(
+                        {column.name: _format_column(column, rows, protected) for column in columns}, rows.num_rows
+                    )
+                )
+                if remaining is not None:
+                    remaining -= rows.num_rows
+                if remaining == 0:
                     return
 
         opened.rows.merged().run(read)
 
 
-def _column(schema: Schema, name: str, redactor: Redactor) -> Column:
+def _find_column(schema: Schema, name: str, redactor: Redactor) -> Column:
     if not schema.discovered or find_name(name, schema.names):
         return schema[name]
     hint = redactor.redact(suggest(name, schema.names))
@@ -85,15 +91,15 @@ def _column(schema: Schema, name: str, redactor: Redactor) -> Column:
     return Column.document(name)
 
 
-def _texts(column: Column, rows: pa.RecordBatch, protected: Sequence[Path]) -> pa.Array:
+def _format_column(column: Column, rows: pa.RecordBatch, protected: Sequence[Path]) -> pa.Array:
     if column.name not in rows.schema.names:
         return pa.nulls(rows.num_rows, pa.string())
     texts = column_texts(column, rows[column.name])
     ciphertexts = [tag.path for tag in column.encrypted]
 
-    def blank(path: Path, values: pa.Array) -> pa.Array:
+    def mask(path: Path, values: pa.Array) -> pa.Array:
         return values if path in ciphertexts else pa.repeat(MASKED, len(values))
 
     for rest in (rest for path in protected for rest in follow(path, column.name)):
-        texts = rewrite_aliases(texts, rest, blank)
+        texts = rewrite_aliases(texts, rest, mask)
     return texts

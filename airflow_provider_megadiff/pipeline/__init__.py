@@ -1,1 +1,1 @@
-"""The steps of an ingest job: batches in, batches out."""
+"""The row stream that every job reads, and the steps that transform it."""

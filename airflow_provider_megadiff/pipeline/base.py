@@ -1,7 +1,7 @@
-"""What a step is, once it is planned for a schema."""
+"""The interface of a planned step, and what a step works with."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
@@ -9,29 +9,48 @@ from typing import Any, Protocol, TypeVar
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.pipeline.lineage import Move, follow_moves
 from airflow_provider_megadiff.pipeline.unique import UniqueKey
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.fields import field_name
-from airflow_provider_megadiff.values.paths import Path
+from airflow_provider_megadiff.values.paths import Path, overlap
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import batch_of
 
 T = TypeVar("T")
 
 StepCounts = Counter[Any]
-"""What one step counts. The counts of all batches and splits are added up."""
+"""What one step counts, under keys of its own choice. The counts of all batches and splits are added up."""
 
 ROWS_READ, ROWS_REJECTED = "rows read", "rows rejected"
 """The whole job's counts, which every step finds in the counts that it checks."""
 
 
+@dataclass(frozen=True)
+class Move:
+    """The value at one path of a step's input goes into the value at a path of its output."""
+
+    source: Path
+    target: Path
+    intact: bool = True
+    """Whether what lies inside the value keeps its place there."""
+
+    def reversed(self) -> "Move":
+        return Move(self.target, self.source, self.intact)
+
+
+def follow_moves(path: Path, moves: Iterable[Move]) -> Iterator[Path]:
+    """Yield each path at which the moves put the value at this path, or a part of it."""
+    for move in moves:
+        if overlap(path, move.source):
+            yield move.target + path[len(move.source) :] if move.intact else move.target
+
+
 class Scan(Protocol):
     def __call__(self, look: Callable[[Schema, pa.RecordBatch], T], source: Source | None = None) -> list[T]:
-        """What a picklable function finds in each batch of a source, or else of the rows that reach this step."""
+        """Call a picklable function on each batch of a source, or else of the rows that reach this step."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +69,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Chunk:
-    """A batch on its way through the steps, with what the pipeline knows about each of its rows."""
+    """A batch on its way through the steps, with what the stream knows about each of its rows."""
 
     batch: pa.RecordBatch
     metadata: pa.RecordBatch
@@ -121,26 +140,26 @@ class PlannedStep:
         return self
 
     def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
-        """The same rows, converted. After `BadRows` it is called again without those rows, and with a new counts."""
+        """Convert the rows one for one. After `BadRows` it is called again without those rows, with new counts."""
         return batch
 
     def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
-        """For a step that looks beyond the batch, or changes the number of rows."""
+        """Convert a chunk. Override this to read its metadata, or to drop or repeat rows with `chunk.take`."""
         return replace(chunk, batch=self.convert(chunk.batch, counts))
 
     def count_ready_rows(self, batch: pa.RecordBatch) -> int:
-        """How many rows can be converted without those that follow. The rest come again, with the next batch."""
+        """Count the rows that can be converted without the later ones. The rest come again with the next batch."""
         return len(batch)
 
     def check(self, counts: StepCounts) -> None:
-        """Judge the whole run's counts, before the commit."""
+        """Raise an error if the counts of the whole run show a problem. Called before any result is used."""
 
     def outputs_of(self, path: Path) -> list[Path]:
-        """The paths in the step's output that may reveal the value at a path in its input."""
+        """List the paths in the step's output that may reveal the value at a path in its input."""
         return [path, *follow_moves(path, self.moves)]
 
     def inputs_of(self, path: Path) -> list[Path]:
-        """The paths in the step's input that may reveal the value at a path in its output."""
+        """List the paths in the step's input that may reveal the value at a path in its output."""
         return [path, *follow_moves(path, [move.reversed() for move in self.moves])]
 
 
@@ -165,7 +184,7 @@ class QuotedRows(BadRows):
 
 
 class StepError(DataError):
-    """A step broke down. The detail may hold any value of the batch, so it is no part of the message."""
+    """A step raised an unexpected error. The detail may hold any value, so it is kept out of the message."""
 
     def __init__(self, message: str, detail: str = "") -> None:
         super().__init__(message)

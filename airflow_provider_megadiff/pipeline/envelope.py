@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.pipeline.base import Move
 from airflow_provider_megadiff.pipeline.channels import ENVELOPE, envelope_column, is_metadata_column
-from airflow_provider_megadiff.pipeline.lineage import Move
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.step import Step
 from airflow_provider_megadiff.values.fields import has_wildcard

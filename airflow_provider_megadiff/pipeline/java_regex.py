@@ -32,29 +32,29 @@ _TOKEN = re.compile(
 class Expression:
     pattern: str
     groups: int
-    quick: bool
+    uses_re2: bool
     """Whether RE2 takes it. RE2 has no look-around and no back reference, and never takes exponential time."""
 
     @classmethod
     def of(cls, java: str) -> "Expression":
-        pattern, groups = _translated(java)
+        pattern, groups = _translate(java)
         try:
             pc.match_substring_regex(pa.array([""]), pattern)
         except pa.ArrowInvalid:
             python_pattern(java)
-            return cls(pattern, groups, quick=False)
-        return cls(pattern, groups, quick=True)
+            return cls(pattern, groups, uses_re2=False)
+        return cls(pattern, groups, uses_re2=True)
 
     def first_group(self, strings: pa.Array) -> pa.Array:
-        """Of the first match anywhere in each string. Null where there is no match."""
-        if self.quick:
+        """Return group 1 of the first match anywhere in each string, or null where there is no match."""
+        if self.uses_re2:
             return pc.extract_regex(strings, self.pattern).flatten()[0]
         search = re.compile(self.pattern, re.ASCII).search
         return arrays.each(strings, lambda text: (found[1] or "") if (found := search(text)) else None)
 
     def matches(self, strings: pa.Array) -> arrays.Flags:
-        """Which strings match as a whole."""
-        if self.quick:
+        """Tell which strings match as a whole."""
+        if self.uses_re2:
             return arrays.matching(strings, self.pattern)
         match = re.compile(self.pattern, re.ASCII).fullmatch
         return arrays.to_flags(arrays.each(strings, lambda text: match(text) is not None, pa.bool_()))
@@ -62,13 +62,13 @@ class Expression:
 
 def python_pattern(java: str) -> re.Pattern[str]:
     try:
-        return re.compile(_translated(java)[0], re.ASCII)
+        return re.compile(_translate(java)[0], re.ASCII)
     except (re.error, ValueError, OverflowError) as error:
         raise JobError(f"{java!r} is not a regular expression: {getattr(error, 'msg', error)}.") from None
 
 
-def _translated(java: str) -> tuple[str, int]:
-    """The expression in the syntax that RE2 and Python share, and the number of its groups. Arrow wants each named."""
+def _translate(java: str) -> tuple[str, int]:
+    """Translate to the syntax that RE2 and Python share, and count the groups. Arrow needs each group named."""
     groups = 0
 
     def translate(token: re.Match[str]) -> str:

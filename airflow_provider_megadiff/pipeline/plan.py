@@ -10,7 +10,7 @@ from airflow_provider_megadiff.errors import DataError, JobError, ValidationFail
 from airflow_provider_megadiff.pipeline.base import Context, PlannedStep
 from airflow_provider_megadiff.pipeline.channels import is_metadata_column
 from airflow_provider_megadiff.pipeline.envelope import envelope_moves
-from airflow_provider_megadiff.pipeline.protection import refuse_clear_text, tag_protected, trace_protection
+from airflow_provider_megadiff.pipeline.lineage import refuse_clear_text, tag_protected, trace_protection
 from airflow_provider_megadiff.pipeline.rejects import quarantine_schema
 from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.spec.source import Source

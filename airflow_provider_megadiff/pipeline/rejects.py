@@ -22,7 +22,7 @@ _LONGEST_QUOTE = 80
 
 
 def quote_value(text: str) -> str:
-    """Canonical text for a message: short, and with nothing that a terminal would act on."""
+    """Shorten canonical text for a message, and escape anything that a terminal would act on."""
     shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:_LONGEST_QUOTE])
     return f"{shown}..." if len(text) > _LONGEST_QUOTE else shown
 
@@ -47,7 +47,7 @@ class Rejection:
         return np.repeat(np.arange(len(self.origins)), self.origins.value_lengths().to_numpy())
 
     def to_error(self, split: Split) -> DataError:
-        """The error that names the first of the rows."""
+        """Build the error that names the first of the rows."""
         first = pc.index(self.origins.flatten().field(0), self.first_row).as_py()
         kind = ValidationFailedError if isinstance(self.error, FailedRows) else DataError
         cause = self.causes(self.owners[first : first + 1])[0].as_py()
@@ -68,7 +68,7 @@ class Rejection:
 
 
 def quarantine_schema(source: Schema, protected: Collection[Path]) -> Schema:
-    """The source's columns, and four notes.
+    """Build the schema of a quarantine: the source's columns, and four notes on each rejected row.
 
     A column is left out whole if any part is protected, since a malformed row may hold that part anywhere in it.
     So is another spelling of its name, for which the row may well have been rejected.
@@ -88,7 +88,7 @@ def quarantine_schema(source: Schema, protected: Collection[Path]) -> Schema:
 
 
 def build_quarantine_rows(rejections: Sequence[Rejection], schema: Schema, split: Split) -> pa.RecordBatch:
-    """The source rows behind the rejected ones, in the source's order."""
+    """Return the source rows behind the rejected ones, in the source's order."""
     origins = pa.concat_arrays([rejection.origins.flatten() for rejection in rejections])
     notes = pa.concat_batches(list(map(_notes, rejections)))
     order = pc.sort_indices(origins.field(0))

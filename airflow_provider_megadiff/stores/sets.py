@@ -1,4 +1,4 @@
-"""Which paths hold a set in every row that has a list there, and which hold sets in some rows and lists in others."""
+"""Find which paths hold only sets, and which hold sets in some rows and lists in others."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator

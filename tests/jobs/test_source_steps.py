@@ -194,3 +194,10 @@ def test_a_variable_in_the_steps_of_a_job_file_is_a_value(tmp_path):
     )
     right = pa.table({"id": [1], "shop": ["id"]})
     assert compare(right=right, job=tmp_path / "job.yaml", variables={"shop": "id"}).summary.verdict == "match"
+
+
+def test_the_clock_of_a_comparison_can_be_set(orders, tmp_path):
+    source = orders({"type": "derive", "fields": [{"name": "day", "source": "currentdate", "type": "date"}]})
+    loaded = load(source, tmp_path / "out", now="2001-02-03T04:05:06Z")
+    assert compare(source, loaded, now="2001-02-03T04:05:06Z").summary.verdict == "match"
+    assert compare(source, loaded).summary.verdict == "differ"

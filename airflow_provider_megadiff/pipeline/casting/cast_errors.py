@@ -1,4 +1,4 @@
-"""Why a value does not fit its type, and the cure. The words follow the value in a message, and hold no part of it."""
+"""Explain why a value does not fit its type. The words follow the value in a message, and hold no part of it."""
 
 import re
 from decimal import Decimal
@@ -23,50 +23,50 @@ _TWO_NUMBERS = 'can be read as two numbers. Set \'decimal_mark\' to "," or "." o
 
 
 def explain_not_json(to: NamedType, text: str) -> str:
-    """For a string in canonical text."""
+    """Explain why a string, given in canonical text, is not the JSON that the type needs."""
     if not str(reference.parse(text)).strip():
         return _BLANK.format(to)
-    return f"is not JSON, as the type {to} needs. Mend it, or use the type string."
+    return f"is not JSON, as the type {to} needs. Fix it, or use the type string."
 
 
 def explain(to: NamedType, given: Format, decimal_mark: str | None, text: str) -> str:
-    """For a value in canonical text."""
+    """Explain why a value, given in canonical text, does not fit a type."""
     value = reference.parse(text)
     if value is None:
-        return "is not allowed: the field is 'not null', but is null or absent. Mend the row, or allow nulls."
+        return "is not allowed: the field is 'not null', but is null or absent. Fix the row, or allow nulls."
     if to.members or to.branches or isinstance(value, list | dict):
         return f"does not have the shape of the type {to}. To keep values of any shape, use the type json."
     content = value.strip() if isinstance(value, str) else text
     if not content:
         return _BLANK.format(to)
     if is_time(to):
-        return _time(to, given, content)
+        return _explain_time(to, given, content)
     is_text = not isinstance(value, reference.Number)
     if is_text and pa.types.is_integer(to.arrow) and not decimal_mark and re.fullmatch(POINT_OR_THOUSANDS, content):
         return _TWO_NUMBERS
     if is_number(to.arrow):
-        return _number(to, decimal_mark if is_text else None, content)
+        return _explain_number(to, decimal_mark if is_text else None, content)
     if to.symbols:
-        return f"is none of the symbols {', '.join(to.symbols[:20])}. Mend it, or add it to the enum."
+        return f"is not one of the symbols {', '.join(to.symbols[:20])}. Fix it, or add it to the enum."
     cures = {
         "boolean": 'Write true or false, or give the two texts as its format, such as "Y/N".',
         "bytes": "Write base64, or \\x and hex digits, or give an encoding such as utf-8 as its format.",
         "interval": "Write it like P1DT2H or 1 day 02:00:00.",
         "string": "It holds a lone surrogate, which only the type json can keep.",
     }
-    return f"does not fit the type {to}. {cures.get(to.name, 'Mend it, or use the type string.')}"
+    return f"does not fit the type {to}. {cures.get(to.name, 'Fix it, or use the type string.')}"
 
 
-def _number(to: NamedType, decimal_mark: str | None, content: str) -> str:
+def _explain_number(to: NamedType, decimal_mark: str | None, content: str) -> str:
     readings = number_readings(content)
     if re.match(r"[+-]?0[0-9]", content):
         return f"has leading zeros, which the type {to} would lose. Use the type string, or set 'leading_zeros: true'."
     if len(readings) > 1 and decimal_mark is None:
         return _TWO_NUMBERS
     if decimal_mark and re.search("[.,]", content):
-        return f"is not a number of the type {to} with the decimal mark {decimal_mark!r}. Mend it, or the setting."
+        return f"is not a number of the type {to} with the decimal mark {decimal_mark!r}. Fix it, or the setting."
     if not readings:
-        return "is not a plain number. Mend it or, if it stands for no value in a CSV file, list it in 'null_values'."
+        return "is not a plain number. Fix it or, if it stands for no value in a CSV file, list it in 'null_values'."
     if pa.types.is_floating(to.arrow):
         return f"has more digits than a {to} holds. Use a decimal type, or round it with 'nearest_float: true'."
     number = Decimal(readings.pop())
@@ -77,7 +77,7 @@ def _number(to: NamedType, decimal_mark: str | None, content: str) -> str:
     return f"does not fit the type {to} without losing digits. Use a wider type."
 
 
-def _time(to: NamedType, given: Format, content: str) -> str:
+def _explain_time(to: NamedType, given: Format, content: str) -> str:
     if given:
         return (
             f"does not fit the type {to} in the format {' or '.join(map(repr, given))}: it is written "
@@ -88,16 +88,16 @@ def _time(to: NamedType, given: Format, content: str) -> str:
     if len(readings) > 1:
         return "can be read as two dates. Give its format: dd/MM/yyyy if the day comes first, or else MM/dd/yyyy."
     if readings:
-        return _moment(to, readings.pop())
+        return _explain_exact_time(to, readings.pop())
     if number_readings(content):
         return (
             "is a number, not a timestamp. Give its format: epoch_s, epoch_ms, or a pattern such as yyyyMMdd. "
             "If it is a spreadsheet's count of days, save the cell as a date."
         )
-    return "is no date or time that can be read without a format. Mend it, or give one, such as 'dd.MM.yy HH:mm'."
+    return "is not a date or time that can be read without a format. Fix it, or give one, such as 'dd.MM.yy HH:mm'."
 
 
-def _moment(to: NamedType, moment: ExactTime) -> str:
+def _explain_exact_time(to: NamedType, moment: ExactTime) -> str:
     form = time_kind(to.arrow)
     if moment.kind is TimeKind.TIME and form is not TimeKind.TIME:
         return f"has no date, which the type {to} needs. Use the type time."

@@ -1,4 +1,4 @@
-"""Values of any kind as a named type, exactly. A row in which one does not fit is refused."""
+"""Cast values of any kind to a named type, exactly. A row in which a value does not fit is rejected."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -29,7 +29,7 @@ from airflow_provider_megadiff.values.types import children, is_binary
 
 
 def leaves(to: NamedType, path: Path) -> Iterator[tuple[Path, NamedType]]:
-    """The scalar types inside a type, each with its path. A union gives several for one path."""
+    """Yield the scalar types inside a type, each with its path. A union gives several for one path."""
     for step, member in to.members.items():
         yield from leaves(member, (*path, step))
     for branch in to.branches:
@@ -39,7 +39,7 @@ def leaves(to: NamedType, path: Path) -> Iterator[tuple[Path, NamedType]]:
 
 
 def cast_column(column: Column, to: NamedType) -> Column:
-    """What a column becomes. A type that leaves room for several kinds of value makes it a document column."""
+    """Describe a column after a cast. A type that allows several kinds of value makes it a document column."""
     if to.name == "any":
         return replace(column, nullable=column.nullable and not to.required)
     for tag in column.encrypted:
@@ -72,7 +72,7 @@ class Caster:
     """Where decimal marks are counted, for `check_marks`."""
 
     def cast(self, column: Column, values: pa.Array, to: NamedType, name: str) -> pa.Array:
-        """The values of `cast_column`. Formats and messages go by the column's new `name`."""
+        """Cast the values of a column. Formats and messages use the column's new `name`."""
         path = (name,)
         if to.name != "any":
             reader = replace(self.reader, decimal_mark=self.reader.decimal_mark or column.notation.decimal_mark)
@@ -101,7 +101,7 @@ class Caster:
             return self._texts(canonical.quote(strings), to, path, None)
         holds_json = bool(to.members) or to.name == "json"
         if holds_json:
-            values = _nested_texts(strings, to)
+            values = _parse_nested(strings, to)
         else:
             if self._counts_marks(to):
                 self._count_marks(strings, path)
@@ -132,7 +132,7 @@ class Caster:
         return values
 
     def _texts(self, texts: pa.Array, to: NamedType, path: Path, origin: pa.DataType | None) -> pa.Array:
-        """An open type gives canonical text. `origin` is the type that `texts` was rendered from, if any."""
+        """Cast canonical text. An open type stays text. `origin` is the type that it was rendered from, if any."""
         types = json_types(texts)
         given = types > JsonType.NULL
         if to.required:
@@ -145,7 +145,7 @@ class Caster:
         self._refuse(given & (types != expected), texts, to, path)
         members = documents.split(arrays.select(texts, given), expected)
         inside = {} if origin is None else children(origin)
-        with _owned_by(np.flatnonzero(given), len(texts)):
+        with _reject_containers(np.flatnonzero(given), len(texts)):
             build = self._record if to.name == "record" else self._container
             return arrays.spread(build(members, to, path, inside), given)
 
@@ -166,17 +166,19 @@ class Caster:
             texts = members.child(str(name))
             values = self._texts(texts, member, (*path, name), inside.get(name, inside.get(Wildcard.KEY)))
             # What is left as it is stays absent, too.
-            fields[str(name)] = texts if member.name == "any" else _spelt(values, member) if to.is_open else values
+            fields[str(name)] = (
+                texts if member.name == "any" else _render_members(values, member) if to.is_open else values
+            )
         if to.is_open:
             return documents.objects(fields, members.containers)
         return pa.StructArray.from_arrays(list(fields.values()), type=to.arrow)
 
     def _container(self, members: Members, to: NamedType, path: Path, inside: dict[Segment, pa.DataType]) -> pa.Array:
         ((step, member),) = to.members.items()
-        with _owned_by(members.parents, members.containers):
+        with _reject_containers(members.parents, members.containers):
             items = self._texts(members.values, member, (*path, step), inside.get(step))
             if to.is_open:
-                return members.with_values(_spelt(items, member)).join()
+                return members.with_values(_render_members(items, member)).join()
             if members.keys is None:
                 return pa.ListArray.from_arrays(members.offsets, items, to.arrow)
             keys = canonical.content(members.keys)
@@ -193,16 +195,16 @@ class Caster:
             while rest.any():
                 try:
                     found = arrays.put(
-                        found, rest, _spelt(caster._texts(texts.filter(rest), branch, path, origin), branch)
+                        found, rest, _render_members(caster._texts(texts.filter(rest), branch, path, origin), branch)
                     )
                     break
-                except BadValues as misfits:
-                    rest[rest] = ~misfits.rows
+                except BadValues as error:
+                    rest[rest] = ~error.rows
         self._refuse(arrays.present(texts) & ~arrays.present(found), texts, to, path)
         return found
 
     def _format(self, path: Path, origin: pa.DataType | None) -> Format:
-        """A format describes text. A value that is a time or bytes already is not read by it."""
+        """Return the format for a path. A value that is already a time or bytes needs none."""
         typed = origin is not None and (iso.time_kind(origin) or is_binary(origin))
         return () if typed else self.formats.get(path, ())
 
@@ -214,15 +216,15 @@ class Caster:
             raise BadValues(rows, path, texts.filter(rows).fill_null("null"), cause)
 
 
-def _nested_texts(strings: pa.Array, to: NamedType) -> pa.Array:
+def _parse_nested(strings: pa.Array, to: NamedType) -> pa.Array:
     """Parse cells that hold JSON or, for an array, the text that PostgreSQL prints for one."""
     if to.name != "array":
         return canonical.read_json(strings)
     return parse_containers(strings) if to.is_open else parse_lists(strings)
 
 
-def _spelt(values: pa.Array, to: NamedType) -> pa.Array:
-    """Values of a type as members of a document."""
+def _render_members(values: pa.Array, to: NamedType) -> pa.Array:
+    """Render cast values as members of a document."""
     return (values if to.is_open else render(values)).fill_null("null")
 
 
@@ -232,17 +234,17 @@ def _refuse_unlisted(members: Members, to: NamedType, path: Path) -> None:
     unlisted = ~arrays.to_flags(listed) & (json_types(members.values) != JsonType.NULL)
     if unlisted.any():
         cause = "is a field that the record's type does not list. Add it, or drop it with 'others: drop' on a cast."
-        with _owned_by(members.parents, members.containers):
+        with _reject_containers(members.parents, members.containers):
             raise BadValues(unlisted, path, keys.filter(unlisted), lambda _: cause)
 
 
 @contextmanager
-def _owned_by(owners: Indices, count: int) -> Iterator[None]:
-    """Where members are refused, refuse what holds them, each for its first."""
+def _reject_containers(owners: Indices, count: int) -> Iterator[None]:
+    """Turn the rejection of members into that of their containers, each for its first bad member."""
     try:
         yield
-    except BadValues as misfits:
-        refused, first = np.unique(owners[misfits.rows], return_index=True)
+    except BadValues as error:
+        refused, first = np.unique(owners[error.rows], return_index=True)
         rows = np.zeros(count, np.bool_)
         rows[refused] = True
-        raise BadValues(rows, misfits.path, misfits.values.take(first), misfits.explain) from None
+        raise BadValues(rows, error.path, error.values.take(first), error.explain) from None

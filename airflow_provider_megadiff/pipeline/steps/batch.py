@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.pipeline.base import Chunk, Context, PlannedStep, StepCounts
-from airflow_provider_megadiff.pipeline.lineage import Move, rearrange_schema
+from airflow_provider_megadiff.pipeline.base import Chunk, Context, Move, PlannedStep, StepCounts
+from airflow_provider_megadiff.pipeline.lineage import rearrange_schema
 from airflow_provider_megadiff.spec.steps import BatchStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
@@ -29,14 +29,14 @@ def plan(step: BatchStep, schema: Schema, context: Context) -> Iterator[PlannedS
     inside = (step.into, Wildcard.ITEM) if step.container == "array" else (step.into,)
     moves = (*(Move((name,), (name,)) for name in kept), *(Move((c.name,), (*inside, c.name)) for c in folded))
     decimal_mark = next((column.notation.decimal_mark for column in folded if column.notation.decimal_mark), None)
-    container = replace(_container(step, folded), notation=Notation(decimal_mark))
+    container = replace(_describe_container(step, folded), notation=Notation(decimal_mark))
     after = rearrange_schema(schema, [*kept.values(), container], moves)
     size = step.size if step.container == "array" else 1
     yield _Batch(replace(after, discovered=False), folded, step.container, size, moves=moves)
 
 
-def _container(step: BatchStep, folded: tuple[Column, ...]) -> Column:
-    """A typed column if one type holds the folded values, and else a document column."""
+def _describe_container(step: BatchStep, folded: tuple[Column, ...]) -> Column:
+    """Describe the new column: typed if one type holds the folded values, and otherwise a document column."""
     types = {column.type for column in folded}
     if not folded or any(c.kind is ColumnKind.DOCUMENT for c in folded) or (step.container == "map" and len(types) > 1):
         return replace(Column.document(step.into), nullable=False)
@@ -56,14 +56,16 @@ class _Batch(PlannedStep):
         return self.size > 1
 
     def count_ready_rows(self, batch: pa.RecordBatch) -> int:
-        return int(self._starts(batch)[-1]) if self.joins_rows else len(batch)
+        return int(self._find_starts(batch)[-1]) if self.joins_rows else len(batch)
 
     def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
-        starts = self._starts(chunk.batch)
+        starts = self._find_starts(chunk.batch)
         offsets = np.append(starts, len(chunk)).astype(np.int32)
         *kept, into = self.schema.columns
         values = (
-            self._texts(chunk.batch, offsets) if into.kind is ColumnKind.DOCUMENT else self._typed(chunk.batch, offsets)
+            self._fold_documents(chunk.batch, offsets)
+            if into.kind is ColumnKind.DOCUMENT
+            else self._fold_typed(chunk.batch, offsets)
         )
         firsts = replace(chunk, batch=chunk.batch.select([column.name for column in kept])).take(starts)
         columns = dict(zip(self.schema.names, [*firsts.batch.columns, values], strict=True))
@@ -71,8 +73,8 @@ class _Batch(PlannedStep):
         origins = pa.ListArray.from_arrays(origin_offsets[offsets], chunk.origins.flatten())
         return Chunk(batch_of(columns, len(starts)), firsts.metadata, origins)
 
-    def _starts(self, batch: pa.RecordBatch) -> Indices:
-        """The rows that start a group: those whose kept values change, and those that a full group comes before."""
+    def _find_starts(self, batch: pa.RecordBatch) -> Indices:
+        """Find the rows that start a group: those whose kept values change, and those that follow a full group."""
         rows = np.arange(len(batch))
         changed = rows == 0
         for column in self.schema.columns[:-1] if self.joins_rows else ():
@@ -80,7 +82,7 @@ class _Batch(PlannedStep):
             changed[1:] |= ~arrays.same(texts[1:], texts[:-1])
         return np.flatnonzero((rows - np.maximum.accumulate(np.where(changed, rows, 0))) % self.size == 0)
 
-    def _texts(self, batch: pa.RecordBatch, offsets: Indices) -> pa.Array:
+    def _fold_documents(self, batch: pa.RecordBatch, offsets: Indices) -> pa.Array:
         fields = {column.name: column_texts(column, batch.column(column.name)) for column in self.folded}
         if self.container != "map":
             fields = {name: texts.fill_null("null") for name, texts in fields.items()}
@@ -91,16 +93,16 @@ class _Batch(PlannedStep):
             len(offsets) - 1, np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)), objects
         ).join()
 
-    def _typed(self, batch: pa.RecordBatch, offsets: Indices) -> pa.Array:
+    def _fold_typed(self, batch: pa.RecordBatch, offsets: Indices) -> pa.Array:
         names = [column.name for column in self.folded]
         if self.container == "map":
-            return _maps(batch.select(sorted(names)))
+            return _build_maps(batch.select(sorted(names)))
         records = pa.StructArray.from_arrays(batch.select(names).columns, names)
         return pa.ListArray.from_arrays(offsets, records) if self.container == "array" else records
 
 
-def _maps(batch: pa.RecordBatch) -> pa.Array:
-    """Each row as a map of its values that are not null."""
+def _build_maps(batch: pa.RecordBatch) -> pa.Array:
+    """Turn each row into a map of its values that are not null."""
     given = np.column_stack([arrays.present(values) for values in batch.columns])
     rows, columns = np.nonzero(given)
     values = pa.concat_arrays(batch.columns).take(columns * len(batch) + rows)

@@ -1,4 +1,4 @@
-"""The step `cast`."""
+"""The step `cast`: give columns their types."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError, suggest
-from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
+from airflow_provider_megadiff.pipeline.base import Context, Move, PlannedStep, StepCounts
 from airflow_provider_megadiff.pipeline.casting.inference import infer_types
 from airflow_provider_megadiff.pipeline.casting.nested import Caster, cast_column, leaves
-from airflow_provider_megadiff.pipeline.lineage import Move, rearrange_schema
+from airflow_provider_megadiff.pipeline.lineage import rearrange_schema
 from airflow_provider_megadiff.spec.steps import CastStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
@@ -33,8 +33,8 @@ class _Target:
 
 
 def plan(step: CastStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
-    listed = [_Target(name, _origin(name, step, schema), parse_type(text)) for name, text in step.columns.items()]
-    formats = _formats(step, listed)
+    listed = [_Target(name, _find_origin(name, step, schema), parse_type(text)) for name, text in step.columns.items()]
+    formats = _plan_formats(step, listed)
     by_origin = {target.origin.name: target for target in listed if target.origin}
     if len(by_origin) < sum(target.origin is not None for target in listed):
         raise JobError("'columns' lists one column twice, in another letter case. Remove one of the two.")
@@ -62,7 +62,7 @@ def plan(step: CastStep, schema: Schema, context: Context) -> Iterator[PlannedSt
     yield _Cast(after, tuple(targets), Caster(reader, formats, step.others == "drop"), refused, moves=moves)
 
 
-def _origin(name: str, step: CastStep, schema: Schema) -> Column | None:
+def _find_origin(name: str, step: CastStep, schema: Schema) -> Column | None:
     found = find_name(name, schema.names)
     if found == name or (found and found not in step.columns):  # a column that is listed itself is not its twin
         return schema[found]
@@ -70,13 +70,13 @@ def _origin(name: str, step: CastStep, schema: Schema) -> Column | None:
         return None
     parent = name.replace("[", ".").partition(".")[0]
     if parent != name and parent in schema.names:
-        raise JobError(f"{name!r} is no column. For values inside {parent!r}, give it a type such as record<...>.")
+        raise JobError(f"{name!r} is not a column. For values inside {parent!r}, give it a type such as record<...>.")
     raise JobError(
         f"There is no column {name!r}. {suggest(name, schema.names)} If it may be absent, set 'add_missing: true'."
     )
 
 
-def _formats(step: CastStep, targets: list[_Target]) -> Mapping[Path, Format]:
+def _plan_formats(step: CastStep, targets: list[_Target]) -> Mapping[Path, Format]:
     formatted = [(path, to) for target in targets for path, to in leaves(target.to, (target.name,)) if takes_format(to)]
     defaults = {"date": step.date_format, "time": step.time_format}
     formats = {path: defaults.get(to.name, step.timestamp_format) for path, to in formatted if is_time(to)}

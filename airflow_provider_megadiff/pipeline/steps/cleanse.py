@@ -1,4 +1,4 @@
-"""The step `cleanse`."""
+"""The step `cleanse`: replace unwanted characters in names."""
 
 import json
 import logging
@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts
+from airflow_provider_megadiff.pipeline.base import Context, Move, PlannedStep, StepCounts
 from airflow_provider_megadiff.pipeline.java_regex import python_pattern
-from airflow_provider_megadiff.pipeline.lineage import Move, rearrange_schema
+from airflow_provider_megadiff.pipeline.lineage import rearrange_schema
 from airflow_provider_megadiff.spec.steps import CleanseStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
@@ -75,7 +75,7 @@ class _Rule:
 
 def plan(step: CleanseStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     rule = _Rule(python_pattern(step.pattern), step.replacement)
-    names = _distinct_names(schema.names, rule)
+    names = _make_distinct_names(schema.names, rule)
     columns = [
         c if c.name == name else replace(c, name=name, original_name=c.original_name or c.name)
         for c, name in zip(schema.columns, names, strict=True)
@@ -85,15 +85,15 @@ def plan(step: CleanseStep, schema: Schema, context: Context) -> Iterator[Planne
     if step.nested:
         after = replace(
             after,
-            columns=tuple(_cleansed_inside(column, rule) for column in after.columns),
+            columns=tuple(_cleanse_inside(column, rule) for column in after.columns),
             primary_key=tuple((path[0], *rule.path(path[1:])) for path in after.primary_key),
             delta=tuple((path[0], *rule.path(path[1:])) for path in after.delta),
         )
     yield _Cleanse(after, schema.columns, rule if step.nested else None, moves=moves)
 
 
-def _distinct_names(names: Sequence[str], rule: _Rule) -> list[str]:
-    """A name that is clean stays. The others get a number where they would collide, whatever the columns' order."""
+def _make_distinct_names(names: Sequence[str], rule: _Rule) -> list[str]:
+    """Clean the names, and number those that would collide. The result does not depend on the columns' order."""
     found = {name: name for name in names if rule.name(name) == name}
     taken = set(found)
     for name in sorted(set(names) - taken):
@@ -105,7 +105,7 @@ def _distinct_names(names: Sequence[str], rule: _Rule) -> list[str]:
     return [found[name] for name in names]
 
 
-def _cleansed_inside(column: Column, rule: _Rule) -> Column:
+def _cleanse_inside(column: Column, rule: _Rule) -> Column:
     return replace(
         column,
         type=rule.type(column.type),

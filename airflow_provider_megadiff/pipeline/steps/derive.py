@@ -1,24 +1,156 @@
 """The step `derive`. Each field is planned by itself, so that it can use those before it."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, time, timedelta
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.pipeline.base import BadValues, Chunk, Context, PlannedStep, StepCounts, set_column
+from airflow_provider_megadiff.errors import JobError, suggest
+from airflow_provider_megadiff.pipeline.base import BadValues, Chunk, Context, Move, PlannedStep, StepCounts, set_column
 from airflow_provider_megadiff.pipeline.casting.nested import Caster, cast_column, leaves
+from airflow_provider_megadiff.pipeline.channels import ENVELOPE, envelope_column, unit_column
 from airflow_provider_megadiff.pipeline.java_regex import Expression
 from airflow_provider_megadiff.pipeline.lineage import with_tags
-from airflow_provider_megadiff.pipeline.origins import Lookup, Template, clock_value
+from airflow_provider_megadiff.spec.job_files import VARIABLE, fill_in
 from airflow_provider_megadiff.spec.steps import CLOCK, DerivedField, DeriveStep
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.json import canonical
+from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.fields import FieldRef, refuse_wildcard
+from airflow_provider_megadiff.values.json import canonical, documents
+from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
+from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.parse.reader import TextReader, check_format, is_time, takes_format
-from airflow_provider_megadiff.values.schema import Column, Schema
+from airflow_provider_megadiff.values.paths import Path, Segment, parse_path
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, find_name, path_among
+from airflow_provider_megadiff.values.time.reference import find_zone
 from airflow_provider_megadiff.values.type_names import NamedType, parse_type
+from airflow_provider_megadiff.values.types import is_list, types_at
+
+_INDEX = re.compile(r"[0-9]{1,9}")
+_MAX_BARE_INDICES = 8
+
+
+def _read_clock(text: str, zone: str, now: datetime) -> pa.Array:
+    """Return the time of the run, or for P7D the start of the day seven days before it."""
+    if (match := CLOCK.fullmatch(text)) and match["days"]:
+        local = find_zone(zone)
+        now = datetime.combine(now.astimezone(local).date() - timedelta(int(match["days"])), time(), local)
+    return pa.array([now.astimezone(UTC)], pa.timestamp("us", "UTC"))
+
+
+@dataclass(frozen=True)
+class _Template:
+    """A text that holds the variables of units, and so differs from row to row."""
+
+    pieces: tuple[str, ...]
+    """Literal text and the names of variables, alternating."""
+    column: Column = Column("", pa.string())  # noqa: RUF009 - frozen
+
+    @classmethod
+    def of(cls, text: str, context: Context) -> "_Template":
+        pieces = VARIABLE.split(text)
+        merged = [pieces[0]]
+        for name, literal in zip(pieces[1::2], pieces[2::2], strict=True):
+            if unit_column(name) in context.metadata_columns:
+                merged += [name, literal]
+            else:
+                merged[-1] += fill_in(f"{{{{{name}}}}}", context.variables) + literal
+        return cls(tuple(merged))
+
+    def read(self, chunk: Chunk) -> tuple[pa.Array, bool]:
+        pieces = [
+            canonical.content(chunk.metadata.column(unit_column(piece))) if index % 2 else piece
+            for index, piece in enumerate(self.pieces)
+        ]
+        return arrays.concat(*pieces), True
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    """Reads a path from the row or, where the row lacks it, from its envelope."""
+
+    column: Column
+    """Describes the values that are found."""
+    holder: Column | None
+    inner: Path
+    envelope: str | None
+
+    @classmethod
+    def of(cls, text: str, schema: Schema, context: Context, *, optional: bool) -> "_Lookup":
+        first, *inner = path = path_among(text, schema.names)
+        refuse_wildcard(text, path)
+        envelope = envelope_column(text) if envelope_column(text) in context.metadata_columns else None
+        if find_name(str(first), schema.names) is None:
+            if envelope is None and not optional:
+                raise JobError(
+                    f"There is no column {first!r}. {suggest(str(first), schema.names)} "
+                    "If it may be absent, set 'optional: true'."
+                )
+            return cls(Column.document(text), None, (), envelope)
+        holder = schema[str(first)]
+        steps = tuple(inner) if holder.kind is ColumnKind.DOCUMENT else _resolve_typed_path(holder.type, inner)
+        if sum(len(_list_readings(step)) - 1 for step in steps) > _MAX_BARE_INDICES:
+            raise JobError(f"The path {text!r} has too many bare numbers. Write an index in brackets, as in a[0].")
+        for reading in product(*map(_list_readings, steps)) if holder.kind is ColumnKind.DOCUMENT else [steps]:
+            FieldRef(holder, reading).check_reachable()
+            if FieldRef(holder, reading).is_encrypted:
+                envelope = None  # its value is in clear, and would pass for ciphertext
+        if holder.kind is ColumnKind.DOCUMENT:
+            return cls(Column.document(text), holder, steps, envelope)
+        if not steps:
+            return cls(replace(holder, encrypted=()), holder, (), None)
+        return cls(Column(text, types_at(holder.type, steps)[0]), holder, steps, None)
+
+    def moves(self, name: str, *, intact: bool) -> tuple[Move, ...]:
+        """List a move into the column of that name from every path that the value may come from."""
+        moves = [Move((ENVELOPE, *parse_path(self.column.name)), (name,), intact)] if self.envelope else []
+        if self.holder:
+            readings = product(*map(_list_readings, self.inner))
+            moves += [Move((self.holder.name, *inner), (name,), intact) for inner in readings]
+        return tuple(moves)
+
+    def read(self, chunk: Chunk) -> tuple[pa.Array, bool]:
+        """Return the values, and whether any row has the path."""
+        values = chunk.batch.column(self.holder.name) if self.holder else pa.nulls(len(chunk), pa.string())
+        if self.holder and self.holder.kind is not ColumnKind.DOCUMENT:
+            return self._typed(values), True
+        for step in self.inner:
+            values = pc.coalesce(*(documents.pick(values, (reading,)) for reading in _list_readings(step)))
+        if self.envelope:
+            values = pc.coalesce(values, chunk.metadata.column(self.envelope))
+        is_column = bool(self.holder and not self.inner)
+        return documents.nulls_as_absent(values), is_column or values.null_count < len(values)
+
+    def _typed(self, values: pa.Array) -> pa.Array:
+        inner = self.inner
+        while inner and pa.types.is_struct(values.type):
+            values, inner = values.flatten()[values.type.get_field_index(inner[0])], inner[1:]
+        if not inner:
+            return values
+        texts = documents.pick(column_texts(Column("", values.type), values), inner)
+        picked, cast_errors = from_texts(texts, self.column.type)
+        if cast_errors.any():
+            cause = f"the value cannot be read as {self.column.type}. Cast the column that holds it to json first."
+            raise BadRows(cast_errors, self.column.name, cause)
+        return picked
+
+
+def _list_readings(step: Segment) -> list[Segment]:
+    """List what a segment may mean: a number is a key or, as in DIL's `scores.1`, an index."""
+    return [step, int(step)] if isinstance(step, str) and _INDEX.fullmatch(step) else [step]
+
+
+def _resolve_typed_path(data_type: pa.DataType, steps: Iterable[Segment]) -> Path:
+    path: Path = ()
+    for step in steps:
+        path = (*path, _list_readings(step)[-1] if any(map(is_list, types_at(data_type, path))) else step)
+    return path
 
 
 def plan(step: DeriveStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
@@ -41,7 +173,7 @@ class _Formula:
 
     @classmethod
     def of(cls, field: DerivedField, context: Context) -> "_Formula":
-        expression = _expression(field) if field.type.lower() == "regexp" else None
+        expression = _parse_expression(field) if field.type.lower() == "regexp" else None
         to = parse_type("string" if expression else field.type)
         formatted = [(path, leaf) for path, leaf in leaves(to, (field.name,)) if field.format and takes_format(leaf)]
         if field.format and not formatted and not expression:
@@ -70,12 +202,14 @@ class _Formula:
         groups = self.expression.first_group(values)
         if groups.null_count > values.null_count and not self.optional:
             missed = arrays.present(values) & ~arrays.present(groups)
-            cause = "does not match the field's regular expression. Mend either, or set 'optional: true' for a null."
+            cause = (
+                "does not match the field's regular expression. Fix one of them, or set 'optional: true' for a null."
+            )
             raise BadValues(missed, (self.name,), canonical.quote(values.filter(missed)), lambda _: cause)
         return groups
 
 
-def _expression(field: DerivedField) -> Expression:
+def _parse_expression(field: DerivedField) -> Expression:
     expression = Expression.of(field.format[0] if field.format else "(.*)")
     if len(field.format) > 1 or not expression.groups:
         raise JobError("'format' must be one regular expression, with parentheses around the part to keep.")
@@ -85,15 +219,15 @@ def _expression(field: DerivedField) -> Expression:
 def _plan_field(field: DerivedField, schema: Schema, context: Context) -> PlannedStep:
     formula = _Formula.of(field, context)
     if field.source is None:
-        template = Template.of(field.value or "", context)
+        template = _Template.of(field.value or "", context)
         if len(template.pieces) == 1:
-            return _constant(formula, pa.array(template.pieces), schema)
+            return _plan_constant(formula, pa.array(template.pieces), schema)
         column = replace(formula.column(template.column), nullable=field.optional)
         return _Derive(schema.with_column(column), formula, template)
     if CLOCK.fullmatch(field.source) and (is_time(formula.to) or field.source not in schema.names):
         formula = _Formula.of(field.changed(truncate_times=True), context)
-        return _constant(formula, clock_value(field.source, field.timezone, context.now), schema)
-    lookup = Lookup.of(field.source, schema, context, optional=field.optional)
+        return _plan_constant(formula, _read_clock(field.source, field.timezone, context.now), schema)
+    lookup = _Lookup.of(field.source, schema, context, optional=field.optional)
     holder = {lookup.holder.name: lookup.holder} if lookup.holder else {}
     in_row = [move for move in lookup.moves(field.name, intact=True) if move.source[0] in holder]
     tagged = with_tags(replace(lookup.column, name=field.name), holder, in_row)
@@ -104,12 +238,12 @@ def _plan_field(field: DerivedField, schema: Schema, context: Context) -> Planne
     return _Derive(schema.with_column(column), formula, lookup, moves=lookup.moves(field.name, intact=intact))
 
 
-def _constant(formula: _Formula, value: pa.Array, schema: Schema) -> PlannedStep:
+def _plan_constant(formula: _Formula, value: pa.Array, schema: Schema) -> PlannedStep:
     origin = Column("", value.type)
     try:
         value = formula.values(origin, value)
-    except BadValues as misfit:
-        raise JobError(f"the value {misfit.explain(misfit.values[0].as_py())}") from None
+    except BadValues as error:
+        raise JobError(f"the value {error.explain(error.values[0].as_py())}") from None
     column = replace(formula.column(origin), nullable=bool(value.null_count))
     return _Constant(schema.with_column(column), formula.name, value)
 
@@ -126,7 +260,7 @@ class _Constant(PlannedStep):
 @dataclass(frozen=True)
 class _Derive(PlannedStep):
     formula: _Formula
-    origin: Lookup | Template
+    origin: _Lookup | _Template
 
     def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
         values, found = self.origin.read(chunk)
@@ -139,5 +273,5 @@ class _Derive(PlannedStep):
         if counts["missed"] and not counts["found"] and not self.formula.optional:
             raise JobError(
                 f"field {self.formula.name!r}: no row has the source {self.origin.column.name!r}. "
-                "Mend its spelling and letter case, or set 'optional: true' if it may be absent."
+                "Fix its spelling and letter case, or set 'optional: true' if it may be absent."
             )

@@ -21,7 +21,7 @@ from airflow_provider_megadiff.values.paths import Path, format_path, overlap
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption, Schema, path_among
 
 EncryptedField = tuple[Column, Encryption]
-"""A place for ciphertext, in its column as the fields before it leave that."""
+"""The tag of one ciphertext, with its column as it is after the fields listed before it."""
 _Alias = tuple[Column, Rest, Path]
 """A column whose rows may hold a listed field under another spelling, the way into it, and that field."""
 
@@ -32,7 +32,15 @@ def plan(step: EncryptStep, schema: Schema, context: Context) -> Iterator[Planne
         for name, path in listed:
             plan_encryptions(schema[name], path, step.codec)  # refuses a path that the column's type does not have
         searches = () if step.optional else tuple(FieldRef(schema[name], path) for name, path in listed if path)
-        yield _Protect(schema, searches, protected=tuple((name, *path) for name, path in listed))
+        # A field that is absent under its listed name may be there under another.
+        paths = [path_among(text, schema.names) for text in step.fields]
+        copies = [
+            (name, *rest.path)
+            for name, path in product(schema.names, paths)
+            for rest in follow(path, name)
+            if not rest.mid_name
+        ]
+        yield _Protect(schema, searches, protected=(*((name, *path) for name, path in listed), *copies))
         return
     clear = tuple(
         (name, *path) for name, path in locate_paths(step.clear, schema, optional=step.optional or schema.discovered)
@@ -51,7 +59,7 @@ def plan(step: EncryptStep, schema: Schema, context: Context) -> Iterator[Planne
 
 
 def locate_paths(texts: tuple[str, ...], schema: Schema, *, optional: bool = False) -> list[tuple[str, Path]]:
-    """Each path's column, and the rest of it."""
+    """Split each path into the name of its column and the path inside it."""
     if optional:
         texts = tuple(text for text in texts if not _lacks(schema, path_among(text, schema.names)))
     return [(column.name, path) for column, path in map(schema.locate, texts)]

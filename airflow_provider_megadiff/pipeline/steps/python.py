@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError, MegadiffError
-from airflow_provider_megadiff.pipeline.base import Chunk, Context, PlannedStep, QuotedRows, StepCounts, StepError
-from airflow_provider_megadiff.pipeline.lineage import Move, rearrange_schema
+from airflow_provider_megadiff.pipeline.base import Chunk, Context, Move, PlannedStep, QuotedRows, StepCounts, StepError
+from airflow_provider_megadiff.pipeline.lineage import rearrange_schema
 from airflow_provider_megadiff.redaction import mark_quotes
 from airflow_provider_megadiff.spec.steps import PythonStep
 from airflow_provider_megadiff.values import arrays
@@ -35,13 +35,13 @@ def plan(step: PythonStep, schema: Schema, context: Context) -> Iterator[Planned
         raise JobError(f"{error} It was called with no rows, to learn its columns. {error.detail}") from None
     given = schema_of(empty.schema, f"The result of {step.function}")
     before = {column.name: column for column in schema.columns}
-    columns = [_column(column, before.get(column.name)) for column in given.columns]
+    columns = [_describe_column(column, before.get(column.name)) for column in given.columns]
     moves = [Move((name,), (name,)) for name in given.names if name in before]
     yield _Python(rearrange_schema(schema, columns, moves), function, given)
 
 
-def _column(given: Column, before: Column | None) -> Column:
-    """A column keeps what is known about it, so long as it keeps its type."""
+def _describe_column(given: Column, before: Column | None) -> Column:
+    """Describe an output column. It keeps the tags of the input column of its name, unless its type changed."""
     if (
         before
         and before.type == given.type
@@ -60,12 +60,12 @@ class _Function:
     schema: Schema
 
     def __call__(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Indices | None]:
-        function = self._imported()
+        function = self._import_function()
         try:
             result = function(batch_of(self.columns(batch), len(batch)), **self.options)
         except BadRows as bad:
-            rejected = self._rejected(bad.rows, len(batch))
-            kind = QuotedRows if self._quotes(bad.cause, batch.filter(rejected)) else BadRows
+            rejected = self._read_rejected_rows(bad.rows, len(batch))
+            kind = QuotedRows if self._quotes_rows(bad.cause, batch.filter(rejected)) else BadRows
             raise kind(rejected, bad.field, bad.cause) from None
         except MegadiffError as error:
             mark_quotes(error, str(error))
@@ -77,16 +77,16 @@ class _Function:
         output, rows = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         if not isinstance(output, pa.RecordBatch):
             raise JobError(f"{self.name} gave a {type(output).__name__}. It must give a pyarrow.RecordBatch.")
-        return output, self._sources(rows, len(batch), len(output))
+        return output, self._read_input_rows(rows, len(batch), len(output))
 
     def columns(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
-        """As the function gets them."""
+        """Return the columns as the function gets them, with documents as Arrow's JSON type."""
         pairs = zip(self.schema.columns, batch.columns, strict=True)
         return {
             c.name: pa.json_().wrap_array(values) if c.kind is ColumnKind.DOCUMENT else values for c, values in pairs
         }
 
-    def _quotes(self, cause: str, rows: pa.RecordBatch) -> bool:
+    def _quotes_rows(self, cause: str, rows: pa.RecordBatch) -> bool:
         """Tell whether a text holds a word or a number from these rows."""
         words = "|".join(_WORDS.findall(cause))
         cells = (column_texts(column, values) for column, values in zip(self.schema.columns, rows.columns, strict=True))
@@ -95,7 +95,7 @@ class _Function:
             for texts in cells
         )
 
-    def _imported(self) -> Callable[..., object]:
+    def _import_function(self) -> Callable[..., object]:
         try:
             function: Callable[..., object] = resolve_name(self.name)
         except (ImportError, AttributeError, ValueError) as error:
@@ -105,14 +105,14 @@ class _Function:
             ) from None
         return function
 
-    def _rejected(self, rows: object, count: int) -> arrays.Flags:
+    def _read_rejected_rows(self, rows: object, count: int) -> arrays.Flags:
         flags = pa.array(rows)
         if flags.type != pa.bool_() or len(flags) != count or not flags.true_count:
             raise JobError(f"{self.name} raised BadRows, which needs a boolean for each row, and at least one true.")
         return arrays.to_flags(flags)
 
-    def _sources(self, rows: object, count: int, given: int) -> Indices | None:
-        """The input row of each output row, unless they are the same."""
+    def _read_input_rows(self, rows: object, count: int, given: int) -> Indices | None:
+        """Return the input row of each output row, or None if the rows are unchanged."""
         if rows is None and given == count:
             return None
         chosen = pa.array([] if rows is None else rows)
@@ -140,7 +140,7 @@ class _Python(PlannedStep):
         return True
 
     def with_fixed_columns(self, names: frozenset[str]) -> PlannedStep:
-        return replace(self, fixed=names - set(self._new()))
+        return replace(self, fixed=names - set(self._list_new_columns()))
 
     def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
         output, rows = self.function(chunk.batch)
@@ -152,7 +152,7 @@ class _Python(PlannedStep):
             )
         before = self.function.columns(chunk.batch)
         try:
-            columns = {column.name: _plain(column, output, before) for column in self.given.columns}
+            columns = {column.name: _to_plain(column, output, before) for column in self.given.columns}
         except MegadiffError as error:
             raise JobError(f"In the result of {self.function.name}, {error}.") from None
         chunk = chunk if rows is None else chunk.take(rows)
@@ -169,21 +169,21 @@ class _Python(PlannedStep):
             )
 
     def outputs_of(self, path: Path) -> list[Path]:
-        """What the function puts into a new column may come from anywhere."""
+        """Add every new column, since the function may have made it from any input."""
         if path[0] not in self.function.schema.names:
             return [path]
-        return [path, *((name,) for name in self._new())]
+        return [path, *((name,) for name in self._list_new_columns())]
 
     def inputs_of(self, path: Path) -> list[Path]:
-        return [(name,) for name in self.function.schema.names] if path[0] in self._new() else [path]
+        return [(name,) for name in self.function.schema.names] if path[0] in self._list_new_columns() else [path]
 
-    def _new(self) -> list[str]:
+    def _list_new_columns(self) -> list[str]:
         before = {(column.name, column.type) for column in self.function.schema.columns}
         return [column.name for column in self.schema.columns if (column.name, column.type) not in before]
 
 
-def _plain(column: Column, output: pa.RecordBatch, before: Mapping[str, pa.Array]) -> pa.Array:
-    """Documents that come back as they were need not be made canonical again, which is slow."""
+def _to_plain(column: Column, output: pa.RecordBatch, before: Mapping[str, pa.Array]) -> pa.Array:
+    """Bring an output column into its plain type. Unchanged documents are not made canonical again, as that is slow."""
     values = output.column(column.name)
     if isinstance(values.type, pa.JsonType) and column.name in before and values.equals(before[column.name]):
         return values.storage

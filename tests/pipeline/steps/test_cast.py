@@ -73,7 +73,7 @@ def test_text_is_read_alike_from_every_input(jobs, text, to, settings, expected)
         ("1.000", "long", {}, "two numbers. Set 'decimal_mark'"),
         ("", "long", {}, "blank.*'null_values'"),
         (" ", "array<long>", {}, "blank.*'null_values'"),
-        (" a", "enum(a, b)", {}, "none of the symbols"),
+        (" a", "enum(a, b)", {}, "not one of the symbols"),
         ("1.5", "double", {"decimal_mark": ","}, "with the decimal mark ','"),
         ("1,5", "double", {"decimal_mark": "."}, "with the decimal mark '.'"),
         ("$5", "double", {}, "not a plain number"),
@@ -87,7 +87,7 @@ def test_text_is_read_alike_from_every_input(jobs, text, to, settings, expected)
         ("2024-03-31 02:30:00", "timestamp", {"timezone": "Europe/Berlin"}, "clocks skip"),
         ("1714557600", "timestamp", {}, "epoch_s"),
         ("2024-02-30", "date", {"date_format": "yyyy-MM-dd"}, "in the format 'yyyy-MM-dd'"),
-        ("c", "enum(a, b)", {}, "none of the symbols a, b"),
+        ("c", "enum(a, b)", {}, "not one of the symbols a, b"),
         ("x", "union<long, boolean>", {}, "union<long, boolean>"),
     ],
 )

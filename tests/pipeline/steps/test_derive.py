@@ -94,7 +94,7 @@ def test_no_value_is_invented(jobs):
     with pytest.raises(DataError, match=r"line 2: .*field 'r': .x. does not match"):
         jobs.run([{"v": "1"}, {"v": "x"}], derive(field))
     assert jobs.rows([{"v": "x"}], derive(field | {"optional": True})) == [{"v": "x", "r": None}]
-    with pytest.raises(DataError, match='"x" is no date'):
+    with pytest.raises(DataError, match='"x" is not a date'):
         jobs.run([{"v": "x"}], derive({"name": "r", "type": "epoc", "source": "v"}))
 
 

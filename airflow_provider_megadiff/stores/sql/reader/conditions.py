@@ -21,8 +21,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.databases import SqlSource
-from airflow_provider_megadiff.stores.view import View
-from airflow_provider_megadiff.stores.window import epoch_bounds, microseconds
+from airflow_provider_megadiff.stores.view import View, epoch_bounds, microseconds
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.parse import number_texts, parse_scalars

@@ -108,7 +108,7 @@ def compare(
     if spec.out:
         remove_previous_result(spec.out, spec.out_conn_id, resolve or no_connections)
     with Session(spec, resolve, monitor) as session:
-        return _run_comparison(session, spec, None, keep_rows=keep_rows)
+        return _run_comparison(session, spec, None, keep_rows=keep_rows, variables=variables)
 
 
 def compare_in(
@@ -127,8 +127,16 @@ def compare_in(
     return _run_comparison(session, job, monitor, keep_rows=keep_rows)
 
 
-def _run_comparison(session: Session, spec: CompareJob, monitor: Monitor | None, *, keep_rows: bool) -> Comparison:
-    with ExitStack() as temporary, session.start(spec, monitor) as run:
+def _run_comparison(
+    session: Session,
+    spec: CompareJob,
+    monitor: Monitor | None,
+    *,
+    keep_rows: bool,
+    variables: Mapping[str, str] | None = None,
+) -> Comparison:
+    with ExitStack() as temporary, session.start(spec, monitor) as started:
+        run = replace(started, now=spec.now or started.now, variables=variables or {})
         out = _locate_shared(run, spec.out, spec.out_conn_id) if spec.out else None
         folder = out or (_make_temporary_folder(run, session.settings.temp_folder, temporary) if keep_rows else None)
         summary, tally = (_count if spec.count_only else _compare)(run, spec, folder)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import compare
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.spec.summary import RecheckCount
 from tests.support.dynamodb import client, create_table, put_items
@@ -137,3 +138,14 @@ def test_a_file_against_a_live_table(postgres, name, tmp_path):
     right = {"type": "postgres", "url": postgres, "table": name}
     summary = compare(tmp_path / "rows.csv", right, keys=["id"], recheck={"delay": 0}, monitor=catch_up).summary
     assert (summary.verdict, counts(summary), summary.recheck.settled) == ("match", (3, 0, 0, 0), 2)
+
+
+def test_steps_are_refused_on_a_live_side_and_kept_on_the_other(moto, name):
+    live = create_table(moto, name, [{"id": 1, "v": "old"}])
+    steps = [{"type": "derive", "fields": [{"name": "v", "value": "new"}]}]
+    fixed = {"type": "arrow", "data": pa.table({"id": [1]}), "steps": steps}
+    with pytest.raises(JobError, match="cannot fetch rows of the left side again: it has 'steps'"):
+        compare(live | {"steps": steps}, fixed, keys="id", recheck={"delay": 0})
+    change = Meanwhile(lambda: put_items(moto, name, [{"id": 1, "v": "new"}]))
+    summary = compare(live, fixed, keys="id", recheck={"delay": 0}, monitor=change).summary
+    assert (summary.verdict, summary.recheck.settled) == ("match", 1)

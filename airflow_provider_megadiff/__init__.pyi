@@ -15,7 +15,6 @@ from .jobs.compare.testing import assert_match as assert_match
 from .jobs.ingest.run import IngestResult as IngestResult, ingest as ingest
 from .jobs.show import all_strings as all_strings
 from .monitor import Monitor as Monitor
-from .spec.compact import CompactJob as CompactJob
 from .spec.compare import CompareJob as CompareJob, Recheck as Recheck, Rule as Rule
 from .spec.databases import (
     DynamoDBExportSource as DynamoDBExportSource,
@@ -34,6 +33,7 @@ from .spec.files import (
     TextSource as TextSource,
 )
 from .spec.ingest import IngestJob as IngestJob
+from .spec.job import CompactJob as CompactJob
 from .spec.keyring import KeyringRef as KeyringRef
 from .spec.sinks import (
     AvroSink as AvroSink,

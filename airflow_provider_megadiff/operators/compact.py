@@ -16,7 +16,7 @@ from airflow_provider_megadiff.operators.parameters import (
     SourceArg,
     Templated,
 )
-from airflow_provider_megadiff.spec.compact import CompactJob
+from airflow_provider_megadiff.spec.job import CompactJob
 from airflow_provider_megadiff.spec.sinks import Sink
 
 

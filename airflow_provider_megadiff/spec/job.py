@@ -1,10 +1,14 @@
 """The settings that every job has: who runs it, and in how much memory."""
 
+from os import PathLike
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SerializeAsAny
 
-from airflow_provider_megadiff.spec.base import Location, Spec
+from airflow_provider_megadiff.spec.base import Location, Spec, as_list
+from airflow_provider_megadiff.spec.registry import SINKS
+from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.sources import AnySource
 from airflow_provider_megadiff.spec.spark import SparkEngine
 
 
@@ -34,3 +38,21 @@ class Job(Spec):
     """Such as "1GB". The default is half of what the machine or container has."""
     temp_folder: Location | None = None
     """Where rows spill. The default is the system's temporary folder."""
+
+
+def _expand_sink(sink: object) -> object:
+    """A bare path, or settings without a type, stand for a dataset in the format that is already in use."""
+    sink = {"path": sink} if isinstance(sink, str | PathLike) else sink
+    return {"type": "dataset", **sink} if isinstance(sink, dict) else sink
+
+
+_SINKS = SINKS.including("dataset", "airflow_provider_megadiff.spec.sinks:SameFormatSink")
+
+
+class CompactJob(Job):
+    """Merge tagged datasets into one that has a single row for each primary key."""
+
+    sources: Annotated[tuple[AnySource, ...], BeforeValidator(as_list), Field(min_length=1)]
+    """Where deltas and windows are equal, the later source wins."""
+    sink: Annotated[SerializeAsAny[Sink], BeforeValidator(_SINKS.validate), BeforeValidator(_expand_sink)]
+    """May be one of the sources."""

@@ -36,7 +36,7 @@ from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.compact import CompactJob
+from airflow_provider_megadiff.spec.job import CompactJob
 from airflow_provider_megadiff.spec.sinks import SinkLike
 from airflow_provider_megadiff.spec.source import Source, Window
 from airflow_provider_megadiff.spec.sources import SourceLike

@@ -32,8 +32,7 @@ from .spec.files import (
     ParquetSource as ParquetSource,
     TextSource as TextSource,
 )
-from .spec.ingest import IngestJob as IngestJob
-from .spec.job import CompactJob as CompactJob
+from .spec.job import CompactJob as CompactJob, IngestJob as IngestJob
 from .spec.keyring import KeyringRef as KeyringRef
 from .spec.sinks import (
     AvroSink as AvroSink,

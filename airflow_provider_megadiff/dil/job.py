@@ -14,7 +14,7 @@ from airflow_provider_megadiff.dil.review import refuse_retired, review_unread
 from airflow_provider_megadiff.dil.validation import refuse_activation
 from airflow_provider_megadiff.dil.variables import Variables, find_variables
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.spec.ingest import IngestJob
+from airflow_provider_megadiff.spec.job import IngestJob
 from airflow_provider_megadiff.spec.job_files import JobFile, read_job_text
 
 _Variables = Mapping[str, str] | None

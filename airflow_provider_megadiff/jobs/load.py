@@ -8,8 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.base import Spec, absolute
-from airflow_provider_megadiff.spec.ingest import IngestJob
-from airflow_provider_megadiff.spec.job import EmbeddedEngine, Job
+from airflow_provider_megadiff.spec.job import EmbeddedEngine, IngestJob, Job
 from airflow_provider_megadiff.spec.job_files import JobFile, fill_in, load_job
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import SparkEngine

@@ -22,7 +22,7 @@ from airflow_provider_megadiff.operators.parameters import (
     StepsArg,
     Templated,
 )
-from airflow_provider_megadiff.spec.ingest import IngestJob
+from airflow_provider_megadiff.spec.job import IngestJob
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.steps import ValidateStep
 

@@ -37,7 +37,7 @@ from airflow_provider_megadiff.pipeline.plan import finish_stream
 from airflow_provider_megadiff.pipeline.stream import RowStream, StreamCounts
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.base import Spec
-from airflow_provider_megadiff.spec.ingest import IngestJob
+from airflow_provider_megadiff.spec.job import IngestJob
 from airflow_provider_megadiff.spec.job_files import fill_in
 from airflow_provider_megadiff.spec.sinks import SinkLike
 from airflow_provider_megadiff.spec.source import Source

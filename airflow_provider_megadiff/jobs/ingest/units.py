@@ -15,7 +15,7 @@ from airflow_provider_megadiff.pipeline.envelope import add_envelope, envelope_c
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
 from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.spec.ingest import IngestJob
+from airflow_provider_megadiff.spec.job import IngestJob
 from airflow_provider_megadiff.spec.job_files import fill_in
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.spark import SparkSource

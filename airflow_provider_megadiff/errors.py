@@ -21,7 +21,7 @@ class ValidationFailedError(DataError):
 
 
 class TransientError(MegadiffError):
-    """A passing fault, such as a lost connection. The only kind that is worth a retry."""
+    """A temporary failure, such as a lost connection. The only kind that is worth a retry."""
 
 
 class CancelledError(TransientError):
@@ -29,7 +29,7 @@ class CancelledError(TransientError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The cure for an unknown name: the nearest known one, or else the first few."""
+    """Suggest a replacement for an unknown name: the nearest known one, or else the first few."""
     names = list(known)
     folded = {candidate.casefold(): candidate for candidate in names}
     if "," in name and all(part.strip().casefold() in folded for part in name.split(",")):

@@ -9,17 +9,17 @@ from airflow_provider_megadiff.errors import CancelledError
 
 
 class Monitor:
-    """Hears how far a run has come, and can stop it. Any thread, or a signal handler, may call it."""
+    """Receives a run's progress, and can cancel it. Any thread, or a signal handler, may call it."""
 
     def __init__(self) -> None:
         self._cancelled = threading.Event()
         self._stoppers: list[Callable[[], object]] = []
 
     def begin(self, phase: str, total_rows: int | None = None) -> None:
-        """A phase starts, and the one before it is over. For subclasses."""
+        """Report that a phase starts, and the one before it is over. Override this to show progress."""
 
     def advance(self, rows: int) -> None:
-        """The current phase has done so many more rows. For subclasses."""
+        """Report that the current phase has processed this many more rows. Override this to show progress."""
 
     def cancel(self) -> None:
         """Stop the run soon. It raises `CancelledError`, and commits nothing."""
@@ -85,5 +85,5 @@ CURRENT: ContextVar[Monitor] = ContextVar("monitor")
 
 
 def current_monitor() -> Monitor:
-    """For a store that waits on a server, and must stop waiting when the run is cancelled."""
+    """Return this thread's monitor, so that a store can stop waiting for a server when the run is cancelled."""
     return CURRENT.get(Monitor())

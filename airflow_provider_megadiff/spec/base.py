@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError, model_validator
@@ -34,6 +35,7 @@ _CAUSES = {
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
+    """Turn pydantic's errors into one `JobError`, in the words of someone who writes a job."""
     try:
         yield
     except ValidationError as error:
@@ -67,7 +69,7 @@ class Spec(BaseModel):
             with plain_errors():
                 super().__init__(**settings)
 
-        # Pydantic then validates nested specs directly, and so knows where each fault lies.
+        # Pydantic then validates nested specs directly, and so knows where each error is.
         __init__.__pydantic_base_init__ = True
 
     @classmethod
@@ -81,11 +83,11 @@ class Spec(BaseModel):
             _folder.reset(token)
 
     def settings(self) -> dict[str, Any]:
-        """The spec as plain data, without its defaults. Secrets are starred out."""
+        """Return the spec as plain data, without its defaults. Secrets are replaced by asterisks."""
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
     def changed(self, **settings: object) -> Self:
-        """A copy with other settings, which are checked like any."""
+        """Return a copy with some settings changed, and validate it."""
         return self.parse({name: getattr(self, name) for name in self.model_fields_set} | settings)
 
     def model_post_init(self, context: Any, /) -> None:
@@ -117,8 +119,15 @@ def _locate(path: object) -> object:
 
 
 def absolute(path: str) -> str:
-    """A path that the caller gives starts at the working folder, and not at a job file's."""
+    """Make a path absolute. One that the caller gives starts at the working folder, and not at a job file's."""
     return path if is_url(str(path)) else os.path.abspath(os.path.expanduser(path))
+
+
+def as_text(value: object) -> object:
+    """Let a number or a boolean stand for its text."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float | Decimal) else value
 
 
 def as_list(value: object) -> object:

@@ -1,4 +1,4 @@
-"""The settings that every job has: who runs it, and in how much memory."""
+"""The settings that every job has, and the ingest and compaction jobs. The compare job is in `compare`."""
 
 import os
 from collections.abc import Iterator
@@ -22,11 +22,11 @@ class EmbeddedEngine(Spec):
     type: Literal["embedded"] = "embedded"
 
 
-def _named(engine: object) -> object:
+def _expand_engine(engine: object) -> object:
     return {"type": engine} if isinstance(engine, str) else engine
 
 
-def _enough(size: ByteSize) -> ByteSize:
+def _check_memory_limit(size: ByteSize) -> ByteSize:
     if size < 16_000_000:
         raise ValueError("this must be at least 16MB. Give it a unit, as in 2GB.")
     return size
@@ -35,10 +35,10 @@ def _enough(size: ByteSize) -> ByteSize:
 class Job(Spec):
     """What compare, ingest and compact jobs share."""
 
-    engine: Annotated[EmbeddedEngine | SparkEngine, Field(discriminator="type"), BeforeValidator(_named)] = Field(
-        default_factory=EmbeddedEngine
+    engine: Annotated[EmbeddedEngine | SparkEngine, Field(discriminator="type"), BeforeValidator(_expand_engine)] = (
+        Field(default_factory=EmbeddedEngine)
     )
-    memory_limit: Annotated[ByteSize, AfterValidator(_enough)] | None = None
+    memory_limit: Annotated[ByteSize, AfterValidator(_check_memory_limit)] | None = None
     """Such as "1GB". The default is half of what the machine or container has."""
     temp_folder: Location | None = None
     """Where rows spill. The default is the system's temporary folder."""
@@ -86,7 +86,7 @@ class IngestJob(Job):
     """Where rejected rows go. Without it, the first one fails the job."""
 
     @model_validator(mode="after")
-    def _rejected_rows_have_a_place(self) -> Self:
+    def _check_quarantine(self) -> Self:
         if self.quarantine is None:
             if any(isinstance(step, ValidateStep) and step.limits_rejections for step in self.steps):
                 raise ValueError(
@@ -101,6 +101,6 @@ class IngestJob(Job):
         return self
 
     def each_unit(self) -> Iterator[dict[str, str]]:
-        """The variables of each unit of work. A job without units is one unit."""
+        """Yield the variables of each unit of work. A job without units is one unit."""
         for values in product(*self.units.values()):
             yield dict(zip(self.units, values, strict=True))

@@ -32,7 +32,7 @@ _YAML_CURE = (
 )
 
 
-class _SlipError(yaml.MarkedYAMLError):
+class _LikelyTypoError(yaml.MarkedYAMLError):
     """Valid YAML that cannot be what its author meant."""
 
 
@@ -46,12 +46,14 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise _SlipError(problem='Put a "{{variable}}" in quotes.', problem_mark=key.start_mark)
+                raise _LikelyTypoError(problem='Put a "{{variable}}" in quotes.', problem_mark=key.start_mark)
             if node.flow_style and (value.tag, value.value) == (f"{_TAG}null", ""):  # as in {a:1} and {a: 1,5}
                 cure = "Put a space after each colon, and a value that holds a comma in quotes."
-                raise _SlipError(problem=f"A name has no value. {cure}", problem_mark=key.start_mark)
+                raise _LikelyTypoError(problem=f"A name has no value. {cure}", problem_mark=key.start_mark)
             if key.value in seen:
-                raise _SlipError(problem=f"The setting {key.value!r} is given twice.", problem_mark=key.start_mark)
+                raise _LikelyTypoError(
+                    problem=f"The setting {key.value!r} is given twice.", problem_mark=key.start_mark
+                )
             seen.add(key.value)
             if key.tag != f"{_TAG}merge":
                 key.tag = f"{_TAG}str"
@@ -80,7 +82,7 @@ def parse_yaml(text: str, label: object) -> object:
         mark = getattr(error, "problem_mark", None)
         place = f"{label}, line {mark.line + 1}, column {mark.column + 1}" if mark else label
         # The parser's own words quote the text, which may be a password.
-        cause = error.problem if isinstance(error, _SlipError) else _YAML_CURE
+        cause = error.problem if isinstance(error, _LikelyTypoError) else _YAML_CURE
         raise JobError(f"{place}: not valid YAML. {cause}") from None
 
 

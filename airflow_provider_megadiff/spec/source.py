@@ -18,7 +18,7 @@ DecimalMark = Literal[".", ","]
 _OFFSET = re.compile(r"[+-](?:[01][0-9]|2[0-3]):[0-5][0-9]")
 
 
-def _known_zone(name: str) -> str:
+def _check_time_zone(name: str) -> str:
     if _OFFSET.fullmatch(name):
         return name
     try:
@@ -29,7 +29,7 @@ def _known_zone(name: str) -> str:
     return name
 
 
-def _instant(value: object) -> datetime:
+def _parse_instant(value: object) -> datetime:
     # Through text, so that a bare number is refused and not taken for an epoch in a guessed unit.
     try:
         moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else str(value))
@@ -38,9 +38,9 @@ def _instant(value: object) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-TimeZone = Annotated[str, AfterValidator(_known_zone)]
+TimeZone = Annotated[str, AfterValidator(_check_time_zone)]
 """An IANA name, or a fixed offset such as +05:30."""
-Instant = Annotated[datetime, BeforeValidator(_instant)]
+Instant = Annotated[datetime, BeforeValidator(_parse_instant)]
 
 
 class Window(Spec):

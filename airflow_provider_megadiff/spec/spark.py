@@ -9,24 +9,20 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from airflow_provider_megadiff.secrets import has_secret, has_secret_setting
 from airflow_provider_megadiff.spec.access import Access
-from airflow_provider_megadiff.spec.base import Spec
+from airflow_provider_megadiff.spec.base import Spec, as_text
 from airflow_provider_megadiff.spec.source import Source
 
 MAX_PARTITIONS = 8_192
 
 
 def holds_secret(engine: Mapping[str, Any]) -> bool:
-    """Whether an engine's settings, as plain data, spell out a credential."""
+    """Tell whether an engine's settings, as plain data, contain a credential."""
     conf = engine.get("conf")
     return _has_token(engine.get("master")) or (isinstance(conf, Mapping) and has_secret_setting(conf))
 
 
 def _has_token(master: object) -> bool:
     return isinstance(master, str) and ";" in master and has_secret(master.partition(";")[2])
-
-
-def _as_text(value: object) -> object:
-    return str(value).lower() if isinstance(value, int | float) else value
 
 
 class SparkEngine(Spec):
@@ -37,7 +33,7 @@ class SparkEngine(Spec):
     """Such as local[4], spark://host:7077, yarn, or sc://host:15002 for Spark Connect."""
     conn_id: str | None = None
     """An Airflow connection that gives the master."""
-    conf: dict[str, Annotated[str, BeforeValidator(_as_text)]] = Field(default_factory=dict, repr=False)
+    conf: dict[str, Annotated[str, BeforeValidator(as_text)]] = Field(default_factory=dict, repr=False)
     """Spark's own settings, for a session that megadiff starts."""
     partitions: int | None = Field(default=None, ge=1, le=MAX_PARTITIONS)
     """How many tasks share the rows after a shuffle. The default follows from the cores and the splits."""

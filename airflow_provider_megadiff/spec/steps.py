@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from airflow_provider_megadiff.spec.base import Names, Spec
+from airflow_provider_megadiff.spec.base import Names, Spec, as_text
 from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
 from airflow_provider_megadiff.spec.json_text import FreeForm
 from airflow_provider_megadiff.spec.source import DecimalMark, TimeZone
@@ -86,12 +86,6 @@ def variable_as_value(field: object) -> object:
     return field
 
 
-def _as_text(value: object) -> object:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value) if isinstance(value, int | float | Decimal) else value
-
-
 class DerivedField(Spec):
     """A column made from a path in the row or its envelope, from the clock, or from a constant."""
 
@@ -100,7 +94,7 @@ class DerivedField(Spec):
     """A type as in a cast, or "regexp" for the first group of `format`."""
     source: Name | None = None
     """A path, or for a time also "currentdate" or "P7D", the midnight so many days ago."""
-    value: Annotated[str, BeforeValidator(_as_text)] | None = None
+    value: Annotated[str, BeforeValidator(as_text)] | None = None
     format: Names = ()
     timezone: TimeZone = "UTC"
     prefix: bool = False

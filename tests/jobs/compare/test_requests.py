@@ -10,6 +10,7 @@ from pyarrow import csv
 from airflow_provider_megadiff import JobError, compare, ingest
 from airflow_provider_megadiff.stores.view import View
 from tests.support.dynamodb import create_table
+from tests.support.postgres import execute
 
 DAYS = [datetime(2024, 5, day, tzinfo=UTC) for day in (1, 2, 3)]
 LEFT = pa.table({"id": [1, 2, 3], "a": [1, 2, 3], "b": [1, 2, 3], "at": DAYS})
@@ -93,3 +94,10 @@ def test_dynamodb_projects_names_that_the_table_spells_alike(moto, name, read, f
     table = {"type": "dynamodb", "table": name, "endpoint_url": moto, "region": "us-east-1"}
     assert (compare(table, RIGHT, keys="id", fields=field).summary.equal, read) == (2, columns)
     assert compare(table, RIGHT, count_only=True).summary.left_rows == 3
+
+
+def test_a_database_sends_only_the_fields_and_counts_its_own_rows(postgres, name, read):
+    execute(postgres, f"CREATE TABLE {name} (id, a, b) AS VALUES (1, 1, 1), (2, 2, 2), (3, 3, 3)")
+    table = {"type": "postgres", "url": postgres, "table": name}
+    assert (compare(table, RIGHT, count_only=True).summary.left_rows, read) == (3, set())
+    assert (compare(table, RIGHT, keys="id", fields="a").summary.equal, read) == (2, {"id", "a"})

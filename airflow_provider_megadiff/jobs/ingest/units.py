@@ -18,7 +18,6 @@ from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.job import IngestJob
 from airflow_provider_megadiff.spec.job_files import fill_in
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.spec.spark import SparkSource
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.schema import Column
@@ -38,7 +37,7 @@ def open_units(run: Run, job: IngestJob) -> tuple[Input, list[str]]:
 
 
 def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> OpenSource:
-    if isinstance(source, SparkSource):
+    if source.required_engine:
         raise JobError(f"A source of type {source.type!r} takes no 'units'. Select them all in its query.")
     texts = {name: value for name, value in source if name in source.model_fields_set and isinstance(value, str)}
     readings = [run.plan(source.changed(**fill_in(texts, unit)))[0] for unit in units]

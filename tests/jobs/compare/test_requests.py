@@ -21,14 +21,14 @@ WINDOW = {"field": "at", "start": "2024-05-02", "end": "2024-06-01"}
 @pytest.fixture
 def read(monkeypatch):
     """The columns that stores gave, other than those of tables in memory."""
-    seen, original = set(), View._complete
+    seen, original = set(), View._fill_columns
 
     def record(view, stored):
         if view.source.type != "arrow":
             seen.update(stored.schema.names)
         return original(view, stored)
 
-    monkeypatch.setattr(View, "_complete", record)
+    monkeypatch.setattr(View, "_fill_columns", record)
     return seen
 
 

@@ -28,7 +28,7 @@ Dataset = Annotated[str | None, Option(metavar="DIR", help="Write the dataset he
 AllowEmpty = Annotated[bool, Option("--allow-empty", help="Allow an empty result to replace a dataset that has rows.")]
 
 
-def parse_rule(text: str) -> object:
+def parse_rule(text: str) -> Any:
     """Parse the YAML of one `--rule`."""
     from airflow_provider_megadiff.spec.job_files import parse_yaml
 

@@ -1,4 +1,4 @@
-"""Rows as versions of a key: each with the numbers that say how recent it is."""
+"""Choose the latest version of each key, by integers that say how recent each row is."""
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -244,7 +244,7 @@ def _latest(inputs: Mapping[int, Schema], batches: list[pa.RecordBatch]) -> Batc
 
 
 def _keep_greatest(alive: Flags, groups: Indices, numbers: Indices) -> None:
-    """Of the rows that are still alive, leave those that have their group's greatest number."""
+    """Among the rows that are still candidates, keep those that have their group's greatest number."""
     least = numbers.min()
     if least == numbers.max():
         return
@@ -254,7 +254,7 @@ def _keep_greatest(alive: Flags, groups: Indices, numbers: Indices) -> None:
 
 
 def _greatest_rows(schema: Schema, rows: pa.StructArray, groups: Indices) -> Flags:
-    """One row of each group: that with the greatest canonical text. The texts are made a few groups at a time."""
+    """Pick the row of each group that has the greatest canonical text. Texts are made a few groups at a time."""
     order = np.argsort(groups, kind="stable")
     ordered = groups[order]
     step = max(1, len(rows) * BATCH_BYTES // max(rows.nbytes, 1))

@@ -1,4 +1,4 @@
-"""Removing the verdict of an earlier comparison, so that it cannot pass for that of a run that fails."""
+"""Remove the verdict of an earlier comparison, so that it cannot be mistaken for that of a run that fails."""
 
 import os
 import posixpath
@@ -59,7 +59,7 @@ def remove_result_if_invalid(
 
 
 def _remove_named_result(found: Mapping[str, Any], resolve: Resolver) -> None:
-    """Spare files that a source would read: such a job is refused, and they may be the user's data."""
+    """Remove the verdict in `out`, unless a source reads those files: they may then be the user's data."""
     if out := found.get("out"):
         files = [posixpath.join(out, name) for name in _VERDICT_FILES]
         if not any(reads(found[side], file) for side in SIDES if found.get(side) for file in files):

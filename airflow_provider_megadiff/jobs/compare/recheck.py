@@ -1,4 +1,4 @@
-"""A second look at the differing keys, since a row that changes during a scan is the commonest false alarm."""
+"""Read the differing keys again, since a row that changes during a scan is the commonest false alarm."""
 
 from functools import partial
 
@@ -18,7 +18,7 @@ from airflow_provider_megadiff.values.json import documents
 
 
 class Rechecker:
-    """Made before the first pass, so that it can refuse a job that it cannot serve."""
+    """Fetches differing rows again. Make it before the first pass, so that it can refuse an unsuitable job early."""
 
     def __init__(self, settings: Recheck, sides: Sides) -> None:
         self._settings, self._sides, self._keys = settings, sides, sides.alignment.plan.keys
@@ -35,8 +35,8 @@ class Rechecker:
                     "those of its table. Drop 'recheck', or do the steps' work in a 'query' or with 'rules'."
                 )
 
-    def settle(self, run: Run, brief: MatchTask, first: MatchCounts) -> tuple[MatchCounts, RecheckCount]:
-        """The counts, with what the differing keys hold now in place of what they held then."""
+    def settle(self, run: Run, task: MatchTask, first: MatchCounts) -> tuple[MatchCounts, RecheckCount]:
+        """Compare the differing keys again, and return the counts with their new outcome in place of the first."""
         if not first.differing:
             return first, RecheckCount(keys=0, settled=0)
         skipped = first, RecheckCount(keys=0, settled=0, skipped=True)
@@ -49,7 +49,7 @@ class Rechecker:
         if left is None or right is None:
             return skipped
         streams = self._sides.streams
-        second, _ = scan(run, brief, {"left": (left, streams["left"]), "right": (right, streams["right"])}, keys)
+        second, _ = scan(run, task, {"left": (left, streams["left"]), "right": (right, streams["right"])}, keys)
         if second.differing > self._settings.max_keys:
             return skipped
         second.equal += first.equal - first.of_keys["equal"]

@@ -1,4 +1,4 @@
-"""What `compare` returns."""
+"""The result that `compare` returns."""
 
 import weakref
 from collections.abc import Callable, Collection, Iterator
@@ -13,7 +13,7 @@ from airflow_provider_megadiff.diff.evidence import Evidence
 from airflow_provider_megadiff.diff.matching.output import SavedPart
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.paths import FilePath
-from airflow_provider_megadiff.jobs.compare.tables import ResultTable, holds_documents, stacked, unused_name
+from airflow_provider_megadiff.jobs.compare.tables import ResultTable, holds_documents, stack_tables, unused_name
 from airflow_provider_megadiff.report.terminal import summary_text
 from airflow_provider_megadiff.spec.summary import SIDES, Summary
 from airflow_provider_megadiff.values.json import canonical
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class Comparison:
     """The outcome of a comparison. Its tables are read from the saved difference, never from the sources again.
 
-    Without `out`, the difference lies in a temporary folder, until `close` or until nothing refers to it.
+    Without `out`, the difference is kept in a temporary folder, until `close` or until nothing refers to it.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Comparison:
         parts: Collection[SavedPart],
         on_spark: bool = False,
     ) -> None:
-        """`parts` are those that the run reported. The folder may hold others, of a straggler or a later run."""
+        """Keep a result. Only `parts` are read, since the folder may later hold those of another run."""
         self.summary = summary
         self.evidence = evidence
         self._folder, self._parts, self._on_spark = folder, parts, on_spark
@@ -59,16 +59,18 @@ class Comparison:
         self.close()
 
     def close(self) -> None:
-        """Remove the temporary folder, if there is one. What lies in `out` stays."""
+        """Remove the temporary folder, if there is one. What is in `out` stays."""
         if self._cleanup:
             self._cleanup()
 
     @property
     def verdict(self) -> Literal["match", "differ"]:
+        """`match` if no row and no column differs, and otherwise `differ`."""
         return self.summary.verdict
 
     @property
     def matches(self) -> bool:
+        """Whether the verdict is `match`."""
         return self.summary.verdict == "match"
 
     @property
@@ -78,7 +80,7 @@ class Comparison:
 
     @property
     def report_path(self) -> str | None:
-        """Where the HTML report lies, if the job has `out`."""
+        """Where the HTML report is, if the job has `out`."""
         return None if self._folder is None or self._cleanup else str(self._folder / "report.html")
 
     @property
@@ -108,7 +110,7 @@ class Comparison:
         fields = [own[side].field(name).with_name(unused_name(f"{side}.{name}", keys)) for side, name in others]
         schema = pa.schema([(unused_name("difference", keys), pa.string()), *key_fields, *fields])
 
-        def joined(difference: str, **sides: pa.StructArray) -> pa.RecordBatch:
+        def build_batch(difference: str, **sides: pa.StructArray) -> pa.RecordBatch:
             first, rows = next(iter(sides.items()))
             cells = [_convert_key(rows.field(key.name), own[first].field(key.name), key) for key in key_fields]
             for side, name in others:
@@ -117,11 +119,11 @@ class Comparison:
                 )
             return pa.record_batch([pa.repeat(difference, len(rows)), *cells], schema)
 
-        return stacked(
+        return stack_tables(
             schema,
-            (pairs, lambda batch: joined("changed", left=batch["left"], right=batch["right"])),
-            (left_only, lambda batch: joined("left_only", left=batch.to_struct_array())),
-            (right_only, lambda batch: joined("right_only", right=batch.to_struct_array())),
+            (pairs, lambda batch: build_batch("changed", left=batch["left"], right=batch["right"])),
+            (left_only, lambda batch: build_batch("left_only", left=batch.to_struct_array())),
+            (right_only, lambda batch: build_batch("right_only", right=batch.to_struct_array())),
         )
 
     @property
@@ -137,7 +139,7 @@ class Comparison:
         return ResultTable(schema, [pa.Table.from_pylist(rows, schema).to_batches])
 
     def to_html(self) -> str:
-        """The report, as one self-contained page."""
+        """Render the report as one self-contained page."""
         from airflow_provider_megadiff.report.html import render_html
 
         return render_html(self.summary, self.evidence)
@@ -154,13 +156,13 @@ class Comparison:
             raise JobError(f"This comparison kept no rows. Compare again {cure}.")
         self._check_open()
         parts = [self._folder / name / part.name for part in self._parts if part.table == name]
-        with _opened(parts[0]) as first:
+        with _open_part(parts[0]) as first:
             schema = first.schema_arrow
         read = self._read_temporary if self._cleanup else _read
         return ResultTable(schema, [partial(read, part) for part in parts], self._on_spark)
 
     def _read_temporary(self, part: FilePath) -> Iterator[pa.RecordBatch]:
-        """A table that holds this method keeps the comparison, and so its folder, alive."""
+        """Read a part. A table that holds this method keeps the comparison, and so its folder, alive."""
         self._check_open()
         yield from _read(part)
 
@@ -185,12 +187,12 @@ def _convert_key(values: pa.Array, own: pa.Field, shared: pa.Field) -> pa.Array:
 
 
 def _read(part: FilePath) -> Iterator[pa.RecordBatch]:
-    with _opened(part) as file:
+    with _open_part(part) as file:
         yield from file.iter_batches()
 
 
 @contextmanager
-def _opened(part: FilePath) -> Iterator["ParquetFile"]:
+def _open_part(part: FilePath) -> Iterator["ParquetFile"]:
     from pyarrow.parquet import ParquetFile
 
     if not part.exists():

@@ -1,4 +1,4 @@
-"""One pass over both sides of a comparison: read, normalise, shuffle and match."""
+"""Run one pass over both sides of a comparison: read, normalise, shuffle and match."""
 
 from dataclasses import replace
 from functools import partial
@@ -16,16 +16,17 @@ from airflow_provider_megadiff.spec.summary import Side
 
 
 def scan(
-    run: Run, brief: MatchTask, sides: dict[Side, tuple[Rows, RowStream]], only_keys: pa.Array | None = None
+    run: Run, task: MatchTask, sides: dict[Side, tuple[Rows, RowStream]], only_keys: pa.Array | None = None
 ) -> tuple[MatchCounts, dict[Side, ScanStats]]:
-    plan = replace(brief.plan, keeps_rows=brief.output is not None)
+    """Match the rows of both sides, or only those with `only_keys`. Return the counts, and what each side held."""
+    plan = replace(task.plan, keeps_rows=task.output is not None)
     inputs = [(rows, partial(plan.scan, side, stream, only_keys)) for side, (rows, stream) in sides.items()]
-    by_split, tallies = run.engine.shuffle(
-        inputs, brief.plan.identity_fields, partial(match_part, brief), MatchCounts.combine
+    by_split, by_partition = run.engine.shuffle(
+        inputs, task.plan.identity_fields, partial(match_part, task), MatchCounts.combine
     )
-    tally, scanned = MatchCounts.combine(tallies), dict(zip(sides, map(ScanStats.combine, by_split), strict=True))
+    counts, scanned = MatchCounts.combine(by_partition), dict(zip(sides, map(ScanStats.combine, by_split), strict=True))
     for side, found in scanned.items():
         # Whatever an engine or a disk has done, a row that went missing must not end in a verdict.
-        if (matched := tally.equal + tally.changed + tally.only[side]) != found.rows:
+        if (matched := counts.equal + counts.changed + counts.only[side]) != found.rows:
             raise RuntimeError(f"{found.rows:,} {side} rows were read, but {matched:,} were matched")
-    return tally, scanned
+    return counts, scanned

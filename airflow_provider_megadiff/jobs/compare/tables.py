@@ -49,43 +49,44 @@ class ResultTable:
         return self.to_reader().__arrow_c_stream__(requested_schema)
 
     def to_reader(self) -> pa.RecordBatchReader:
-        """The rows, one batch at a time."""
+        """Stream the rows, one batch at a time."""
         return pa.RecordBatchReader.from_batches(self.schema, self._read())
 
     def to_arrow(self) -> pa.Table:
+        """Read all the rows into an Arrow table."""
         return pa.Table.from_batches(self._read(), self.schema)
 
     def to_spark(self, spark: "SparkSession") -> "DataFrame":
-        """Executors read what a job on Spark saved in `out`. Any other table passes through this process's memory."""
+        """Make a DataFrame. Executors read what a Spark job saved in `out`; other rows pass through the driver."""
         from airflow_provider_megadiff.engines.spark.results import to_frame
 
         return to_frame(spark, self.schema, self._parts, self._on_executors)
 
     def select(self, *columns: str) -> "ResultTable":
-        """Only these columns, in this order."""
-        names = self._named(columns)
+        """Keep only these columns, in this order."""
+        names = self._find_columns(columns)
         schema = pa.schema([self.schema.field(name) for name in names])
-        return stacked(schema, (self, methodcaller("select", names)))
+        return stack_tables(schema, (self, methodcaller("select", names)))
 
     def drop(self, *columns: str) -> "ResultTable":
-        """Without these columns. They were still compared: the job's `ignore` leaves columns out beforehand."""
-        dropped = self._named(columns)
+        """Leave out these columns. They were still compared: to prevent that, use the job's `ignore`."""
+        dropped = self._find_columns(columns)
         return self.select(*(name for name in self.schema.names if name not in dropped))
 
     def order_by(self, *columns: str, descending: bool = False) -> "ResultTable":
-        """Sorted, with nulls last. Reading it holds the whole table in memory."""
-        names = self._named(columns)
+        """Sort the rows, with nulls last. Reading the result holds the whole table in memory."""
+        names = self._find_columns(columns)
 
         def read() -> Iterator[pa.RecordBatch]:
             table = self.to_arrow()
-            keys = pa.table({name: _sortable(table[name], self.schema.field(name)) for name in names})
+            keys = pa.table({name: _sort_key(table[name], self.schema.field(name)) for name in names})
             order = pc.sort_indices(keys, [(name, "descending" if descending else "ascending") for name in names])
             yield from table.take(order).to_batches()
 
         return ResultTable(self.schema, [read])
 
     def with_repeats(self) -> "ResultTable":
-        """Each distinct row once, with a last column `repeats`. Reading it holds the whole table in memory."""
+        """Keep each distinct row once, and count it in a last column `repeats`. This is done in memory."""
         field = pa.field(unused_name("repeats", self.schema.names), pa.int64())
 
         def read() -> Iterator[pa.RecordBatch]:
@@ -109,7 +110,7 @@ class ResultTable:
     def _read(self) -> Iterator[pa.RecordBatch]:
         return (batch for part in self._parts for batch in part())
 
-    def _named(self, columns: Iterable[str]) -> list[str]:
+    def _find_columns(self, columns: Iterable[str]) -> list[str]:
         names = []
         for column in columns:
             if (name := find_name(column, self.schema.names)) is None:
@@ -120,18 +121,20 @@ class ResultTable:
         return list(dict.fromkeys(names))
 
 
-def stacked(schema: pa.Schema, *tables: tuple[ResultTable, Callable[[pa.RecordBatch], pa.RecordBatch]]) -> ResultTable:
-    """One table after another, each with what brings its batches into the schema."""
-    parts = [partial(_reshaped, part, reshape) for table, reshape in tables for part in table._parts]
+def stack_tables(
+    schema: pa.Schema, *tables: tuple[ResultTable, Callable[[pa.RecordBatch], pa.RecordBatch]]
+) -> ResultTable:
+    """Append tables to one another. Each comes with a function that converts its batches to `schema`."""
+    parts = [partial(_read_reshaped, part, reshape) for table, reshape in tables for part in table._parts]
     return ResultTable(schema, parts, all(table._on_executors for table, _ in tables))
 
 
-def _reshaped(part: BatchReader, reshape: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _read_reshaped(part: BatchReader, reshape: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     return map(reshape, part())
 
 
 def unused_name(name: str, taken: list[str]) -> str:
-    """A name for a column of ours, which gives way to the user's."""
+    """Name a column of our own, adding underscores until no column of the user's has that name."""
     return unused_name(f"{name}_", taken) if name in taken else name
 
 
@@ -146,7 +149,7 @@ def _row_texts(batch: pa.RecordBatch) -> pa.Array:
     )
 
 
-def _sortable(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
+def _sort_key(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
     if holds_documents(field):
         return _document_ranks(column)
     if pa.types.is_nested(field.type) or pa.types.is_interval(field.type) or isinstance(field.type, pa.UuidType):
@@ -155,7 +158,7 @@ def _sortable(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
 
 
 def _document_ranks(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Canonical text sorts by type, and then numbers by value and strings by content."""
+    """Rank canonical texts by JSON type, and then numbers by value and strings by content."""
     distinct = texts.unique().drop_null()
     numbers = arrays.matching(distinct, "-?[0-9I].*")
     contents = pc.coalesce(canonical.content(distinct), distinct).to_pylist()

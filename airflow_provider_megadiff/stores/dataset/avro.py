@@ -122,18 +122,22 @@ class _Given(_Encoder):
         return fields
 
 
-def encoder(sink: DatasetSink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
+def encoder(
+    sink: DatasetSink, schema: Schema, document_types: Mapping[str, InferredType], resolve: Resolver
+) -> Encoder:
+    """Make an encoder for the sink's Avro schema, or for one inferred from the columns."""
     sink = cast(AvroSink, sink)
     try:
         given = load_schema(sink, resolve)
         if "fields" in given:
             return _Given(schema, given, sink)
-        return _Inferred(Storage.typed(schema, shapes), given, sink)
+        return _Inferred(Storage.typed(schema, document_types), given, sink)
     except SchemaError as error:
         raise JobError(f"The sink's Avro schema cannot be used: {error}.") from None
 
 
 def read(data: bytes, storage: Storage, label: str) -> Batches:
+    """Yield the rows of one part."""
     file = io.BytesIO(data)
     with container.locate_errors(label):
         header = container.read_header(file)

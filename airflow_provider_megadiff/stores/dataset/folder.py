@@ -42,7 +42,7 @@ def is_part(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Version:
-    """A manifest as it was found."""
+    """A manifest's bytes as they were read, and their ETag if the store has one."""
 
     data: bytes
     etag: str = ""
@@ -50,7 +50,7 @@ class Version:
 
 @dataclass(frozen=True)
 class Folder:
-    """On any file system. This one looks at the manifest just before it writes, which leaves a short race."""
+    """A dataset's folder on any file system. It checks the manifest just before writing it, which leaves a short race."""
 
     path: FilePath
     private: bool = False
@@ -58,6 +58,7 @@ class Folder:
     has_atomic_swap: ClassVar[bool] = False
 
     def current(self) -> Version | None:
+        """Read the manifest, or return None if there is none."""
         file = self.path / MANIFEST
         with file.translate_errors("read"):
             try:
@@ -96,15 +97,18 @@ class Folder:
 
     def swap(self, expected: Version | None, data: bytes) -> bool:
         """Write the manifest, unless it is no longer the expected one."""
-        if unchanged := self.current() == expected:
+        unchanged = self.current() == expected
+        if unchanged:
             self.put(MANIFEST, data)
         return unchanged
 
     def remove(self, files: Iterable[FilePath]) -> None:
+        """Remove files, several at once."""
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             list(pool.map(FilePath.remove, files))
 
     def remove_if_empty(self) -> None:
+        """Remove the folder itself, unless it holds anything."""
         if not self.path.fs.async_impl:  # object stores have no folders, and s3fs would remove a bucket
             with suppress(OSError):
                 self.path.fs.rmdir(self.path.path)
@@ -133,7 +137,7 @@ class _LocalFolder(Folder):
 
     @contextmanager
     def _locked(self, draft: Path) -> Iterator[BinaryIO]:
-        """The next manifest is its own lock, which dies with the process. It is gone afterwards."""
+        """Open and lock the file of the next manifest, and remove it afterwards. A killed process loses the lock."""
         while True:
             with self._open(draft.name, 0) as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
@@ -222,5 +226,9 @@ class _S3Folder(Folder):
 
 
 def folder_at(path: FilePath, *, private: bool = False) -> Folder:
-    kind = _LocalFolder if path.is_local else _S3Folder if "s3" in path.fs.protocol else Folder
-    return kind(path, private)
+    """Choose the class of folder that commits most safely on this path's file system."""
+    if path.is_local:
+        return _LocalFolder(path, private)
+    if "s3" in path.fs.protocol:
+        return _S3Folder(path, private)
+    return Folder(path, private)

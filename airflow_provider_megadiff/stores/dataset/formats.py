@@ -1,4 +1,4 @@
-"""What a format of parts must provide. Each is the module of its name, imported only when a dataset uses it."""
+"""The contract of a part format. Each is the module of its name, and is imported only when a dataset uses it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ Write = Callable[[pa.RecordBatch], object]
 
 @dataclass
 class Encoder(ABC):
-    """Writes the parts of one dataset. Picklable."""
+    """Writes the parts of one dataset in one format. Sent to workers."""
 
     storage: Storage
     """What the manifest must say, for the parts to be read."""
@@ -39,14 +39,17 @@ class Encoder(ABC):
 
 
 class PartFormat(Protocol):
+    """The functions that a format's module has."""
+
     def encoder(
-        self, sink: DatasetSink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver
+        self, sink: DatasetSink, schema: Schema, document_types: Mapping[str, InferredType], resolve: Resolver
     ) -> Encoder:
-        """For batches in this schema, whose documents have these shapes."""
+        """Make an encoder for batches in this schema, whose documents have these types."""
 
     def read(self, data: bytes, storage: Storage, label: str) -> Batches:
-        """The rows of one whole part, in the dataset's schema."""
+        """Yield the rows of one whole part, in the dataset's schema."""
 
 
 def part_format(name: str) -> PartFormat:
+    """Import the module of a format."""
     return cast(PartFormat, import_module(f"{__package__}.{name}"))

@@ -1,4 +1,4 @@
-"""A glob of folders as separate datasets, for a job that must keep them apart."""
+"""Expand a glob of folders into separate datasets, for a job that must keep them apart."""
 
 import glob
 import posixpath

@@ -36,11 +36,15 @@ class _Encoder(Encoder):
         return arrays.concat(*pieces, "}\n")
 
 
-def encoder(sink: DatasetSink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
+def encoder(
+    sink: DatasetSink, schema: Schema, document_types: Mapping[str, InferredType], resolve: Resolver
+) -> Encoder:
+    """Make an encoder. JSON holds documents as they are, so it needs no types for them."""
     return _Encoder(Storage(schema, {}))
 
 
 def read(data: bytes, storage: Storage, label: str) -> Batches:
+    """Yield the rows of one part."""
     start = 0
     while start < len(data):
         end = data.index(b"\n", min(start + BATCH_BYTES, len(data) - 1)) + 1

@@ -1,4 +1,4 @@
-"""`_manifest.json`: what a dataset consists of, and all that its parts cannot say themselves."""
+"""Read and write `_manifest.json`, which lists a dataset's parts and holds the schema and tags that they cannot."""
 
 import json
 import re
@@ -9,20 +9,40 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.dataset.storage import Storage
-from airflow_provider_megadiff.stores.dataset.type_spelling import read_type, spell_type
 from airflow_provider_megadiff.values.paths import Path, format_path, parse_path
 from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption, Notation, Schema
 from airflow_provider_megadiff.values.shredding import Shredding
+from airflow_provider_megadiff.values.types import is_list
 
 FORMAT = 2
 
 PART_NAME = re.compile(r"part-[0-9a-f]{24}-(?P<writer>[0-9a-f]{16})\.(?P<format>avro|parquet|jsonl)")
 """No file with another name is ever read or removed."""
+
+_TYPES = {
+    "null": pa.null(),
+    "boolean": pa.bool_(),
+    **{f"{sign}int{bits}": pa.type_for_alias(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    "float32": pa.float32(),
+    "float64": pa.float64(),
+    "string": pa.string(),
+    "binary": pa.binary(),
+    "uuid": pa.uuid(),
+    "json": pa.json_(),
+    "date": pa.date32(),
+    **{f"time({unit})": pa.time32(unit) for unit in ("s", "ms")},
+    **{f"time({unit})": pa.time64(unit) for unit in ("us", "ns")},
+    **{f"timestamp({unit})": pa.timestamp(unit) for unit in ("s", "ms", "us", "ns")},
+    **{f"duration({unit})": pa.duration(unit) for unit in ("s", "ms", "us", "ns")},
+    "interval": pa.month_day_nano_interval(),
+}
+"""The names of types in a manifest. Stored datasets depend on them, so none may ever change."""
 
 
 class DamagedManifestError(DataError):
@@ -43,6 +63,8 @@ class DataFile:
 
 @dataclass(frozen=True)
 class Manifest:
+    """The description of one committed version of a dataset."""
+
     part_format: str
     storage: Storage
     window: Window | None
@@ -50,9 +72,11 @@ class Manifest:
 
     @property
     def rows(self) -> int:
+        """The number of rows in all the parts."""
         return sum(part.rows for part in self.parts)
 
     def dump(self) -> bytes:
+        """Encode the manifest as JSON, with a checksum."""
         schema, layouts = self.storage.schema, self.storage.layouts
         periods = sorted({run.period for part in self.parts for run in part.windows}, key=age_order)
         numbers = {period: number for number, period in enumerate(periods)}
@@ -61,36 +85,37 @@ class Manifest:
             "part_format": self.part_format,
             "rows": self.rows,
             "window": self.window and self.window.model_dump(mode="json"),
-            "primary_key": _spell_paths(schema.primary_key),
-            "delta": _spell_paths(schema.delta),
+            "primary_key": _dump_paths(schema.primary_key),
+            "delta": _dump_paths(schema.delta),
             "discovered": schema.discovered,
-            "columns": [_spell_column(column, layouts.get(column.name)) for column in schema.columns],
-            "parts": [_spell_part(part, numbers) for part in self.parts],
+            "columns": [_dump_column(column, layouts.get(column.name)) for column in schema.columns],
+            "parts": [_dump_part(part, numbers) for part in self.parts],
         }
         if numbers:
-            content["row_windows"] = list(map(_spell_period, numbers))
+            content["row_windows"] = list(map(_dump_period, numbers))
         return f"{json.dumps(content | {'crc32': _checksum(content)}, indent=1)}\n".encode()
 
     @classmethod
-    def load(cls, data: bytes, place: str) -> "Manifest":
+    def load(cls, data: bytes, label: str) -> "Manifest":
+        """Decode a manifest, or raise `DamagedManifestError`. `label` names its file in messages."""
         try:
             content = json.loads(data)
             if content["format"] > FORMAT:
                 raise DataError(
-                    f"{place} has format {content['format']}, but this megadiff knows formats up to {FORMAT}. "
+                    f"{label} has format {content['format']}, but this megadiff knows formats up to {FORMAT}. "
                     "Upgrade airflow-provider-megadiff."
                 )
             if content.pop("crc32") != _checksum(content):
                 raise ValueError("altered")
-            return cls._of(content)
+            return cls._from_json(content)
         except (ValueError, LookupError, TypeError, RecursionError, JobError):
             raise DamagedManifestError(
-                f"{place} is damaged, or megadiff did not write it. "
+                f"{label} is damaged, or megadiff did not write it. "
                 "Restore it, or write the dataset again with 'replace: true' on the sink."
             ) from None
 
     @classmethod
-    def _of(cls, content: dict[str, Any]) -> "Manifest":
+    def _from_json(cls, content: dict[str, Any]) -> "Manifest":
         periods = list(map(_read_period, content.get("row_windows", ())))
         parts = tuple(_read_part(part, periods) for part in content["parts"])
         named = [PART_NAME.fullmatch(part.name) for part in parts]
@@ -112,7 +137,7 @@ def _checksum(content: object) -> int:
     return zlib.crc32(json.dumps(content, separators=(",", ":")).encode())
 
 
-def _spell_part(part: DataFile, numbers: Mapping[Period | None, int]) -> dict[str, object]:
+def _dump_part(part: DataFile, numbers: Mapping[Period | None, int]) -> dict[str, object]:
     basics: dict[str, object] = {"name": part.name, "rows": part.rows, "bytes": part.bytes, "crc32": part.crc32}
     counts = {str(numbers[run.period]): run.rows for run in part.windows}
     return basics | {"rows_by_window": counts} if counts else basics
@@ -126,7 +151,7 @@ def _read_part(content: dict[str, Any], periods: Sequence[Period | None]) -> Dat
     return replace(part, windows=tuple(WindowRun(periods[int(number)], rows) for number, rows in counts.items()))
 
 
-def _spell_period(period: Period | None) -> dict[str, str] | None:
+def _dump_period(period: Period | None) -> dict[str, str] | None:
     return {"start": period.start.isoformat(), "end": period.end.isoformat()} if period else None
 
 
@@ -134,7 +159,7 @@ def _read_period(bounds: dict[str, str] | None) -> Period | None:
     return Period(datetime.fromisoformat(bounds["end"]), datetime.fromisoformat(bounds["start"])) if bounds else None
 
 
-def _spell_paths(paths: Iterable[Path]) -> list[str]:
+def _dump_paths(paths: Iterable[Path]) -> list[str]:
     return list(map(format_path, paths))
 
 
@@ -146,48 +171,48 @@ def _read_paths(texts: Iterable[str]) -> tuple[Path, ...]:
     return tuple(map(_read_path, texts))
 
 
-def _spell_column(column: Column, layout: Shredding | None) -> dict[str, object]:
+def _dump_column(column: Column, layout: Shredding | None) -> dict[str, object]:
     extras = {
         "original_name": column.original_name,
-        "sets": _spell_paths(column.sets),
-        "protected": _spell_paths(column.protected),
+        "sets": _dump_paths(column.sets),
+        "protected": _dump_paths(column.protected),
         "encrypted": [
-            {"path": format_path(e.path), "codec": e.codec, "kind": e.plain_kind, "type": spell_type(e.plain_type)}
+            {"path": format_path(e.path), "codec": e.codec, "kind": e.plain_kind, "type": _dump_type(e.plain_type)}
             for e in column.encrypted
         ],
-        "declared": None if column.declared is None else spell_type(column.declared),
-        "notation": _spell_notation(column.notation) or None,
-        "layout": layout and {"type": spell_type(layout.type), "optional": sorted(_spell_paths(layout.optional))},
+        "declared": None if column.declared is None else _dump_type(column.declared),
+        "notation": _dump_notation(column.notation) or None,
+        "layout": layout and {"type": _dump_type(layout.type), "optional": sorted(_dump_paths(layout.optional))},
     }
-    basics = {"name": column.name, "kind": column.kind, "type": spell_type(column.type), "nullable": column.nullable}
+    basics = {"name": column.name, "kind": column.kind, "type": _dump_type(column.type), "nullable": column.nullable}
     return basics | {key: value for key, value in extras.items() if value not in (None, [])}
 
 
 def _read_column(column: dict[str, Any]) -> Column:
     return Column(
         column["name"],
-        read_type(column["type"]),
+        _read_type(column["type"]),
         ColumnKind(column["kind"]),
         column["nullable"],
         column.get("original_name"),
         _read_paths(column.get("sets", ())),
         _read_paths(column.get("protected", ())),
         tuple(
-            Encryption(_read_path(e["path"]), e["codec"], read_type(e["type"]), ColumnKind(e["kind"]))
+            Encryption(_read_path(e["path"]), e["codec"], _read_type(e["type"]), ColumnKind(e["kind"]))
             for e in column.get("encrypted", ())
         ),
-        read_type(column["declared"]) if "declared" in column else None,
+        _read_type(column["declared"]) if "declared" in column else None,
         notation=_read_notation(column.get("notation", {})),
     )
 
 
-def _spell_notation(notation: Notation) -> dict[str, object]:
+def _dump_notation(notation: Notation) -> dict[str, object]:
     settings = {
         "decimal_mark": notation.decimal_mark,
         "padded": notation.padded,
         "currency": notation.currency,
         "json": notation.json,
-        "array_of": None if notation.array_of is None else spell_type(notation.array_of),
+        "array_of": None if notation.array_of is None else _dump_type(notation.array_of),
     }
     return {name: value for name, value in settings.items() if value}
 
@@ -198,9 +223,47 @@ def _read_notation(settings: dict[str, Any]) -> Notation:
         settings.get("padded", False),
         settings.get("currency", False),
         settings.get("json", False),
-        read_type(settings["array_of"]) if "array_of" in settings else None,
+        _read_type(settings["array_of"]) if "array_of" in settings else None,
     )
 
 
 def _read_layout(layout: dict[str, Any]) -> Shredding:
-    return Shredding(read_type(layout["type"]), frozenset(_read_paths(layout["optional"])))
+    return Shredding(_read_type(layout["type"]), frozenset(_read_paths(layout["optional"])))
+
+
+def _dump_type(data_type: pa.DataType) -> Any:
+    """Write a scalar type as a string, and a nested one as an object."""
+    if pa.types.is_struct(data_type):
+        return {"struct": {field.name: _dump_type(field.type) for field in data_type}}
+    if pa.types.is_map(data_type):
+        return {"map": [_dump_type(data_type.key_type), _dump_type(data_type.item_type)]}
+    if is_list(data_type):
+        return {"list": _dump_type(data_type.value_type)}
+    if pa.types.is_decimal(data_type):
+        return f"decimal({data_type.precision},{data_type.scale})"
+    if pa.types.is_fixed_size_binary(data_type):
+        return f"binary({data_type.byte_width})"
+    if pa.types.is_timestamp(data_type) and data_type.tz:
+        return f"timestamp({data_type.unit},{data_type.tz})"
+    return next(name for name, known in _TYPES.items() if known == data_type)
+
+
+def _read_type(name_or_object: Any) -> pa.DataType:
+    """Read what `_dump_type` wrote. Raise `ValueError` for anything else."""
+    match name_or_object:
+        case {"struct": dict(fields)}:
+            return pa.struct({name: _read_type(inner) for name, inner in fields.items()})
+        case {"map": [key, item]}:
+            return pa.map_(_read_type(key), _read_type(item))
+        case {"list": item}:
+            return pa.list_(_read_type(item))
+        case str() if name_or_object in _TYPES:
+            return _TYPES[name_or_object]
+    match re.split(r"[(,)]", str(name_or_object)):
+        case ["decimal", precision, scale, ""]:
+            return (pa.decimal128 if int(precision) <= 38 else pa.decimal256)(int(precision), int(scale))
+        case ["binary", width, ""]:
+            return pa.binary(int(width))
+        case ["timestamp", unit, zone, ""]:
+            return pa.timestamp(unit, zone)
+    raise ValueError("unknown type")

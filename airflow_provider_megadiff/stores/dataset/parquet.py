@@ -73,11 +73,15 @@ class _Encoder(Encoder):
             yield write
 
 
-def encoder(sink: DatasetSink, schema: Schema, shapes: Mapping[str, InferredType], resolve: Resolver) -> Encoder:
-    return _Encoder(Storage.typed(schema, shapes))
+def encoder(
+    sink: DatasetSink, schema: Schema, document_types: Mapping[str, InferredType], resolve: Resolver
+) -> Encoder:
+    """Make an encoder that stores documents as typed values."""
+    return _Encoder(Storage.typed(schema, document_types))
 
 
 def read(data: bytes, storage: Storage, label: str) -> Batches:
+    """Yield the rows of one part."""
     file = pq.ParquetFile(pa.BufferReader(data))
     names = file.schema_arrow.names
     wanted = [names[position] for position in storage.read_positions]

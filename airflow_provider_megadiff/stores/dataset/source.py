@@ -1,4 +1,4 @@
-"""A dataset as a source: the parts that one manifest lists, each checked before any of its rows is given."""
+"""Read a dataset: the parts that one manifest lists, each checked before any of its rows is yielded."""
 
 import zlib
 from collections.abc import Collection
@@ -39,7 +39,7 @@ class _PartSplit:
             try:
                 data = file.fs.cat_file(file.path)
             except FileNotFoundError:
-                raise self._missing() from None
+                raise self._missing_part_error() from None
         if len(data) != self.part.bytes:
             raise DataError(f"{file} has {len(data):,} bytes, but was written with {self.part.bytes:,}. {_CURE}")
         if zlib.crc32(data) != self.part.crc32:
@@ -54,66 +54,69 @@ class _PartSplit:
     def location(self, row: int) -> str:
         return f"{self.folder.path / self.part.name}, row {row + 1}"
 
-    def _missing(self) -> MegadiffError:
+    def _missing_part_error(self) -> MegadiffError:
         current = self.folder.current()
         if current is not None and self.part.name.encode() in current.data:
             return DataError(f"{self.folder.path} lacks its part {self.part.name}. {_CURE}")
         return TransientError(f"{self.folder.path} was replaced while it was being read. Run the job again.")
 
 
-def is_dataset(place: FilePath) -> bool:
-    """Parts without a manifest count too: a job that never finished left them, so they are no plain files to read."""
-    if (place / MANIFEST).exists():
+def is_dataset(path: FilePath) -> bool:
+    """Tell whether a folder is a dataset. Parts without a manifest count, since an unfinished job left them."""
+    if (path / MANIFEST).exists():
         return True
-    return place.exists() and any(is_part(file.name) for file in place.list())
+    return path.exists() and any(is_part(file.name) for file in path.list())
 
 
 def open_source(source: DatasetSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
+    """Open the dataset's current version."""
     return nullcontext(_open_folder(locate(source.path, source.conn_id, resolve), request))
 
 
 def datasets_or_files(
-    place: FilePath, extensions: Collection[str], source: FileSource, request: ScanRequest = FULL_SCAN
+    path: FilePath, extensions: Collection[str], source: FileSource, request: ScanRequest = FULL_SCAN
 ) -> OpenSource | Listing:
-    """As `list_files`, but a part stands for its dataset, since only the manifest knows what is committed and secret.
+    """List a path's files, or open them as datasets if they are parts: only a manifest knows what is committed.
 
     A part that is named by its own path is a plain file.
     """
-    if is_dataset(place):
-        return _open_folder(place, request)
-    listing = list_files(place, extensions, source.exclude)
+    if is_dataset(path):
+        return _open_folder(path, request)
+    listing = list_files(path, extensions, source.exclude)
     files = listing.files
     plain = [file for file in files if not PART_NAME.fullmatch(file.name)]
-    if len(plain) == len(files) or files == [place]:
+    if len(plain) == len(files) or files == [path]:
         return listing
     if plain:
-        raise JobError(f"{place} holds both datasets and other files, such as {plain[0]}. Name one kind with a glob.")
+        raise JobError(f"{path} holds both datasets and other files, such as {plain[0]}. Name one kind with a glob.")
     partitioning = Partitioning.find(listing.root, files, enabled=source.hive_partitioning)
     request = request.including(partitioning.names)
     folders = list(dict.fromkeys(FilePath(file.fs, dirname(file.path), dirname(file.label) or ".") for file in files))
-    readings = dict(zip(folders, map_files(partial(_pinned, request=request), folders), strict=True))
+    readings = dict(zip(folders, map_files(partial(_open_current_version, request=request), folders), strict=True))
     # A dataset that has lost all its parts must fail when it is read, like one that has lost some.
     bare = (folder for folder in listing.manifest_folders if folder not in readings and not folder_at(folder).parts())
-    readings |= {folder: reading for folder in bare if (reading := _pinned(folder, request)).splits}
-    return union(str(place), partitioning, readings).with_listing(listing)
+    readings |= {folder: reading for folder in bare if (reading := _open_current_version(folder, request)).splits}
+    return union(str(path), partitioning, readings).with_listing(listing)
 
 
-def _open_folder(place: FilePath, request: ScanRequest) -> OpenSource:
+def _open_folder(path: FilePath, request: ScanRequest) -> OpenSource:
     """Open one dataset, and list what else its folder holds."""
-    return replace(_pinned(place, request), skipped=list_strays(place, is_part), files=frozenset([place.real_path]))
+    return replace(
+        _open_current_version(path, request), skipped=list_strays(path, is_part), files=frozenset([path.real_path])
+    )
 
 
-def _pinned(place: FilePath, request: ScanRequest) -> OpenSource:
-    folder = folder_at(place)
+def _open_current_version(path: FilePath, request: ScanRequest) -> OpenSource:
+    folder = folder_at(path)
     current = folder.current()
     if current is None:
         raise JobError(
-            f"There is no dataset at {place}: it has no {MANIFEST}. Check the path, and that the job which writes "
+            f"There is no dataset at {path}: it has no {MANIFEST}. Check the path, and that the job which writes "
             "it has finished. To read loose parts as plain files, rename them."
         )
-    manifest = Manifest.load(current.data, str(place / MANIFEST))
+    manifest = Manifest.load(current.data, str(path / MANIFEST))
     schema = manifest.storage.schema
     storage = replace(manifest.storage, unread=frozenset(schema.names).difference(request.narrow(schema).names))
     splits = [_PartSplit(folder, manifest.part_format, storage, part) for part in manifest.parts]
     row_windows = [part.windows for part in manifest.parts]
-    return OpenSource(str(place), schema, splits, manifest.rows, manifest.window, row_windows=row_windows)
+    return OpenSource(str(path), schema, splits, manifest.rows, manifest.window, row_windows=row_windows)

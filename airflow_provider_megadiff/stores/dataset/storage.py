@@ -1,4 +1,4 @@
-"""Columns in the types that a file format has, and back in their own."""
+"""Convert columns to the types that a file format has, and back to their own."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ Substitute = Callable[[pa.DataType], pa.DataType]
 
 
 def common_substitute(data_type: pa.DataType) -> pa.DataType:
-    """For the types that neither Avro nor Parquet has. A string holds the value's canonical spelling."""
+    """Replace a type that neither Avro nor Parquet has. A string holds the value's canonical text."""
     if pa.types.is_timestamp(data_type) and data_type.unit == "s":
         return pa.timestamp("ms", data_type.tz)
     if data_type == pa.time32("s"):
@@ -45,14 +45,17 @@ class Storage:
     """The columns that a reader leaves out."""
 
     @classmethod
-    def typed(cls, schema: Schema, shapes: Mapping[str, InferredType]) -> "Storage":
-        """With a layout for every document column."""
+    def typed(cls, schema: Schema, document_types: Mapping[str, InferredType]) -> "Storage":
+        """Make a storage that holds every document column as typed values."""
         columns = [column for column in schema.columns if column.kind is ColumnKind.DOCUMENT]
         return cls(
-            schema, {column.name: shredding_of(column, shapes.get(column.name, InferredType())) for column in columns}
+            schema,
+            {column.name: shredding_of(column, document_types.get(column.name, InferredType())) for column in columns},
         )
 
     def stored_schema(self, substitute: Substitute) -> Schema:
+        """Return the schema of the parts, in a format that makes these substitutions."""
+
         def stored(data_type: pa.DataType, level: int = 0) -> pa.DataType:
             if level >= _MAX_LEVELS and pa.types.is_nested(data_type):
                 return pa.string()
@@ -64,6 +67,7 @@ class Storage:
         return replace(self.schema, columns=tuple(columns))
 
     def store(self, batch: pa.RecordBatch, stored: Schema) -> pa.RecordBatch:
+        """Convert a batch to the stored schema."""
         columns = {}
         for column, values in zip(stored.columns, batch.columns, strict=True):
             layout = self.layouts.get(column.name)

@@ -1,4 +1,4 @@
-"""Several datasets as one table, as a glob or the folder above them gives them."""
+"""Read several datasets as one table, as a glob or the folder above them gives them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from airflow_provider_megadiff.values.schema import Schema
 
 
 @dataclass(frozen=True)
-class _Widened:
+class _WidenedSplit:
     split: Split
     dataset: TypedFile
     schema: Schema
@@ -26,7 +26,7 @@ class _Widened:
 
 
 def union(label: str, folders: Partitioning, readings: Mapping[FilePath, OpenSource]) -> OpenSource:
-    """`readings` go by folder. The window holds only where all agree.
+    """Join open datasets, given by folder. The result has a window only if they all have the same.
 
     Several datasets have no key or delta. A key may recur in them, and compaction must not take them for one input.
     """
@@ -34,7 +34,7 @@ def union(label: str, folders: Partitioning, readings: Mapping[FilePath, OpenSou
     schema = union_file_schemas(datasets)
     if len(datasets) > 1:
         schema = replace(schema, primary_key=(), delta=())
-    splits = [_Widened(split, own, schema) for own in datasets for split in readings[own.path].splits]
+    splits = [_WidenedSplit(split, own, schema) for own in datasets for split in readings[own.path].splits]
     windows = {own.window for own in readings.values()}
     rows = sum(own.rows or 0 for own in readings.values())
     row_windows = readings[datasets[0].path].row_windows if len(datasets) == 1 else ()

@@ -67,7 +67,7 @@ def test_the_results_of_many_partitions_are_merged_before_they_reach_the_driver(
 
 def test_a_source_that_changes_between_two_attempts_at_a_shuffle_is_noticed(engine, monkeypatch):
     with start(Job(engine=engine), None, None) as run:
-        cluster = run.engine._cluster
+        cluster = run.engine.engine._cluster
         outcomes = cluster.outcomes
         # The partitions got the rows of one attempt, and the driver hears of another.
         monkeypatch.setattr(cluster, "outcomes", lambda frame: [*other, *(o for o in outcomes(frame) if o.input)])
@@ -165,7 +165,7 @@ def test_a_frames_lost_rows_may_come_back_beside_another_input(spark, engine):
 )
 def test_every_task_checks_its_executors_versions_and_paths(engine, config, message):
     with start(Job(engine=engine), None, None) as run:
-        cluster = run.engine._cluster
+        cluster = run.engine.engine._cluster
         cluster.config = replace(cluster.config, **config)
         with pytest.raises(JobError, match=message):
             run.engine.rows(SPLITS).run(tasks.listed)

@@ -50,7 +50,7 @@ class Version:
 
 @dataclass(frozen=True)
 class Folder:
-    """A dataset's folder on any file system. It checks the manifest just before writing it, which leaves a short race."""
+    """A dataset's folder on any file system. It checks the manifest and then writes it, which leaves a short race."""
 
     path: FilePath
     private: bool = False

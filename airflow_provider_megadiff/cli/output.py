@@ -23,6 +23,12 @@ DIFFERS, FAILED, STOPPED = 1, 2, 130
 _MAX_COLUMN_WIDTH = 60
 """A longer cell shifts the rest of its row. No cell is ever cut."""
 
+_VERIFICATION = {
+    "before_commit": "Verified: the rows were read back and compared before they were published",
+    "after_write": "Verified after writing: this store cannot stage rows, so readers saw them first",
+    None: "Not verified: set 'verify: true' on the sink to read the rows back and compare them",
+}
+
 
 @contextmanager
 def handle_errors() -> Iterator[None]:
@@ -78,6 +84,9 @@ def print_write_counts(result: "IngestResult", as_json: bool) -> None:
             f"Read {format_count(result.rows_read, 'row')}, rejected {result.rows_rejected:,}, "
             f"and wrote {result.rows_written:,} to {show_invisible(result.path)}"
         )
+        if result.rows_superseded:
+            print(f"Left out {format_count(result.rows_superseded, 'row')} that a newer version supersedes")
+        print(_VERIFICATION[result.verification])
         for line in describe_skipped(result.skipped):
             print(f"Skipped {show_invisible(line)}")
 

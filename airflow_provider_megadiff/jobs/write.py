@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.engines.base import Rows, T, Work
 from airflow_provider_megadiff.jobs.session import Run
+from airflow_provider_megadiff.jobs.verify import Loader
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.store import Capability
 from airflow_provider_megadiff.stores.registry import open_transaction
-from airflow_provider_megadiff.stores.sink import Draft, R, SinkWriter, Transaction
+from airflow_provider_megadiff.stores.sink import Draft, R, Transaction, Verification
 from airflow_provider_megadiff.values.inference import InferredType, infer_types, merge_types
 from airflow_provider_megadiff.values.schema import Schema
 
@@ -26,7 +27,10 @@ def open_sink(run: Run, sink: Sink) -> Transaction[Any]:
     transaction = run.cleanup.enter_context(open_transaction(sink, run.resolve))
     for path in sink.worker_paths:
         run.engine.require_shared(path)
-    if not sink.can(Capability.ATOMIC_COMMIT):
+    is_atomic = sink.can(Capability.ATOMIC_COMMIT)
+    if sink.verify:
+        transaction.verification = Verification.BEFORE_COMMIT if is_atomic else Verification.AFTER_WRITE
+    if not is_atomic:
         _log.info("%s has no atomic commit. If the job fails, it may hold only some of the rows.", transaction.label)
     return transaction
 
@@ -41,7 +45,8 @@ def write_rows(
     """
     writer = transaction.prepare(schema)
     if not writer.needs_document_types:
-        written = [each for rows, work in inputs for each in rows.run(partial(_write_work, writer, work))]
+        loader = Loader.of(transaction, writer, schema)
+        written = [each for rows, work in inputs for each in rows.run(partial(_write_work, loader, work))]
         receipts = [receipt for own, _ in written for receipt in own]
         return Draft(writer, receipts), [result for _, result in written]
     # The types of documents are known only after the last row, so the rows are set aside until then.
@@ -49,7 +54,8 @@ def write_rows(
     found = [each for _, by_split in staged for each in by_split]
     writer = transaction.prepare(schema, merge_types(types for types, _ in found))
     run.monitor.begin("Writing parts")
-    by_split = [own for rows, _ in staged for own in rows.run(partial(_write_split, writer))]
+    loader = Loader.of(transaction, writer, schema)
+    by_split = [own for rows, _ in staged for own in rows.run(partial(_write_split, loader))]
     return Draft(writer, [receipt for own in by_split for receipt in own]), [result for _, result in found]
 
 
@@ -58,14 +64,14 @@ def _capture_result(batches: Generator[pa.RecordBatch, None, T], results: list[T
     results.append((yield from batches))
 
 
-def _write_work(writer: SinkWriter[R], work: Work[T], split: Split) -> tuple[list[R], T]:
+def _write_work(loader: Loader[R], work: Work[T], split: Split) -> tuple[list[R], T]:
     results: list[T] = []
     with closing(_capture_result(work(split), results)) as batches:
-        return writer.write(batches, split), results[0]
+        return loader.write(batches, split), results[0]
 
 
-def _write_split(writer: SinkWriter[R], split: Split) -> list[R]:
-    return writer.write(split.read(), split)
+def _write_split(loader: Loader[R], split: Split) -> list[R]:
+    return loader.write(split.read(), split)
 
 
 def _infer_document_types(

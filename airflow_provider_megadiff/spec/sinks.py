@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.base import Location
@@ -19,6 +19,8 @@ class Sink(StoreSpec):
 
     allow_empty: bool = False
     """Whether a job that has no rows may replace the rows that are there."""
+    verify: bool = False
+    """Whether to read the written rows back, and compare them with those that were sent, before the commit."""
 
     @abstractmethod
     def as_source(self) -> Source:
@@ -34,6 +36,25 @@ class Sink(StoreSpec):
 
     def lineage_name(self, resolve: Resolver) -> LineageName | None:
         return self.as_source().lineage_name(resolve)
+
+
+class TableSink(Sink):
+    """A table, which a load replaces or merges into. There is no append, so every load can be run twice."""
+
+    mode: Literal["replace", "merge"] | None = None
+    """What becomes of the rows that the table has. Without a mode, it must have none."""
+    verify: bool = True
+    add_columns: bool = False
+    """Whether a column that the table lacks is added. By default it is an error."""
+
+    modes: ClassVar[tuple[str, ...]] = ("replace", "merge")
+    """The modes that the store has."""
+
+    @model_validator(mode="after")
+    def _refuse_other_modes(self) -> Self:
+        if self.mode not in (None, *self.modes):
+            raise ValueError(f"a {self.type} sink has no mode {self.mode!r}. Use {self.modes[0]!r}.")
+        return self
 
 
 class DatasetSink(Sink):

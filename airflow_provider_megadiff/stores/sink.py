@@ -6,15 +6,15 @@ rows that the draft has receipts for may be published.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from typing import Generic, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.errors import MegadiffError
+from airflow_provider_megadiff.errors import JobError, MegadiffError
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.source import Source, Window
@@ -77,6 +77,19 @@ class SinkWriter(ABC, Generic[R]):
         """Raise `BadRows` for the rows that the store cannot hold exactly."""
         return
 
+    def convert(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Return a batch as `read_back` should give it, if the store holds other columns or types than it is sent."""
+        return batch
+
+    def read_back(self, receipts: Sequence[R], sent: Sequence[pa.RecordBatch]) -> Generator[pa.RecordBatch]:
+        """Read from the store the rows that a call of `write` has just staged, in the order in which they were sent.
+
+        Args:
+            receipts: What that call returned.
+            sent: Its batches, after `convert`. A store that finds rows by key takes the keys from them.
+        """
+        raise JobError("This type of sink cannot read its rows back. Remove 'verify' from it.")
+
     @property
     def needs_document_types(self) -> bool:
         """Whether it stores documents as typed values. The job then reads every row first, and prepares it again."""
@@ -130,6 +143,14 @@ class Overlap(Enum):
     SAME = auto()
 
 
+class Verification(StrEnum):
+    """When the written rows are read back and compared."""
+
+    BEFORE_COMMIT = "before_commit"
+    AFTER_WRITE = "after_write"
+    """The store cannot stage rows, so readers may see them before they are verified."""
+
+
 class Transaction(ABC, Generic[R]):
     """One job's change to one sink. Leaving its `with` block without a commit aborts it.
 
@@ -139,11 +160,15 @@ class Transaction(ABC, Generic[R]):
         label: What to call the sink in messages. It holds no secret.
         previous: What the sink holds. None if it does not exist yet.
         may_delete_rows: Whether the user allows the commit to drop rows that the job did not read.
+        verification: When the rows are verified, if at all. The job sets it, from the sink's settings.
+        rows_superseded: After the commit, how many of the job's rows lost to a newer version of their key.
     """
 
     label: str
     previous: Contents | None = None
     may_delete_rows: bool = False
+    verification: Verification | None = None
+    rows_superseded: int = 0
 
     def __enter__(self) -> Self:
         return self

@@ -132,7 +132,7 @@ def test_ingest_compact_and_compare_by_plain_value(megadiff):
     )
     assert megadiff("keygen", "keys.json")[0] == 0
     written = {"format": 1, "rows_read": 2, "rows_rejected": 0, "rows_written": 2, "path": os.path.abspath("two")}
-    written["skipped"] = {}
+    written |= {"skipped": {}, "rows_superseded": 0, "verified": False}
     assert megadiff("ingest", "job.yaml")[0] == 0
     assert json.loads(megadiff("ingest", "job.yaml", "--out", "two", "--json")[1]) == written
     assert json.loads(megadiff("compact", "one", "two", "--out", "two", "--json")[1]) == {**written, "rows_read": 4}

@@ -61,6 +61,7 @@ def test_specs_are_rendered_and_outputs_chain(dag, jsonl, tmp_path, work):
     assert not folder.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
     assert rows_in(tmp_path / "out-in") == ROWS
     counts = {"format": 1, "rows_read": 2, "rows_rejected": 0, "rows_written": 2, "path": str(tmp_path / "out-in")}
+    counts |= {"rows_superseded": 0, "verified": False}
     counts["skipped"] = {}
     assert outcome.xcom("check", "summary") == counts
     assert asset_events(dag.dag_id) == [(str(tmp_path / "out-in"), counts)]

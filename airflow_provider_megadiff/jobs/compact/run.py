@@ -29,6 +29,7 @@ from airflow_provider_megadiff.jobs.ingest.run import IngestResult
 from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
 from airflow_provider_megadiff.jobs.load import EngineLike, PathLike, Settings, build_job, pick_settings
 from airflow_provider_megadiff.jobs.session import Run, start
+from airflow_provider_megadiff.jobs.verify import Loader
 from airflow_provider_megadiff.jobs.write import open_sink
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.pipeline.stream import RowStream
@@ -104,7 +105,13 @@ def _run_compaction(spec: CompactJob, resolve: Resolver | None, monitor: Monitor
         sink.commit(draft, run.monitor)
     skipped = merge_skipped([*(own for _, own in expanded), *(each.skipped for each in inputs)])
     return IngestResult(
-        rows_read, rows_rejected=0, rows_written=draft.rows, dataset=spec.sink.as_source(), skipped=skipped
+        rows_read,
+        rows_rejected=0,
+        rows_written=draft.rows,
+        dataset=spec.sink.as_source(),
+        skipped=skipped,
+        rows_superseded=sink.rows_superseded,
+        verification=sink.verification,
     )
 
 
@@ -179,7 +186,8 @@ def _write(
         total += reading.rows or 0
     run.monitor.begin("Compacting", total)
     recorded = None if periods == [period_of(window)] else periods
-    task = partial(_write_latest, writer, {own.position: own.own_schema for own in versions}, recorded)
+    loader = Loader.of(sink, writer, schema)
+    task = partial(_write_latest, loader, {own.position: own.own_schema for own in versions}, recorded)
     by_input, by_partition = run.engine.shuffle(work, [KEY], task)
 
     read = list(chain.from_iterable(by_input))
@@ -226,12 +234,12 @@ def _infer_document_types(stream: RowStream, versions: Versions, split: Split) -
 
 
 def _write_latest(
-    writer: SinkWriter[Any], inputs: Mapping[int, Schema], periods: Sequence[Period | None] | None, partition: Partition
+    loader: Loader[Any], inputs: Mapping[int, Schema], periods: Sequence[Period | None] | None, partition: Partition
 ) -> tuple[list[Receipt], int]:
     """Write the latest row of each key in the partition.
 
     Args:
-        writer: Stages the rows.
+        loader: Stages the rows.
         inputs: By position, each input's own columns.
         periods: The job's windows by rank. None if every row has the window of the whole output.
         partition: The candidates for some of the keys.
@@ -250,7 +258,8 @@ def _write_latest(
                 yield batch
 
     if periods is None:
-        return writer.write(pa.RecordBatch.from_struct_array(batch[ROW]) for batch in kept()), lost
+        return loader.write(pa.RecordBatch.from_struct_array(batch[ROW]) for batch in kept()), lost
     grouped = group_by_window(kept())
-    receipts = writer.write(rows for _, rows in grouped)
-    return writer.record_windows(receipts, (WindowRun(periods[rank], len(rows)) for rank, rows in grouped)), lost
+    receipts = loader.write(rows for _, rows in grouped)
+    runs = (WindowRun(periods[rank], len(rows)) for rank, rows in grouped)
+    return loader.writer.record_windows(receipts, runs), lost

@@ -43,7 +43,7 @@ from airflow_provider_megadiff.spec.sinks import SinkLike
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.sources import SourceLike
 from airflow_provider_megadiff.spec.summary import Skips
-from airflow_provider_megadiff.stores.sink import Draft, Overlap, SinkWriter, Transaction
+from airflow_provider_megadiff.stores.sink import Draft, Overlap, SinkWriter, Transaction, Verification
 
 __all__ = ["IngestResult", "ingest", "load_ingest_job"]
 
@@ -62,6 +62,15 @@ class IngestResult:
     format: Literal[1] = 1
     skipped: Skips = field(default_factory=dict, hash=False)
     """The files and rows that the sources left out, by cause."""
+    rows_superseded: int = 0
+    """How many of the written rows a merge left out, because a newer version of their key won."""
+    verification: Verification | None = None
+    """When the written rows were read back and compared, if they were."""
+
+    @property
+    def verified(self) -> bool:
+        """Whether the written rows were read back, and were those that had been sent."""
+        return self.verification is not None
 
     @property
     def path(self) -> str:
@@ -69,9 +78,10 @@ class IngestResult:
         return self.dataset.location or self.dataset.label
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("format", "rows_read", "rows_rejected", "rows_written", "path")
+        names = ("format", "rows_read", "rows_rejected", "rows_written", "rows_superseded", "verified", "path")
         skipped = {cause: found.model_dump() for cause, found in self.skipped.items()}
-        return {name: getattr(self, name) for name in names} | {"skipped": skipped}
+        when = {"verification": self.verification.value} if self.verification else {}
+        return {name: getattr(self, name) for name in names} | when | {"skipped": skipped}
 
 
 def ingest(
@@ -148,7 +158,14 @@ def _run_ingest(
         sink.commit(draft, run.monitor)
     quarantine = spec.quarantine.as_source() if spec.quarantine else None
     return IngestResult(
-        counts.read, counts.rejected, draft.rows, spec.sink.as_source(), quarantine, skipped=opened.skipped
+        counts.read,
+        counts.rejected,
+        draft.rows,
+        spec.sink.as_source(),
+        quarantine,
+        skipped=opened.skipped,
+        rows_superseded=sink.rows_superseded,
+        verification=sink.verification,
     )
 
 

@@ -27,8 +27,10 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
+from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.paths import Segment
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
+from airflow_provider_megadiff.values.tables import batch_of
 
 _WIDER = {
     **dict.fromkeys([pa.int8(), pa.int16(), pa.uint8(), pa.uint16()], pa.int32()),
@@ -109,6 +111,15 @@ class _Given(_Encoder):
 
     def check(self, batch: pa.RecordBatch) -> None:
         self._records(batch)
+
+    def convert(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = {}
+        for stored, position in zip(self.storage.schema.columns, self._positions, strict=True):
+            if position is not None:
+                texts = column_texts(self._schema.columns[position], batch.column(position))
+                is_document = stored.kind is ColumnKind.DOCUMENT
+                columns[stored.name] = texts if is_document else from_texts(texts, stored.type)[0]
+        return batch_of(columns, batch.num_rows)
 
     def _fields(self, batch: pa.RecordBatch) -> list[pa.Array]:
         fields = []

@@ -33,6 +33,10 @@ class Encoder(ABC):
         """Raise `BadRows` for rows that do not fit a schema which the sink was given."""
         return
 
+    def convert(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Return a batch in the schema of `storage`."""
+        return batch
+
     @abstractmethod
     def writing(self, file: BinaryIO) -> AbstractContextManager[Write]:
         """Write one part. The function raises `BadRows` for values that the format cannot hold."""

@@ -4,7 +4,7 @@ import io
 import secrets
 import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.runtime.batches import BatchCoalescer
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.stores.dataset.folder import Folder, staged_name
-from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
+from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write, part_format
 from airflow_provider_megadiff.stores.dataset.manifest import DataFile
 from airflow_provider_megadiff.stores.sink import SinkWriter, TaskWriter
 from airflow_provider_megadiff.values import arrays
@@ -38,6 +38,7 @@ class PartWriter(SinkWriter[DataFile]):
     folder: Folder
     schema: Schema
     encoder: Encoder
+    format_name: str
     suffix: str
     """How the names of this writer's parts end."""
 
@@ -55,6 +56,14 @@ class PartWriter(SinkWriter[DataFile]):
     def check(self, batch: pa.RecordBatch) -> None:
         _check_required(self.schema, batch)
         self.encoder.check(batch)
+
+    def convert(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        return self.encoder.convert(batch)
+
+    def read_back(self, receipts: Sequence[DataFile], sent: Sequence[pa.RecordBatch]) -> Generator[pa.RecordBatch]:
+        for part in receipts:
+            file = self.folder.path / staged_name(part.name)
+            yield from part_format(self.format_name).read(file.read_bytes(), self.encoder.storage, str(file))
 
     def record_windows(self, receipts: list[DataFile], runs: Iterable[WindowRun]) -> list[DataFile]:
         by_part = split_runs(runs, [part.rows for part in receipts])

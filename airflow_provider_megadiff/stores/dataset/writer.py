@@ -95,7 +95,7 @@ class DatasetWriter(Transaction[DataFile]):
 
     def prepare(self, schema: Schema, document_types: Mapping[str, InferredType] | None = None) -> PartWriter:
         encoder = part_format(self.sink.type).encoder(self.sink, schema, document_types or {}, self._resolve)
-        return PartWriter(self._folder, schema, encoder, f"-{self._id}.{self.sink.type}")
+        return PartWriter(self._folder, schema, encoder, self.sink.type, f"-{self._id}.{self.sink.type}")
 
     def check(self, draft: Draft[DataFile]) -> None:
         """Refuse to replace rows by none, unless the sink allows it. A damaged manifest may stand for rows."""

@@ -53,6 +53,8 @@ def test_it_agrees_with_the_model_and_is_idempotent(tmp_path_factory, inputs, ta
         "rows_rejected": 0,
         "skipped": {},
         "rows_written": len(expected),
+        "rows_superseded": 0,
+        "verified": False,
         "path": str(folder / "out"),
     }
     before = read(result.dataset)[0], window_of(result.dataset)

@@ -24,6 +24,8 @@ def test_rejected_rows_are_a_source_with_their_place_and_cause(jobs, kind):
         "rows_read": 4,
         "rows_rejected": 3,
         "rows_written": 1,
+        "rows_superseded": 0,
+        "verified": False,
         "path": result.path,
         "skipped": {},
     }

@@ -30,7 +30,8 @@ STEPS = [
     cast({"id": "long not null", "at": "timestamp(ms)"}, timezone="Asia/Tokyo"),
     cast({"user": {"$age": "decimal(4,1)", "tags": "any"}}),
     derive(
-        {"name": "tag", "source": "user.tags[0]", "optional": True}, {"name": "day", "type": "date", "source": "at"}
+        {"name": "tag", "source": "user.tags[0]", "optional": True},
+        {"name": "day", "type": "date", "source": "at", "truncate_times": True},
     ),
     derive({"name": "loaded", "source": "currentdate"}, {"name": "the note", "type": "regexp", "source": "the note"}),
     tag(primary_key="id"),

@@ -86,7 +86,7 @@ def refuse(split):
 
 
 def crash(split):
-    raise KeyError(split.places.secret)
+    raise KeyError(split.locations.secret)
 
 
 def hang(flag, split):

@@ -56,7 +56,7 @@ servers: .venv/.dev
 
 pins: $(BIN)/uv
 	$(LOCK) --extra dev --output-file constraints.txt
-	$(LOCK) --resolution lowest-direct --no-deps --extra delta --extra excel --extra iceberg --extra jdbc --extra s3 --extra spark --upgrade --output-file .venv/floors.txt
+	$(LOCK) --resolution lowest-direct --no-deps --extra delta --extra excel --extra iceberg --extra jdbc --extra mysql --extra s3 --extra spark --upgrade --output-file .venv/floors.txt
 	echo '$(FLOORS_CAPS)' | $(LOCK) --extra dev --constraints - --constraints .venv/floors.txt --output-file constraints-floors.txt
 
 $(BIN)/uv:

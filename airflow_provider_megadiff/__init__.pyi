@@ -22,6 +22,7 @@ from .spec.databases import (
     DynamoDBSource as DynamoDBSource,
     JdbcSource as JdbcSource,
     PostgresSource as PostgresSource,
+    SqlSource as SqlSource,
 )
 from .spec.encryption import DecryptStep as DecryptStep, EncryptStep as EncryptStep
 from .spec.files import (

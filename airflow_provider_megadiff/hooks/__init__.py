@@ -8,12 +8,18 @@ from airflow_provider_megadiff.hooks.resolver import resolve
 if TYPE_CHECKING:
     from airflow_provider_megadiff.hooks.dynamodb import DynamoDBScanHook
     from airflow_provider_megadiff.hooks.file import FileHook
-    from airflow_provider_megadiff.hooks.jdbc import JdbcReadHook
     from airflow_provider_megadiff.hooks.keyring import KeyringHook
+    from airflow_provider_megadiff.hooks.sql import JdbcReadHook, SqlReadHook
 
-__all__ = ["DynamoDBScanHook", "FileHook", "JdbcReadHook", "KeyringHook", "resolve"]
+__all__ = ["DynamoDBScanHook", "FileHook", "JdbcReadHook", "KeyringHook", "SqlReadHook", "resolve"]
 
-_MODULES = {"DynamoDBScanHook": "dynamodb", "FileHook": "file", "JdbcReadHook": "jdbc", "KeyringHook": "keyring"}
+_MODULES = {
+    "DynamoDBScanHook": "dynamodb",
+    "FileHook": "file",
+    "JdbcReadHook": "sql",
+    "KeyringHook": "keyring",
+    "SqlReadHook": "sql",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -96,6 +96,13 @@ def _describe_sources(summary: Summary) -> Iterator[str]:
     for side, detected in summary.detected.items():
         guesses = (f"{name.replace('_', ' ')} {value!r}" for name, value in detected.items())
         yield f"Detected on the {side}: {', '.join(guesses)}."
+    for side, dialect in summary.dialects.items():
+        if not dialect.verified:
+            driver = f"a driver that megadiff has not verified ({dialect.name})"
+            yield f"The {side} was read through {driver}, which may round values."
+        if dialect.zero_dates_as_null:
+            counts = ", ".join(f"{count:,} in {name}" for name, count in dialect.zero_dates_as_null.items())
+            yield f"Zero dates were read as null on the {side}: {counts}."
     for side, skipped in summary.skipped.items():
         yield from (f"Skipped on the {side}: {line}." for line in describe_skipped(skipped))
 

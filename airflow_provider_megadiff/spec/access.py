@@ -60,7 +60,7 @@ class AwsAccess(Access):
 @dataclass(frozen=True)
 class SqlAccess(Access):
     kind = "an SQL database"
-    hook = f"{_HOOKS}.jdbc:JdbcReadHook"
+    hook = f"{_HOOKS}.sql:SqlReadHook"
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,31 @@ class PostgresAccess(SqlAccess):
     """libpq's connection parameters."""
     token: Callable[[], str] | None = field(default=None, repr=False)
     """Makes a short-lived password, for each login anew."""
+
+
+@dataclass(frozen=True)
+class MySqlAccess(SqlAccess):
+    kind = "MySQL or MariaDB"
+    parameters: dict[str, str] = field(repr=False)
+    """`host`, `port`, `user`, `password`, `database`, `unix_socket` and the `ssl_` settings."""
+    token: Callable[[], str] | None = field(default=None, repr=False)
+    """Makes a short-lived password, for each login anew."""
+
+
+@dataclass(frozen=True)
+class SqliteAccess(SqlAccess):
+    kind = "SQLite"
+    path: str
+
+
+@dataclass(frozen=True)
+class DbApiAccess(SqlAccess):
+    kind = "a database with a hook of its own"
+    conn_type: str
+    connect: Callable[[], Any] = field(repr=False)
+    """Opens a new DB-API connection."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """What to remove from the driver's messages."""
 
 
 @dataclass(frozen=True)

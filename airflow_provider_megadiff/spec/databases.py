@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, StringConstraints, model_validator
 
@@ -20,6 +21,7 @@ from airflow_provider_megadiff.spec.store import Capability, LineageName
 Text = Annotated[str, StringConstraints(min_length=1)]
 
 # Drivers take a password at many places in a URL, so only what is plainly a host and a database is kept.
+_SQLITE_URL = re.compile(r"(?:sqlite(?:\+\w+)?:///|jdbc:sqlite:(?:file:)?)(?P<path>[^?]+)")
 _ADDRESS = re.compile(
     r"(?:jdbc:)?(?P<scheme>[\w+-]+)://(?:[^/;?]*@)?(?![^;?]*@)(?P<host>[\w.-]+|\[[\da-f:]+\])(?P<port>:\d+)?"
     r"(?:/(?P<database>[\w.$-]+)(?=[:;?]|$)|(?=[/;?,\\]|$))"
@@ -119,7 +121,7 @@ def revealed(text: str | SecretStr) -> str:
 Bound = Annotated[int | Decimal | Instant, Field(union_mode="left_to_right")]
 
 
-class SqlSource(Source):
+class BaseSqlSource(Source):
     """A table or the result of a query, reached through `conn_id` or `url`."""
 
     conn_id: Text | None = None
@@ -127,7 +129,7 @@ class SqlSource(Source):
     user: Text | None = None
     password: SecretStr | None = None
     iam_region: Text | None = None
-    """Log in to PostgreSQL on Amazon RDS in this region with a token. boto3 finds the credentials."""
+    """Log in to Amazon RDS in this region with a token. boto3 finds the credentials."""
     table: Text | None = None
     query: Text | None = None
     partition_column: Text | None = None
@@ -184,13 +186,13 @@ class SqlSource(Source):
         return {name: revealed(value) for name, value in given.items() if value is not None}
 
 
-class PostgresSource(SqlSource):
+class PostgresSource(BaseSqlSource):
     """A PostgreSQL table or query. `url` is any that libpq takes, or a `jdbc:postgresql:` URL."""
 
     type: Literal["postgres"] = "postgres"
 
 
-class JdbcSource(SqlSource):
+class JdbcSource(BaseSqlSource):
     """A table or query of any database that has a JDBC driver."""
 
     type: Literal["jdbc"] = "jdbc"
@@ -201,3 +203,25 @@ class JdbcSource(SqlSource):
     @property
     def worker_paths(self) -> tuple[str, ...]:
         return self.jars
+
+
+def find_sqlite_path(url: str) -> str | None:
+    """Return the file of a sqlite:/// or jdbc:sqlite: URL, or None for any other URL."""
+    found = _SQLITE_URL.match(url)
+    return unquote(found["path"]) if found else None
+
+
+class SqlSource(BaseSqlSource):
+    """A table or query of any SQL connection, or of a postgresql://, mysql://, mariadb://, sqlite:/// or jdbc: URL."""
+
+    type: Literal["sql"] = "sql"
+    zero_dates_as_null: bool = False
+    """Read MySQL's 0000-00-00 as null. By default it is a value, which equals only another zero date."""
+    driver: Text | None = None
+    """For a jdbc: URL, the driver's class. The default is the one in `jars` that accepts the URL."""
+    jars: Annotated[tuple[Location, ...], BeforeValidator(as_list)] = ()
+
+    @property
+    def worker_paths(self) -> tuple[str, ...]:
+        path = find_sqlite_path(revealed(self.url or ""))
+        return (*self.jars, path) if path else self.jars

@@ -40,6 +40,7 @@ _BUILT_IN_SOURCES = {
     "file": f"{_SPEC}.files:InferredSource",
     "dynamodb": f"{_SPEC}.databases:DynamoDBSource",
     "dynamodb_export": f"{_SPEC}.databases:DynamoDBExportSource",
+    "sql": f"{_SPEC}.databases:SqlSource",
     "postgres": f"{_SPEC}.databases:PostgresSource",
     "jdbc": f"{_SPEC}.databases:JdbcSource",
     "spark_sql": f"{_SPEC}.spark:SparkSqlSource",

@@ -59,6 +59,16 @@ Skips = dict[str, Skipped]
 """By cause, such as `unrelated_file` or `null_window_field`."""
 
 
+class DialectUse(_Record):
+    """How one side was read from an SQL database."""
+
+    name: str
+    verified: bool
+    """Whether megadiff's tests show that values arrive exact. If not, the driver may have rounded some."""
+    zero_dates_as_null: dict[str, int] = {}
+    """For each column, how many zero dates were read as null."""
+
+
 class Summary(_Record):
     """Counts are of rows, repeats included: `left_rows = equal + changed + left_only`, and likewise on the right."""
 
@@ -100,6 +110,8 @@ class Summary(_Record):
     """What was left out, for each side that left out anything."""
     detected: dict[Side, dict[str, str | int]] = {}
     """What was guessed about how to read each side, such as the separator of its first CSV file."""
+    dialects: dict[Side, DialectUse] = {}
+    """For each side that is an SQL source."""
     same_source: bool = False
     """Whether both sides read the same data in the same way, so that a match proves nothing."""
 

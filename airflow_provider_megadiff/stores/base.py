@@ -12,7 +12,7 @@ from airflow_provider_megadiff.runtime.skipped import merge_skipped
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.files import TextSource
 from airflow_provider_megadiff.spec.source import Window
-from airflow_provider_megadiff.spec.summary import Skips
+from airflow_provider_megadiff.spec.summary import DialectUse, Skips
 from airflow_provider_megadiff.values.row_windows import WindowRun
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import schema_of
@@ -112,6 +112,8 @@ class OpenSource:
     """What the store guessed about how to read the source, such as a CSV separator. Holds no data value."""
     count: Callable[[], int] | None = None
     """Count exactly the rows that the splits would give, without reading them. It is not used with a window."""
+    dialect: DialectUse | None = None
+    """For SQL sources: how the values are read, for the summary."""
 
     def with_listing(self, listing: Listing) -> Self:
         """Record which files the source reads, and what their listing left out."""

@@ -105,6 +105,8 @@ class Schema:
     delta: tuple[Path, ...] = ()
     discovered: bool = False
     """The columns are whichever fields the documents had, so any other field is null in every row."""
+    table_key: tuple[str, ...] = field(default=(), compare=False)
+    """The columns of the primary key that a database declares. Unlike a tag, it is not stored or matched by."""
 
     @property
     def names(self) -> list[str]:

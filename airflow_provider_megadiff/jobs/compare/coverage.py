@@ -14,11 +14,12 @@ _IN_MEMORY = ("data", "frame")
 
 
 def describe_sources(job: CompareJob, inputs: Mapping[Side, Input]) -> dict[str, Any]:
-    """Return the summary's `skipped`, `detected` and `same_source`. Call it once the rows have been read."""
+    """Return the fields of the summary that describe its sources. Call it once the rows have been read."""
     left, right = _identify(job.left, inputs["left"].reading), _identify(job.right, inputs["right"].reading)
     return {
         "skipped": {side: skipped for side, source in inputs.items() if (skipped := source.skipped)},
         "detected": {side: source.reading.detected for side, source in inputs.items() if source.reading.detected},
+        "dialects": {side: source.reading.dialect for side, source in inputs.items() if source.reading.dialect},
         "same_source": left == right,
     }
 

@@ -18,7 +18,7 @@ QUERY = "SELECT n id, n % 3 part, 1 / (n - 2) fails_on_a_row FROM generate_serie
 def test_an_unneeded_column_is_not_selected(postgres, is_native):
     database = {"type": "postgres", "url": postgres} if is_native else through_driver(postgres)
     source = parse_source(database | {"query": QUERY, "partition_column": "part", "partitions": 2})
-    with open_source(source, no_connections, ScanRequest(columns=lambda _: ["id"])) as opened:
+    with open_source(source, no_connections, ScanRequest(columns=frozenset({"id"}))) as opened:
         assert opened.schema.names == ["id", "part", "fails_on_a_row"]
         assert texts_of(opened) == [{"id": "3"}, {"id": "1"}, {"id": "2"}]
         assert fetched(opened, id=["2"]) == [{"id": "2"}]

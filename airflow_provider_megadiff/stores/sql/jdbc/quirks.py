@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from airflow_provider_megadiff.stores.sql.jdbc.columns import TIME_CLASSES, CellKind, JdbcColumn, TimeApi
+from airflow_provider_megadiff.stores.sql.mysql import session as mysql
 from airflow_provider_megadiff.stores.sql.postgres.session import (
     PRINT_SETTINGS,
     PRINTED_TEXT,
@@ -89,15 +90,10 @@ def _adjust_sqlite(column: JdbcColumn) -> JdbcColumn:
 _MYSQL = Quirks(
     TimeApi.TEXT,
     properties={"tinyInt1isBit": "false", "yearIsDateType": "false"},  # or a TINYINT(1) of 2 is true, and a YEAR a day
-    setup=(
-        # A server's own sql_select_limit would cut every result short, with no error.
-        "SET time_zone = '+00:00', sql_select_limit = 18446744073709551615",
-        "START TRANSACTION READ ONLY",  # not every driver passes setReadOnly on
-    ),
+    setup=mysql.SETUP,  # not every driver passes setReadOnly on
     adjust=_adjust_mysql,
-    # Too many connections (three codes), a lock wait timeout, a changed table definition and a killed connection.
-    transient_codes=(1040, 1203, 1226, 1205, 1412, 1927),
-    utf8_hex="LOWER(HEX(CONVERT({0} USING utf8mb4)))",
+    transient_codes=mysql.TRANSIENT_CODES,
+    utf8_hex=mysql.UTF8_HEX,
 )
 _BY_SCHEME = {
     "db2": Quirks(TimeApi.CALENDAR),
@@ -113,11 +109,16 @@ _BY_SCHEME = {
 }
 
 
-def find_quirks(url: str, *, accept_row_security: bool = False) -> Quirks:
-    """Find the rules of a URL's database, also behind a wrapping driver, as in jdbc:aws-wrapper:mysql://host."""
+def find_scheme(url: str) -> str:
+    """Name a URL's database, also behind a wrapping driver, as in jdbc:aws-wrapper:mysql://host."""
     prefix = _SCHEMES.match(url.lower())
-    names = re.split(r"[:+]", prefix[1]) if prefix else []
-    scheme = next((name for name in names if name in _BY_SCHEME), None)
+    names = re.split(r"[:+]", prefix[1]) if prefix else [""]
+    return next((name for name in names if name in _BY_SCHEME), names[0])
+
+
+def find_quirks(url: str, *, accept_row_security: bool = False) -> Quirks:
+    """Find the rules of a URL's database."""
+    scheme = find_scheme(url)
     if scheme == "postgresql":
         return replace(_BY_SCHEME[scheme], setup=(build_setup(accept_row_security=accept_row_security),))
-    return _BY_SCHEME[scheme] if scheme else Quirks()
+    return _BY_SCHEME.get(scheme, Quirks())

@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import JdbcAccess
-from airflow_provider_megadiff.spec.databases import SqlSource
+from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.stores.sql.jdbc.columns import JdbcColumn, describe_column
 from airflow_provider_megadiff.stores.sql.jdbc.database import Database
 from airflow_provider_megadiff.stores.sql.jdbc.jvm import JavaError
+from airflow_provider_megadiff.stores.sql.jdbc.quirks import find_scheme
 from airflow_provider_megadiff.stores.sql.reader.conditions import MarkerBinder, parse_position
 from airflow_provider_megadiff.stores.sql.reader.dialect import Dialect, Planner, SqlSplit
 from airflow_provider_megadiff.stores.sql.reader.errors import PERMISSION_DENIED, Stage, is_transient
@@ -28,6 +28,7 @@ from airflow_provider_megadiff.values.tables import check_names
 
 _MAX_NANOSECOND_POSITION = 2**63 // 10**9 - 86_400
 _MAX_LISTED_TABLES = 10_000
+_VERIFIED_DRIVERS = ("derby", "h2", "mariadb", "postgresql", "sqlite")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,14 @@ class JdbcDialect(Dialect[JdbcColumn, MarkerBinder]):
 
     label: str
     database: Database
+
+    @property
+    def name(self) -> str:
+        return f"jdbc:{find_scheme(self.database.access.url)}"
+
+    @property
+    def is_verified(self) -> bool:
+        return find_scheme(self.database.access.url) in _VERIFIED_DRIVERS
 
     @property
     def utf8_hex(self) -> str | None:
@@ -56,11 +65,13 @@ class _JdbcPlanner(Planner[JdbcColumn]):
         self._dialect = dialect
         self._database = dialect.database
 
-    def describe(self, source: SqlSource) -> SqlSplit[JdbcColumn]:
+    def describe(self, source: BaseSqlSource) -> SqlSplit[JdbcColumn]:
         with self._database.connect(Stage.PLANNING) as connection:
             mark = str(connection.getMetaData().getIdentifierQuoteString()).strip() or '"'
             if source.table:
-                relation = self._find_table(connection, source.table, mark)
+                parts = self._find_table(connection, source.table, mark)
+                relation = quote_table(parts, mark)
+                self.table_key = _find_primary_key(connection, parts)
             else:
                 relation = build_subquery(source.query or "")
             with self._database.execute(connection, f"SELECT * FROM {relation} s WHERE 1 = 0") as rows:
@@ -73,13 +84,13 @@ class _JdbcPlanner(Planner[JdbcColumn]):
                 ]
         return SqlSplit(self._dialect, f"{relation} s", columns)
 
-    def _find_table(self, connection: Any, table: str, mark: str) -> str:
+    def _find_table(self, connection: Any, table: str, mark: str) -> tuple[str, ...]:
         failures = []
         for parts in list_table_names(table):
             name = quote_table(parts, mark)
             try:
                 with self._database.execute(connection, f"SELECT * FROM {name} s WHERE 1 = 0"):
-                    return name
+                    return parts
             except JavaError as error:
                 state = self._database.find_state(error)
                 if is_transient(state) or state == PERMISSION_DENIED:
@@ -106,9 +117,28 @@ class _JdbcPlanner(Planner[JdbcColumn]):
         return as_text if any(end is not None and abs(end) > _MAX_NANOSECOND_POSITION for end in ends) else column
 
 
-def create_dialect(source: SqlSource, access: JdbcAccess) -> JdbcDialect:
+def _find_primary_key(connection: Any, parts: Sequence[str]) -> tuple[str, ...]:
+    """Ask the driver for a table's primary key. It is optional, so a driver that cannot tell gives none."""
+    *qualifiers, table = parts
+    metadata, key = connection.getMetaData(), {}
+    try:
+        if metadata.supportsSchemasInDataManipulation():
+            catalog = qualifiers[0] if len(qualifiers) > 1 else None
+            schema = qualifiers[-1] if qualifiers else connection.getSchema()
+        else:  # in MySQL, a database is a catalog
+            catalog = qualifiers[-1] if qualifiers else connection.getCatalog()
+            schema = None
+        with metadata.getPrimaryKeys(catalog, schema, table) as rows:
+            while rows.next():
+                key[int(rows.getInt("KEY_SEQ"))] = str(rows.getString("COLUMN_NAME"))
+    except JavaError:
+        with suppress(JavaError):
+            connection.rollback()
+        return ()
+    return tuple(key[number] for number in sorted(key))
+
+
+def create_dialect(source: BaseSqlSource, access: JdbcAccess) -> JdbcDialect:
     """Create the dialect for a source behind a JDBC driver."""
-    if source.iam_region:
-        raise JobError("'iam_region' works only with PostgreSQL, read without its Java driver.")
     label = build_label(source, "JDBC")
     return JdbcDialect(label, Database(access, label, source.accept_row_security))

@@ -1,7 +1,6 @@
 """Turn a URL into libpq's parameters, and those into a connection string."""
 
 import re
-from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
 import psycopg
@@ -9,8 +8,10 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
-from airflow_provider_megadiff.runtime.retries import RetryableError
-from airflow_provider_megadiff.spec.access import AwsAccess, PostgresAccess
+from airflow_provider_megadiff.spec.access import PostgresAccess
+from airflow_provider_megadiff.stores.sql.rds import RdsToken
+
+DEFAULT_PORT = 5432
 
 _JDBC_PREFIX = "jdbc:postgresql:"
 _DEFAULTS = {"fallback_application_name": "megadiff", "connect_timeout": "30", "keepalives_idle": "60"}
@@ -32,44 +33,11 @@ class NeedsDriverError(JobError):
     """The JDBC URL has a setting that only the Java driver knows."""
 
 
-@dataclass(frozen=True)
-class RdsToken:
-    """Signs a login token for Amazon RDS. One lasts 15 minutes, and making it calls no service."""
-
-    aws: AwsAccess
-    host: str
-    port: int
-    user: str
-    region: str | None = None
-
-    @classmethod
-    def of(cls, aws: AwsAccess, parameters: dict[str, str], region: str | None = None) -> "RdsToken":
-        """Build the signer for the host and user in libpq's parameters."""
-        host, user = parameters.get("host", ""), parameters.get("user")
-        if not host or "," in host or not user:
-            raise JobError("An IAM login to PostgreSQL needs a user and exactly one host.")
-        return cls(aws, host, int(parameters.get("port") or 5432), user, region)
-
-    def __call__(self) -> str:
-        from botocore.exceptions import BotoCoreError, ClientError
-
-        from airflow_provider_megadiff.runtime.aws_errors import find_aws_error
-
-        try:
-            client = self.aws.client("rds", region_name=self.region)
-            return str(client.generate_db_auth_token(self.host, self.port, self.user))
-        except (BotoCoreError, ClientError, AttributeError) as error:  # the last is botocore's "no credentials" here
-            found = find_aws_error(error)
-            cause = f"No IAM token for {self.host} ({found.code if found else 'no credentials'})."
-            if found and found.is_transient:
-                raise RetryableError(cause) from None
-            raise JobError(f"{cause} Check the AWS credentials and region.") from None
-
-
 def url_access(url: str, login: dict[str, str], iam_region: str | None = None) -> PostgresAccess:
     """Parse a libpq or JDBC URL. `login` may hold a `user` and a `password`, which override those in the URL."""
     parameters = (_parse_jdbc_url(url) if url.startswith(_JDBC_PREFIX) else _parse_libpq_url(url)) | login
-    return PostgresAccess(parameters, RdsToken.of(OWN_CREDENTIALS, parameters, iam_region) if iam_region else None)
+    token = RdsToken.of(OWN_CREDENTIALS, parameters, DEFAULT_PORT, iam_region) if iam_region else None
+    return PostgresAccess(parameters, token)
 
 
 def _parse_libpq_url(url: str) -> dict[str, str]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import PostgresAccess
-from airflow_provider_megadiff.spec.databases import SqlSource
+from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.stores.sql.postgres.columns import PostgresColumn, describe_columns
 from airflow_provider_megadiff.stores.sql.postgres.encoding import Encoding
 from airflow_provider_megadiff.stores.sql.postgres.server import Server, SettingsBinder, Transaction
@@ -38,6 +38,10 @@ _SIZE = """WITH RECURSIVE tree (oid) AS (
     FROM pg_catalog.pg_class JOIN tree USING (oid)
     HAVING bool_and(relkind IN ('r', 'p', 'm')) AND has_table_privilege($1::regclass, 'SELECT')"""
 """The size of a table with its partitions and children. No row if one, such as a foreign table, has no pages."""
+_PRIMARY_KEY = """SELECT attnum FROM pg_catalog.pg_constraint, unnest(conkey) WITH ORDINALITY key (attnum, place)
+    WHERE conrelid = $1::regclass AND contype = 'p' ORDER BY place"""
+_COLUMN_NUMBERS = """SELECT attnum FROM pg_catalog.pg_attribute
+    WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,9 @@ class PostgresDialect(Dialect[PostgresColumn, SettingsBinder]):
     server: Server
     encoding: Encoding = field(default=Encoding("UTF8"))
     snapshot: str | None = None
+
+    name = "postgres"
+    is_verified = True
 
     @property
     def max_list_size(self) -> None:
@@ -91,7 +98,7 @@ class _PostgresPlanner(Planner[PostgresColumn]):
         self._transaction = transaction
         self._table: str | None = None
 
-    def describe(self, source: SqlSource) -> SqlSplit[PostgresColumn]:
+    def describe(self, source: BaseSqlSource) -> SqlSplit[PostgresColumn]:
         label, stored_as = self._dialect.label, self._dialect.encoding.stored_as
         if stored_as and not (source.table or source.query or "").isascii():
             raise JobError(
@@ -101,6 +108,10 @@ class _PostgresPlanner(Planner[PostgresColumn]):
         self._table = self._find_table(source.table) if source.table else None
         relation = self._table or build_subquery(source.query or "")
         columns = describe_columns(self._transaction, relation, label)
+        if self._table:  # by number, since a name may be stored in another encoding
+            numbers = [number for (number,) in self._transaction.execute(_COLUMN_NUMBERS, relation)]
+            key = self._transaction.execute(_PRIMARY_KEY, relation)
+            self.table_key = tuple(columns[numbers.index(number)].name for (number,) in key)
         aliases = f" ({', '.join(quote_name(column.alias) for column in columns)})" if stored_as and columns else ""
         return SqlSplit(self._dialect, f"{relation} source{aliases}", columns)
 
@@ -133,7 +144,7 @@ class _PostgresPlanner(Planner[PostgresColumn]):
         binder = SettingsBinder()
         return self._transaction.fetch_row(split.build_statement(expressions, binder), binder)
 
-    def split_storage(self, source: SqlSource) -> list[_PageRange]:
+    def split_storage(self, source: BaseSqlSource) -> list[_PageRange]:
         """Split a stored table by its pages. The first and the last range are open, so no row is missed."""
         if self._table is None or self._transaction.version < _SCANS_PAGE_RANGES:
             return []
@@ -151,7 +162,7 @@ class _PostgresPlanner(Planner[PostgresColumn]):
             yield replace(split, dialect=replace(self._dialect, snapshot=snapshot))
 
 
-def create_dialect(source: SqlSource, access: PostgresAccess) -> PostgresDialect:
+def create_dialect(source: BaseSqlSource, access: PostgresAccess) -> PostgresDialect:
     """Create the dialect for a source in PostgreSQL."""
     label = build_label(source, "PostgreSQL")
     return PostgresDialect(label, Server(access, label, source.accept_row_security))

@@ -20,7 +20,7 @@ from uuid import UUID
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.spec.databases import SqlSource
+from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.stores.view import View, epoch_bounds, microseconds
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import nulls_as_absent
@@ -95,6 +95,18 @@ class MarkerBinder:
     def bind(self, value: Parameter) -> str:
         self.values.append(value)
         return "?"
+
+    def bind_list(self, values: Sequence[Parameter]) -> str:
+        return f"IN ({', '.join(map(self.bind, values))})"
+
+
+class NumberBinder:
+    """Writes numbers as literals, which every database reads alike."""
+
+    def bind(self, value: Parameter) -> str:
+        if not isinstance(value, int | Decimal):
+            raise TypeError(f"A {type(value).__name__} cannot be written as a number.")
+        return format(Decimal(value), "f")  # with an exponent, it would be a float
 
     def bind_list(self, values: Sequence[Parameter]) -> str:
         return f"IN ({', '.join(map(self.bind, values))})"
@@ -181,7 +193,7 @@ def _cover(column: SqlColumn, low: Fraction | int, high: Fraction | int, *, null
     return [] if start is None and end is None else [Range(column, start, end, nulls)]
 
 
-def build_window_ranges(source: SqlSource, columns: Sequence[SqlColumn], label: str) -> list[Range]:
+def build_window_ranges(source: BaseSqlSource, columns: Sequence[SqlColumn], label: str) -> list[Range]:
     """Build a range that every row of the source's window is in, if the database can test for it."""
     window = source.window
     if window is None:
@@ -202,7 +214,7 @@ def build_window_ranges(source: SqlSource, columns: Sequence[SqlColumn], label: 
 
 
 def build_partition_ranges(
-    source: SqlSource, column: SqlColumn, label: str, find_bounds: Callable[[], Sequence[str | None]]
+    source: BaseSqlSource, column: SqlColumn, label: str, find_bounds: Callable[[], Sequence[str | None]]
 ) -> list[Range]:
     """Build a range for each partition, or none if one partition must do.
 

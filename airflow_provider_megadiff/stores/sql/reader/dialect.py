@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.errors import DataError, MegadiffError
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.retries import resumed
-from airflow_provider_megadiff.spec.databases import SqlSource
+from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.stores.sql.reader.conditions import Binder, Condition, InList, SqlColumn, build_where
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
@@ -27,10 +27,12 @@ class DialectColumn(ABC):
     Attributes:
         name: Its name in the source's schema.
         sql: Its expression in statements.
+        nulled_zero_dates: How many zero dates planning found in it that are read as null, as the source asked.
     """
 
     name: str
     sql: str
+    nulled_zero_dates: int = field(default=0, kw_only=True)
 
     @property
     @abstractmethod
@@ -40,6 +42,10 @@ class DialectColumn(ABC):
     def select(self) -> list[str]:
         """Return the expressions that fetch the column's values."""
         return [self.sql]
+
+    def with_marks(self) -> Self:
+        """Make a document column mark its bytes, as `values.json.marks` describes. Most have none."""
+        return self
 
     @abstractmethod
     def decode(self, received: Iterator[pa.Array]) -> pa.Array:
@@ -62,6 +68,16 @@ class Dialect(ABC, Generic[C, B]):
 
     label: str
     """The source's name in messages."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The dialect's name in a summary."""
+
+    @property
+    @abstractmethod
+    def is_verified(self) -> bool:
+        """Whether megadiff's tests show, against a real server and this driver, that values arrive exact."""
 
     @property
     def max_list_size(self) -> int | None:
@@ -135,6 +151,10 @@ class SqlSplit(Generic[C]):
         """Narrow the split by more conditions."""
         return replace(self, conditions=[*self.conditions, *conditions])
 
+    def with_marks(self) -> "SqlSplit[C]":
+        """Make the split tell bytes from strings in its document columns."""
+        return replace(self, columns=[column.with_marks() for column in self.columns])
+
     def build_statement(self, expressions: Sequence[str], binder: Binder) -> str:
         """Build the statement that selects these expressions from the split's rows."""
         return f"SELECT {', '.join(expressions)} FROM {self.from_item}{build_where(self.conditions, binder)}"
@@ -170,8 +190,11 @@ class SqlSplit(Generic[C]):
 class Planner(ABC, Generic[C]):
     """Looks a source up before it is read. A dialect overrides the steps in which its database can do better."""
 
+    table_key: tuple[str, ...] = ()
+    """The columns of the table's primary key, in its order. `describe` sets it."""
+
     @abstractmethod
-    def describe(self, source: SqlSource) -> SqlSplit[C]:
+    def describe(self, source: BaseSqlSource) -> SqlSplit[C]:
         """Find the source's table or query, and return all its rows, with the types that the columns declare."""
 
     def fit_types(self, split: SqlSplit[C]) -> Sequence[C]:
@@ -188,7 +211,7 @@ class Planner(ABC, Generic[C]):
         except BadRows as bad:
             raise DataError(f"{split.dialect.label}, column {column.name!r}: {bad.cause}") from None
 
-    def split_storage(self, source: SqlSource) -> Sequence[Condition] | None:
+    def split_storage(self, source: BaseSqlSource) -> Sequence[Condition] | None:
         """Build a condition for each part of a source without a partition column. None if the database cannot."""
         return None
 

@@ -13,6 +13,7 @@ LOGIN_REFUSED = "28000"
 LOCK_NOT_AVAILABLE = "55P03"
 NOT_SUPPORTED = "0A000"
 PERMISSION_DENIED = "42501"
+QUERY_CANCELLED = "57014"
 
 _TRANSIENT = ("08", "40", "53", LOCK_NOT_AVAILABLE, "57033", "57P0", "58", "72", "HYT")
 """Lost connections, deadlocks, a lack of resources, lock timeouts, shutdowns, I/O errors, old snapshots, timeouts."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from airflow_provider_megadiff.errors import JobError, suggest
-from airflow_provider_megadiff.spec.databases import SqlSource
+from airflow_provider_megadiff.spec.databases import BaseSqlSource
 
 _PART = re.compile(r'(?:"((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\]|([^.]+))(?:\.|\Z)')
 _END_OF_STATEMENT = re.compile(r";(?:[\s;]|--[^\n']*+)*+\Z")
@@ -38,7 +38,7 @@ def build_subquery(query: str) -> str:
     return f"(\n{_END_OF_STATEMENT.sub('', query)}\n)"
 
 
-def build_label(source: SqlSource, system: str) -> str:
+def build_label(source: BaseSqlSource, system: str) -> str:
     """Build the source's name for messages and reports."""
     return f"{system} table {source.table}" if source.table else f"{system} query"
 

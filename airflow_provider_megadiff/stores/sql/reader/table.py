@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.runtime.retries import retried
-from airflow_provider_megadiff.spec.databases import SqlSource
+from airflow_provider_megadiff.spec.databases import BaseSqlSource
+from airflow_provider_megadiff.spec.summary import DialectUse
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.sql.reader.conditions import (
     Condition,
@@ -31,7 +33,7 @@ _MAX_LISTS = 3
 
 
 @contextmanager
-def open_table(source: SqlSource, dialect: Dialect[C, Any], request: ScanRequest) -> Iterator[OpenSource]:
+def open_table(source: BaseSqlSource, dialect: Dialect[C, Any], request: ScanRequest) -> Iterator[OpenSource]:
     """Plan the splits of a source. Where they share a snapshot, it is held until the context ends."""
     with ExitStack() as held:
 
@@ -46,27 +48,36 @@ def open_table(source: SqlSource, dialect: Dialect[C, Any], request: ScanRequest
         yield retried(attempt)
 
 
-def _plan(source: SqlSource, request: ScanRequest, planner: Planner[C], planning: ExitStack) -> OpenSource:
+def _plan(source: BaseSqlSource, request: ScanRequest, planner: Planner[C], planning: ExitStack) -> OpenSource:
     table = planner.describe(source)
     label = table.dialect.label
     table = table.where(*build_window_ranges(source, _list_sql_columns(table), label))
     table = replace(table, columns=planner.fit_types(table))
     parts = _partition(source, planner, table)
-    schema = build_schema(_list_sql_columns(table))
+    schema = replace(build_schema(_list_sql_columns(table)), table_key=planner.table_key)
     needed = set(request.narrow(schema).names)
     table = replace(table, columns=[column for column in table.columns if column.name in needed])
     splits = [table]
     if len(parts) > 1:
         shared = planning.enter_context(planner.share_snapshot(table))
         splits = [replace(shared.where(part), part=number) for number, part in enumerate(parts, 1)]
-    return OpenSource(label, schema, splits, fetch=partial(_look_up_keys, table), count=table.count)
+    zero_dates = {column.name: column.nulled_zero_dates for column in table.columns if column.nulled_zero_dates}
+    return OpenSource(
+        label,
+        schema,
+        splits,
+        fetch=partial(_look_up_keys, table),
+        count=table.count,
+        with_marks=None if table.with_marks().columns == table.columns else methodcaller("with_marks"),
+        dialect=DialectUse(name=table.dialect.name, verified=table.dialect.is_verified, zero_dates_as_null=zero_dates),
+    )
 
 
 def _list_sql_columns(table: SqlSplit[C]) -> list[SqlColumn]:
     return [column.sql_column for column in table.columns]
 
 
-def _partition(source: SqlSource, planner: Planner[C], table: SqlSplit[C]) -> Sequence[Condition]:
+def _partition(source: BaseSqlSource, planner: Planner[C], table: SqlSplit[C]) -> Sequence[Condition]:
     """Build the condition of each part, or none if the table is read in one."""
     label = table.dialect.label
     if source.partition_column is None:

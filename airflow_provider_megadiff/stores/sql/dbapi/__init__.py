@@ -1,0 +1,1 @@
+"""Any other database, through the Python driver that its Airflow hook gives."""

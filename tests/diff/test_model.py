@@ -23,19 +23,19 @@ RULES = st.fixed_dictionaries(
 )
 
 
-def colliding(batch, by, workspace, hashed=embedded.hashed):
-    batch = hashed(batch, by, workspace)
+def colliding(batch, by, workspace, add_hash=embedded.add_hash):
+    batch = add_hash(batch, by, workspace)
     return batch.set_column(batch.num_columns - 1, HASH, pa.array(batch[HASH].to_numpy() >> 61 << 61))
 
 
-def unfit(partitioner, parts=embedded.Partitioner.parts):
-    return (replace(part, fits=False) for part in parts(partitioner))
+def unfit(partitioner, partitions=embedded.Partitioner.partitions):
+    return (replace(part, fits=False) for part in partitions(partitioner))
 
 
 WAYS = {
     "usual": [],
-    "hashes collide": [(embedded, "hashed", colliding)],
-    "too large for memory": [(embedded.Partitioner, "parts", unfit), (duplicates, "_PASSES", (2,))],
+    "hashes collide": [(embedded, "add_hash", colliding)],
+    "too large for memory": [(embedded.Partitioner, "partitions", unfit), (duplicates, "_PASSES", (2,))],
 }
 
 

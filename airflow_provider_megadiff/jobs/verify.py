@@ -78,7 +78,7 @@ class Loader(Generic[R]):
                     path = path or self._find_changed_path(before, after)
         if rows_read != rows_sent:
             return f"it was sent {format_count(rows_sent, 'row')}, and gave back {rows_read:,}"
-        return path and f"a value at {format_path(path)!r} is not the one that was sent"
+        return f"a value at {format_path(path)!r} is not the one that was sent" if path else None
 
     def _find_changed_path(self, sent: pa.RecordBatch, read: pa.RecordBatch) -> Path | None:
         for name, before in zip(sent.schema.names, sent.columns, strict=True):

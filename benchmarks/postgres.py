@@ -16,7 +16,16 @@ _COLUMNS = """id bigint, customer_id int, quantity int, amount numeric(12, 2), s
     updated_at timestamp, day date, active boolean"""
 
 
-def _load(url: str, table: str, rows: Path) -> None:
+def write_orders(setup: Setup) -> Pair:
+    """Write the two sides as CSV."""
+    rows = setup.size(ROWS)
+    tables = {"orders": flat_rows(rows), "orders_copy": flat_rows(rows, CHANGED)}
+    left, right = (setup.data(f"postgres-{table}.csv", partial(copy, query)) for table, query in tables.items())
+    return Pair.planted(left, right, rows)
+
+
+def load_postgres(url: str, table: str, rows: Path) -> None:
+    """Create a table with a primary key from one side."""
     with psycopg.connect(url, autocommit=True) as connection, rows.open("rb") as file:
         connection.execute(f"CREATE TABLE {table} ({_COLUMNS})")
         with connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT csv, HEADER)") as stream:
@@ -29,15 +38,13 @@ def _load(url: str, table: str, rows: Path) -> None:
 @workload("postgres", memory=True)
 def two_tables(setup: Setup) -> Iterator[list[Contender]]:
     """1M flat rows by key, through two connections; the right side is shuffled, with 0.1% changed."""
-    rows = setup.size(ROWS)
-    tables = {"orders": flat_rows(rows), "orders_copy": flat_rows(rows, CHANGED)}
-    files = {table: setup.data(f"postgres-{table}.csv", partial(copy, query)) for table, query in tables.items()}
-    pair = Pair.planted(files["orders"], files["orders_copy"], rows)
+    pair = write_orders(setup)
+    tables = {"orders": pair.left, "orders_copy": pair.right}
     with postgres_server() as url:
-        for table, file in files.items():
-            _load(url, table, file)
+        for table, file in tables.items():
+            load_postgres(url, table, file)
         sides = [json.dumps({"type": "postgres", "url": url, "table": table}) for table in tables]
         yield [
             setup.megadiff("compare", *sides, "--key", "id", expect={**pair.keyed, **pair.equal}),
-            peer("reladiff", "with_reladiff.py", url, *tables, expect=pair.keyless, target=6),
+            peer("reladiff", "with_reladiff.py", url, "orders", url, "orders_copy", expect=pair.keyless, target=6),
         ]

@@ -56,7 +56,15 @@ def rearrange_schema(before: Schema, columns: Iterable[Column], moves: Sequence[
         after,
         primary_key=tuple(move_tag("primary_key", path) for path in before.primary_key),
         delta=tuple(move_tag("delta", path) for path in before.delta),
+        table_key=_follow_table_key(before.table_key, moves),
     )
+
+
+def _follow_table_key(key: Sequence[str], moves: Sequence[Move]) -> tuple[str, ...]:
+    """Give the new names of a table's key, or none unless each of its columns stays a column, unchanged."""
+    whole = [move for move in moves if move.intact and len(move.source) == len(move.target) == 1]
+    new_names = {move.source[0]: str(move.target[0]) for move in reversed(whole)}
+    return tuple(new_names[name] for name in key) if new_names.keys() >= set(key) else ()
 
 
 def has_path(column: Column, path: Path) -> bool:

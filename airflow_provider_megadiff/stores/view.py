@@ -181,7 +181,11 @@ def _rename_columns(schema: Schema, rename: dict[str, str]) -> Schema:
     if len({column.name for column in columns}) < len(columns):
         raise JobError("'rename' gives two columns the same name.")
     return replace(
-        schema, columns=columns, primary_key=rename_tags(schema.primary_key), delta=rename_tags(schema.delta)
+        schema,
+        columns=columns,
+        primary_key=rename_tags(schema.primary_key),
+        delta=rename_tags(schema.delta),
+        table_key=tuple(new_names.get(name, name) for name in schema.table_key),
     )
 
 

@@ -33,7 +33,7 @@ _INTEGER_TYPES = {
     8: (pa.int64(), pa.decimal128(20, 0)),  # BIGINT
 }
 _FLOAT, _DOUBLE, _NULL, _TIMESTAMP, _DATE, _TIME_CODE, _DATETIME, _YEAR, _BIT = 4, 5, 6, 7, 10, 11, 12, 13, 16
-_JSON, _DECIMAL, _CHAR = 245, 246, 254
+_JSON, _DECIMAL = 245, 246
 
 
 class CellKind(Enum):
@@ -41,7 +41,6 @@ class CellKind(Enum):
 
     BYTES = auto()
     STRING = auto()
-    PADDED = auto()
     NUMBER = auto()
     FLOAT = auto()
     UUID = auto()
@@ -112,8 +111,6 @@ class MySqlColumn(DialectColumn):
         return nulls_as_absent(values) if self.type is None else values
 
     def _parse(self, texts: pa.Array) -> pa.Array:
-        if self.kind is CellKind.PADDED:  # the server keeps the padding only in the mode PAD_CHAR_TO_FULL_LENGTH
-            return pc.ascii_rtrim(texts, " ")
         if self.kind is CellKind.JSON:
             return canonical.read_json(texts)
         if self.kind is CellKind.FLOAT:  # a FLOAT was widened exactly, so it narrows exactly
@@ -198,7 +195,7 @@ def _map_type(definition: Definition) -> _Mapping:
         return _EXTENDED_TYPES[definition.extended_type]
     if definition.is_binary:  # also a geometry, which is its SRID and its WKB
         return CellKind.BYTES, pa.binary(), None
-    return CellKind.PADDED if code == _CHAR else CellKind.STRING, pa.string(), Family.STRING
+    return CellKind.STRING, pa.string(), Family.STRING
 
 
 def _map_number(data_type: pa.DataType | None) -> _Mapping:

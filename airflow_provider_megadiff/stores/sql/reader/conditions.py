@@ -227,7 +227,10 @@ def build_partition_ranges(
         find_bounds: Asks the database for the column's least and greatest value, as text.
     """
     if column.family not in (*NUMBERS, *TIMES):
-        raise JobError(f"{label}: 'partition_column' must be a number, a date or a timestamp.")
+        raise JobError(
+            f"{label}: 'partition_column' must be a number, a date or a timestamp. In SQLite it must be a number, and "
+            "behind a provider's hook an integer."
+        )
     given = source.lower_bound, source.upper_bound
     is_time = column.family in TIMES
     if any(bound is not None and isinstance(bound, datetime) != is_time for bound in given):

@@ -45,7 +45,7 @@ TYPES = [
     ("TIME", pa.duration("us"), {"'838:59:59'": '"P0M0DT3020399S"', "'01:00'": '"P0M0DT3600S"'}),
     ("TIME(1)", pa.duration("us"), {"'-00:00:00.5'": '"P0M0DT-0.5S"'}),
     ("TIME(2)", pa.duration("us"), {"'24:00:00'": '"P0M0DT86400S"'}),
-    ("CHAR(5)", pa.string(), {"' a'": '" a"', "''": '""'}),
+    ("CHAR(5)", pa.string(), {"' a'": '" a"', "''": '""', "'é'": '"é"'}),
     ("VARCHAR(9)", pa.string(), {"'a😀 '": '"a😀 "', "'NULL'": '"NULL"'}),
     ("VARCHAR(9) CHARSET latin1", pa.string(), {"'café€'": '"café€"'}),
     ("TEXT COLLATE utf8mb4_bin", pa.string(), {"'[1]'": '"[1]"'}),
@@ -67,7 +67,7 @@ def create(mysql, name, declared, values):
 
 
 @pytest.mark.parametrize(("declared", "arrow_type", "values"), TYPES, ids=[case[0] for case in TYPES])
-def test_a_type_arrives_exact(mysql, name, declared, arrow_type, values):
+def test_a_type_arrives_exact_and_is_found_again(mysql, name, declared, arrow_type, values):
     table = create(mysql, name, declared, [*values, "NULL"])
     unmerged = mysql | {"query": f"SELECT * FROM {name} ORDER BY id LIMIT 9"}
     for source in (table, unmerged):
@@ -75,6 +75,8 @@ def test_a_type_arrives_exact(mysql, name, declared, arrow_type, values):
             column = reading.schema["v"]
             assert (DOCUMENT if column.kind == "document" else column.type) == arrow_type
             assert [row.get("v") for row in texts_of(reading)] == [*values.values(), None]
+            for number, text in enumerate([*values.values(), None]):
+                assert number in ids(fetched(reading, v=[text]))
 
 
 def test_cells_of_every_length_arrive_whole(mysql):

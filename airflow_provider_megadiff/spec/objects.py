@@ -1,0 +1,27 @@
+"""Sources that are objects of other libraries. Recognising one never imports its library."""
+
+import sys
+from typing import Any, ClassVar, Self
+
+from pydantic import Field
+
+from airflow_provider_megadiff.spec.source import Source
+
+
+class ObjectSource(Source):
+    """An instance of one class of another library."""
+
+    data: Any = Field(repr=False, exclude=True)
+
+    object_class: ClassVar[str]
+    """The class, as "module.Class"."""
+
+    @classmethod
+    def from_object(cls, value: object) -> Self | None:
+        module_name, _, class_name = cls.object_class.rpartition(".")
+        module = sys.modules.get(module_name)  # if the value is an instance, its module is already imported
+        return cls.parse({"data": value}) if module and isinstance(value, getattr(module, class_name)) else None
+
+    @property
+    def label(self) -> str:
+        return self.object_class

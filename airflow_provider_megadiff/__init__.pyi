@@ -35,6 +35,7 @@ from .spec.files import (
 )
 from .spec.job import CompactJob as CompactJob, IngestJob as IngestJob
 from .spec.keyring import KeyringRef as KeyringRef
+from .spec.lakes import DeltaSource as DeltaSource, IcebergSource as IcebergSource
 from .spec.sinks import (
     AvroSink as AvroSink,
     JsonlSink as JsonlSink,

@@ -48,7 +48,8 @@ def test_airflows_constraints_meet_the_requirements(airflow):
 
 
 def test_messages_name_only_extras_that_exist():
-    named = {extra for file in SOURCES for extra in re.findall(r'missing_extra\(\s*"([^"]+)"', file.read_text())}
+    naming = re.compile(r'(?:missing_extra\(\s*|^    extra = )"([^"]+)"', re.MULTILINE)
+    named = {extra for file in SOURCES for extra in naming.findall(file.read_text())}
     assert named == set(EXTRAS)
 
 

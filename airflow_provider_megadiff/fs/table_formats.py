@@ -25,13 +25,15 @@ class TableFormat:
     log_folder: str
     log_file: re.Pattern[str] | None = None
     """A file that the folder must hold, where the folder's name is an everyday word."""
+    advice: str = "Read it with a 'spark_sql' source, or export its rows to another folder."
 
 
-DELTA = TableFormat("a Delta table", "_delta_log")
+DELTA = TableFormat("a Delta table", "_delta_log", advice='Read its root with {"type": "delta", "path": "..."}.')
 ICEBERG = TableFormat(
     "an Iceberg table",
     "metadata",
     re.compile(r"(v\d+|\d+-[-0-9a-f]+)(\.gz)?\.metadata\.json(\.gz)?|version-hint\.text"),
+    'Read it with {"type": "iceberg", "conn_id": "...", "table": "..."}, or give that type a metadata file as "path".',
 )
 _FORMATS = (
     DELTA,
@@ -53,7 +55,7 @@ class Table:
         """Build the error for a source that would read this table's files."""
         return JobError(
             f"{self.root} is {self.format.description}, whose files also hold rows that were deleted, replaced or "
-            "never committed. Read it with a 'spark_sql' source, or export its rows to another folder."
+            f"never committed. {self.format.advice}"
         )
 
 

@@ -43,6 +43,10 @@ _BUILT_IN_SOURCES = {
     "sql": f"{_SPEC}.databases:SqlSource",
     "postgres": f"{_SPEC}.databases:PostgresSource",
     "jdbc": f"{_SPEC}.databases:JdbcSource",
+    "delta": f"{_SPEC}.lakes:DeltaSource",
+    "iceberg": f"{_SPEC}.lakes:IcebergSource",
+    "delta_table": f"{_SPEC}.lakes:DeltaTableSource",
+    "iceberg_table": f"{_SPEC}.lakes:IcebergTableSource",
     "spark_sql": f"{_SPEC}.spark:SparkSqlSource",
     "spark_frame": f"{_SPEC}.spark:SparkFrameSource",  # before "arrow", since a DataFrame may export Arrow too
     "arrow": f"{_SPEC}.sources:ArrowSource",

@@ -47,6 +47,8 @@ class StoreSpec(Spec):
 
     opener: ClassVar[str]
     """The function that opens the store, as "module:function". It is imported only when a job runs."""
+    extra: ClassVar[str | None] = None
+    """The extra of megadiff that installs the libraries which the opener's module imports."""
     capabilities: ClassVar[frozenset[Capability]] = frozenset()
 
     def can(self, capability: Capability) -> bool:

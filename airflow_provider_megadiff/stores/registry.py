@@ -6,10 +6,11 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
+from airflow_provider_megadiff.errors import missing_extra
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.spec.store import Capability
+from airflow_provider_megadiff.spec.store import Capability, StoreSpec
 from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.sink import Transaction
 
@@ -22,7 +23,7 @@ def open_source(source: Source, resolve: Resolver, request: ScanRequest = FULL_S
     if source.window and request.window is None:
         stored = source.window.model_copy(update={"field": source.stored_name(source.window.field)})
         request = replace(request, window=stored)
-    with resolve_name(source.opener)(source, resolve, request) as opened:
+    with _load_opener(source)(source, resolve, request) as opened:
         if request.keys is not None and opened.fetch:
             yield replace(opened, splits=opened.fetch(request.keys), rows=None, count=None)
         else:
@@ -31,5 +32,14 @@ def open_source(source: Source, resolve: Resolver, request: ScanRequest = FULL_S
 
 def open_transaction(sink: Sink, resolve: Resolver) -> Transaction[Any]:
     """Begin a job's change to a sink."""
-    transaction: Transaction[Any] = resolve_name(sink.opener)(sink, resolve)
+    transaction: Transaction[Any] = _load_opener(sink)(sink, resolve)
     return transaction
+
+
+def _load_opener(store: StoreSpec) -> Any:
+    try:
+        return resolve_name(store.opener)
+    except ModuleNotFoundError:
+        if store.extra is None:
+            raise
+        raise missing_extra(store.extra, f"Opening {store.label}") from None

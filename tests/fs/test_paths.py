@@ -46,7 +46,7 @@ def test_folders_and_globs_skip_markers_and_work_in_progress(write, tmp_path, pa
         ("mixed", "holds both csv and json files"),
         ("a.dat", "has no extension that tells its format"),
         ("pipe.csv", "is a pipe or device"),
-        ("delta", "is a Delta table"),
+        ("delta", "is not a Delta table: it has no commit"),
     ],
 )
 def test_a_path_that_names_no_data_is_refused(write, tmp_path, path, message):

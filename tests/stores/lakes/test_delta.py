@@ -45,8 +45,8 @@ def write(root, *numbers, **options):
     write_deltalake(root, pa.table({"id": pa.array(numbers, pa.int64())}), mode="append", **options)
 
 
-def change_schema(root, change, **configuration):
-    metadata = delta_actions(root, "metaData")[-1]
+def change_schema(root, change, partition_by=(), **configuration):
+    metadata = delta_actions(root, "metaData")[-1] | {"partitionColumns": partition_by}
     schema = json.loads(metadata["schemaString"])
     change(schema["fields"])
     configuration = metadata["configuration"] | configuration
@@ -119,7 +119,7 @@ def test_renamed_columns_keep_their_values_and_a_column_added_again_is_empty(roo
         first, second = fields[3]["type"]["fields"]
         fields[0]["name"], fields[2]["name"], first["name"], second["name"] = "part", "id", "b", "a"
 
-    change_schema(root, rename, **{"delta.columnMapping.maxColumnId": "9"})
+    change_schema(root, rename, ["id"], **{"delta.columnMapping.maxColumnId": "9"})
     assert read_texts(root) == [{"part": "1", "id": '"p"', "inner": '{"a":2,"b":1}'}]
 
 
@@ -162,7 +162,7 @@ def test_time_travel(root):
             assert (reading.label, len(texts_of(reading))) == (f"{root} (version {version})", version + 1)
     with pytest.raises(JobError, match="before the first commit"):
         read_texts(source | {"as_of": "1970-01-01"})
-    with pytest.raises(JobError, match="no version 3. Its log holds versions 0 to 2"):
+    with pytest.raises(JobError, match=r"no version 3. Its log holds versions 0 to 2"):
         read_texts(source | {"version": 3})
     with pytest.raises(JobError, match="not both"):
         read_texts(source | {"version": 0, "as_of": "1970-01-01"})
@@ -203,7 +203,7 @@ def test_a_shallow_clone_reads_the_files_of_its_origin(root, tmp_path):
 
 def test_the_files_of_a_table_are_never_read_as_plain_parquet(root):
     write(root, 1)
-    with pytest.raises(JobError, match='is a Delta table.*"type": "delta"'):
+    with pytest.raises(JobError, match=r'is a Delta table.*"type": "delta"'):
         read_texts({"type": "parquet", "path": root})
     with pytest.raises(JobError, match="is not a Delta table"):
         read_texts({"type": "delta", "path": root.parent})

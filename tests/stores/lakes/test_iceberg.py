@@ -167,7 +167,7 @@ def test_a_folder_is_refused_since_only_the_catalog_knows_its_state(catalog):
     table = create(catalog, [1])
     with pytest.raises(JobError, match="Only the catalog knows"):
         read_texts({"type": "iceberg", "path": table.location()})
-    with pytest.raises(JobError, match='is an Iceberg table.*"type": "iceberg"'):
+    with pytest.raises(JobError, match=r'is an Iceberg table.*"type": "iceberg"'):
         read_texts(table.location())
     assert parse_source(by_path(table)).lineage_name(resolve) == ("file", table.location())
 

@@ -54,7 +54,8 @@ class Run:
 
     def hide_undeclared_names(self, source: Source, schema: Schema) -> None:
         """Keep the names that no schema declares out of messages."""
-        names = (column.name for column in schema.columns if column.kind is not ColumnKind.TYPED)
+        keys = {path[0] for path in schema.primary_key}
+        names = (each.name for each in schema.columns if each.kind is not ColumnKind.TYPED and each.name not in keys)
         self.redactor.add_doubtful_names([source.rename.get(name, name) for name in names])
 
 

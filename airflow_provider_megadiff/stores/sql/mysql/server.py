@@ -83,6 +83,7 @@ class Server:
         """Begin a read-only transaction on a new connection, and raise its errors as megadiff's."""
         with self._log_in() as connection:
             link = connection._sock  # PyMySQL has no public way to its socket
+            link.settimeout(None)  # only the login has a time limit
             try:
                 with current_monitor().stopping(partial(_shut_down, link)):
                     channel = Channel(link)
@@ -120,6 +121,7 @@ class Server:
                 password=password.encode(),  # PyMySQL would encode it as Latin-1
                 charset="utf8mb4",
                 connect_timeout=_CONNECT_SECONDS,
+                read_timeout=_CONNECT_SECONDS,
                 program_name="megadiff",
             )
         except pymysql.Error as error:

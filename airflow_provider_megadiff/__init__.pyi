@@ -24,7 +24,7 @@ from .spec.databases import (
     PostgresSource as PostgresSource,
     SqlSource as SqlSource,
 )
-from .spec.encryption import DecryptStep as DecryptStep, EncryptStep as EncryptStep
+from .spec.encryption import DecryptStep as DecryptStep, EncryptStep as EncryptStep, HashStep as HashStep
 from .spec.files import (
     AvroSource as AvroSource,
     CsvSource as CsvSource,
@@ -51,8 +51,11 @@ from .spec.steps import (
     CleanseStep as CleanseStep,
     DerivedField as DerivedField,
     DeriveStep as DeriveStep,
+    ExplodeStep as ExplodeStep,
+    FilterStep as FilterStep,
     PythonStep as PythonStep,
     Rate as Rate,
+    SelectStep as SelectStep,
     TagStep as TagStep,
     ValidateStep as ValidateStep,
 )

@@ -19,7 +19,7 @@ from airflow_provider_megadiff.errors import DataError, MegadiffError
 from airflow_provider_megadiff.monitor import CURRENT, Monitor
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.compare import Rule
-from airflow_provider_megadiff.spec.encryption import EncryptStep
+from airflow_provider_megadiff.spec.encryption import EncryptStep, HashStep
 from airflow_provider_megadiff.spec.source import Source
 
 WITHHELD = "<withheld>"
@@ -208,7 +208,7 @@ def _list_protected(setting: object) -> Iterable[str]:
     match setting:
         case Source():
             return setting.protect
-        case EncryptStep():
+        case EncryptStep() | HashStep():
             return setting.fields
         case Rule(mask=True):
             return [setting.path]

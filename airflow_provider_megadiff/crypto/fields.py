@@ -1,9 +1,10 @@
-"""Encrypt and decrypt the values at a path. Every kind of column is converted to canonical text and back."""
+"""Encrypt, decrypt and hash the values at a path. Every kind of column is converted to canonical text and back."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.crypto.codecs import is_for_exchange, make_cipher
+from airflow_provider_megadiff.crypto.hashing import Hasher
 from airflow_provider_megadiff.crypto.keyring import Keyring
 from airflow_provider_megadiff.crypto.tags import add_encryption, remove_encryption
 from airflow_provider_megadiff.errors import JobError
@@ -11,15 +12,15 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.fields import FieldRef
-from airflow_provider_megadiff.values.json import canonical, documents
+from airflow_provider_megadiff.values.json import canonical, documents, marks
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption
-from airflow_provider_megadiff.values.types import is_number
+from airflow_provider_megadiff.values.types import is_binary, is_number
 
 # Canonical text holds no control character, so these can mark refused values at any depth until their rows are known.
-_FAILED, _BLOCKED = "\x01", "\x02"
+_FAILED, _BLOCKED = "\x01", "\x04"  # not the marks of bytes and sets
 _SIMPLE_TEXT = r'"[^"\\\x00-\x1f]*"|-?[1-9][0-9]{0,30}'
 
 
@@ -54,6 +55,15 @@ def decrypt_field(column: Column, tag: Encryption, array: pa.Array, keyring: Key
         "or never encrypted. Use the keyring that encrypted it, or restore the data."
     )
     return _rewrite_field(column, tag, array, decrypt, remove_encryption(column, tag), cause)
+
+
+def hash_field(column: Column, leaf: Encryption, array: pa.Array, hasher: Hasher, to: Column) -> pa.Array:
+    """Hash the values that `leaf` describes, and convert the result to the column `to`."""
+
+    def hash_values(texts: pa.Array) -> pa.Array:
+        return hasher.hash(marks.mark_bytes(texts) if is_binary(leaf.plain_type) else texts)
+
+    return _rewrite_field(column, leaf, array, hash_values, to, "the column's type cannot hold the hash.")
 
 
 def _content_to_json(contents: pa.Array, plain_type: pa.DataType) -> pa.Array:

@@ -143,7 +143,20 @@ def apply_steps(run: Run, opened: Input, *, protect_only: bool = True) -> Input:
             if not stats.types.get(name):
                 stats.types.pop(name, None)
     view = View.of_staged(source, replace(stream.schema, columns=(*stream.schema.columns, *carried)))
-    return Input(source, opened.reading, RowStream.of(view), staged, run.redactor, stats)
+    view, mixed_sets = replace(view, drops_marks=stream.has_marks), _follow_mixed_sets(opened.mixed_sets, stream)
+    return Input(source, opened.reading, RowStream.of(view), staged, run.redactor, stats, mixed_sets)
+
+
+def _follow_mixed_sets(mixed_sets: Mapping[str, tuple[Path, ...]], stream: RowStream) -> dict[str, tuple[Path, ...]]:
+    """Find where the steps put the paths that hold a set in some rows and a list in others."""
+    paths = {(name, *inner) for name, own in mixed_sets.items() for inner in own}
+    for stage in stream.stages:
+        paths = {found for path in paths for found in stage.step.outputs_of(path)}
+    return {
+        column.name: tuple(sorted((path[1:] for path in paths if path[0] == column.name), key=repr))
+        for column in stream.schema.columns
+        if column.kind is ColumnKind.DOCUMENT
+    }
 
 
 def number_steps(steps: Sequence[Step], prefix: str = "") -> list[tuple[str, Step]]:
@@ -162,9 +175,10 @@ def plan_steps(
     """Plan steps on top of a surveyed source. Pass the stream to `finish_stream` once it has all its stages."""
     stream = start_stream(opened.source, opened.stream.view, metadata_columns)
     for label, step in steps:
-        scan = partial(_scan, run, stream, opened.rows)
-        context = Context(run.now, run.resolve, scan, run.variables, metadata_columns, protect_only)
-        stream = add_step(stream, label, step, context, empty=opened.expected_rows == 0)
+        for part in step.split():
+            scan = partial(_scan, run, stream, opened.rows)
+            context = Context(run.now, run.resolve, scan, run.variables, metadata_columns, protect_only)
+            stream = add_step(stream, label, part, context, empty=opened.expected_rows == 0)
     return stream
 
 

@@ -122,6 +122,8 @@ class PlannedStep:
     """For a step that encrypts: the paths that the job allows to be stored in clear."""
     protected: tuple[Path, ...] = field(default=(), kw_only=True)
     """Paths in its output to treat as if they were encrypted: they and the fields they were made from are protected."""
+    accepts_marks: bool = field(default=False, kw_only=True)
+    """Whether its documents may mark their bytes and sets. Otherwise the stream takes the marks off around it."""
     unique_key: UniqueKey | None = field(default=None, kw_only=True)
     """A key that must be unique among all the rows that it gives."""
 

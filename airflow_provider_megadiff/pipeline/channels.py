@@ -36,6 +36,11 @@ def envelope_column(path: str) -> str:
     return f"{ENVELOPE} {path}"
 
 
+def marked_column(name: str) -> str:
+    """Name the metadata column that holds a document column with its marks, while a step sees it without them."""
+    return f"{_METADATA_PREFIX}marked {name}"
+
+
 def stage_channel(index: int) -> str:
     """Name the channel for the side output of the stage at this index."""
     return f"stage {index}"

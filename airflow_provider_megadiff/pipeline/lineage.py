@@ -165,12 +165,12 @@ def _find_new_names(step: PlannedStep, path: Path) -> list[Path]:
 
 def _find_clear(paths: set[Path], schema: Schema, allowed: set[Path]) -> set[Path]:
     """Select the paths at which some part of the value is neither encrypted nor allowed to be clear."""
-    columns, covers = {column.name: column for column in schema.columns}, _find_encrypted(schema) | allowed
+    columns, covering = {column.name: column for column in schema.columns}, _find_encrypted(schema) | allowed
     return {
         path
         for path in paths
         if (column := columns.get(str(path[0])))
-        and not all(any(_covers(cover, part) for cover in covers) for part in _list_parts(column, path))
+        and not all(any(covers(cover, part) for cover in covering) for part in _list_parts(column, path))
     }
 
 
@@ -191,7 +191,8 @@ def _narrow(first: Segment | None, second: Segment | None) -> Segment:
     )
 
 
-def _covers(outer: Path, path: Path) -> bool:
+def covers(outer: Path, path: Path) -> bool:
+    """Tell whether every value at a path is, or lies inside, a value at `outer`."""
     return len(outer) <= len(path) and all(map(segment_matches, outer, path))
 
 

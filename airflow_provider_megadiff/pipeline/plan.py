@@ -29,8 +29,9 @@ class StepModule(Protocol):
 def start_stream(source: Source, view: View, metadata_columns: Sequence[str]) -> RowStream:
     """Make the stream that steps are added to. It keeps the metadata columns apart from the rows."""
     schema = replace(view.schema, columns=tuple(c for c in view.schema.columns if not is_metadata_column(c.name)))
-    stream = RowStream(view, schema, schema, metadata_columns=tuple(metadata_columns))
-    return stream.then(PlannedStep(schema, moves=envelope_moves(source)), "the source")
+    marked = replace(view, drops_marks=False)
+    stream = RowStream(marked, schema, schema, metadata_columns=tuple(metadata_columns), has_marks=view.drops_marks)
+    return stream.then(PlannedStep(schema, moves=envelope_moves(source), accepts_marks=True), "the source")
 
 
 def add_step(stream: RowStream, label: str, step: Step, context: Context, *, empty: bool) -> RowStream:

@@ -91,7 +91,8 @@ def build_quarantine_rows(rejections: Sequence[Rejection], schema: Schema, split
     """Return the source rows behind the rejected ones, in the source's order."""
     origins = pa.concat_arrays([rejection.origins.flatten() for rejection in rejections])
     notes = pa.concat_batches(list(map(_notes, rejections)))
-    order = pc.sort_indices(origins.field(0))
+    # After `explode`, several rejected rows may come from one source row. It is listed once, for the first of them.
+    _, order = np.unique(origins.field(0).to_numpy(), return_index=True)
     rows, *columns = origins.take(order).flatten()
     found = map(split.location, rows.to_pylist())
     places = pa.array(map(redact_folders, found) if rejections[0].protected else found, pa.string())

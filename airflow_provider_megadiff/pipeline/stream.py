@@ -14,6 +14,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.pipeline.base import Chunk, PlannedStep, StepCounts, StepError
 from airflow_provider_megadiff.pipeline.channels import REJECTED, put_on_channel, stage_channel
+from airflow_provider_megadiff.pipeline.marked import apply_without_marks, unmark_documents
 from airflow_provider_megadiff.pipeline.rejects import Rejection, build_quarantine_rows
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.stores.view import ROW_NUMBER, DocumentStats, View
@@ -70,6 +71,8 @@ class RowStream:
         quarantine: The schema of rejected rows. Without it, the first rejected row is an error.
         dry_run: Skip rejected rows silently. For a look at the rows while planning, ahead of the real pass.
         protects: Whether any field is protected. Then no cell is quoted, as a malformed row may hold it anywhere.
+        has_marks: Whether documents mark their bytes and sets on their way through the stages.
+        gives_marks: Whether `run` leaves those marks on, for a sink that tells bytes from strings and sets from lists.
     """
 
     view: View
@@ -80,6 +83,8 @@ class RowStream:
     quarantine: Schema | None = None
     dry_run: bool = False
     protects: bool = False
+    has_marks: bool = False
+    gives_marks: bool = False
 
     @classmethod
     def of(cls, view: View) -> "RowStream":
@@ -126,11 +131,11 @@ class RowStream:
 
     def run(self, split: Split) -> Generator[pa.RecordBatch, None, StreamCounts]:
         """Yield the rows for a sink, and between them the batches of the other channels."""
-        counts = StreamCounts()
+        counts, unmarks = StreamCounts(), self.has_marks and not self.gives_marks
         for chunk, side_outputs in self._push_all(split, counts):
             yield from side_outputs
             if chunk:
-                yield chunk.batch
+                yield unmark_documents(chunk.batch, self.schema) if unmarks else chunk.batch
         return counts
 
     def run_for_staging(
@@ -219,7 +224,7 @@ class _SplitPass:
         while chunk:
             counts: StepCounts = Counter()
             try:
-                output = stage.step.apply(chunk, counts)
+                output = self._apply_once(index, chunk, counts)
             except BadRows as bad:
                 origins = chunk.origins.filter(bad.rows)
                 rejections.append(Rejection(stage.label, bad, origins, self._stream.protects))
@@ -234,9 +239,19 @@ class _SplitPass:
                 return output
         return None
 
+    def _apply_once(self, index: int, chunk: Chunk, counts: StepCounts) -> Chunk:
+        stream = self._stream
+        step = stream.stages[index].step
+        if step.accepts_marks or not stream.has_marks:
+            return step.apply(chunk, counts)
+        before = stream.stages[index - 1].step.schema if index else stream.input_schema
+        return apply_without_marks(step, before, chunk, counts)
+
     def _reject(self, rejections: Sequence[Rejection]) -> pa.RecordBatch:
         if self._stream.quarantine is None:
             raise min(rejections, key=lambda rejection: rejection.first_row).to_error(self._split)
         batch = build_quarantine_rows(rejections, self._stream.quarantine, self._split)
+        if self._stream.has_marks:
+            batch = unmark_documents(batch, self._stream.quarantine)
         self._counts.rejected += len(batch)
         return put_on_channel(batch, REJECTED)

@@ -1,11 +1,11 @@
-"""The steps that encrypt and decrypt fields."""
+"""The steps that encrypt, decrypt and hash fields."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from airflow_provider_megadiff.spec.base import Names
+from airflow_provider_megadiff.spec.base import Names, as_text
 from airflow_provider_megadiff.spec.keyring import KeyringRef
 from airflow_provider_megadiff.spec.step import Step
 
@@ -48,3 +48,23 @@ class DecryptStep(Step):
         if self.codec and not self.fields:
             raise ValueError("'codec' is for fields that carry no tag. List them in 'fields'.")
         return self
+
+
+class HashStep(Step):
+    """Replace the values at these paths with keyed hashes. Equal values give equal hashes, and null stays null."""
+
+    type: Literal["hash"] = "hash"
+    fields: _Fields
+    keyring: KeyringRef
+    key: Annotated[str, BeforeValidator(as_text)] | None = None
+    """The id of a key in the keyring. The default is its first, so adding a key changes no hash."""
+    optional: bool = False
+    """A column, or a key inside documents, that no row has is no error."""
+    clear: Names = ()
+    """The fields that may stay as they are, though they are spelled like one of `fields`."""
+
+    def input_paths(self) -> Sequence[str]:
+        return self.fields
+
+    def protected_paths(self) -> Sequence[str]:
+        return self.fields

@@ -11,6 +11,7 @@ import yaml
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.json_text import Numeral, parse_json
+from airflow_provider_megadiff.spec.parameters import move_variables_to_parameters
 from airflow_provider_megadiff.spec.steps import variable_as_value
 
 J = TypeVar("J", bound=Spec)
@@ -142,6 +143,7 @@ def load_job(
         raise JobError(f"{file}: a job file holds settings by name, such as 'source:' or 'left:'.")
     try:
         _keep_variables_as_values(settings)
+        settings = move_variables_to_parameters(settings)
         return kind.parse(stand_ins | prepare(settings, variables or {}), folder=os.path.dirname(file))
     except JobError as error:
         raise JobError(f"{file}: {error}") from None

@@ -31,6 +31,10 @@ class Step(Spec):
         """List the paths whose values the step marks as secret."""
         return ()
 
+    def split(self) -> Sequence[Self]:
+        """Split into steps that are planned one by one, so that each can look at the rows that the last one gives."""
+        return [self]
+
     def for_empty_input(self) -> Self:
         """Adapt the step to a source of documents that has no rows, and so no fields to check names against."""
         return self

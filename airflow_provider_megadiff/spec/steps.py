@@ -2,21 +2,24 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeInt,
     StringConstraints,
+    field_serializer,
+    field_validator,
     model_validator,
 )
 
 from airflow_provider_megadiff.spec.base import Names, Spec, as_text
-from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
+from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep, HashStep
 from airflow_provider_megadiff.spec.json_text import FreeForm
+from airflow_provider_megadiff.spec.parameters import Parameters
 from airflow_provider_megadiff.spec.source import DecimalMark, TimeZone
 from airflow_provider_megadiff.spec.sources import AnySource
 from airflow_provider_megadiff.spec.step import Step
@@ -87,7 +90,7 @@ def variable_as_value(field: object) -> object:
 
 
 class DerivedField(Spec):
-    """A column made from a path in the row or its envelope, from the clock, or from a constant."""
+    """A column made from a path in the row or its envelope, from the clock, a constant or an expression."""
 
     name: Name
     type: TypeName = "any"
@@ -95,6 +98,9 @@ class DerivedField(Spec):
     source: Name | None = None
     """A path, or for a time also "currentdate" or "P7D", the midnight so many days ago."""
     value: Annotated[str, BeforeValidator(as_text)] | None = None
+    sql: Name | None = None
+    """A DuckDB expression over the row."""
+    parameters: Parameters = Field(default={}, repr=False)
     format: Names = ()
     timezone: TimeZone = "UTC"
     prefix: bool = False
@@ -110,8 +116,8 @@ class DerivedField(Spec):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if (self.source is None) == (self.value is None):
-            raise ValueError(f"the field {self.name!r} needs either 'source' or 'value'.")
+        if sum(origin is not None for origin in (self.source, self.value, self.sql)) != 1:
+            raise ValueError(f"the field {self.name!r} needs one of 'source', 'value' and 'sql'.")
         return self
 
 
@@ -124,8 +130,57 @@ class DeriveStep(Step):
     def envelope_paths(self) -> Sequence[str]:
         return [field.source for field in self.fields if field.source and not CLOCK.fullmatch(field.source)]
 
+    def split(self) -> Sequence[Self]:
+        return [self.changed(fields=[field]) for field in self.fields]
+
     def for_empty_input(self) -> Self:
         return self.changed(fields=[field.changed(optional=True) for field in self.fields])
+
+
+class FilterStep(Step):
+    """Keep the rows for which an expression is true. The result counts the others."""
+
+    type: Literal["filter"] = "filter"
+    where: Name
+    """A DuckDB expression over the row. Null counts as false."""
+    parameters: Parameters = Field(default={}, repr=False)
+    optional: bool = False
+    """A field that no row has is null, and no error."""
+
+
+class ExplodeStep(Step):
+    """Make a row for each element of a list, with the element in the list's place."""
+
+    type: Literal["explode"] = "explode"
+    field: Name
+    position: Name | None = None
+    """A new column for the element's position, counted from 0."""
+    keep_empty: bool = False
+    """Give one row of nulls for a list that is empty, null or absent. Otherwise it gives none, and is counted."""
+    optional: bool = False
+    """A field that no row has is no error."""
+
+    def input_paths(self) -> Sequence[str]:
+        return [self.field]
+
+
+class SelectStep(Step):
+    """Keep only `columns`, in that order, or else all but those in `drop`."""
+
+    type: Literal["select"] = "select"
+    columns: Names = ()
+    drop: Names = ()
+    optional: bool = False
+    """A column that the input lacks is no error. If it is to be kept, it is null in every row."""
+
+    @model_validator(mode="after")
+    def _keeps_or_drops(self) -> Self:
+        if bool(self.columns) == bool(self.drop):
+            raise ValueError("a select needs either 'columns' or 'drop'.")
+        return self
+
+    def input_columns(self) -> Sequence[str]:
+        return self.columns or self.drop
 
 
 class CleanseStep(Step):
@@ -231,13 +286,50 @@ class PythonStep(Step):
     """A function of the user's, from a record batch and the options to a record batch."""
 
     type: Literal["python"] = "python"
-    function: Name
-    """An import path, such as "shop.steps:add_total"."""
+    function: str | Callable[..., Any]
+    """The function, or its import path, such as "shop.steps:add_total"."""
     options: FreeForm = Field(default={}, repr=False)
+
+    @field_validator("function", mode="before")
+    @classmethod
+    def _is_function_or_path(cls, function: object) -> object:
+        if not callable(function) and not (function and isinstance(function, str)):
+            raise ValueError('this needs a function, or its import path, such as "shop.steps:add_total".')
+        return function
+
+    @property
+    def name(self) -> str:
+        """The function's name in messages and in saved settings."""
+        if isinstance(self.function, str):
+            return self.function
+        named = self.function if hasattr(self.function, "__qualname__") else type(self.function)
+        return f"{named.__module__}:{named.__qualname__}"
+
+    @field_serializer("function", when_used="json")
+    def _name_function(self, function: object) -> str:
+        return self.name
+
+
+def _function_as_step(step: object) -> object:
+    """Let a plain function stand for a `python` step."""
+    return {"type": "python", "function": step} if callable(step) and not isinstance(step, type) else step
 
 
 AnyStep = Annotated[
-    CastStep | DeriveStep | CleanseStep | BatchStep | ValidateStep | TagStep | EncryptStep | DecryptStep | PythonStep,
+    CastStep
+    | DeriveStep
+    | FilterStep
+    | ExplodeStep
+    | SelectStep
+    | HashStep
+    | CleanseStep
+    | BatchStep
+    | ValidateStep
+    | TagStep
+    | EncryptStep
+    | DecryptStep
+    | PythonStep,
     Field(discriminator="type"),
+    BeforeValidator(_function_as_step),
 ]
 """Every step. To add one, list its spec here and write `plan` in the module `pipeline.steps.<type>`."""

@@ -138,7 +138,7 @@ def _describe(opened: Input, keyring: Keyring | None, *, marked: bool) -> Conten
     if opened.stats is None:
         return Contents(label, schema, empty=opened.reading.rows == 0 and not schema.columns)
     contents = Contents(label, schema, opened.stats.types, empty=not opened.stats.rows)
-    if marked and opened.reading.with_marks and not opened.source.steps:
+    if marked and opened.reading.with_marks:
         return replace(contents, marked=True, some_sets=opened.mixed_sets)
     return contents
 

@@ -32,7 +32,7 @@ def plan(step: BatchStep, schema: Schema, context: Context) -> Iterator[PlannedS
     container = replace(_describe_container(step, folded), notation=Notation(decimal_mark))
     after = rearrange_schema(schema, [*kept.values(), container], moves)
     size = step.size if step.container == "array" else 1
-    yield _Batch(replace(after, discovered=False), folded, step.container, size, moves=moves)
+    yield _Batch(replace(after, discovered=False), folded, step.container, size, moves=moves, accepts_marks=True)
 
 
 def _describe_container(step: BatchStep, folded: tuple[Column, ...]) -> Column:

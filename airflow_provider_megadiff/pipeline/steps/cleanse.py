@@ -89,7 +89,7 @@ def plan(step: CleanseStep, schema: Schema, context: Context) -> Iterator[Planne
             primary_key=tuple((path[0], *rule.path(path[1:])) for path in after.primary_key),
             delta=tuple((path[0], *rule.path(path[1:])) for path in after.delta),
         )
-    yield _Cleanse(after, schema.columns, rule if step.nested else None, moves=moves)
+    yield _Cleanse(after, schema.columns, rule if step.nested else None, moves=moves, accepts_marks=True)
 
 
 def _make_distinct_names(names: Sequence[str], rule: _Rule) -> list[str]:

@@ -14,6 +14,7 @@ from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.pipeline.base import BadValues, Chunk, Context, Move, PlannedStep, StepCounts, set_column
 from airflow_provider_megadiff.pipeline.casting.nested import Caster, cast_column, leaves
 from airflow_provider_megadiff.pipeline.channels import ENVELOPE, envelope_column, unit_column
+from airflow_provider_megadiff.pipeline.expressions.evaluate import SqlExpression, plan_expression
 from airflow_provider_megadiff.pipeline.java_regex import Expression
 from airflow_provider_megadiff.pipeline.lineage import with_tags
 from airflow_provider_megadiff.spec.job_files import VARIABLE, fill_in
@@ -21,12 +22,12 @@ from airflow_provider_megadiff.spec.steps import CLOCK, DerivedField, DeriveStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.fields import FieldRef, refuse_wildcard
-from airflow_provider_megadiff.values.json import canonical, documents
+from airflow_provider_megadiff.values.json import canonical, documents, marks
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
 from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.parse.reader import TextReader, check_format, is_time, takes_format
-from airflow_provider_megadiff.values.paths import Path, Segment, parse_path
+from airflow_provider_megadiff.values.paths import Path, Segment, format_path, parse_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, find_name, path_among
 from airflow_provider_megadiff.values.time.reference import find_zone
 from airflow_provider_megadiff.values.type_names import NamedType, parse_type
@@ -69,6 +70,18 @@ class _Template:
             for index, piece in enumerate(self.pieces)
         ]
         return arrays.concat(*pieces), True
+
+
+@dataclass(frozen=True)
+class _Computed:
+    """Evaluates an SQL expression."""
+
+    sql: SqlExpression
+    column: Column
+
+    def read(self, chunk: Chunk) -> tuple[pa.Array, bool]:
+        values = self.sql.evaluate(chunk)
+        return (pa.nulls(len(chunk), self.column.type) if values.type == pa.null() else values), True
 
 
 @dataclass(frozen=True)
@@ -159,7 +172,7 @@ def plan(step: DeriveStep, schema: Schema, context: Context) -> Iterator[Planned
             planned = _plan_field(field, schema, context)
         except JobError as error:
             raise JobError(f"field {field.name!r}: {error}") from None
-        yield planned
+        yield replace(planned, accepts_marks=True)
         schema = planned.schema
 
 
@@ -218,6 +231,12 @@ def _parse_expression(field: DerivedField) -> Expression:
 
 def _plan_field(field: DerivedField, schema: Schema, context: Context) -> PlannedStep:
     formula = _Formula.of(field, context)
+    if field.sql is not None:
+        sql = plan_expression(field.sql, field.parameters, schema, context, label=field.name, optional=field.optional)
+        if sql.copied is None or sql.copied.column.name not in schema.names:
+            return _plan_computed(formula, sql, schema)
+        # A field by itself is copied, so it keeps its tags, and its values keep their own types.
+        return _plan_lookup(formula, _Lookup.of(format_path(sql.copied.path), schema, context, optional=True), schema)
     if field.source is None:
         template = _Template.of(field.value or "", context)
         if len(template.pieces) == 1:
@@ -227,15 +246,24 @@ def _plan_field(field: DerivedField, schema: Schema, context: Context) -> Planne
     if CLOCK.fullmatch(field.source) and (is_time(formula.to) or field.source not in schema.names):
         formula = _Formula.of(field.changed(truncate_times=True), context)
         return _plan_constant(formula, _read_clock(field.source, field.timezone, context.now), schema)
-    lookup = _Lookup.of(field.source, schema, context, optional=field.optional)
+    return _plan_lookup(formula, _Lookup.of(field.source, schema, context, optional=field.optional), schema)
+
+
+def _plan_computed(formula: _Formula, sql: SqlExpression, schema: Schema) -> PlannedStep:
+    origin = _Computed(sql, Column.document("") if sql.type == pa.null() else Column("", sql.type))
+    moves = tuple(Move(own.field.path, (formula.name,), intact=False) for own in sql.inputs.values())
+    return _Derive(schema.with_column(formula.column(origin.column)), formula, origin, moves=moves)
+
+
+def _plan_lookup(formula: _Formula, lookup: _Lookup, schema: Schema) -> PlannedStep:
     holder = {lookup.holder.name: lookup.holder} if lookup.holder else {}
-    in_row = [move for move in lookup.moves(field.name, intact=True) if move.source[0] in holder]
-    tagged = with_tags(replace(lookup.column, name=field.name), holder, in_row)
+    in_row = [move for move in lookup.moves(formula.name, intact=True) if move.source[0] in holder]
+    tagged = with_tags(replace(lookup.column, name=formula.name), holder, in_row)
     if tagged.encrypted and formula.expression:
-        raise JobError(f"{field.source!r} is encrypted. Put this step before 'encrypt', or after 'decrypt'.")
+        raise JobError(f"{lookup.column.name!r} is encrypted. Put this step before 'encrypt', or after 'decrypt'.")
     column = with_tags(formula.column(tagged), holder, in_row)
     intact = formula.to.name in ("any", "json") or bool(formula.to.members)
-    return _Derive(schema.with_column(column), formula, lookup, moves=lookup.moves(field.name, intact=intact))
+    return _Derive(schema.with_column(column), formula, lookup, moves=lookup.moves(formula.name, intact=intact))
 
 
 def _plan_constant(formula: _Formula, value: pa.Array, schema: Schema) -> PlannedStep:
@@ -260,12 +288,18 @@ class _Constant(PlannedStep):
 @dataclass(frozen=True)
 class _Derive(PlannedStep):
     formula: _Formula
-    origin: _Lookup | _Template
+    origin: _Lookup | _Template | _Computed
 
     def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
         values, found = self.origin.read(chunk)
         counts["found" if found else "missed"] += 1
+        marked = values
+        if self.origin.column.kind is ColumnKind.DOCUMENT:
+            values = marks.unmark(values)
+        had_marks = values is not marked
         values = self.formula.values(self.origin.column, values, counts)
+        if had_marks and self.schema[self.formula.name].kind is ColumnKind.DOCUMENT:
+            values = marks.restore(marked, values)
         return replace(chunk, batch=set_column(chunk.batch, self.formula.name, values))
 
     def check(self, counts: StepCounts) -> None:

@@ -22,7 +22,7 @@ from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encrypti
 
 EncryptedField = tuple[Column, Encryption]
 """The tag of one ciphertext, with its column as it is after the fields listed before it."""
-_Alias = tuple[Column, Rest, Path]
+Alias = tuple[Column, Rest, Path]
 """A column whose rows may hold a listed field under another spelling, the way into it, and that field."""
 
 
@@ -40,7 +40,7 @@ def plan(step: EncryptStep, schema: Schema, context: Context) -> Iterator[Planne
             for rest in follow(path, name)
             if not rest.mid_name
         ]
-        yield _Protect(schema, searches, protected=(*((name, *path) for name, path in listed), *copies))
+        yield Protect(schema, searches, protected=(*((name, *path) for name, path in listed), *copies))
         return
     clear = tuple(
         (name, *path) for name, path in locate_paths(step.clear, schema, optional=step.optional or schema.discovered)
@@ -53,7 +53,7 @@ def plan(step: EncryptStep, schema: Schema, context: Context) -> Iterator[Planne
             schema = schema.with_column(add_encryption(schema[name], tag))
     # A field that is absent under its listed name may be there under another.
     paths = [path_among(text, schema.names) for text in step.fields] + [(name, *path) for name, path in listed]
-    aliases = _find_aliases(paths, schema, clear)
+    aliases = find_aliases(paths, schema, clear)
     searches = () if step.optional else tuple(FieldRef(column, tag.path) for column, tag in fields if tag.path)
     yield _Encrypt(schema, searches, tuple(fields), load_step_keyring(fields, step, context), aliases, clear=clear)
 
@@ -69,9 +69,9 @@ def _lacks(schema: Schema, path: Path) -> bool:
     return isinstance(path[0], str) and path[0].casefold() not in map(str.casefold, schema.names)
 
 
-def _find_aliases(paths: list[Path], schema: Schema, clear: tuple[Path, ...]) -> tuple[_Alias, ...]:
+def find_aliases(paths: list[Path], schema: Schema, clear: tuple[Path, ...]) -> tuple[Alias, ...]:
     """Refuse a column that is another spelling of a listed field, and list where the rows may hold one."""
-    found: list[_Alias] = []
+    found: list[Alias] = []
     for path, column in product(dict.fromkeys(paths), schema.columns):
         # `cleanse` numbers the names that would collide, so the names from before it count too.
         origin = next((own.original_name for own in schema.columns if own.name == path[0]), None)
@@ -83,6 +83,17 @@ def _find_aliases(paths: list[Path], schema: Schema, clear: tuple[Path, ...]) ->
             elif column.kind is ColumnKind.DOCUMENT or pa.types.is_nested(column.type) or not rest.mid_name:
                 found.append((column, rest, path))
     return tuple(found)
+
+
+def check_aliases(aliases: tuple[Alias, ...], clear: tuple[Path, ...], batch: pa.RecordBatch) -> None:
+    """Refuse rows that hold a listed field under another spelling, in the places that `find_aliases` returned."""
+
+    def check(column: Column, listed: Path, inner: Path, texts: pa.Array) -> pa.Array:
+        _refuse_alias(column, inner, listed, clear)
+        return texts
+
+    for column, rest, listed in aliases:
+        rewrite_aliases(column_texts(column, batch[column.name]), rest, partial(check, column, listed))
 
 
 def _refuse_alias(column: Column, inner: Path, listed: Path, clear: tuple[Path, ...]) -> None:
@@ -114,7 +125,7 @@ def load_step_keyring(fields: list[EncryptedField], step: EncryptStep | DecryptS
 
 
 @dataclass(frozen=True)
-class _Protect(PlannedStep):
+class Protect(PlannedStep):
     """Leaves the values as they are, and checks that each listed path occurs in some row."""
 
     required: tuple[FieldRef, ...]
@@ -134,19 +145,14 @@ class _Protect(PlannedStep):
 
 
 @dataclass(frozen=True)
-class _Encrypt(_Protect):
+class _Encrypt(Protect):
     fields: tuple[EncryptedField, ...]
     keyring: Keyring
-    aliases: tuple[_Alias, ...]
+    aliases: tuple[Alias, ...]
 
     def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
         super().convert(batch, counts)
         for column, tag in self.fields:
             batch = set_column(batch, column.name, encrypt_field(column, tag, batch[column.name], self.keyring))
-        for column, rest, listed in self.aliases:
-            rewrite_aliases(column_texts(column, batch[column.name]), rest, partial(self._check_alias, column, listed))
+        check_aliases(self.aliases, self.clear or (), batch)
         return batch
-
-    def _check_alias(self, column: Column, listed: Path, inner: Path, texts: pa.Array) -> pa.Array:
-        _refuse_alias(column, inner, listed, self.clear or ())
-        return texts

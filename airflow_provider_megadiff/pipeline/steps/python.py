@@ -28,12 +28,12 @@ _WORDS = re.compile(r"[^\W_]{2,}")
 
 
 def plan(step: PythonStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
-    function = _Function(step.function, step.options, schema)
+    function = _Function(step.name, step.function, step.options, schema)
     try:
         empty, _ = function(batch_of({column.name: pa.nulls(0, column.type) for column in schema.columns}, 0))
     except StepError as error:
         raise JobError(f"{error} It was called with no rows, to learn its columns. {error.detail}") from None
-    given = schema_of(empty.schema, f"The result of {step.function}")
+    given = schema_of(empty.schema, f"The result of {step.name}")
     before = {column.name: column for column in schema.columns}
     columns = [_describe_column(column, before.get(column.name)) for column in given.columns]
     moves = [Move((name,), (name,)) for name in given.names if name in before]
@@ -53,14 +53,15 @@ def _describe_column(given: Column, before: Column | None) -> Column:
 
 @dataclass(frozen=True)
 class _Function:
-    """Imports the function where it runs, so that it need not be picklable."""
+    """Calls the function. One that is given by its import path is imported where it runs, and so is never pickled."""
 
     name: str
+    target: str | Callable[..., object]
     options: Mapping[str, Any] = field(repr=False)
     schema: Schema
 
     def __call__(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Indices | None]:
-        function = self._import_function()
+        function = self.target if callable(self.target) else self._import_function()
         try:
             result = function(batch_of(self.columns(batch), len(batch)), **self.options)
         except BadRows as bad:

@@ -4,12 +4,14 @@ Canonical text holds no control character, so no data can be mistaken for a mark
 never shown or stored.
 """
 
+from functools import partial
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags
-from airflow_provider_megadiff.values.json.documents import JsonType, json_types
+from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types, split
 
 BYTES = "\x02"
 """Follows the opening quote of base64 that stands for bytes."""
@@ -66,3 +68,28 @@ def unmark_sets(texts: pa.Array) -> pa.Array:
 def unmark_outer_sets(texts: pa.Array) -> pa.Array:
     """Make sets the same as lists, but leave the marks inside other values."""
     return pc.ascii_rtrim(texts, SET)
+
+
+def restore(marked: pa.Array, texts: pa.Array) -> pa.Array:
+    """Put the marks back on unmarked values that may have changed since, wherever a value is still in its place."""
+    plain = unmark(marked)
+    if plain is marked:
+        return texts
+    unchanged, types = arrays.same(plain, texts), json_types(texts)
+    partly_changed = ~unchanged & ~arrays.same(plain, marked) & (types == json_types(marked))
+    for kind in (JsonType.LIST, JsonType.MAP):
+        rows = partly_changed & (types == kind)
+        texts = arrays.update(texts, rows, partial(_restore_members, kind, marked.filter(rows)))
+    return pc.if_else(unchanged, marked, texts)
+
+
+def _restore_members(kind: JsonType, marked: pa.Array, texts: pa.Array) -> pa.Array:
+    before, after = split(marked, kind), split(texts, kind)
+    twins = before.values.take(pc.index_in(_name_members(after), _name_members(before)))
+    return after.with_values(restore(twins, after.values)).join()
+
+
+def _name_members(members: Members) -> pa.Array:
+    """Give each member a name that no member of any other container has."""
+    names = pa.array(members.positions).cast(pa.string()) if members.keys is None else members.keys
+    return arrays.concat(pa.array(members.parents).cast(pa.string()), ":", names)

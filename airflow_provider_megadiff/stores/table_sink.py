@@ -5,7 +5,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.spec.sinks import TableSink
 from airflow_provider_megadiff.spec.source import Window
-from airflow_provider_megadiff.stores.view import rows_within
+from airflow_provider_megadiff.stores.view import find_rows_within
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.schema import Column, Schema
 
@@ -53,6 +53,6 @@ def find_window_column(window: Window, schema: Schema) -> Column:
 
 def check_in_window(window: Window, schema: Schema, batch: pa.RecordBatch) -> None:
     """Reject the rows that lie outside the window. The next load of that window would not replace them."""
-    within, _ = rows_within(window, schema, batch)
+    within, _ = find_rows_within(window, schema, batch)
     if not within.all():
         raise BadRows(~within, window.field, f"the row lies outside the window that the load replaces. {_WINDOW_CURE}")

@@ -143,7 +143,7 @@ class View:
             batch = self._fill_columns(stored)
             window = self.source.window
             if window:
-                within, unreadable = _find_rows_within(window, self.schema, batch)
+                within, unreadable = find_rows_within(window, self.schema, batch)
                 if unreadable.any():
                     raise DataError(
                         f"{split.location(int(rows[unreadable][0]))}: the window's field {window.field!r} is not "
@@ -258,7 +258,7 @@ def microseconds(moment: datetime) -> int:
     return (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
 
 
-def _find_rows_within(window: Window, schema: Schema, batch: pa.RecordBatch) -> tuple[Flags, Flags]:
+def find_rows_within(window: Window, schema: Schema, batch: pa.RecordBatch) -> tuple[Flags, Flags]:
     """Flag the rows in the window, and those whose field is not a time. A null is in no window, and is skipped."""
     time_field = FieldRef(*schema.locate(window.field))
     column = time_field.column

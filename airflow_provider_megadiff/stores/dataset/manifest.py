@@ -3,46 +3,32 @@
 import json
 import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.dataset.storage import Storage
-from airflow_provider_megadiff.values.paths import Path, format_path, parse_path
 from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order
-from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption, Notation, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Notation, Schema
 from airflow_provider_megadiff.values.shredding import Shredding
-from airflow_provider_megadiff.values.types import is_list
+from airflow_provider_megadiff.values.stored_forms import (
+    dump_encryption,
+    dump_paths,
+    dump_type,
+    read_encryption,
+    read_paths,
+    read_type,
+)
 
 FORMAT = 2
 
 PART_NAME = re.compile(r"part-[0-9a-f]{24}-(?P<writer>[0-9a-f]{16})\.(?P<format>avro|parquet|jsonl)")
 """No file with another name is ever read or removed."""
-
-_TYPES = {
-    "null": pa.null(),
-    "boolean": pa.bool_(),
-    **{f"{sign}int{bits}": pa.type_for_alias(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)},
-    "float32": pa.float32(),
-    "float64": pa.float64(),
-    "string": pa.string(),
-    "binary": pa.binary(),
-    "uuid": pa.uuid(),
-    "json": pa.json_(),
-    "date": pa.date32(),
-    **{f"time({unit})": pa.time32(unit) for unit in ("s", "ms")},
-    **{f"time({unit})": pa.time64(unit) for unit in ("us", "ns")},
-    **{f"timestamp({unit})": pa.timestamp(unit) for unit in ("s", "ms", "us", "ns")},
-    **{f"duration({unit})": pa.duration(unit) for unit in ("s", "ms", "us", "ns")},
-    "interval": pa.month_day_nano_interval(),
-}
-"""The names of types in a manifest. Stored datasets depend on them, so none may ever change."""
 
 
 class DamagedManifestError(DataError):
@@ -85,8 +71,8 @@ class Manifest:
             "part_format": self.part_format,
             "rows": self.rows,
             "window": self.window and self.window.model_dump(mode="json"),
-            "primary_key": _dump_paths(schema.primary_key),
-            "delta": _dump_paths(schema.delta),
+            "primary_key": dump_paths(schema.primary_key),
+            "delta": dump_paths(schema.delta),
             "discovered": schema.discovered,
             "columns": [_dump_column(column, layouts.get(column.name)) for column in schema.columns],
             "parts": [_dump_part(part, numbers) for part in self.parts],
@@ -124,8 +110,8 @@ class Manifest:
         columns = content["columns"]
         schema = Schema(
             tuple(map(_read_column, columns)),
-            _read_paths(content["primary_key"]),
-            _read_paths(content["delta"]),
+            read_paths(content["primary_key"]),
+            read_paths(content["delta"]),
             content["discovered"],
         )
         layouts = {column["name"]: _read_layout(column["layout"]) for column in columns if "layout" in column}
@@ -159,49 +145,31 @@ def _read_period(bounds: dict[str, str] | None) -> Period | None:
     return Period(datetime.fromisoformat(bounds["end"]), datetime.fromisoformat(bounds["start"])) if bounds else None
 
 
-def _dump_paths(paths: Iterable[Path]) -> list[str]:
-    return list(map(format_path, paths))
-
-
-def _read_path(text: str) -> Path:
-    return parse_path(text) if text else ()
-
-
-def _read_paths(texts: Iterable[str]) -> tuple[Path, ...]:
-    return tuple(map(_read_path, texts))
-
-
 def _dump_column(column: Column, layout: Shredding | None) -> dict[str, object]:
     extras = {
         "original_name": column.original_name,
-        "sets": _dump_paths(column.sets),
-        "protected": _dump_paths(column.protected),
-        "encrypted": [
-            {"path": format_path(e.path), "codec": e.codec, "kind": e.plain_kind, "type": _dump_type(e.plain_type)}
-            for e in column.encrypted
-        ],
-        "declared": None if column.declared is None else _dump_type(column.declared),
+        "sets": dump_paths(column.sets),
+        "protected": dump_paths(column.protected),
+        "encrypted": list(map(dump_encryption, column.encrypted)),
+        "declared": None if column.declared is None else dump_type(column.declared),
         "notation": _dump_notation(column.notation) or None,
-        "layout": layout and {"type": _dump_type(layout.type), "optional": sorted(_dump_paths(layout.optional))},
+        "layout": layout and {"type": dump_type(layout.type), "optional": sorted(dump_paths(layout.optional))},
     }
-    basics = {"name": column.name, "kind": column.kind, "type": _dump_type(column.type), "nullable": column.nullable}
+    basics = {"name": column.name, "kind": column.kind, "type": dump_type(column.type), "nullable": column.nullable}
     return basics | {key: value for key, value in extras.items() if value not in (None, [])}
 
 
 def _read_column(column: dict[str, Any]) -> Column:
     return Column(
         column["name"],
-        _read_type(column["type"]),
+        read_type(column["type"]),
         ColumnKind(column["kind"]),
         column["nullable"],
         column.get("original_name"),
-        _read_paths(column.get("sets", ())),
-        _read_paths(column.get("protected", ())),
-        tuple(
-            Encryption(_read_path(e["path"]), e["codec"], _read_type(e["type"]), ColumnKind(e["kind"]))
-            for e in column.get("encrypted", ())
-        ),
-        _read_type(column["declared"]) if "declared" in column else None,
+        read_paths(column.get("sets", ())),
+        read_paths(column.get("protected", ())),
+        tuple(map(read_encryption, column.get("encrypted", ()))),
+        read_type(column["declared"]) if "declared" in column else None,
         notation=_read_notation(column.get("notation", {})),
     )
 
@@ -212,7 +180,7 @@ def _dump_notation(notation: Notation) -> dict[str, object]:
         "padded": notation.padded,
         "currency": notation.currency,
         "json": notation.json,
-        "array_of": None if notation.array_of is None else _dump_type(notation.array_of),
+        "array_of": None if notation.array_of is None else dump_type(notation.array_of),
     }
     return {name: value for name, value in settings.items() if value}
 
@@ -223,47 +191,9 @@ def _read_notation(settings: dict[str, Any]) -> Notation:
         settings.get("padded", False),
         settings.get("currency", False),
         settings.get("json", False),
-        _read_type(settings["array_of"]) if "array_of" in settings else None,
+        read_type(settings["array_of"]) if "array_of" in settings else None,
     )
 
 
 def _read_layout(layout: dict[str, Any]) -> Shredding:
-    return Shredding(_read_type(layout["type"]), frozenset(_read_paths(layout["optional"])))
-
-
-def _dump_type(data_type: pa.DataType) -> Any:
-    """Write a scalar type as a string, and a nested one as an object."""
-    if pa.types.is_struct(data_type):
-        return {"struct": {field.name: _dump_type(field.type) for field in data_type}}
-    if pa.types.is_map(data_type):
-        return {"map": [_dump_type(data_type.key_type), _dump_type(data_type.item_type)]}
-    if is_list(data_type):
-        return {"list": _dump_type(data_type.value_type)}
-    if pa.types.is_decimal(data_type):
-        return f"decimal({data_type.precision},{data_type.scale})"
-    if pa.types.is_fixed_size_binary(data_type):
-        return f"binary({data_type.byte_width})"
-    if pa.types.is_timestamp(data_type) and data_type.tz:
-        return f"timestamp({data_type.unit},{data_type.tz})"
-    return next(name for name, known in _TYPES.items() if known == data_type)
-
-
-def _read_type(name_or_object: Any) -> pa.DataType:
-    """Read what `_dump_type` wrote. Raise `ValueError` for anything else."""
-    match name_or_object:
-        case {"struct": dict(fields)}:
-            return pa.struct({name: _read_type(inner) for name, inner in fields.items()})
-        case {"map": [key, item]}:
-            return pa.map_(_read_type(key), _read_type(item))
-        case {"list": item}:
-            return pa.list_(_read_type(item))
-        case str() if name_or_object in _TYPES:
-            return _TYPES[name_or_object]
-    match re.split(r"[(,)]", str(name_or_object)):
-        case ["decimal", precision, scale, ""]:
-            return (pa.decimal128 if int(precision) <= 38 else pa.decimal256)(int(precision), int(scale))
-        case ["binary", width, ""]:
-            return pa.binary(int(width))
-        case ["timestamp", unit, zone, ""]:
-            return pa.timestamp(unit, zone)
-    raise ValueError("unknown type")
+    return Shredding(read_type(layout["type"]), frozenset(read_paths(layout["optional"])))

@@ -12,6 +12,7 @@ from airflow_provider_megadiff.secrets import has_password, has_secret_setting
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.registry import literal_secrets
 from airflow_provider_megadiff.spec.spark import holds_secret
+from airflow_provider_megadiff.spec.steps import PythonStep
 
 
 class ArgumentError(JobError, AirflowFailException):
@@ -24,12 +25,23 @@ def specs_to_dicts(value: Any) -> Any:
     A value without specs is returned as the same object, which is how Airflow knows not to render XCom values.
     """
     if isinstance(value, Spec):
-        return value.settings()
+        return _keep_functions(value, value.settings())
     if isinstance(value, dict) and any(isinstance(member, Spec) for member in _walk(value)):
         return {name: specs_to_dicts(member) for name, member in value.items()}
     if isinstance(value, list | tuple) and any(isinstance(member, Spec) for member in _walk(value)):
         return [specs_to_dicts(member) for member in value]
     return value
+
+
+def _keep_functions(original: object, settings: Any) -> Any:
+    """Put the functions of `python` steps back in a spec's settings. One from a DAG file has no import path."""
+    if isinstance(original, PythonStep):
+        return settings | {"function": original.function}
+    if isinstance(original, Spec) and isinstance(settings, dict):
+        return {name: _keep_functions(getattr(original, name, None), member) for name, member in settings.items()}
+    if isinstance(original, tuple) and isinstance(settings, list):
+        return list(map(_keep_functions, original, settings))
+    return settings
 
 
 def _walk(value: object) -> Iterator[object]:

@@ -11,6 +11,7 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.definitions.mappedoperator import MappedOperator, OperatorPartial
 
 from airflow_provider_megadiff.operators.arguments import refuse_literal_secrets
+from airflow_provider_megadiff.spec.parameters import move_variables_to_parameters
 
 
 class CheckedPartial(OperatorPartial):
@@ -51,8 +52,15 @@ class CheckedOperator(BaseOperator):
     def _check_rendered(self, templates: dict[str, Any]) -> None:
         """Raise if a rendered argument must not be stored. `templates` has each argument as it was before."""
 
-    def _do_render_template_fields(self, *args: Any, **kwargs: Any) -> None:
-        """Render, then check. Mapped tasks skip the public `render_template_fields`, but not this method."""
+    def _do_render_template_fields(
+        self, parent: Any, template_fields: Iterable[str], context: Any, jinja_env: Any, seen_oids: set[int]
+    ) -> None:
+        """Render, then check. Mapped tasks skip the public `render_template_fields`, but not this method.
+
+        Templates in SQL expressions are first moved out of them, so that what they give stays a value.
+        """
         templates = dict(vars(self))
-        super()._do_render_template_fields(*args, **kwargs)
+        for name in template_fields:
+            setattr(parent, name, move_variables_to_parameters(getattr(parent, name), skip=seen_oids))
+        super()._do_render_template_fields(parent, template_fields, context, jinja_env, seen_oids)
         self._check_rendered(templates)

@@ -4,7 +4,7 @@ Each takes what the setting of the same name takes in a job file, or the matchin
 when the task runs, because only then are templates rendered.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from os import PathLike
 from typing import Any, TypeAlias, TypeVar
@@ -30,6 +30,6 @@ NamesArg: TypeAlias = Templated[Sequence[str | XComArg]]
 ShareArg: TypeAlias = Templated[float | Decimal]
 SourceArg: TypeAlias = Templated[Source | Settings | PathLike[str] | ObjectStoragePath]
 SinkArg: TypeAlias = Templated[Sink | Settings | PathLike[str] | ObjectStoragePath]
-StepsArg: TypeAlias = Templated[Sequence[Spec | Settings | XComArg]]
+StepsArg: TypeAlias = Templated[Sequence[Spec | Settings | Callable[..., object] | XComArg]]
 JobArg: TypeAlias = Templated[PathLike[str] | Spec | Settings]
 EngineArg: TypeAlias = Templated[EmbeddedEngine | SparkEngine | Settings]

@@ -9,7 +9,10 @@ from typing import Any, Never
 import pyarrow as pa
 
 from airflow_provider_megadiff.engines.base import Rows, Work
-from airflow_provider_megadiff.jobs.compact.latest import (
+from airflow_provider_megadiff.jobs.compact.schema import Increment, span_windows, unite_increments
+from airflow_provider_megadiff.jobs.ingest.run import IngestResult
+from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
+from airflow_provider_megadiff.jobs.latest import (
     KEY,
     ROW,
     WINDOW_COLUMN,
@@ -24,9 +27,6 @@ from airflow_provider_megadiff.jobs.compact.latest import (
     placeholders,
     refuse_to_delete,
 )
-from airflow_provider_megadiff.jobs.compact.schema import Increment, span_windows, unite_increments
-from airflow_provider_megadiff.jobs.ingest.run import IngestResult
-from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
 from airflow_provider_megadiff.jobs.load import EngineLike, PathLike, Settings, build_job, pick_settings
 from airflow_provider_megadiff.jobs.session import Run, start
 from airflow_provider_megadiff.jobs.verify import Loader

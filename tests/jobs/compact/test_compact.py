@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, strategies as st
 
 from airflow_provider_megadiff.errors import CancelledError, DataError, JobError, TransientError
-from airflow_provider_megadiff.jobs.compact import latest as choosing
-from airflow_provider_megadiff.jobs.compact.latest import ROW, Versions
+from airflow_provider_megadiff.jobs import latest as choosing
 from airflow_provider_megadiff.jobs.compact.run import compact
 from airflow_provider_megadiff.jobs.ingest.run import ingest
+from airflow_provider_megadiff.jobs.latest import ROW, Versions
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.workspace import local_workspace

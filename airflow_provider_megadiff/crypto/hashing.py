@@ -1,6 +1,6 @@
 """Keyed hashes of values: the same value gives the same hash, and only a holder of the key can test a guess.
 
-A hash reads `mh1:KEY_ID:DIGEST`. docs/formats.md defines it.
+A hash reads `mh1:KEY_ID:DIGEST`. docs/steps.md defines it.
 """
 
 import hmac

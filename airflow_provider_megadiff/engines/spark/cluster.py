@@ -1,6 +1,7 @@
 """On the driver: one job's use of a SparkSession. Only the DataFrame API is used, so Spark Connect works too."""
 
 import os
+import sys
 import tempfile
 import time
 import uuid
@@ -12,7 +13,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import pyarrow as pa
-from pyspark import StorageLevel
+from pyspark import StorageLevel, cloudpickle
 from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.util import inheritable_thread_target
 
@@ -43,6 +44,14 @@ from airflow_provider_megadiff.spec.job import Job
 TASK_MEMORY = 1_000_000_000
 _POLL_SECONDS = 0.05
 _STRAGGLER_SECONDS = 20
+_DAG_MODULE_PREFIX = "unusual_prefix_"
+
+
+def _send_dag_functions_whole() -> None:
+    """Pickle the functions of DAG files by value. Airflow imports each file under a name that no executor has."""
+    for name, module in sys.modules.copy().items():
+        if name.startswith(_DAG_MODULE_PREFIX):
+            cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
 
 
 class Cluster:
@@ -58,6 +67,7 @@ class Cluster:
         """Whether Spark itself produces some of the rows."""
         self._cleanup = cleanup
         self._redactor = redactor
+        _send_dag_functions_whole()
 
     @cached_property
     def cores(self) -> int:

@@ -36,14 +36,20 @@ def plan(step: ExplodeStep, schema: Schema, context: Context) -> Iterator[Planne
         if find_name(step.position, schema.names) is not None:
             raise JobError(f"There is already a column {step.position!r}. Give 'position' another name.")
         after = after.with_column(Column(step.position, pa.int64(), nullable=step.keep_empty))
-    # The rows of one list share the old key, so it is a key only together with the position.
-    has_key = schema.primary_key and step.position and not step.keep_empty and not _meets(schema.primary_key, field)
     after = replace(
         after,
-        primary_key=(*schema.primary_key, (str(step.position),)) if has_key else (),
+        primary_key=_extend_key(schema.primary_key, field, step),
+        table_key=_extend_key(schema.table_key, field, step),
         delta=() if _meets(schema.delta, field) else schema.delta,
     )
     yield _Explode(after, field, step, accepts_marks=True)
+
+
+def _extend_key(key: tuple[Path, ...], field: FieldRef, step: ExplodeStep) -> tuple[Path, ...]:
+    """Add the position to a key, which the rows of one list share. Without a position in every row, there is no key."""
+    if not key or step.position is None or step.keep_empty or _meets(key, field):
+        return ()
+    return (*key, (step.position,))
 
 
 def _meets(tag: tuple[Path, ...], field: FieldRef) -> bool:

@@ -16,7 +16,7 @@ def _upper(names):
 
 
 def test_steps_and_a_function_from_a_dag_file(engine, jobs, monkeypatch):
-    spec = spec_from_file_location("prefixed_dag", jobs.file("dag.py", DAG_FILE))
+    spec = spec_from_file_location("unusual_prefix_0_dag", jobs.file("dag.py", DAG_FILE))
     monkeypatch.setitem(sys.modules, spec.name, module := module_from_spec(spec))
     spec.loader.exec_module(module)
     rows = [{"id": n, "items": [{"price": 0.1}] * (n % 3)} for n in range(9)]

@@ -22,7 +22,7 @@ def hashed(jobs):
 
 
 def expected(text):
-    """The hash of some canonical text, as docs/formats.md defines it. Stored hashes depend on this for ever."""
+    """The hash of some canonical text, as docs/steps.md defines it. Stored hashes depend on this for ever."""
     return "mh1:k1:" + hmac.digest(hmac.digest(KEY, b"megadiff hash 1", "sha256"), text.encode(), "sha256").hex()
 
 

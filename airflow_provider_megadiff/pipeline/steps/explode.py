@@ -36,10 +36,11 @@ def plan(step: ExplodeStep, schema: Schema, context: Context) -> Iterator[Planne
         if find_name(step.position, schema.names) is not None:
             raise JobError(f"There is already a column {step.position!r}. Give 'position' another name.")
         after = after.with_column(Column(step.position, pa.int64(), nullable=step.keep_empty))
+    table_key = _extend_key(tuple((name,) for name in schema.table_key), field, step)
     after = replace(
         after,
         primary_key=_extend_key(schema.primary_key, field, step),
-        table_key=_extend_key(schema.table_key, field, step),
+        table_key=tuple(str(name) for (name,) in table_key),
         delta=() if _meets(schema.delta, field) else schema.delta,
     )
     yield _Explode(after, field, step, accepts_marks=True)

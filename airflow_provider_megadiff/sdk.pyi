@@ -6,6 +6,7 @@ from .spec.base import Location as Location
 from .spec.sinks import Sink as Sink
 from .spec.source import Source as Source, Window as Window
 from .spec.store import Capability as Capability, LineageName as LineageName
+from .spec.summary import Origin as Origin
 from .stores.arrow import from_arrow as from_arrow
 from .stores.base import OpenSource as OpenSource, ScanRequest as ScanRequest
 from .stores.sink import (

@@ -1,6 +1,7 @@
 """An SQL database behind any Airflow connection."""
 
 import copy
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from airflow_provider_megadiff.spec.access import (
     SqliteAccess,
 )
 from airflow_provider_megadiff.spec.databases import BaseSqlSource, JdbcSource, SqlSource
+from airflow_provider_megadiff.spec.summary import Origin
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -167,7 +169,10 @@ def _access_through_hook(connection: Connection) -> DbApiAccess:
         connection.password or "",
         *(value for name, value in extra.items() if has_secret_setting({name: value})),
     ]
-    return DbApiAccess(conn_type, _HookConnector(hook, connection), tuple(secrets))
+    # Some hooks take a whole URL or connection string as the host, and that may hold a password.
+    host = connection.host if re.fullmatch(r"[\w.-]+", connection.host or "") else None
+    origin = Origin(host=host, port=connection.port, database=connection.schema or None)
+    return DbApiAccess(conn_type, _HookConnector(hook, connection), tuple(secrets), origin)
 
 
 @dataclass(frozen=True, repr=False)

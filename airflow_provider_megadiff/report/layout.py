@@ -11,7 +11,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
 from airflow_provider_megadiff.plurals import format_count
-from airflow_provider_megadiff.report import markup, story
+from airflow_provider_megadiff.report import coverage, markup, story
 from airflow_provider_megadiff.spec.summary import SIDES
 
 
@@ -60,7 +60,7 @@ def _make_environment() -> Environment:
         optimized=False,  # a page is rendered once, so optimising it costs more than it saves
     )
     environment.filters.update(text=markup.text, value=markup.value, counted=format_count, digits="{:,}".format)
-    environment.globals.update(story=story, contrast=markup.contrast, fit=fit, SIDES=SIDES)
+    environment.globals.update(story=story, coverage=coverage, contrast=markup.contrast, fit=fit, SIDES=SIDES)
     return environment
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from airflow_provider_megadiff.diff.evidence import ValueChange, is_cut
 from airflow_provider_megadiff.plurals import format_count
+from airflow_provider_megadiff.report.coverage import qualify_match
 from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Skips, Summary
 from airflow_provider_megadiff.values.json import reference
 
@@ -44,7 +45,8 @@ def format_headline(summary: Summary) -> str:
         return f"No row differs, but {one_sided}"
     if not summary.equal:
         return "Both sides are empty"
-    return "The one row is equal" if summary.equal == 1 else f"All {summary.equal:,} rows are equal"
+    equal = "The one row is equal" if summary.equal == 1 else f"All {summary.equal:,} rows are equal"
+    return equal + qualify_match(summary)
 
 
 def describe_limits(summary: Summary) -> str | None:

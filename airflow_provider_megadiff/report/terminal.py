@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from airflow_provider_megadiff.diff.evidence import ELLIPSIS, Evidence, excerpts
 from airflow_provider_megadiff.plurals import format_count
-from airflow_provider_megadiff.report import story
+from airflow_provider_megadiff.report import coverage, story
 from airflow_provider_megadiff.report.hints.advice import advise
 from airflow_provider_megadiff.report.hints.suggestion import Suggestion
 from airflow_provider_megadiff.report.visible import escape_invisible, show_invisible
@@ -37,6 +37,9 @@ def print_summary(summary: Summary, evidence: Evidence, report_path: str | None 
     colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     width = max(shutil.get_terminal_size().columns, 40) if terminal else _WIDTH
     text = _Screen(summary, evidence, width, colour).text()
+    reading = coverage.describe_reading(summary)
+    if reading:
+        text += f"\n\n{show_invisible(reading)}"
     if report_path:
         text += f"\n\nReport: {show_invisible(report_path)}"
     print(text)
@@ -149,7 +152,7 @@ class _Screen:
 
     def _note_lines(self) -> Iterator[str]:
         summary = self.summary
-        lists = {
+        lists = dict(coverage.list_coverage(summary)) | {
             "Columns on the left only": summary.columns_left_only,
             "Columns on the right only": summary.columns_right_only,
             "Types differ": [

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.spec.summary import Origin
 
 _HOOKS = "airflow_provider_megadiff.hooks"
 
@@ -95,6 +96,8 @@ class DbApiAccess(SqlAccess):
     """Opens a new DB-API connection."""
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """What to remove from the driver's messages."""
+    origin: Origin = field(default_factory=Origin, repr=False)
+    """The connection's host and database, for a summary."""
 
 
 @dataclass(frozen=True)

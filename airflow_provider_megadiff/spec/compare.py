@@ -82,6 +82,11 @@ class CompareJob(Job):
     out: Location | None = None
     out_conn_id: str | None = None
 
+    @property
+    def all_rules(self) -> list[Rule]:
+        """The rules, followed by one for each path in `ignore`."""
+        return [*self.rules, *(Rule(path=path, ignore=True) for path in self.ignore)]
+
     @model_validator(mode="after")
     def _refuse_empty_fields(self) -> Self:
         """A template that finds no names gives an empty list, and the job would then match on its keys alone."""

@@ -17,6 +17,7 @@ from airflow_provider_megadiff.spec.files import FileSource
 from airflow_provider_megadiff.spec.json_text import Numeral
 from airflow_provider_megadiff.spec.source import Instant, Source
 from airflow_provider_megadiff.spec.store import Capability, LineageName
+from airflow_provider_megadiff.spec.summary import Origin
 
 Text = Annotated[str, StringConstraints(min_length=1)]
 
@@ -203,6 +204,16 @@ class JdbcSource(BaseSqlSource):
     @property
     def worker_paths(self) -> tuple[str, ...]:
         return self.jars
+
+
+def describe_url(url: str) -> Origin:
+    """Return the host and the database of a URL, as far as they can be told from a password."""
+    found = _ADDRESS.match(url)
+    if found is None:
+        return Origin(database=find_sqlite_path(url))
+    return Origin(
+        host=found["host"], port=int(found["port"][1:]) if found["port"] else None, database=found["database"]
+    )
 
 
 def find_sqlite_path(url: str) -> str | None:

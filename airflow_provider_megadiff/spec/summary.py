@@ -1,5 +1,6 @@
 """The summary of a comparison: counts and names, and never a data value. Stored as `summary.json`."""
 
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -69,6 +70,30 @@ class DialectUse(_Record):
     """For each column, how many zero dates were read as null."""
 
 
+class Origin(_Record):
+    """What a store says of the data that it gave. Each store fills in the fields that apply to it."""
+
+    host: str | None = None
+    port: int | None = None
+    database: str | None = None
+    region: str | None = None
+    files: int | None = None
+    bytes: int | None = None
+    snapshot: str | None = None
+    version: str | None = None
+
+
+class RuleEffect(_Record):
+    """What one rule, or one `ignore` path, did."""
+
+    path: str
+    settings: dict[str, Any]
+    changed: dict[str, int] = {}
+    """For each setting, the values that it rewrote, on both sides together. Ignored columns are not read."""
+    tolerated: int = 0
+    """The pairs of unequal values that its tolerance accepted."""
+
+
 class Summary(_Record):
     """Counts are of rows, repeats included: `left_rows = equal + changed + left_only`, and likewise on the right."""
 
@@ -114,6 +139,15 @@ class Summary(_Record):
     """For each side that is an SQL source."""
     same_source: bool = False
     """Whether both sides read the same data in the same way, so that a match proves nothing."""
+    version: str | None = None
+    """The version of megadiff. The summaries of the first release lack it, and the fields that follow."""
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    method: Literal["rows", "digest"] = "rows"
+    job: dict[str, Any] = {}
+    """The settings in force, without secrets, and with `?` for literals."""
+    sources: dict[Side, Origin] = {}
+    rule_effects: list[RuleEffect] = []
 
     @property
     def differing_rows(self) -> int:

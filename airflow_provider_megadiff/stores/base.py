@@ -8,11 +8,12 @@ from typing import Self
 import pyarrow as pa
 
 from airflow_provider_megadiff.fs.listing import Listing
+from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.files import TextSource
 from airflow_provider_megadiff.spec.source import Window
-from airflow_provider_megadiff.spec.summary import DialectUse, Skips
+from airflow_provider_megadiff.spec.summary import DialectUse, Origin, Skips
 from airflow_provider_megadiff.values.row_windows import WindowRun
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import schema_of
@@ -114,7 +115,16 @@ class OpenSource:
     """Count exactly the rows that the splits would give, without reading them. It is not used with a window."""
     dialect: DialectUse | None = None
     """For SQL sources: how the values are read, for the summary."""
+    origin: Origin = field(default_factory=Origin)
+    """The server, the files or the version that is read, for the summary. Holds no secret."""
 
     def with_listing(self, listing: Listing) -> Self:
         """Record which files the source reads, and what their listing left out."""
-        return replace(self, skipped=merge_skipped([self.skipped, listing.skipped]), files=listing.real_paths)
+        skipped = merge_skipped([self.skipped, listing.skipped])
+        return replace(self, skipped=skipped, files=listing.real_paths, origin=describe_files(listing.files))
+
+
+def describe_files(files: Collection[FilePath]) -> Origin:
+    """Count files, and add up their sizes if a listing gave them all."""
+    sizes = [file.size for file in files if file.size is not None]
+    return Origin(files=len(files), bytes=sum(sizes) if len(sizes) == len(files) else None)

@@ -17,6 +17,7 @@ from airflow_provider_megadiff.runtime.partitioning import HASH
 from airflow_provider_megadiff.values.json.documents import objects
 from tests.support import model
 from tests.support.strategies import SCALARS, arrays_of, arrow_types
+from tests.support.summaries import without_times
 
 RULES = st.fixed_dictionaries(
     {}, optional=dict.fromkeys(["trim", "ignore_case", "empty_equals_null", "null_equals_missing"], st.just(True))
@@ -97,7 +98,7 @@ def test_the_answer_does_not_depend_on_the_memory(keys):
     texts = pa.array(np.where(ids % 100 == 7, -ids, ids * 7919)).cast(pa.string())
     right = left.set_column(2, "text", texts).take(np.random.default_rng(1).permutation(ids[5:]))
     small, large = (compare(left, right, keys=keys, memory_limit=limit).summary for limit in ("16MB", "2GB"))
-    assert small == large
+    assert without_times(small) == without_times(large)
     assert (small.equal, small.changed + small.left_only, small.changed + small.right_only) == (296_995, 3005, 3000)
 
 

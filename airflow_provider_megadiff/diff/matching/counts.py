@@ -26,6 +26,8 @@ class MatchCounts:
     equal: int = 0
     changed: int = 0
     tolerated: int = 0
+    tolerated_values: Counter[int] = field(default_factory=Counter)
+    """The pairs of values that a tolerance accepted, by the rank of its rule."""
     only: Counter[Side] = field(default_factory=Counter)
     duplicates: Counter[Side] = field(default_factory=Counter)
     columns: Counter[str] = field(default_factory=Counter)
@@ -51,6 +53,7 @@ class MatchCounts:
         self.equal += other.equal
         self.changed += other.changed
         self.tolerated += other.tolerated
+        self.tolerated_values += other.tolerated_values
         self.only += other.only
         self.duplicates += other.duplicates
         self.columns += other.columns

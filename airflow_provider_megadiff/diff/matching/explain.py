@@ -1,5 +1,6 @@
 """Find where inside two values they differ, and why. All pairs are processed together, one nesting level at a time."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -71,8 +72,10 @@ def _absent_as_null(texts: pa.Array) -> pa.Array:
     return texts.fill_null("null")
 
 
-def explain(found: Differences, scope: Scope, zone: str) -> Iterator[Differences]:
-    """Yield the innermost values that differ by more than their tolerance."""
+def explain(
+    found: Differences, scope: Scope, zone: str, tolerated: Counter[int] | None = None
+) -> Iterator[Differences]:
+    """Yield the innermost values that differ by more than their tolerance. `tolerated` counts the others, by rule."""
     settings = scope.settings
     left_types, right_types = json_types(found.left), json_types(found.right)
     maps = (left_types == JsonType.MAP) & (right_types == JsonType.MAP)
@@ -90,7 +93,10 @@ def explain(found: Differences, scope: Scope, zone: str) -> Iterator[Differences
             lists &= ~sets
             opened[sets] = arrays.same(unordered.left, unordered.right)
     leaves = found.select(~opened)
-    leaves = leaves.select(~find_tolerated(leaves.left, leaves.right, settings, zone))
+    close = find_tolerated(leaves.left, leaves.right, settings, zone)
+    if tolerated is not None and close.any():
+        _count_tolerated(arrays.select(leaves.left, close), scope, tolerated)
+    leaves = leaves.select(~close)
     if len(leaves.rows):
         yield leaves
     for where, compare, others in ((maps, _compare_maps, Wildcard.KEY), (lists, _compare_lists, Wildcard.ITEM)):
@@ -100,7 +106,18 @@ def explain(found: Differences, scope: Scope, zone: str) -> Iterator[Differences
                 if branch.any():
                     unequal = members.differences.select(branch)
                     as_nulls = others is Wildcard.KEY and scope.drops_null(inner)
-                    yield from explain(unequal.with_values(_absent_as_null) if as_nulls else unequal, inner, zone)
+                    unequal = unequal.with_values(_absent_as_null) if as_nulls else unequal
+                    yield from explain(unequal, inner, zone, tolerated)
+
+
+def _count_tolerated(values: pa.Array, scope: Scope, tolerated: Counter[int]) -> None:
+    numbers = int(np.count_nonzero(json_types(values) == JsonType.NUMBER))
+    for rank, count in (
+        (scope.find_rule("tolerance", "relative_tolerance"), numbers),
+        (scope.find_rule("time_tolerance"), len(values) - numbers),
+    ):
+        if rank is not None:
+            tolerated[rank] += count
 
 
 @dataclass(frozen=True)

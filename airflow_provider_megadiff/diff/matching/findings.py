@@ -89,7 +89,7 @@ class Findings:
             return
         changed, found = np.zeros(len(pairs), np.bool_), []
         for column in self._plan.values:
-            pieces = find_differences(column, left, right, self._plan.zone)
+            pieces = find_differences(column, left, right, self._plan.zone, tolerated=self.counts.tolerated_values)
             if pieces:
                 in_column = np.zeros(len(pairs), np.bool_)
                 in_column[np.concatenate([piece.rows for piece in pieces])] = True

@@ -1,5 +1,6 @@
 """Compare two batches of matched rows, position by position."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -12,7 +13,13 @@ from airflow_provider_megadiff.values.arrays import Flags
 
 
 def find_differences(
-    column: ColumnPlan, left: pa.RecordBatch, right: pa.RecordBatch, zone: str, *, tolerate: bool = True
+    column: ColumnPlan,
+    left: pa.RecordBatch,
+    right: pa.RecordBatch,
+    zone: str,
+    *,
+    tolerate: bool = True,
+    tolerated: Counter[int] | None = None,
 ) -> list[Differences]:
     """Find the innermost values of a column that differ. They still contain mask tokens and type marks."""
     differ = ~column.same(left, right)
@@ -20,7 +27,7 @@ def find_differences(
         return []
     texts = (column.texts(arrays.select(side.select(column.fields), differ)) for side in (left, right))
     whole = Differences.in_column(column.name, np.flatnonzero(differ), *texts)
-    return list(explain(whole, column.scope if tolerate else column.scope.without_tolerances(), zone))
+    return list(explain(whole, column.scope if tolerate else column.scope.without_tolerances(), zone, tolerated))
 
 
 def find_differing_rows(

@@ -110,7 +110,8 @@ class ColumnPlan:
         compared = normaliser.column(texts, own.scope, self.inner)
         encoded = [compared if self.inner or not own.scope.clauses else nulls_as_absent(compared)]
         if self.has_some_sets:
-            encoded.append(nulls_as_absent(normaliser.column(texts, own.scope.with_sorted_lists(), self.inner)))
+            ordered = normaliser.without_counting().column(texts, own.scope.with_sorted_lists(), self.inner)
+            encoded.append(nulls_as_absent(ordered))
         return encoded
 
     def restore(self, stored: pa.Array) -> pa.Array:

@@ -34,6 +34,8 @@ class ScanStats:
     """The names of the nested keys that at least one row has."""
     marks: Counter[str] = field(default_factory=Counter)
     """The decimal marks in text that was read as numbers."""
+    rule_changes: Counter[tuple[int, str]] = field(default_factory=Counter)
+    """How many values were rewritten, by the rank of the rule and the name of its setting."""
 
     @classmethod
     def combine(cls, splits: Iterable["ScanStats"]) -> "ScanStats":
@@ -45,6 +47,7 @@ class ScanStats:
             total.used_rules |= split.used_rules
             total.keys_found |= split.keys_found
             total.marks += split.marks
+            total.rule_changes += split.rule_changes
         return total
 
 
@@ -124,7 +127,7 @@ class Plan:
         return found
 
     def _encode_split(self, side: Side, stream: RowStream, split: Split, found: ScanStats) -> Batches:
-        normaliser = Normaliser(self.zone, self.secret, found.used_rules, found.marks)
+        normaliser = Normaliser(self.zone, self.secret, found.used_rules, found.marks, found.rule_changes)
         counts = StreamCounts()
         for batch, _ in stream.read(split, counts):
             yield self._encode(side, batch, normaliser, found)
@@ -136,8 +139,9 @@ class Plan:
         for column, saved in zip_longest(self.encoded, self.saved[side]):
             own = column.sides[side]
             array = batch[own.column.name] if own.stored else pa.nulls(batch.num_rows, own.column.type)
+            counting = normaliser if saved else normaliser.without_counting()  # a key inside a compared column
             try:
-                fields.update(zip(column.fields, column.encode(side, array, normaliser), strict=True))
+                fields.update(zip(column.fields, column.encode(side, array, counting), strict=True))
                 if saved and saved.source_field in carried:
                     fields[saved.source_field] = saved.encode(array, fields[column.field], self.zone)
             except (DataError, RecursionError) as error:  # no store checks the depth of JSON in strings

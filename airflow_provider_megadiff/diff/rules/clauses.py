@@ -49,7 +49,7 @@ class Rules:
     @classmethod
     def of(cls, job: CompareJob, locate: Callable[[str], Path]) -> "Rules":
         """Compile the rules of a job. `locate` parses a path and resolves its column name."""
-        rules = [*job.rules, *(Rule(path=path, ignore=True) for path in job.ignore)]
+        rules = job.all_rules
         clauses = (_compile_rule(rule, locate(rule.path), rank) for rank, rule in enumerate(rules))
         return cls(tuple(rule.path for rule in rules), tuple(clauses))
 

@@ -7,7 +7,7 @@ by `MASKED` before anything is shown or saved.
 import base64
 import hmac
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -38,6 +38,19 @@ class Normaliser:
     secret: bytes = field(repr=False)
     used: set[int] = field(default_factory=set)
     marks: Counter[str] = field(default_factory=Counter)
+    changes: Counter[tuple[int, str]] = field(default_factory=Counter)
+    """How many values were rewritten, by the rank of the rule and the name of its setting."""
+
+    def without_counting(self) -> "Normaliser":
+        """Return a normaliser for values whose changes have been counted already."""
+        return replace(self, changes=Counter())
+
+    def _count_changes(self, scope: Scope, setting: str, before: pa.Array, after: pa.Array) -> pa.Array:
+        """Count the values that a setting rewrote, if a rule gave it, and return `after`."""
+        rank = scope.find_rule(setting)
+        if rank is not None and after is not before:
+            self.changes[rank, setting.removesuffix("_")] += int(np.count_nonzero(~arrays.same(before, after)))
+        return after
 
     def column(self, texts: pa.Array, scope: Scope, inner: Path = ()) -> pa.Array:
         """Normalise a column, or the values at the path `inner` in it.
@@ -46,7 +59,7 @@ class Normaliser:
         """
         to_mask = np.zeros(len(texts), np.bool_)
         for step in inner:
-            texts = self._read(texts, scope.settings)
+            texts = self._read(texts, scope)
             to_mask |= _find_values_to_mask(texts, scope)
             texts, scope = documents.pick(texts, (step,)), scope.enter(step)
         if scope.clauses:
@@ -59,9 +72,9 @@ class Normaliser:
             return texts
         self.used.update(clause.rank for clause in scope.here)
         if scope.ignored:
-            return pa.nulls(len(texts), pa.string())
+            return self._count_changes(scope, "ignore", texts, pa.nulls(len(texts), pa.string()))
         settings = scope.settings
-        texts = self._read(texts, settings)
+        texts = self._read(texts, scope)
         types = json_types(texts)
         strings = types == JsonType.STRING
         if settings.trim or settings.ignore_case:  # in base64, another letter case is another value
@@ -69,15 +82,16 @@ class Normaliser:
         texts = arrays.update_all(
             texts,
             [
-                (strings, partial(_normalise_strings, settings=settings)),
+                (strings, partial(self._normalise_strings, scope=scope)),
                 (types == JsonType.LIST, partial(self._normalise_lists, scope=scope)),
                 (types == JsonType.MAP, partial(self._normalise_maps, scope=scope)),
             ],
         )
         if settings.ignore:
-            texts = arrays.keep(texts, types >= JsonType.LIST)
+            texts = self._count_changes(scope, "ignore", texts, arrays.keep(texts, types >= JsonType.LIST))
         if settings.empty_equals_null:
-            texts = pc.if_else(pc.is_in(texts, _EMPTY), "null", texts)
+            as_nulls = pc.if_else(pc.is_in(texts, _EMPTY), "null", texts)
+            texts = self._count_changes(scope, "empty_equals_null", texts, as_nulls)
         return self._mask(texts, _find_values_to_mask(texts, scope)) if scope.masks_any else texts
 
     def cells(self, cells: pa.Array, to: pa.DataType, settings: RuleSettings) -> tuple[pa.Array, pa.Array]:
@@ -89,7 +103,8 @@ class Normaliser:
     def _reader(self, settings: RuleSettings) -> TextReader:
         return settings.reader or TextReader(self.zone)
 
-    def _read(self, texts: pa.Array, settings: RuleSettings) -> pa.Array:
+    def _read(self, texts: pa.Array, scope: Scope) -> pa.Array:
+        settings = scope.settings
         if settings.marks_field:
             strings = canonical.content(texts.filter(json_types(texts) == JsonType.STRING))
             count_marks(strings, settings.marks_field, self.marks)
@@ -98,12 +113,31 @@ class Normaliser:
         if settings.as_ in ("bytes", "json", "string"):
             texts = marks.unmark(texts) if settings.as_ == "string" else marks.unmark_bytes(texts)
         if settings.read:
-            texts = settings.read(_trim(texts) if settings.trim else texts)
+            texts = settings.read(self._trim(texts, scope))
         if settings.as_ == "bytes":
-            texts = _trim(texts) if settings.trim else texts
+            texts = self._trim(texts, scope)
         elif settings.as_:
-            texts = coerce.convert_as(texts, settings, self._reader(settings))
-        return coerce.split_strings(texts, settings.split) if settings.split else texts
+            texts = self._count_changes(scope, "as_", texts, coerce.convert_as(texts, settings, self._reader(settings)))
+        if settings.split:
+            texts = self._count_changes(scope, "split", texts, coerce.split_strings(texts, settings.split))
+        return texts
+
+    def _trim(self, texts: pa.Array, scope: Scope) -> pa.Array:
+        if not scope.settings.trim:
+            return texts
+        trimmed = arrays.update(texts, ~marks.is_bytes(texts), coerce.trim_strings)
+        return self._count_changes(scope, "trim", texts, trimmed)
+
+    def _normalise_strings(self, texts: pa.Array, scope: Scope) -> pa.Array:
+        settings = scope.settings
+        if settings.trim:
+            texts = self._count_changes(scope, "trim", texts, coerce.trim_strings(texts))
+        if settings.ignore_case:
+            texts = self._count_changes(scope, "ignore_case", texts, coerce.fold_case(texts))
+        if settings.time_precision:
+            truncated = coerce.truncate_times(texts, settings.time_precision)
+            texts = self._count_changes(scope, "time_precision", texts, truncated)
+        return texts
 
     def _mask(self, texts: pa.Array, where: Flags) -> pa.Array:
         return arrays.update(texts, where, lambda found: tokenise(marks.unmark_sets(found), self.secret))
@@ -114,7 +148,12 @@ class Normaliser:
     def _normalise_maps(self, maps: pa.Array, scope: Scope) -> pa.Array:
         def member(inner: Scope, texts: pa.Array) -> pa.Array:
             texts = self._normalise(texts, inner)
-            return documents.nulls_as_absent(texts) if scope.drops_null(inner) else texts
+            if not scope.drops_null(inner):
+                return texts
+            present = documents.nulls_as_absent(texts)
+            return (
+                present if scope.settings.struct else self._count_changes(inner, "null_equals_missing", texts, present)
+            )
 
         if not (self._must_look_inside(scope) or scope.settings.struct):
             return maps
@@ -134,23 +173,16 @@ class Normaliser:
         )
         if settings.sorts:
             values = values if settings.match_by else marks.unmark_sets(values)  # the list differs as a whole
-            return _sort_members(members.with_values(values), settings.match_by).join()
+            unsorted = members.with_values(values)
+            ordered = _sort_members(unsorted, settings.match_by).join()
+            setting = "match_by" if settings.match_by else "unordered"
+            if scope.find_rule(setting) is not None:
+                self._count_changes(scope, setting, unsorted.join(), ordered)
+            return ordered
         if values is members.values:
             return lists
         joined = members.with_values(_keep_positions(members, values)).join()
         return arrays.update(joined, marks.is_set(lists), marks.mark_sets) if settings.some_sets else joined
-
-
-def _trim(texts: pa.Array) -> pa.Array:
-    return arrays.update(texts, ~marks.is_bytes(texts), coerce.trim_strings)
-
-
-def _normalise_strings(texts: pa.Array, settings: RuleSettings) -> pa.Array:
-    if settings.trim:
-        texts = coerce.trim_strings(texts)
-    if settings.ignore_case:
-        texts = coerce.fold_case(texts)
-    return coerce.truncate_times(texts, settings.time_precision) if settings.time_precision else texts
 
 
 def _find_values_to_mask(texts: pa.Array, scope: Scope) -> Flags:

@@ -110,6 +110,11 @@ class Scope:
         """The settings for this value itself."""
         return RuleSettings(**{name: value for clause in self.here for name, value in clause.settings.items()})
 
+    def find_rule(self, *settings: str) -> int | None:
+        """Return the rank of the job's last rule that gives this value one of these settings, if any does."""
+        ranks = [clause.rank for clause in self.here if not clause.settings.keys().isdisjoint(settings)]
+        return ranks[-1] if ranks and IMPLIED < ranks[-1] < FIXED else None
+
     @property
     def here(self) -> list[Clause]:
         """The clauses for this value itself."""

@@ -1,25 +1,58 @@
-"""What a comparison's summary says of its sources, so that a reader knows what the verdict covers."""
+"""What a summary says of its run, its rules and its sources, so that a reader knows what the verdict covers."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 
+from airflow_provider_megadiff.diff.planning.plan import ScanStats
+from airflow_provider_megadiff.jobs.compare.settings import record_rule, record_settings
 from airflow_provider_megadiff.jobs.inputs import Input
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.spec.summary import Side
+from airflow_provider_megadiff.spec.summary import RuleEffect, Side
 from airflow_provider_megadiff.stores.base import OpenSource
 
 _FILE_LOCATION = ("type", "path", "conn_id", "exclude")
 _IN_MEMORY = ("data", "frame")
 
 
+def describe_run(started_at: datetime) -> dict[str, Any]:
+    """Return the fields of the summary that say when the comparison ran, and with which version. Call it last."""
+    return {"version": _find_version(), "started_at": started_at, "finished_at": datetime.now(UTC)}
+
+
+@cache
+def _find_version() -> str:
+    return version("airflow-provider-megadiff")
+
+
+def list_rule_effects(job: CompareJob, scans: Iterable[ScanStats], tolerated: Counter[int]) -> list[RuleEffect]:
+    """List each rule of the job with the values that it changed, and those that it tolerated."""
+    changes = sum((scan.rule_changes for scan in scans), Counter[tuple[int, str]]())
+    return [
+        RuleEffect(
+            path=rule.path,
+            settings=record_rule(rule),
+            changed={setting: count for (own, setting), count in sorted(changes.items()) if own == rank},
+            tolerated=tolerated[rank],
+        )
+        for rank, rule in enumerate(job.all_rules)
+    ]
+
+
 def describe_sources(job: CompareJob, inputs: Mapping[Side, Input]) -> dict[str, Any]:
     """Return the fields of the summary that describe its sources. Call it once the rows have been read."""
     left, right = _identify(job.left, inputs["left"].reading), _identify(job.right, inputs["right"].reading)
+    dialects = {side: source.reading.dialect for side, source in inputs.items() if source.reading.dialect}
     return {
+        "job": record_settings(job, {side: used.name for side, used in dialects.items()}, inputs["left"].redactor),
+        "sources": {side: source.reading.origin for side, source in inputs.items()},
         "skipped": {side: skipped for side, source in inputs.items() if (skipped := source.skipped)},
         "detected": {side: source.reading.detected for side, source in inputs.items() if source.reading.detected},
-        "dialects": {side: source.reading.dialect for side, source in inputs.items() if source.reading.dialect},
+        "dialects": dialects,
         "same_source": left == right,
     }
 

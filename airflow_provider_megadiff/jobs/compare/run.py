@@ -15,7 +15,7 @@ from airflow_provider_megadiff.diff.matching.output import Output, SavedDifferen
 from airflow_provider_megadiff.diff.summarise import summarise
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.paths import FilePath, locate
-from airflow_provider_megadiff.jobs.compare.coverage import describe_sources
+from airflow_provider_megadiff.jobs.compare.coverage import describe_run, describe_sources, list_rule_effects
 from airflow_provider_megadiff.jobs.compare.previous import remove_previous_result, remove_result_if_invalid
 from airflow_provider_megadiff.jobs.compare.requests import count_at_store, request_for_counting
 from airflow_provider_megadiff.jobs.compare.result import Comparison
@@ -140,6 +140,7 @@ def _run_comparison(
         out = _locate_shared(run, spec.out, spec.out_conn_id) if spec.out else None
         folder = out or (_make_temporary_folder(run, session.settings.temp_folder, temporary) if keep_rows else None)
         summary, tally = (_count if spec.count_only else _compare)(run, spec, folder)
+        summary = summary.model_copy(update=describe_run(started.now))
         if out is None:
             return Comparison(summary, tally.evidence, folder, temporary.pop_all().close, parts=tally.parts)
         on_spark = isinstance(session.settings.engine, SparkEngine)
@@ -227,7 +228,8 @@ def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tu
     """Match the rows of both sides. Return the counts, and the further fields of the summary."""
     plan = sides.alignment.plan
     if not plan.columns:
-        return _count_rows(run, sides.inputs, {}), {"unused_rules": sides.alignment.list_unused_rules(())}
+        unused, effects = sides.alignment.list_unused_rules(()), list_rule_effects(job, (), Counter())
+        return _count_rows(run, sides.inputs, {}), {"unused_rules": unused, "rule_effects": effects}
     recheck = None
     if job.recheck:
         from airflow_provider_megadiff.jobs.compare.recheck import Rechecker
@@ -241,6 +243,7 @@ def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tu
         sides.alignment.check_scan(side, found)
     extra_fields: dict[str, Any] = {"ambiguous_rows": sum(found.ambiguous for found in scanned.values())}
     extra_fields["unused_rules"] = sides.alignment.list_unused_rules(scanned.values())
+    extra_fields["rule_effects"] = list_rule_effects(job, scanned.values(), tally.tolerated_values)
     if recheck:
         tally, extra_fields["recheck"] = recheck.settle(run, task, tally)
     tally.evidence.note_rules(plan)

@@ -1,5 +1,6 @@
 """Read a dataset: the parts that one manifest lists, each checked before any of its rows is yielded."""
 
+import hashlib
 import zlib
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
@@ -14,6 +15,7 @@ from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import DatasetSource, FileSource
+from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dataset.folder import Folder, folder_at, is_part
 from airflow_provider_megadiff.stores.dataset.formats import part_format
@@ -119,4 +121,6 @@ def _open_current_version(path: FilePath, request: ScanRequest) -> OpenSource:
     storage = replace(manifest.storage, unread=frozenset(schema.names).difference(request.narrow(schema).names))
     splits = [_PartSplit(folder, manifest.part_format, storage, part) for part in manifest.parts]
     row_windows = [part.windows for part in manifest.parts]
-    return OpenSource(str(path), schema, splits, manifest.rows, manifest.window, row_windows=row_windows)
+    size = sum(part.bytes for part in manifest.parts)
+    origin = Origin(files=len(splits), bytes=size, version=hashlib.sha256(current.data).hexdigest()[:16])
+    return OpenSource(str(path), schema, splits, manifest.rows, manifest.window, row_windows=row_windows, origin=origin)

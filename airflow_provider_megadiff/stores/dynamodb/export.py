@@ -16,6 +16,7 @@ from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.databases import DynamoDBExportSource
 from airflow_provider_megadiff.spec.limits import MAX_RECORD_BYTES
+from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
 
@@ -89,4 +90,4 @@ def open_source(source: DynamoDBExportSource, resolve: Resolver, request: ScanRe
     files = [_DataFile(folder / "data" / name, items, source.fields) for name, items in counts.items()]
     opened = OpenSource(str(folder), schema_of(source.fields), files, rows, with_marks=with_marks)
     skipped = list_strays(folder / "data", counts.__contains__)
-    yield replace(opened, skipped=skipped, files=frozenset([folder.real_path]))
+    yield replace(opened, skipped=skipped, files=frozenset([folder.real_path]), origin=Origin(files=len(files)))

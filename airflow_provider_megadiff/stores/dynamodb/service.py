@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 from botocore import exceptions
@@ -19,6 +20,7 @@ from airflow_provider_megadiff.runtime.aws_errors import AwsErrorKind, classify_
 from airflow_provider_megadiff.runtime.retries import RetryableError, ThrottledError, retried
 from airflow_provider_megadiff.spec.access import AwsAccess
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
+from airflow_provider_megadiff.spec.summary import Origin
 
 Reply = dict[str, Any]
 """What boto3 returns, but with `Items` as the bytes of a JSON list."""
@@ -46,6 +48,13 @@ class Service:
     def call(self, operation: str, request: dict[str, Any]) -> Reply:
         """Call a boto3 operation, and retry transient errors."""
         return retried(partial(self._attempt, operation, request))
+
+    @property
+    def origin(self) -> Origin:
+        """The endpoint and the region that the client uses."""
+        client = self._get_client().meta
+        url = urlsplit(client.endpoint_url)
+        return Origin(host=url.hostname, port=url.port, region=client.region_name)
 
     def _attempt(self, operation: str, request: dict[str, Any]) -> Reply:
         try:

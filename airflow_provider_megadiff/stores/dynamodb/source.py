@@ -81,7 +81,7 @@ def open_source(source: DynamoDBSource, resolve: Resolver, request: ScanRequest)
         queries = key_queries(source, _key_types(table), keys)
         return splits if queries is None else [replace(whole, operation="query", requests=queries)]
 
-    yield OpenSource(label, schema, splits, fetch=fetch, with_marks=with_marks)
+    yield OpenSource(label, schema, splits, fetch=fetch, with_marks=with_marks, origin=service.origin)
 
 
 def _choose_projection(

@@ -18,6 +18,7 @@ from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.secrets import remove_secrets
 from airflow_provider_megadiff.spec.access import FileAccess, Resolver
 from airflow_provider_megadiff.spec.lakes import DeltaSource, DeltaTableSource
+from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.lakes.deletes import Deletes, InlineVector, StoredVector
 from airflow_provider_megadiff.stores.lakes.delta_log import (
@@ -88,7 +89,8 @@ def plan_table(root: FilePath, table: DeltaTable, request: ScanRequest) -> OpenS
     ]
     partitioned_by = [field for field in fields if field.name in metadata.partition_columns]
     files = [file for batch in actions.to_batches() for file in _list_files(root, batch, partitioned_by)]
-    return plan_scan(label, fields, sorted(files, key=lambda file: file.path.path), request)
+    origin = Origin(version=str(table.version()))
+    return plan_scan(label, fields, sorted(files, key=lambda file: file.path.path), request, origin)
 
 
 def _list_files(root: FilePath, actions: pa.RecordBatch, partitioned_by: Sequence[Field]) -> Iterator[DataFile]:

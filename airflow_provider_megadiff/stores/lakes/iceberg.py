@@ -16,6 +16,7 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.spec.access import Resolver, access
 from airflow_provider_megadiff.spec.lakes import IcebergAccess, IcebergSource, IcebergTableSource
+from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.lakes.deletes import Deletes, PositionDeletes, list_puffin_vectors
 from airflow_provider_megadiff.stores.lakes.fields import Field
@@ -91,7 +92,7 @@ def _plan_snapshot(
         columns, name_mapping, tasks = scan.projection().fields, metadata.name_mapping(), list(scan.plan_files())
     fields = read_fields(columns, name_mapping or (), label)
     files = sorted(_list_files(metadata, fields, tasks, locator), key=lambda file: file.path.path)
-    return plan_scan(label, fields, files, request)
+    return plan_scan(label, fields, files, request, Origin(snapshot=str(snapshot.snapshot_id) if snapshot else None))
 
 
 def _list_files(

@@ -12,7 +12,8 @@ from airflow_provider_megadiff.formats.parquet.file import Footer, ParquetReader
 from airflow_provider_megadiff.fs.byte_ranges import group_into_splits
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.runtime.batches import Batches, coalesce
-from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
+from airflow_provider_megadiff.spec.summary import Origin
+from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest, describe_files
 from airflow_provider_megadiff.stores.lakes.deletes import Deletes
 from airflow_provider_megadiff.stores.lakes.fields import Constants, Field, Projection, project
 from airflow_provider_megadiff.stores.typed_files import map_files
@@ -100,7 +101,9 @@ def pin_file(path: FilePath) -> FilePath:
     return entry.path.pin()
 
 
-def plan_scan(label: str, fields: Sequence[Field], files: Sequence[DataFile], request: ScanRequest) -> OpenSource:
+def plan_scan(
+    label: str, fields: Sequence[Field], files: Sequence[DataFile], request: ScanRequest, version: Origin
+) -> OpenSource:
     """Read the footer of each file, and plan splits of whole row groups that read only the requested columns."""
     schema = schema_of(pa.schema(Field.struct(fields).type), label)
     selected = request.narrow(schema)
@@ -115,7 +118,8 @@ def plan_scan(label: str, fields: Sequence[Field], files: Sequence[DataFile], re
         groups += [(scan, group) for group in footer.row_groups]
     splits = [_Split(selected.arrow, some) for some in group_into_splits(groups, lambda pair: pair[1].size)]
     rows = None if any(file.deletes for file in files) else sum(group.rows for _, group in groups)
-    return OpenSource(label, schema, splits, rows)
+    origin = describe_files([file.path for file in files]).model_copy(update=version.model_dump(exclude_none=True))
+    return OpenSource(label, schema, splits, rows, origin=origin)
 
 
 def _read_footer(path: FilePath) -> Footer:

@@ -18,6 +18,7 @@ from tests.support.datasets import read
 from tests.support.dynamodb import create_table
 from tests.support.jdbc import through_driver
 from tests.support.postgres import load_hard_documents, postgres_server
+from tests.support.summaries import without_times
 
 # Each example is several Spark jobs, so there are few, and they are large.
 few = settings(max_examples=4, phases=[Phase.generate])
@@ -31,7 +32,7 @@ def row_counts(table):
 def found_by(engine, left, right, **job):
     with compare(left, right, engine=engine, **job) as result:
         tables = [getattr(result, name).to_arrow() for name in ("left_only", "right_only", "changes", "side_by_side")]
-        return result.summary.model_dump(exclude={"engine"}), [(table.schema, row_counts(table)) for table in tables]
+        return without_times(result.summary), [(table.schema, row_counts(table)) for table in tables]
 
 
 def agreed(engine, left, right, **job):

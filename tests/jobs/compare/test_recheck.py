@@ -15,6 +15,7 @@ from tests.support.dynamodb import client, create_table, put_items
 from tests.support.jdbc import database, execute_jdbc
 from tests.support.postgres import execute
 from tests.support.reading import WITH_SERVERS
+from tests.support.summaries import without_times
 
 pytestmark = WITH_SERVERS
 
@@ -89,7 +90,8 @@ def test_with_repeated_keys_the_counts_are_those_of_a_new_run(postgres, name, se
     fill(*rows(), *((key, 99) for key in range(1, 9)))
     catch_up = Meanwhile(lambda: fill(*wanted[seed:], *rows()[:seed]))
     with compare(job=job, recheck={"delay": 0}, monitor=catch_up) as rechecked, compare(job=job) as anew:
-        assert rechecked.summary.model_copy(update={"recheck": None}) == anew.summary
+        of_the_run = ("recheck", "job", "rule_effects")  # those describe the first reading
+        assert without_times(rechecked.summary, *of_the_run) == without_times(anew.summary, *of_the_run)
         keys = {json.loads(key)[0] for key in anew.changes.to_arrow()["key"].to_pylist()}
         keys |= {key for only in (anew.left_only, anew.right_only) for key in only.to_arrow()["id"].to_pylist()}
         assert rechecked.summary.recheck == RecheckCount(keys=8, settled=8 - len(keys))

@@ -18,6 +18,7 @@ from airflow_provider_megadiff.monitor import current_monitor
 from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, coalesce
 from airflow_provider_megadiff.spec.access import DbApiAccess
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
+from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.sql.reader.conditions import Family, NumberBinder, SqlColumn
 from airflow_provider_megadiff.stores.sql.reader.dialect import Dialect, DialectColumn, Planner, SqlSplit
 from airflow_provider_megadiff.stores.sql.reader.errors import (
@@ -92,6 +93,10 @@ class DbApiDialect(Dialect[DialectColumn, NumberBinder]):
     @property
     def name(self) -> str:
         return self.access.conn_type
+
+    @property
+    def origin(self) -> Origin:
+        return self.access.origin
 
     def open_planner(self) -> AbstractContextManager["_DbApiPlanner"]:
         return nullcontext(_DbApiPlanner(self))

@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_provider_megadiff.spec.access import JdbcAccess
-from airflow_provider_megadiff.spec.databases import BaseSqlSource
+from airflow_provider_megadiff.spec.databases import BaseSqlSource, describe_url
+from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.sql.jdbc.columns import JdbcColumn, describe_column
 from airflow_provider_megadiff.stores.sql.jdbc.database import Database
 from airflow_provider_megadiff.stores.sql.jdbc.jvm import JavaError
@@ -49,6 +50,10 @@ class JdbcDialect(Dialect[JdbcColumn, MarkerBinder]):
     @property
     def utf8_hex(self) -> str | None:
         return self.database.quirks.utf8_hex
+
+    @property
+    def origin(self) -> Origin:
+        return describe_url(self.database.access.url)
 
     def open_planner(self) -> AbstractContextManager["_JdbcPlanner"]:
         return nullcontext(_JdbcPlanner(self))

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.spec.access import MySqlAccess
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
+from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.sql.mysql.columns import CellKind, MySqlColumn, describe_column
 from airflow_provider_megadiff.stores.sql.mysql.protocol import Channel, Definition, ServerError
 from airflow_provider_megadiff.stores.sql.mysql.server import Server, fetch_rows
@@ -59,6 +60,12 @@ class MySqlDialect(Dialect[MySqlColumn, _LiteralBinder]):
     @property
     def utf8_hex(self) -> str:
         return UTF8_HEX
+
+    @property
+    def origin(self) -> Origin:
+        given = self.server.access.parameters
+        host, port = given.get("unix_socket") or given.get("host"), given.get("port", "")
+        return Origin(host=host, port=int(port) if port.isdecimal() else None, database=given.get("database"))
 
     def open_planner(self) -> AbstractContextManager["_MySqlPlanner"]:
         return nullcontext(_MySqlPlanner(self))

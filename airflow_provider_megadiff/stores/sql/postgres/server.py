@@ -20,6 +20,7 @@ from airflow_provider_megadiff.errors import JobError, MegadiffError, TransientE
 from airflow_provider_megadiff.monitor import current_monitor
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES
 from airflow_provider_megadiff.spec.access import PostgresAccess
+from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.sql.postgres.encoding import UNCHECKED, Encoding
 from airflow_provider_megadiff.stores.sql.postgres.login import connection_string
 from airflow_provider_megadiff.stores.sql.postgres.session import build_setup
@@ -81,6 +82,7 @@ class Transaction:
 
     def __init__(self, server: "Server", connection: psycopg.Connection[Any]) -> None:
         self.version = connection.info.server_version
+        self.origin = Origin(host=connection.info.host, port=connection.info.port, database=connection.info.dbname)
         self._server, self._connection = server, connection
         self.encoding = self._find_encoding()
 

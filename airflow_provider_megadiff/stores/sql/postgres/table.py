@@ -11,6 +11,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import PostgresAccess
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
+from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.sql.postgres.columns import PostgresColumn, describe_columns
 from airflow_provider_megadiff.stores.sql.postgres.encoding import Encoding
 from airflow_provider_megadiff.stores.sql.postgres.server import Server, SettingsBinder, Transaction
@@ -52,9 +53,14 @@ class PostgresDialect(Dialect[PostgresColumn, SettingsBinder]):
     server: Server
     encoding: Encoding = field(default=Encoding("UTF8"))
     snapshot: str | None = None
+    reached: Origin = field(default_factory=Origin)
 
     name = "postgres"
     is_verified = True
+
+    @property
+    def origin(self) -> Origin:
+        return self.reached
 
     @property
     def max_list_size(self) -> None:
@@ -67,7 +73,9 @@ class PostgresDialect(Dialect[PostgresColumn, SettingsBinder]):
     @contextmanager
     def open_planner(self) -> Iterator["_PostgresPlanner"]:
         with self.server.begin() as transaction:
-            yield _PostgresPlanner(replace(self, encoding=transaction.encoding), transaction)
+            yield _PostgresPlanner(
+                replace(self, encoding=transaction.encoding, reached=transaction.origin), transaction
+            )
 
     def create_binder(self) -> SettingsBinder:
         return SettingsBinder()

@@ -14,6 +14,7 @@ from airflow_provider_megadiff.errors import DataError, MegadiffError
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.retries import resumed
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
+from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.sql.reader.conditions import Binder, Condition, InList, SqlColumn, build_where
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
@@ -78,6 +79,11 @@ class Dialect(ABC, Generic[C, B]):
     @abstractmethod
     def is_verified(self) -> bool:
         """Whether megadiff's tests show, against a real server and this driver, that values arrive exact."""
+
+    @property
+    def origin(self) -> Origin:
+        """The server and the database, for a summary."""
+        return Origin()
 
     @property
     def max_list_size(self) -> int | None:

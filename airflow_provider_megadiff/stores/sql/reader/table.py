@@ -68,6 +68,7 @@ def _plan(source: BaseSqlSource, request: ScanRequest, planner: Planner[C], plan
         splits,
         fetch=partial(_look_up_keys, table),
         count=table.count,
+        origin=table.dialect.origin,
         with_marks=None if table.with_marks().columns == table.columns else methodcaller("with_marks"),
         dialect=DialectUse(name=table.dialect.name, verified=table.dialect.is_verified, zero_dates_as_null=zero_dates),
     )

@@ -14,6 +14,7 @@ from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError,
 from airflow_provider_megadiff.monitor import current_monitor
 from airflow_provider_megadiff.spec.access import SqliteAccess
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
+from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.sql.reader.conditions import Family, MarkerBinder
 from airflow_provider_megadiff.stores.sql.reader.dialect import Dialect, Planner, SqlSplit
 from airflow_provider_megadiff.stores.sql.reader.errors import LOCK_NOT_AVAILABLE, Stage, convert_error, type_changed
@@ -72,6 +73,10 @@ class SqliteDialect(Dialect[ObjectColumn, MarkerBinder]):
 
     name = "sqlite"
     is_verified = True
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(database=str(self.path))
 
     def open_planner(self) -> AbstractContextManager["_SqlitePlanner"]:
         return nullcontext(_SqlitePlanner(self))

@@ -74,13 +74,13 @@ class Chunk:
     batch: pa.RecordBatch
     metadata: pa.RecordBatch
     """Canonical text from around the row: its unit's variables and its envelope. It is never written."""
-    origins: pa.ListArray
-    """The source rows that went into the row."""
+    origins: pa.ListViewArray
+    """The source rows that went into the row. Rows that are repeated share them, without a copy."""
 
     @property
     def row_numbers(self) -> pa.Array:
         """For each row, the number in the split of the first source row that went into it."""
-        return self.origins.values.field(0).take(self.origins.offsets[:-1])
+        return self.origins.values.field(0).take(self.origins.offsets)
 
     def __len__(self) -> int:
         return len(self.origins)

@@ -33,7 +33,7 @@ class Rejection:
 
     step: str
     error: BadRows
-    origins: pa.ListArray
+    origins: pa.ListViewArray
     protected: bool
     """Whether the job protects any field, so that no value and no partition folder may be quoted."""
 

@@ -173,8 +173,9 @@ class RowStream:
         return Chunk(
             batch_of({name: column(name) for name in self.input_schema.names}, len(rows)),
             batch_of({name: column(name) for name in self.metadata_columns}, len(rows)),
-            pa.ListArray.from_arrays(
-                np.arange(len(rows) + 1, dtype=np.int32),
+            pa.ListViewArray.from_arrays(
+                np.arange(len(rows), dtype=np.int32),
+                np.ones(len(rows), np.int32),
                 pa.StructArray.from_arrays(origins, list(map(str, range(len(origins))))),
             ),
         )

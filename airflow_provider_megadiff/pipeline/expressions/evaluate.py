@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import duckdb
 import pyarrow as pa
@@ -117,6 +117,7 @@ def plan_expression(
     tree = bind_fields(parse_expression(fill_in_variables(text, parameters, context)), names.bind)
     planned = plan_inputs(list(names.fields.values()), schema, context, optional=optional)
     inputs = dict(zip(names.fields, planned, strict=True))
+    inputs |= _type_empty_containers(tree, inputs)
     _refuse_text_against_number(tree, inputs)
     types = {name: own.sql_type for name, own in inputs.items()} | dict.fromkeys(names.units, pa.string())
     try:
@@ -173,6 +174,21 @@ def _plan_result(sql: str, types: Mapping[str, pa.DataType]) -> tuple[str, pa.Da
     elif _UNSUPPORTED.search(sql_type):
         raise JobError(f"The expression gives a {sql_type}, which no column can hold. Cast it to another type.")
     return sql, pa.uuid() if sql_type == "UUID" else plain_type(_select(sql, empty, 0).type)
+
+
+def _type_empty_containers(tree: Node, inputs: Mapping[str, Input]) -> dict[str, Input]:
+    """Take a field that is null in every row for a list or a map, if the expression reads it as in `items[1].sku`."""
+    typed = {}
+    for node in walk_nodes(tree):
+        if node["type"] == "ARRAY_EXTRACT":
+            container, index = node["children"]
+            name = container.get("column_names", [None])[0]
+            if name in inputs and inputs[name].type == pa.null():
+                is_map = format_expression(index).startswith("'")
+                typed[name] = replace(
+                    inputs[name], type=pa.map_(pa.string(), pa.null()) if is_map else pa.list_(pa.null())
+                )
+    return typed
 
 
 def _refuse_text_against_number(tree: Node, inputs: Mapping[str, Input]) -> None:

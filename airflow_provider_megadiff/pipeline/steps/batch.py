@@ -70,7 +70,8 @@ class _Batch(PlannedStep):
         firsts = replace(chunk, batch=chunk.batch.select([column.name for column in kept])).take(starts)
         columns = dict(zip(self.schema.names, [*firsts.batch.columns, values], strict=True))
         origin_offsets = arrays.offsets_of(chunk.origins.value_lengths().to_numpy())
-        origins = pa.ListArray.from_arrays(origin_offsets[offsets], chunk.origins.flatten())
+        bounds = origin_offsets[offsets]
+        origins = pa.ListViewArray.from_arrays(bounds[:-1], np.diff(bounds), chunk.origins.flatten())
         return Chunk(batch_of(columns, len(starts)), firsts.metadata, origins)
 
     def _find_starts(self, batch: pa.RecordBatch) -> Indices:

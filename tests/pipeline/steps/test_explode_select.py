@@ -56,6 +56,11 @@ def test_a_source_row_is_quarantined_once(jobs):
     assert (result.rows_written, result.rows_rejected, rows_of(result.quarantine)[0]["v"]) == (1, 1, rows[0]["v"])
 
 
+def test_a_long_list_is_not_copied_for_each_element(jobs):
+    rows = [{"v": ["x" * 100] * 30_000}]  # a copy for each element would take 90 GB
+    assert jobs.run(rows, explode(field="v"), quarantine=jobs.quarantine).rows_written == 30_000
+
+
 def test_a_key_stays_a_key_or_is_taken_off(jobs):
     tagged = tag(primary_key=["id"], delta=["id"])
     schema = jobs.schema(ORDERS, tagged, explode(field="items", position="n"), select(drop=["items"]))

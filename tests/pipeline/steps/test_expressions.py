@@ -53,6 +53,8 @@ def test_a_filter_counts_the_rows_that_it_drops_once(jobs):
         ('{"2024-05-01": 7}', "v['2024-05-01']", 7),
         ("[]", "len(v)", 0),
         ("null", "v + 1", None),
+        ("null", "v[1].qty * 2", None),
+        ("null", "upper(v['a'].b)", None),
         ('"a#7"', "split_part(V, '#', 2)::bigint", 7),
         ('"x"', "struct_pack(a := v = 'x' and true)", {"a": True}),
     ],

@@ -65,10 +65,12 @@ class AccountingEngine:
         by: Sequence[str],
         task: Callable[[Partition], T],
         merge: Callable[[list[T]], T] | None = None,
+        *,
+        one_worker: bool = False,
     ) -> tuple[list[list[S]], list[T]]:
         sources = [rows if isinstance(rows, AccountedRows) else AccountedRows(rows) for rows, _ in inputs]
         noting = [(source.rows, partial(_run_work, work)) for source, (_, work) in zip(sources, inputs, strict=True)]
-        by_input, by_partition = self.engine.shuffle(noting, by, task, merge)
+        by_input, by_partition = self.engine.shuffle(noting, by, task, merge, one_worker=one_worker)
         return [source.record_pass(results) for source, results in zip(sources, by_input, strict=True)], by_partition
 
     def require_shared(self, path: str) -> None:

@@ -58,12 +58,15 @@ class Engine(Protocol):
         by: Sequence[str],
         task: Callable[[Partition], T],
         merge: Callable[[list[T]], T] | None = None,
+        *,
+        one_worker: bool = False,
     ) -> tuple[list[list[S]], list[T]]:
         """Bring together the rows that are equal in the columns `by`, and run a task on each partition.
 
         All the batches that the inputs' work yields have one schema. There is always at least one partition.
         Returns what the work returned, by input and split, and what the task returned, by partition.
         With `merge`, a cluster may merge several results, so that few come back however many partitions there are.
+        With `one_worker`, a single process runs the tasks, one after another.
         """
 
     def require_shared(self, path: str) -> None:

@@ -104,6 +104,8 @@ class EmbeddedRunner:
         by: Sequence[str],
         task: Callable[[Partition], T],
         merge: Callable[[list[T]], T] | None = None,
+        *,
+        one_worker: bool = False,
     ) -> tuple[list[list[S]], list[T]]:
         partitioner = Partitioner(len(inputs), self._workspace)
 

@@ -65,6 +65,10 @@ class Input:
             for cause, found in merge_skipped([self.reading.skipped, self.rows.skipped]).items()
         }
 
+    def with_marks(self) -> "Input":
+        """Return the input with a stream that leaves the marks on the bytes and sets in its documents."""
+        return replace(self, stream=RowStream.of(replace(self.stream.view, drops_marks=False)))
+
 
 def open_input(run: Run, source: Source, *, protect_only: bool = True) -> Input:
     """Open a source with its `rename`, `window` and `steps`. `protect_only` is as for `apply_steps`."""

@@ -106,11 +106,13 @@ class Draft(Generic[R]):
 
     writer: SinkWriter[R]
     receipts: Sequence[R]
+    superseded: int = 0
+    """How many more rows the job left out, because it had a newer version of their `merge_key`."""
 
     @property
     def rows(self) -> int:
-        """The number of staged rows."""
-        return sum(receipt.rows for receipt in self.receipts)
+        """The number of rows, staged or superseded."""
+        return self.superseded + sum(receipt.rows for receipt in self.receipts)
 
 
 @dataclass(frozen=True)
@@ -162,6 +164,10 @@ class Transaction(ABC, Generic[R]):
         may_delete_rows: Whether the user allows the commit to drop rows that the job did not read.
         verification: When the rows are verified, if at all. The job sets it, from the sink's settings.
         rows_superseded: After the commit, how many of the job's rows lost to a newer version of their key.
+        merge_key: The columns of the key, for a store that must be sent only one row for each. The job then checks
+            every row before it writes any, and keeps the one with the greatest delta.
+        keeps_bytes_and_sets: Whether documents come with the marks that `values.json.marks` describes.
+        needs_one_worker: Whether a single process must write all the rows, as it must to keep to a rate limit.
     """
 
     label: str
@@ -169,6 +175,9 @@ class Transaction(ABC, Generic[R]):
     may_delete_rows: bool = False
     verification: Verification | None = None
     rows_superseded: int = 0
+    merge_key: tuple[str, ...] = ()
+    keeps_bytes_and_sets: bool = False
+    needs_one_worker: bool = False
 
     def __enter__(self) -> Self:
         return self

@@ -130,10 +130,12 @@ class SparkRunner:
         by: Sequence[str],
         task: Callable[[Partition], T],
         merge: Callable[[list[T]], T] | None = None,
+        *,
+        one_worker: bool = False,
     ) -> tuple[list[list[S]], list[T]]:
         cluster, sources = self._cluster, [cast(_Rows, rows) for rows, _ in inputs]
         wanted = max(cluster.cores, ceil(sum(rows.size for rows in sources) / _SPLITS_PER_TASK))
-        partitions = self._partitions or min(wanted, MAX_PARTITIONS)
+        partitions = 1 if one_worker else self._partitions or min(wanted, MAX_PARTITIONS)
         sent = [
             cluster.map(rows.frame, Sender(index, rows.reader, work, tuple(by), partitions))
             for index, (rows, (_, work)) in enumerate(zip(sources, inputs, strict=True))

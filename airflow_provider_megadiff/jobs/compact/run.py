@@ -101,6 +101,8 @@ def _run_compaction(spec: CompactJob, resolve: Resolver | None, monitor: Monitor
         sink = open_sink(run, spec.sink)
         sink.take_defaults_from(sources[0])
         inputs, periods = _open_inputs(run, sources)
+        if sink.keeps_bytes_and_sets:
+            inputs = [each.with_marks() for each in inputs]
         draft, rows_read = _write(run, sink, inputs, periods, _open_guarded(run, sink, sources))
         sink.commit(draft, run.monitor)
     skipped = merge_skipped([*(own for _, own in expanded), *(each.skipped for each in inputs)])
@@ -188,7 +190,7 @@ def _write(
     recorded = None if periods == [period_of(window)] else periods
     loader = Loader.of(sink, writer, schema)
     task = partial(_write_latest, loader, {own.position: own.own_schema for own in versions}, recorded)
-    by_input, by_partition = run.engine.shuffle(work, [KEY], task)
+    by_input, by_partition = run.engine.shuffle(work, [KEY], task, one_worker=sink.needs_one_worker)
 
     read = list(chain.from_iterable(by_input))
     check_forms({form for _, forms in read for form in forms})

@@ -11,6 +11,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.engines.base import Rows
 from airflow_provider_megadiff.errors import DataError, JobError, ValidationFailedError
 from airflow_provider_megadiff.jobs.checks import check_run
+from airflow_provider_megadiff.jobs.ingest.merge import write_latest
 from airflow_provider_megadiff.jobs.ingest.quarantine import (
     add_rejected,
     check_rows_are_whole,
@@ -35,6 +36,7 @@ from airflow_provider_megadiff.pipeline.base import PlannedStep, StepCounts
 from airflow_provider_megadiff.pipeline.channels import ROWS, read_channel
 from airflow_provider_megadiff.pipeline.plan import finish_stream
 from airflow_provider_megadiff.pipeline.stream import RowStream, StreamCounts
+from airflow_provider_megadiff.pipeline.unique import UniqueKey
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.job import IngestJob
@@ -44,6 +46,8 @@ from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.sources import SourceLike
 from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.stores.sink import Draft, Overlap, SinkWriter, Transaction, Verification
+from airflow_provider_megadiff.values.fields import FieldRef
+from airflow_provider_megadiff.values.schema import Schema
 
 __all__ = ["IngestResult", "ingest", "load_ingest_job"]
 
@@ -153,7 +157,7 @@ def _run_ingest(
         stream = finish_stream(_with_sink_check(stream, sink), quarantine=rejects is not None)
 
         run.monitor.begin("Ingesting", opened.expected_rows)
-        rows = opened.rows.merged() if stream.needs_order else opened.rows
+        rows = opened.rows.merged() if stream.needs_order or sink.needs_one_worker else opened.rows
         draft, counts = _write(run, stream, rows, sink, rejects, in_place=in_place)
         sink.commit(draft, run.monitor)
     quarantine = spec.quarantine.as_source() if spec.quarantine else None
@@ -217,10 +221,20 @@ class _SinkCheck(PlannedStep):
 
 def _with_sink_check(stream: RowStream, sink: Transaction[Any]) -> RowStream:
     """Reject the rows that the sink's schema refuses like any others, while their places are still known."""
-    writer = sink.prepare(stream.schema)
-    if not writer.can_reject_rows:
+    schema, stream = stream.schema, replace(stream, gives_marks=sink.keeps_bytes_and_sets)
+    writer = sink.prepare(schema)
+    key = tuple(FieldRef(column) for column in schema.columns if column.name in sink.merge_key)
+    unique = UniqueKey(key) if key and not schema.delta else None  # only a delta can say which version is to win
+    if not writer.can_reject_rows and not unique:
         return stream
-    return stream.then(_SinkCheck(stream.schema, writer), "the sink")
+    return stream.then(_SinkCheck(schema, writer, unique_key=unique, accepts_marks=stream.gives_marks), "the sink")
+
+
+def _write_staged(run: Run, sink: Transaction[Any], schema: Schema, staged: Rows) -> Draft[Any]:
+    if sink.merge_key and schema.delta and set(sink.merge_key) <= set(schema.names):
+        return write_latest(run, sink, schema, staged)
+    draft, _ = write_rows(run, sink, schema, (staged, partial(read_channel, ROWS)))
+    return draft
 
 
 def _write(
@@ -233,7 +247,7 @@ def _write(
     in_place: bool,
 ) -> tuple[Draft[Any], StreamCounts]:
     """Stage the parts, check the run, and commit the quarantine."""
-    if not stream.has_side_outputs:
+    if not stream.has_side_outputs and not sink.merge_key:
         draft, found = write_rows(run, sink, stream.schema, (rows, stream.run))
         counts = StreamCounts.total(found)
         if failure := check_run(run, stream, counts, rows):
@@ -261,7 +275,7 @@ def _write(
     if in_place and counts.rejected and stream.quarantine:
         check_rows_are_whole(stream.input_schema, stream.quarantine)
     run.monitor.begin("Writing parts")
-    draft, _ = write_rows(run, sink, stream.schema, (staged, partial(read_channel, ROWS)))
+    draft = _write_staged(run, sink, stream.schema, staged)
     if not counts.rejected:  # a source that is empty by mistake must not empty the quarantine either
         sink.check(draft)
     commit_quarantine()

@@ -4,13 +4,13 @@ import base64
 import binascii
 import re
 from collections.abc import Mapping
-from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
+from airflow_provider_megadiff.stores.dynamodb.encoding import KEY_BYTES, is_storable_number
 from airflow_provider_megadiff.stores.dynamodb.service import Request
 from airflow_provider_megadiff.stores.view import epoch_bounds
 from airflow_provider_megadiff.values.json import canonical
@@ -19,8 +19,6 @@ from airflow_provider_megadiff.values.paths import is_plain_name
 
 _MAX_PROJECTED = 300
 """An expression is limited to 4 KB. With more fields than this, whole items are read and narrowed here."""
-_KEY_BYTES = (2048, 1024)
-"""The longest partition key and sort key."""
 
 
 def _build_request(
@@ -87,7 +85,7 @@ def key_queries(source: DynamoDBSource, key_types: Mapping[str, str], keys: pa.T
         return None  # a Query needs the partition key, and its filter may not name a key
     columns = [
         _key_values(keys[name].combine_chunks(), key_types[name], longest)
-        for name, longest in zip(given, _KEY_BYTES, strict=False)
+        for name, longest in zip(given, KEY_BYTES.values(), strict=False)
     ]
     names = {f"#mdkey{index}": name for index, name in enumerate(given)}
     condition = " AND ".join(f"{name} = :{name[1:]}" for name in names)
@@ -107,12 +105,9 @@ def _key_values(texts: pa.Array, key_type: str, longest: int) -> list[str | byte
     """Convert canonical text to key values, with None for a value that a key of this type cannot have."""
     strings = canonical.content(texts)
     if key_type == "N":
-        return [number if number and _is_storable(number) else None for number in number_texts(strings).to_pylist()]
+        return [
+            number if number and is_storable_number(number) else None for number in number_texts(strings).to_pylist()
+        ]
     values = parse_scalars(strings, pa.binary()) if key_type == "B" else strings
     sizes = [len(value or b"") for value in values.cast(pa.binary()).to_pylist()]
     return [value if 0 < size <= longest else None for value, size in zip(values.to_pylist(), sizes, strict=True)]
-
-
-def _is_storable(number: str) -> bool:
-    value = Decimal(number)
-    return value.is_finite() and -130 <= value.adjusted() <= 125 and len(number.replace(".", "").strip("-0")) <= 38

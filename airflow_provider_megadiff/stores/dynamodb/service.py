@@ -35,6 +35,8 @@ class DeniedError(JobError):
 class Service:
     """One DynamoDB client for all threads of a process. It can be sent to workers, which each make their own."""
 
+    throttled = "the reads are throttled. A lower 'read_capacity' may help."
+
     def __init__(self, access: AwsAccess, source: DynamoDBSource, label: str) -> None:
         self.label = label
         self._access = access
@@ -43,7 +45,7 @@ class Service:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Service, (self._access, self._source, self.label)
+        return type(self), (self._access, self._source, self.label)
 
     def call(self, operation: str, request: dict[str, Any]) -> Reply:
         """Call a boto3 operation, and retry transient errors."""
@@ -84,7 +86,7 @@ class Service:
         found = classify_aws_error(error)
         match found.kind:
             case AwsErrorKind.THROTTLED:
-                return ThrottledError(f"{self.label}: the reads are throttled. A lower 'read_capacity' may help.")
+                return ThrottledError(f"{self.label}: {self.throttled}")
             case AwsErrorKind.EXPIRED:
                 with self._lock:
                     self._client = None  # a new one finds new credentials, or assumes its role again

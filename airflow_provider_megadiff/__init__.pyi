@@ -60,4 +60,5 @@ from .spec.steps import (
     ValidateStep as ValidateStep,
 )
 from .spec.summary import Summary as Summary
+from .spec.table_sinks import DynamoDBSink as DynamoDBSink
 from .values.bad_rows import BadRows as BadRows

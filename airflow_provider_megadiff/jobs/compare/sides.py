@@ -54,7 +54,7 @@ def open_sides(run: Run, job: CompareJob) -> Sides:
     inputs, requests = _open_inputs(run, job, keyring)
     texts = {side: text for side in SIDES if (text := _find_line_format(inputs[side]))}
     if not texts:  # lines of text have no use for marks
-        inputs = {side: _keep_marks(opened) for side, opened in inputs.items()}
+        inputs = {side: opened.with_marks() for side, opened in inputs.items()}
     contents = {side: _describe(inputs[side], keyring, marked=not texts) for side in SIDES}
     for side, other in OTHER.items():
         contents[side] = _survey_stream(inputs[side], keyring, contents[side], contents[other], is_lines=bool(texts))
@@ -119,11 +119,6 @@ def _find_line_format(opened: Input) -> TextSource | None:
         if before != [(column.name, column.type) for column in opened.stream.schema.columns]:
             return None
     return opened.reading.text
-
-
-def _keep_marks(opened: Input) -> Input:
-    """Let the stream give bytes and sets with their marks, which keep them apart from strings and lists."""
-    return replace(opened, stream=RowStream.of(replace(opened.stream.view, drops_marks=False)))
 
 
 def _decrypt(stream: RowStream, keyring: Keyring | None) -> RowStream:

@@ -14,7 +14,7 @@ from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.pipeline.base import Context
 from airflow_provider_megadiff.pipeline.channels import is_metadata_column
 from airflow_provider_megadiff.pipeline.envelope import envelope_columns
-from airflow_provider_megadiff.pipeline.plan import add_step, finish_stream, label_errors, start_stream
+from airflow_provider_megadiff.pipeline.plan import add_step, finish_stream, label_errors, protect_paths, start_stream
 from airflow_provider_megadiff.pipeline.stream import RowStream, StreamCounts
 from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
@@ -108,7 +108,7 @@ def survey_input(run: Run, source: Source, reading: OpenSource, planned: Rows) -
     return Input(source, reading, RowStream.of(view), rows, run.redactor, stats, mixed_sets)
 
 
-def apply_steps(run: Run, opened: Input, *, protect_only: bool = True) -> Input:
+def apply_steps(run: Run, opened: Input, *, protect_only: bool = True, masked: Sequence[str] = ()) -> Input:
     """Run the source's own steps, for a job that has no quarantine, and stage the rows that come out.
 
     The steps run once, so every later pass sees the same rows, and their checks pass before any row is used.
@@ -117,6 +117,7 @@ def apply_steps(run: Run, opened: Input, *, protect_only: bool = True) -> Input:
         run: The running job.
         opened: The result of `survey_input`.
         protect_only: Whether `encrypt` only tags its fields as protected. False for rows that will be stored.
+        masked: Paths that the job hides in the steps' output. What the steps make from them is protected too.
 
     Raises:
         DataError: A step rejected a row. Its subclass `ValidationFailedError` means that a check failed.
@@ -131,7 +132,7 @@ def apply_steps(run: Run, opened: Input, *, protect_only: bool = True) -> Input:
         stream = plan_steps(
             run, opened, number_steps(source.steps), [*envelope, *carried_names], protect_only=protect_only
         )
-        stream = finish_stream(stream)
+        stream = finish_stream(protect_paths(stream, masked))
     # The job may mask a field that this source does not protect, so then no message quotes a value either.
     stream = replace(stream, protects=stream.protects or run.redactor.active)
     run.monitor.begin(f"Applying the steps of {label}", opened.expected_rows)

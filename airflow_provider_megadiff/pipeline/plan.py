@@ -46,6 +46,14 @@ def add_step(stream: RowStream, label: str, step: Step, context: Context, *, emp
     return stream
 
 
+def protect_paths(stream: RowStream, texts: Sequence[str]) -> RowStream:
+    """Protect some paths of the stream's output, and with them every field that shares data with one."""
+    names = [*stream.schema.names, *stream.input_schema.names]
+    paths = [path_among(text, names) for text in texts]
+    protected = tuple((find_name(str(first), set(names)) or first, *inner) for first, *inner in paths)
+    return stream.then(PlannedStep(stream.schema, protected=protected, accepts_marks=True)) if protected else stream
+
+
 def finish_stream(stream: RowStream, *, quarantine: bool = False) -> RowStream:
     """Trace protection through the whole stream, which then knows what to keep out of messages and the quarantine."""
     steps = [stage.step for stage in stream.stages]

@@ -84,7 +84,12 @@ def _open_inputs(
     order = sorted(SIDES, key=lambda side: _rank_for_opening(run, sources[side]))
     planned, requests = plan_sides(run, job, {side: sources[side] for side in order})
     _check_job_early(job, sources, {side: planned[side][0] for side in SIDES}, keyring)
-    return {side: apply_steps(run, survey_input(run, sources[side], *planned[side])) for side in SIDES}, requests
+    masked = [rule.path for rule in job.rules if rule.mask]
+    inputs = {}
+    for side, other in OTHER.items():
+        surveyed = survey_input(run, sources[side], *planned[side])
+        inputs[side] = apply_steps(run, surveyed, masked=[*masked, *sources[other].protect])
+    return inputs, requests
 
 
 def _check_job_early(

@@ -1,6 +1,6 @@
 """Ingest: read a source, convert its rows in one pass, check them, and commit them as a dataset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -93,7 +93,7 @@ def ingest(
     *,
     source: SourceLike | None = None,
     units: Mapping[str, NamesLike] | None = None,
-    steps: Sequence[Spec | Settings] | None = None,
+    steps: Sequence[Spec | Settings | Callable[..., object]] | None = None,
     sink: SinkLike | None = None,
     quarantine: SinkLike | None = None,
     engine: EngineLike | None = None,
@@ -111,7 +111,7 @@ def ingest(
         job: A spec, a dict or a job file. The settings that are given here override its own.
         source: What to read: a path, a spec, a dict, an Arrow table or a data frame.
         units: Variables and their values. The source is read once for each combination.
-        steps: The steps that convert and check the rows, in order.
+        steps: The steps that convert and check the rows, in order. One may be a plain function.
         sink: Where to write.
         quarantine: Where rejected rows go. Without it, the first one fails the job.
         engine: What runs the job. The default is the embedded engine.

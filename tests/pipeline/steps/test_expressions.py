@@ -208,6 +208,17 @@ def test_protection_follows_a_value_through_expressions(jobs):
         jobs.run(rows, step, {"type": "encrypt", "fields": ["c.ssn"], "keyring": jobs.keyring})
 
 
+@pytest.mark.parametrize("dropped", [[], [{"type": "select", "drop": ["ssn"]}]])
+@pytest.mark.parametrize("how", ["mask", "protect"])
+def test_a_comparison_hides_what_is_made_from_a_field_that_it_hides(jobs, how, dropped):
+    left = jobs.source([{"id": 1, "ssn": "secret"}]) | {"steps": [sql("ssn || 'x'"), *dropped]}
+    right = jobs.source("id,ssn,out\n1,a,b\n") | {"protect": ["ssn"] if how == "protect" else []}
+    result = compare(left, right, keys=["id"], rules=[{"path": "SSN", "mask": True}] if how == "mask" else [])
+    changes = result.changes.to_arrow().to_pylist()
+    assert "out" in [change["path"] for change in changes]
+    assert "secret" not in str(changes)
+
+
 def test_no_failure_quotes_a_protected_value(jobs):
     source = jobs.source("id,ssn\n1,secret-1\n2,7\n") | {"protect": ["ssn"]}
     with pytest.raises(DataError, match="the protected value makes the expression fail") as error:

@@ -140,6 +140,20 @@ def compare(
 
 @app.command()
 @handle_errors()
+def explain(
+    folder: Annotated[str, Argument(metavar="DIR", help="The --out folder of a comparison.")],
+    key: Annotated[list[str], Option(metavar="VALUE", help="The key's value. Repeat it for a composite key.")],
+) -> None:
+    """Print what a saved comparison holds for one key."""
+    from airflow_provider_megadiff.jobs.compare.explain import explain_key
+
+    explanation = explain_key(absolute(folder), key, resolve)
+    with printing():
+        print(explanation.to_text())
+
+
+@app.command()
+@handle_errors()
 def ingest(
     file: Annotated[str, Argument(metavar="FILE", help="An ingest job: .yaml, .json or .pull.")],
     input_: options.Input = None,

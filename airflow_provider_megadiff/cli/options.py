@@ -29,10 +29,11 @@ AllowEmpty = Annotated[bool, Option("--allow-empty", help="Allow an empty result
 
 
 def parse_rule(text: str) -> Any:
-    """Parse the YAML of one `--rule`."""
+    """Parse the YAML of one `--rule`, which may be a line copied from a job file's list."""
     from airflow_provider_megadiff.spec.job_files import parse_yaml
 
-    return parse_yaml(text, "--rule")
+    rule = parse_yaml(text, "--rule")
+    return rule[0] if isinstance(rule, list) and len(rule) == 1 else rule
 
 
 def parse_fields(lists: list[str] | None) -> list[str] | None:

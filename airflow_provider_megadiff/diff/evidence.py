@@ -1,28 +1,26 @@
 """Sample the differences for the report, in bounded memory however many rows differ."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from functools import partial
-from operator import itemgetter
-from typing import Generic, NamedTuple, TypeVar
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_provider_megadiff.diff.breakdown import Breakdown
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
 from airflow_provider_megadiff.diff.planning.plan import Plan
-from airflow_provider_megadiff.spec.summary import SIDES, Side
+from airflow_provider_megadiff.diff.sampling import Ranks, RowSample, Sample, rank_rows
+from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Side
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import render
 
 K = TypeVar("K")
-T = TypeVar("T")
-Ranks = npt.NDArray[np.uint64]
 
 ELLIPSIS = "…"
 """Replaces the part that is cut from a long value. Canonical text never starts or ends with it."""
@@ -30,78 +28,8 @@ ELLIPSIS = "…"
 _MAX_TEXT = 8000
 _MAX_KEY = 300
 _MAX_SAMPLES = 400
-_MAX_COLUMNS = 100
-_ROWS = 50
 _CHANGES = 500
-_HASHED_BYTES = 128
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-
-
-def rank_keys(keys: pa.Array) -> Ranks:
-    """Hash keys to give them a repeatable random order. The order only picks examples, so collisions are harmless."""
-    data, offsets = arrays.text_bytes(keys)
-    padded = np.concatenate([data, np.zeros(8, np.uint8)])
-    words = np.ndarray(len(data) + 1, "<u8", padded, strides=(1,))  # the eight bytes from each position
-    lengths = np.diff(offsets)
-    ranks = lengths.astype(np.uint64)
-    for start in range(0, min(int(lengths.max(initial=0)), _HASHED_BYTES), 8):
-        remaining = np.clip(lengths - start, 0, 8).astype(np.uint64)
-        mixed = (ranks ^ (words[np.minimum(offsets[:-1] + start, len(data))] << (64 - 8 * remaining))) * _MIXER
-        mixed = (mixed ^ (mixed >> 32)) * _MIXER
-        ranks = np.where(remaining, mixed ^ (mixed >> 29), ranks)
-    return ranks
-
-
-@dataclass
-class Sample(Generic[T]):
-    """Keeps the items with the lowest ranks, up to a number of items and a total size.
-
-    The result does not depend on the order in which items are added or samples are merged. The first item is always
-    kept, whatever its size.
-    """
-
-    max_items: int
-    max_size: int
-    size_of: Callable[[T], int]
-    seen: int = 0
-    bound: int = 2**64 - 1
-    """Every item that ranks below this was kept."""
-    ranked: list[tuple[int, T]] = field(default_factory=list)
-
-    @property
-    def items(self) -> list[T]:
-        """The items that were kept, by rank."""
-        return [item for _, item in self.ranked]
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether every item that was offered was kept."""
-        return len(self.ranked) == self.seen
-
-    def add(self, ranks: Ranks, fetch: Callable[[Indices], Iterable[T]]) -> None:
-        """Offer items by their ranks. `fetch` is called only for the positions of those that may be kept."""
-        self.seen += len(ranks)
-        chosen = np.flatnonzero(ranks < np.uint64(self.bound))
-        if len(chosen) > self.max_items:  # one too many, which then sets the bound
-            chosen = np.sort(chosen[np.argpartition(ranks[chosen], self.max_items)[: self.max_items + 1]])
-        if len(chosen):
-            self._keep(zip(ranks[chosen].tolist(), fetch(chosen), strict=True))
-
-    def merge(self, other: "Sample[T]") -> None:
-        """Add the items of another sample to this one."""
-        self.seen += other.seen
-        self.bound = min(self.bound, other.bound)
-        self._keep(other.ranked)
-
-    def _keep(self, more: Iterable[tuple[int, T]]) -> None:
-        self.ranked = sorted([*self.ranked, *more], key=itemgetter(0))
-        size = 0
-        for index, (rank, item) in enumerate(self.ranked):
-            size += self.size_of(item)
-            if index and (index == self.max_items or size > self.max_size or rank > self.bound):
-                self.bound = min(self.bound, rank)
-                del self.ranked[index:]
-                return
+_CHUNK_ROWS = 200
 
 
 class ValueChange(NamedTuple):
@@ -114,18 +42,30 @@ class ValueChange(NamedTuple):
 
 
 class ChangedRow(NamedTuple):
-    """A changed row: its key and, for each column, the name and both values."""
+    """A changed row: its key, both sides' values in the order of the columns, and what was found to differ."""
 
     key: str
-    cells: tuple[tuple[str, str | None, str | None], ...]
+    left: tuple[str, ...]
+    right: tuple[str, ...]
+    changes: list[ValueChange]
 
 
-Row = tuple[tuple[str, str | None], ...]
-"""A row of one side: for each column, its name and value."""
+class OneSidedRow(NamedTuple):
+    """A row without a partner: its key, which is None in a job without keys, and its values."""
+
+    key: str | None
+    values: tuple[str, ...]
+
+
+class RowChanges(NamedTuple):
+    """A batch of the `changes` table, and for each change the position of its row. The positions ascend."""
+
+    changes: pa.RecordBatch
+    owners: Indices
 
 
 class Evidence:
-    """The examples that a report shows.
+    """What a report shows beyond the summary: examples, and counts by value.
 
     Each thread fills its own, and they are pickled and merged. Masked values are redacted before they get here.
     """
@@ -135,27 +75,41 @@ class Evidence:
         """By path pattern and reason, so that a rare reason still has examples."""
         self.nested: dict[str, Sample[ValueChange]] = {}
         """By column, whole lists and maps that differ. Only these can show that a list was reordered."""
-        self.pairs: Sample[ChangedRow] = Sample(_ROWS, 2**19, _changed_row_size)
-        self.changed_paths: Sample[tuple[str, str]] = Sample(40 * _ROWS, 2**19, _size)
-        """Pairs of a key and a path that differs. They are ranked by key, so they cover the rows in `pairs` first."""
-        self.only: dict[Side, Sample[Row]] = {side: Sample(_ROWS, 2**19, _row_size) for side in SIDES}
+        self.pairs = RowSample()
+        """Changed rows, each with its own changes. `read_pairs` reads them."""
+        self.only = {side: RowSample() for side in SIDES}
+        """Rows on one side only. `read_only` reads them."""
+        self.breakdown = Breakdown()
+        self.paths: list[PathCount] = []
+        """The paths of the summary, followed by many of those that it omits."""
         self.lost_count = False
         """Whether there were too many patterns to track. If so, no sample is known to be complete."""
         self.columns: dict[str, ColumnPlan] = {}
         """How each column was compared. Suggested rules are tested against this and `zone`."""
         self.zone = "UTC"
 
-    def note_rules(self, plan: Plan) -> None:
-        """Record the plan's columns and time zone. Call this after merging."""
+    def complete(self, plan: Plan, paths: list[PathCount]) -> None:
+        """Record the plan's columns and time zone, and the paths that differ. Call this after merging."""
         self.columns, self.zone = {column.name: column for column in plan.columns}, plan.zone
+        self.paths = paths
 
-    def add_changes(self, changes: pa.RecordBatch) -> None:
-        """Sample a batch of the `changes` table, whose columns are key, path, left, right, reason and pattern."""
-        keys = pc.run_end_encode(changes["key"])  # the changes of one row are adjacent
-        ranks = np.repeat(rank_keys(keys.values), np.diff(keys.run_ends.to_numpy(), prepend=0))
-        self.changed_paths.add(
-            ranks, lambda rows: ((_cut_key(key), path) for key, path in _take_tuples(changes, rows, "key", "path"))
-        )
+    def add_changed(
+        self, plan: Plan, keys: pa.Array, left: pa.RecordBatch, right: pa.RecordBatch, found: RowChanges
+    ) -> None:
+        """Sample and count changed rows, which are in the engine's form."""
+        ranks = rank_rows(plan, left)
+        self.breakdown.add("changed", plan, left)
+        self.add_changes(found.changes, ranks.take(found.owners))
+        self._add_nested(plan, keys, left, right, ranks)
+        self.pairs.add(ranks, partial(_fetch_pairs, plan, keys, left, right, found))
+
+    def add_only(self, plan: Plan, side: Side, rows: pa.RecordBatch) -> None:
+        """Sample and count rows that only one side has, which are in the engine's form."""
+        self.breakdown.add("left_only" if side == "left" else "right_only", plan, rows)
+        self.only[side].add(rank_rows(plan, rows), partial(_fetch_only, plan, rows))
+
+    def add_changes(self, changes: pa.RecordBatch, ranks: Ranks) -> None:
+        """Sample a batch of the `changes` table by path pattern and reason. Each change has the rank of its row."""
         patterns, reasons = (pc.dictionary_encode(changes[name]) for name in ("pattern", "reason"))
         codes = patterns.indices.to_numpy().astype(np.int64) * len(reasons.dictionary) + reasons.indices.to_numpy()
         counts = np.bincount(codes)
@@ -169,44 +123,54 @@ class Evidence:
             self.changes.setdefault(name, _new_change_sample()).add(ranks[rows], partial(_fetch_changes, changes, rows))
         self._forget_rarest(self.changes)
 
-    def add_pairs(self, keys: pa.Array, left: pa.RecordBatch, right: pa.RecordBatch, documents: frozenset[str]) -> None:
-        """Sample changed rows. The columns named in `documents` hold canonical text, and the others are typed."""
-        ranks = rank_keys(keys)
-        self.pairs.add(ranks, partial(_fetch_pairs, keys, left, right, documents))
-        for name in left.schema.names:
-            if name in documents or pa.types.is_nested(left[name].type):
-                lefts, rights = (side[name] if name in documents else render(side[name]) for side in (left, right))
-                containers = json_types(lefts) >= JsonType.LIST
-                if not containers.any():
-                    continue
+    def _add_nested(
+        self, plan: Plan, keys: pa.Array, left: pa.RecordBatch, right: pa.RecordBatch, ranks: Ranks
+    ) -> None:
+        for column in plan.values:
+            if column.native is not None:
+                continue
+            containers = json_types(column.texts(left)) >= JsonType.LIST
+            if containers.any():
+                lefts, rights = column.for_display(left), column.for_display(right)
                 rows = np.flatnonzero(containers & ~arrays.same(lefts, rights))
-                cells = pa.record_batch(
-                    [keys, pa.repeat("", len(keys)), lefts, rights], names=list(ValueChange._fields)
-                )
-                self.nested.setdefault(name, _new_change_sample()).add(
-                    ranks[rows], partial(_fetch_changes, cells, rows)
-                )
+                cells = pa.record_batch([keys, pa.repeat("", len(keys)), lefts, rights], list(ValueChange._fields))
+                sample = self.nested.setdefault(column.name, _new_change_sample())
+                sample.add(ranks[rows], partial(_fetch_changes, cells, rows))
         self._forget_rarest(self.nested)
-
-    def add_only(self, side: Side, rows: pa.RecordBatch, documents: frozenset[str]) -> None:
-        """Sample rows that only one side has. They may have no key, so the first ones are kept."""
-        sample, names = self.only[side], rows.schema.names[:_MAX_COLUMNS]
-
-        def fetch(chosen: Indices) -> Iterator[Row]:
-            for row in _render_rows(rows.select(names).take(chosen), documents):
-                yield tuple(zip(names, (_cut_text(text, 0) for text in row), strict=True))
-
-        sample.add(np.arange(sample.seen, sample.seen + rows.num_rows, dtype=np.uint64), fetch)
 
     def merge(self, other: "Evidence") -> None:
         """Add the examples that another thread or task found."""
         self.lost_count |= other.lost_count
         self.pairs.merge(other.pairs)
-        self.changed_paths.merge(other.changed_paths)
+        self.breakdown.merge(other.breakdown)
         for side in SIDES:
             self.only[side].merge(other.only[side])
         self._merge_samples(self.changes, other.changes)
         self._merge_samples(self.nested, other.nested)
+
+    def read_pairs(self) -> Iterator[ChangedRow]:
+        """Yield the sampled changed rows in random order, so that the first few are a fair sample too."""
+        for rows in _cut_into_chunks(self.pairs):
+            lefts, rights = self._render_rows(rows["left"]), self._render_rows(rows["right"])
+            changes = map(
+                ValueChange._make, zip(*(f.to_pylist() for f in rows["changes"].flatten().flatten()), strict=True)
+            )
+            counts = rows["changes"].value_lengths().to_pylist()
+            for key, left, right, count in zip(rows["key"].to_pylist(), lefts, rights, counts, strict=True):
+                yield ChangedRow(_cut_key(key), left, right, list(islice(changes, count)))
+
+    def read_only(self, side: Side) -> Iterator[OneSidedRow]:
+        """Yield the sampled rows that only this side has, in random order. Rows with one key are adjacent."""
+        for rows in _cut_into_chunks(self.only[side]):
+            for key, values in zip(rows["key"].to_pylist(), self._render_rows(rows["row"]), strict=True):
+                yield OneSidedRow(key and _cut_key(key), values)
+
+    def _render_rows(self, rows: pa.StructArray) -> Iterator[tuple[str, ...]]:
+        texts = (
+            values if column.displays_text else render(values)
+            for column, values in zip(self.columns.values(), rows.flatten(), strict=True)
+        )
+        return zip(*(column.fill_null("null").to_pylist() for column in texts), strict=True)
 
     def at(self, pattern: str) -> dict[str, Sample[ValueChange]]:
         """Return the samples of one path pattern by reason, the most common reason first."""
@@ -263,9 +227,10 @@ def _take_tuples(batch: pa.RecordBatch, rows: Indices, *names: str) -> Iterator[
     return zip(*(batch[name].take(rows).to_pylist() for name in names), strict=True)
 
 
-def _render_rows(batch: pa.RecordBatch, documents: frozenset[str]) -> Iterator[tuple[str | None, ...]]:
-    columns = (batch[name] if name in documents else render(batch[name]) for name in batch.schema.names)
-    return zip(*(column.to_pylist() for column in columns), strict=True)
+def _cut_into_chunks(sample: RowSample) -> Iterator[pa.RecordBatch]:
+    """Yield a sample's rows a few at a time, so that those which nobody reads are never converted."""
+    if sample.rows is not None:
+        yield from (sample.rows.slice(start, _CHUNK_ROWS) for start in range(0, len(sample), _CHUNK_ROWS))
 
 
 def _fetch_changes(batch: pa.RecordBatch, rows: Indices, chosen: Indices) -> Iterator[ValueChange]:
@@ -274,14 +239,18 @@ def _fetch_changes(batch: pa.RecordBatch, rows: Indices, chosen: Indices) -> Ite
 
 
 def _fetch_pairs(
-    keys: pa.Array, left: pa.RecordBatch, right: pa.RecordBatch, documents: frozenset[str], chosen: Indices
-) -> Iterator[ChangedRow]:
-    names = left.schema.names
-    lefts, rights = (_render_rows(side.take(chosen), documents) for side in (left, right))
-    for key, before, after in zip(keys.take(chosen).to_pylist(), lefts, rights, strict=True):
-        differing_first = sorted(range(len(names)), key=lambda index: before[index] == after[index])
-        kept = sorted(differing_first[:_MAX_COLUMNS])
-        yield ChangedRow(_cut_key(key), tuple((names[index], *excerpts(before[index], after[index])) for index in kept))
+    plan: Plan, keys: pa.Array, left: pa.RecordBatch, right: pa.RecordBatch, found: RowChanges, chosen: Indices
+) -> pa.RecordBatch:
+    offsets = arrays.offsets_of(np.bincount(found.owners))
+    changes = pa.ListArray.from_arrays(offsets, found.changes.select(list(ValueChange._fields)).to_struct_array())
+    lefts, rights = (plan.for_display(side.take(chosen)).to_struct_array() for side in (left, right))
+    return pa.record_batch({"key": keys.take(chosen), "left": lefts, "right": rights, "changes": changes.take(chosen)})
+
+
+def _fetch_only(plan: Plan, rows: pa.RecordBatch, chosen: Indices) -> pa.RecordBatch:
+    rows = rows.take(chosen)
+    keys = plan.key_texts(rows) if plan.keys else pa.nulls(len(rows), pa.string())
+    return pa.record_batch({"key": keys, "row": plan.for_display(rows).to_struct_array()})
 
 
 def _new_change_sample() -> Sample[ValueChange]:
@@ -290,11 +259,3 @@ def _new_change_sample() -> Sample[ValueChange]:
 
 def _size(texts: Iterable[str | None]) -> int:
     return sum(map(len, filter(None, texts)))
-
-
-def _row_size(cells: Iterable[Iterable[str | None]]) -> int:
-    return sum(map(_size, cells))
-
-
-def _changed_row_size(pair: ChangedRow) -> int:
-    return _row_size(pair.cells)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib.resources import files
@@ -16,10 +17,15 @@ from airflow_provider_megadiff.spec.summary import SIDES
 
 
 class Fragment(NamedTuple):
-    """The HTML of the entries of a list that fit on the page, and how many they are."""
+    """The HTML of the entries of a list that fit on the page, and those entries."""
 
     html: Markup
-    shown: int
+    entries: list[object]
+
+    @property
+    def shown(self) -> int:
+        """How many entries fit."""
+        return len(self.entries)
 
 
 def render_page(template: str, *, styles: Sequence[str] = (), scripts: Sequence[str] = (), **context: object) -> str:
@@ -40,28 +46,36 @@ def render_page(template: str, *, styles: Sequence[str] = (), scripts: Sequence[
 
 def fit(kilobytes: float, entries: Iterable[object], caller: Callable[..., str], *more: object) -> Fragment:
     """Render as many entries as fit in a size budget. Every list on a page uses this, which bounds the page."""
-    pieces, room = [], 1000 * kilobytes
-    for piece in (caller(entry, *more) for entry in entries):
+    pieces, fitting, room = [], [], 1000 * kilobytes
+    for entry in entries:
+        piece = caller(entry, *more)
         room -= len(piece.encode())
         if room < 0:
             break
         pieces.append(piece)
-    return Fragment(Markup("".join(pieces)), len(pieces))
+        fitting.append(entry)
+    return Fragment(Markup("".join(pieces)), fitting)
 
 
 @cache
 def _make_environment() -> Environment:
     environment = Environment(
-        loader=FunctionLoader(_read_asset),
+        loader=FunctionLoader(_read_template),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         optimized=False,  # a page is rendered once, so optimising it costs more than it saves
     )
-    environment.filters.update(text=markup.text, value=markup.value, counted=format_count, digits="{:,}".format)
+    environment.filters.update(text=markup.text, value=markup.value, cells=markup.cells)
+    environment.filters.update(counted=format_count, digits="{:,}".format)
     environment.globals.update(story=story, coverage=coverage, contrast=markup.contrast, fit=fit, SIDES=SIDES)
     return environment
+
+
+def _read_template(name: str) -> str:
+    """Read a template without its indentation, which would be repeated for every row."""
+    return re.sub(r"(?m)^ +", "", _read_asset(name))
 
 
 def _read_asset(name: str) -> str:

@@ -1,172 +1,182 @@
 """Render names and values as escaped HTML, with invisible characters shown and the differing part highlighted."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from html import escape
 from itertools import groupby, zip_longest
-from typing import Any, cast
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from airflow_provider_megadiff.diff.evidence import ELLIPSIS, excerpts, is_cut, shared_start
 from airflow_provider_megadiff.diff.rules.normalise import MASKED
-from airflow_provider_megadiff.report.visible import code_point, split_invisible
+from airflow_provider_megadiff.report.lookalikes import find_confusable, find_disguised
+from airflow_provider_megadiff.report.visible import code_point, is_invisible
 from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.json.reference import Value
-from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard, overlap
 
-MarkupPair = tuple[Markup, Markup]
-_Member = tuple[Segment, str | None, str | None]
+_Pair = tuple[str, str]
+_Member = tuple[str | None, str | None, str | None]
+"""A key, or None in a list, and the left and right value."""
 
 _LENGTH = 160
 _CONTEXT = 60
 _MAX_MEMBERS = 48
+_MAX_OPENED = 8000
 _FEW_MEMBERS = 6
 _WORDS = {
-    None: Markup('<span class="word missing">missing</span>'),
-    "null": Markup('<span class="word null">null</span>'),
-    '""': Markup('""<span class="word empty">empty</span>'),
-    MASKED: Markup('<span class="word masked">masked</span>'),
+    None: '<span class="word missing">missing</span>',
+    "null": '<span class="word null">null</span>',
+    '""': '""<span class="word empty">empty</span>',
+    MASKED: '<span class="word masked">masked</span>',
 }
 _EASILY_MISSED = re.compile(r'( {2,}|(?:^|(?<=^")) | (?="?$))')
+_NEEDS_CARE = re.compile(r'[^ -~]|[&<>]|  |^"? | "?$')
 
 
 def text(content: str, length: int = _LENGTH) -> Markup:
-    """Render any text from the user or the data, cut to a length."""
-    return _escape_text(content if len(content) <= length else content[:length] + ELLIPSIS)
+    """Render any text from the user or the data, cut to a length, for use between tags."""
+    return Markup(_render_text(content, length))
 
 
 def value(canonical: str | None, length: int = _LENGTH) -> Markup:
     """Render canonical text. Missing, null, empty and masked values get a label."""
-    return _WORDS[canonical] if canonical in _WORDS else text(canonical or "", length)
+    return Markup(_render_value(canonical, length))
 
 
-def contrast(left: str | None, right: str | None, path: Path = (), changed: list[Path] | None = None) -> MarkupPair:
-    """Render two values, and highlight the innermost parts that differ.
+def cells(values: Collection[str | None], length: int = _LENGTH) -> Markup:
+    """Render canonical texts as the cells of a table row. It is faster than a loop in a template."""
+    return Markup("".join([f"<td>{_render_value(canonical, length)}</td>" for canonical in values]))
 
-    Args:
-        left: The left value as canonical text, or None if it is missing.
-        right: The same for the right value.
-        path: Where the values are in their row.
-        changed: The paths that the comparison found to differ, if known. The text alone cannot tell: tolerated values
-            look different, and masked values look the same.
+
+def contrast(left: str | None, right: str | None) -> tuple[Markup, Markup]:
+    """Render two values that were found to differ, and highlight the innermost parts that look different.
+
+    Values are canonical text, or None if missing. If no part looks different, as when masked, all is highlighted.
     """
-    return _Contrast(changed).values(left, right, path)
+    first, second = _Contrast().values(left, right, _LENGTH) if left != right else _highlight(left, right)
+    return Markup(first), Markup(second)
 
 
 @dataclass
 class _Contrast:
     """Renders one pair of values, and limits how many of their members are shown."""
 
-    changed: list[Path] | None
     room: int = _MAX_MEMBERS
 
-    def values(self, left: str | None, right: str | None, path: Path) -> MarkupPair:
-        """Render the two values at a path."""
-        differs, length = self._differs(left, right, path), _CONTEXT if len(path) > 1 else _LENGTH
-        if not (left and right and left[0] == right[0] in "[{") or is_cut(left) or is_cut(right):
-            return _highlight(*excerpts(left, right, _LENGTH)) if differs else _render_plain(left, right, length)
-        if not differs and len(left) > length:
-            return _render_plain(left, right, length)
-        shown = list(
-            self._render_members(self._pair_members(reference.parse(left), reference.parse(right), path), path)
-        )
-        first, second = (left[0] + Markup(", ").join(member[side] for member in shown) + left[-1] for side in (0, 1))
+    def values(self, left: str | None, right: str | None, length: int) -> _Pair:
+        """Render two values. Equal ones are cut to a length."""
+        if left == right:
+            return (_render_value(left, length),) * 2
+        if not (left and right and left[0] == right[0] in "[{") or not (_can_open(left) and _can_open(right)):
+            return _highlight(left, right)
+        shown = list(self._render_members(_pair_members(reference.parse(left), reference.parse(right))))
+        first, second = (left[0] + ", ".join(member[side] for member in shown) + left[-1] for side in (0, 1))
         return first, second
 
-    def _differs(self, left: str | None, right: str | None, path: Path) -> bool:
-        if self.changed is None:
-            return left != right or (not path and left == MASKED)
-        return (left != right or MASKED in (left or "")) and any(overlap(path, other) for other in self.changed)
-
-    def _pair_members(self, left: Value, right: Value, path: Path) -> list[_Member]:
-        lefts, rights = _dump_members(left), _dump_members(right)
-        # A list that differs as a whole, or by whole maps, may have been paired by a rule and not by position.
-        holds_maps = any(member[0] == "{" for member in lefts.values())
-        depth = len(path) + 1 if holds_maps else len(path)
-        loose = any(len(other) <= depth and overlap(path, other) for other in self.changed or [path])
-        if isinstance(left, list) and (loose or len(lefts) != len(rights)):
-            return list(_align_elements(list(lefts.values()), list(rights.values())))
-        return [(step, lefts.get(step), rights.get(step)) for step in sorted(lefts.keys() | rights.keys())]
-
-    def _render_members(self, members: list[_Member], path: Path) -> Iterator[MarkupPair]:
+    def _render_members(self, members: list[_Member]) -> Iterator[_Pair]:
         done = 0
-        for differs, group in groupby(members, lambda member: self._differs(member[1], member[2], (*path, member[0]))):
+        for differs, group in groupby(members, lambda member: member[1] != member[2]):
             run = list(group)
             if not differs and len(run) > 2 and len(members) > _FEW_MEMBERS:
-                yield _omission_note(f"{len(run):,} equal")
+                yield (_note_omission(f"{len(run):,} equal"),) * 2
                 done += len(run)
                 continue
-            for step, left, right in run:
+            for key, left, right in run:
                 if self.room <= 0:
-                    yield _omission_note(f"{len(members) - done:,} more")
+                    yield (_note_omission(f"{len(members) - done:,} more"),) * 2
                     return
                 self.room -= 1
                 done += 1
-                name = (
-                    Markup('<span class="name">{}:&nbsp;</span>').format(text(step, 40))
-                    if isinstance(step, str)
-                    else ""
-                )
-                first, second = self.values(left, right, (*path, step))
+                name = "" if key is None else f'<span class="name">{_render_text(key, 40)}:&nbsp;</span>'
+                first, second = self.values(left, right, _CONTEXT)
                 yield name + first, name + second
 
 
-def _render_plain(left: str | None, right: str | None, length: int) -> MarkupPair:
-    first = value(left, length)
-    return first, first if left == right else value(right, length)
+def _can_open(container: str) -> bool:
+    return len(container) <= _MAX_OPENED and not is_cut(container)
 
 
-def _dump_members(container: Value) -> dict[Any, str]:
-    members = container.items() if isinstance(container, dict) else enumerate(cast("list[Value]", container))
-    return {step: reference.dump(member) for step, member in members}
+def _pair_members(left: Value, right: Value) -> list[_Member]:
+    if isinstance(left, dict) and isinstance(right, dict):
+        lefts, rights = ({key: reference.dump(member) for key, member in side.items()} for side in (left, right))
+        return [(key, lefts.get(key), rights.get(key)) for key in sorted(lefts.keys() | rights.keys())]
+    return list(_align_elements(_dump_elements(left), _dump_elements(right)))
+
+
+def _dump_elements(elements: Value) -> list[str]:
+    return list(map(reference.dump, elements)) if isinstance(elements, list) else []
 
 
 def _align_elements(left: list[str], right: list[str]) -> Iterator[_Member]:
     """Align equal elements, so that one insertion does not highlight everything after it."""
     for _, start, end, other_start, other_end in SequenceMatcher(None, left, right).get_opcodes():
         for first, second in zip_longest(left[start:end], right[other_start:other_end]):
-            yield Wildcard.ITEM, first, second
+            yield None, first, second
 
 
-def _omission_note(what: str) -> MarkupPair:
-    note = Markup('<span class="left-out">{} {}</span>').format(ELLIPSIS, what)
-    return note, note
+def _note_omission(what: str) -> str:
+    return f'<span class="left-out">{ELLIPSIS} {what}</span>'
 
 
-def _highlight(left: str | None, right: str | None) -> MarkupPair:
-    """Highlight both values, and put the characters that differ in bold."""
-    first, second = value(left, 2 * _LENGTH), value(right, 2 * _LENGTH)
-    if left and right and left not in _WORDS and right not in _WORDS:
+def _highlight(left: str | None, right: str | None) -> _Pair:
+    """Highlight both values, and put the characters from the first difference to the last in bold."""
+    if left is None or right is None or left == right or left in _WORDS or right in _WORDS:
+        first, second = (_render_value(side, 2 * _LENGTH) for side in excerpts(left, right, 2 * _LENGTH))
+    else:
         start = shared_start(left, right)
         end = shared_start(left[start:][::-1], right[start:][::-1])
-        quotes = 2 if left[0] == '"' else 0
-        if start + end > quotes:
-            first, second = (
-                _escape_text(side[:start], side, 0)
-                + Markup("<b>{}</b>").format(_escape_text(side[start : len(side) - end], side, start))
-                + _escape_text(side[len(side) - end :], side, len(side) - end)
-                for side in (left, right)
-            )
-    return Markup("<del>{}</del>").format(first), Markup("<ins>{}</ins>").format(second)
+        first, second = _emphasise(left, right, start, end), _emphasise(right, left, start, end)
+    return f"<del>{first}</del>", f"<ins>{second}</ins>"
 
 
-def _escape_text(piece: str, whole: str | None = None, start: int = 0) -> Markup:
-    """Escape a piece of the text `whole`, and show the spaces that are repeated or at either end of it."""
-    missed = _EASILY_MISSED.finditer(whole or piece) if " " in piece else ()
-    spaces = {position for found in missed for position in range(*found.span())}
-    if not spaces:
-        return Markup(_escape_with_code_points(piece))
+def _emphasise(own: str, other: str, start: int, end: int) -> str:
+    """Render a text whose first `start` and last `end` characters are the same as the other's."""
+    stop = len(own) - end
+    if len(own) <= _LENGTH and not _NEEDS_CARE.search(own):
+        before, middle, after = own[:start], own[start:stop], own[stop:]
+    else:
+        confusable = find_confusable(own[start:stop], other[start : len(other) - end])
+        context = _LENGTH if len(own) <= _LENGTH else _CONTEXT
+        before = ELLIPSIS * (start > context) + _render_span(own, max(start - context, 0), start)
+        after = _render_span(own, stop, stop + context) + ELLIPSIS * (end > context)
+        if stop - start <= 2 * _LENGTH:
+            middle = _render_span(own, start, stop, confusable)
+        else:
+            head, tail = (_render_span(own, at, at + _LENGTH, confusable) for at in (start, stop - _LENGTH))
+            middle = f"{head} {_note_omission(f'{stop - start - 2 * _LENGTH:,} characters {ELLIPSIS}')} {tail}"
+    shares_something = start + end > (2 if own[0] == '"' else 0)
+    return f"{before}<b>{middle}</b>{after}" if shares_something and middle else before + middle + after
+
+
+def _render_value(canonical: str | None, length: int) -> str:
+    return _WORDS.get(canonical) or _render_text(canonical or "", length)
+
+
+def _render_text(content: str, length: int) -> str:
+    if len(content) > length:
+        return _render_span(content, 0, length, find_disguised(content[:length])) + ELLIPSIS
+    return _render_span(content, 0, length, find_disguised(content)) if _NEEDS_CARE.search(content) else content
+
+
+def _render_span(whole: str, start: int, stop: int, confusable: Collection[str] = ()) -> str:
+    """Escape a part of a text. Show its invisible and confusable characters, and the spaces that are easy to miss."""
+    piece = whole[start:stop]
+    spaces: set[int] = set()
+    if " " in piece:
+        missed = _EASILY_MISSED.finditer(whole, max(start - 1, 0), stop + 2)
+        spaces = {position for found in missed for position in range(*found.span())}
+    if not spaces and piece.isascii() and piece.isprintable():
+        return escape(piece, quote=False)
     html = []
     for is_space, run in groupby(enumerate(piece, start), lambda entry: entry[0] in spaces):
-        chars = "".join(char for _, char in run)
-        html.append(f'<span class="space">{chars}</span>' if is_space else _escape_with_code_points(chars))
-    return Markup("".join(html))
+        chars = "".join([_render_char(char, confusable) for _, char in run])
+        html.append(f'<span class="space">{chars}</span>' if is_space else chars)
+    return "".join(html)
 
 
-def _escape_with_code_points(chars: str) -> str:
-    return "".join(
-        f'<span class="code">{code_point(part)}</span>' if hidden else escape(part)
-        for part, hidden in split_invisible(chars)
-    )
+def _render_char(char: str, confusable: Collection[str]) -> str:
+    if is_invisible(char):
+        return f'<span class="code">{code_point(char)}</span>'
+    return f'{char}<span class="code">{code_point(char)}</span>' if char in confusable else escape(char, quote=False)

@@ -40,6 +40,9 @@ def format_headline(summary: Summary) -> str:
     if differing:
         verb = "differs" if differing == 1 else "differ"
         rows = f"{differing:,} of {format_count(summary.equal + differing, 'row')} {verb}"
+        if not summary.left_rows or not summary.right_rows:
+            empty, other = reversed(SIDES) if summary.left_rows else SIDES
+            rows = f"The {empty} side is empty, and the {other} has {format_count(differing, 'row')}"
         return f"{rows}, and {one_sided}" if columns else rows
     if columns:
         return f"No row differs, but {one_sided}"
@@ -143,6 +146,8 @@ def key_order(key: str) -> tuple[int, str]:
 
 def format_key(names: Sequence[str], key: str) -> str:
     """Format a row's key for display, such as `id = 7`."""
+    if len(names) == 1 and not is_cut(key):
+        return f"{names[0]} = {key[1:-1]}"
     values = None if is_cut(key) else reference.parse(key)
     if not isinstance(values, list) or len(values) != len(names):
         return key

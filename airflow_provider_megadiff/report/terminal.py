@@ -11,6 +11,8 @@ from airflow_provider_megadiff.plurals import format_count
 from airflow_provider_megadiff.report import coverage, story
 from airflow_provider_megadiff.report.hints.advice import advise
 from airflow_provider_megadiff.report.hints.suggestion import Suggestion
+from airflow_provider_megadiff.report.lookalikes import reveal_lookalikes
+from airflow_provider_megadiff.report.patterns import list_gatherings
 from airflow_provider_megadiff.report.visible import escape_invisible, show_invisible
 from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Summary
 
@@ -57,7 +59,7 @@ class _Screen:
 
     def text(self) -> str:
         """Return the whole summary."""
-        head, only, notes = list(self._header_lines()), list(self._one_sided_lines()), list(self._note_lines())
+        head, only, notes = list(self._header_lines()), list(self._row_lines()), list(self._note_lines())
         paths = self._path_lines(_LINES - len(head) - len(only) - len(notes) - 5)
         return "\n\n".join("\n".join(block) for block in (head, paths, only, notes) if block)
 
@@ -125,7 +127,7 @@ class _Screen:
     def _example_lines(self, count: PathCount, evidence: Evidence) -> Iterator[str]:
         for sample in list(evidence.at(count.path).values())[:1]:
             change = story.group_changes(sample.items)[0].change
-            left, right = excerpts(change.left, change.right, self.width // 3)
+            left, right = reveal_lookalikes(*excerpts(change.left, change.right, self.width // 3))
             yield self._line(
                 (f"  {left or '(missing)'}", _RED),
                 (" -> ", _DIM),
@@ -140,15 +142,18 @@ class _Screen:
                 (f"  {advice.promise}: ", _DIM), (escape_invisible(self.format_rule(advice.rule)), _CYAN), whole=True
             )
 
-    def _one_sided_lines(self) -> Iterator[str]:
+    def _row_lines(self) -> Iterator[str]:
         if self.evidence is None:
             return
         for side in SIDES:
-            rows = self.evidence.only[side].items
-            if rows:
-                cells = ", ".join(f"{name} = {text or 'null'}" for name, text in rows[0])
+            row = next(self.evidence.read_only(side), None)
+            if row:
+                cells = ", ".join(map("{} = {}".format, self.evidence.columns, row.values))
                 such_as = ", such as" if self.evidence.only[side].seen > 1 else ""
                 yield self._line((f"{side.capitalize()} only{such_as}: ", _BOLD), (cells, ""))
+        for gathering in list_gatherings(self.summary, self.evidence):
+            for pattern in gathering.patterns[:1]:
+                yield self._line((pattern.describe(gathering.noun), ""), whole=True)
 
     def _note_lines(self) -> Iterator[str]:
         summary = self.summary

@@ -1,7 +1,7 @@
 """Reveal the characters that a reader cannot see, or that a terminal or browser would treat as commands."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 # Printable by Unicode's categories, yet blank or joined to the letter before: combining accents, fillers and selectors.
 _UNSEEN = re.compile(
@@ -34,6 +34,11 @@ def code_point(char: str) -> str:
 def escape_invisible(code: str) -> str:
     """Escape the invisible characters in the quoted strings of YAML or Python code, so that it survives pasting."""
     return "".join(f"\\U{ord(piece):08X}" if hidden else piece for piece, hidden in split_invisible(code))
+
+
+def show_code_points(text: str, chars: Collection[str]) -> str:
+    """Follow each of these characters in plain text with its code point."""
+    return "".join(f"{char}<{code_point(char)}>" if char in chars else char for char in text)
 
 
 def show_invisible(text: str) -> str:

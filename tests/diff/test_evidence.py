@@ -3,9 +3,11 @@ import pickle
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given, strategies as st
 
-from airflow_provider_megadiff.diff.evidence import Evidence, excerpts, rank_keys, shared_start
+from airflow_provider_megadiff.diff.evidence import Evidence, excerpts, shared_start
+from airflow_provider_megadiff.diff.sampling import RowSample, rank_texts
 
 
 def changes(keys, pattern="v", reason="value", left="1", right="2"):
@@ -18,7 +20,7 @@ def changes(keys, pattern="v", reason="value", left="1", right="2"):
 def gathered(*batches):
     evidence = Evidence()
     for batch in batches:
-        evidence.add_changes(batch)
+        evidence.add_changes(batch, rank_texts(batch["key"]))
     return evidence
 
 
@@ -38,7 +40,6 @@ def test_the_sample_is_the_same_however_the_work_was_divided():
     sample = merged.at("v")["value"]
     assert (sample.seen, len(sample.items), merged.is_whole(sample)) == (20_000, 500, False)
     assert sample.items == whole.at("v")["value"].items
-    assert merged.changed_paths.items == whole.changed_paths.items
 
 
 def test_the_sample_is_spread_over_all_keys():
@@ -67,24 +68,34 @@ def test_it_stays_small_with_long_values_many_patterns_or_one_key():
 
 
 def test_after_patterns_were_forgotten_no_sample_claims_to_be_whole():
-    evidence = gathered(changes(range(1000), pattern=[f"m.k{index}" for index in range(1000)]))
-    evidence.add_changes(changes([1, 2], pattern="m.k999"))
+    many = changes(range(1000), pattern=[f"m.k{index}" for index in range(1000)])
+    evidence = gathered(many, changes([1, 2], pattern="m.k999"))
     assert not evidence.is_whole(evidence.at("m.k999")["value"])
 
 
-def test_one_sided_rows_are_counted_past_the_sample():
-    evidence, other = Evidence(), Evidence()
-    rows = pa.record_batch({"id": range(1000), "doc": ['{"a":1}'] * 1000, "text": ["t"] * 1000})
-    for part in (evidence, other):
-        part.add_only("left", rows, frozenset({"doc"}))
-    evidence.merge(other)
-    assert (evidence.only["left"].seen, len(evidence.only["left"].items)) == (2000, 50)
-    assert evidence.only["left"].items[0] == (("id", "0"), ("doc", '{"a":1}'), ("text", '"t"'))
+def sampled(*batches):
+    sample = RowSample()
+    for batch in batches:
+        sample.add(rank_texts(batch["id"]), batch.take)
+    return sample
+
+
+@pytest.mark.parametrize(("length", "kept"), [(1, range(20_000, 20_001)), (1000, range(3000, 4500))])
+def test_a_sample_of_rows_is_bounded_and_the_same_however_the_work_was_divided(length, kept):
+    rows = pa.record_batch(
+        {"id": [str(n) for n in range(30_000)], "v": ["x" * (n % 3 * length) for n in range(30_000)]}
+    )
+    merged = RowSample()
+    for start in reversed(range(0, 30_000, 10_000)):
+        merged.merge(pickle.loads(pickle.dumps(sampled(rows.slice(start, 100), rows.slice(start + 100, 9900)))))
+    assert merged.seen == 30_000
+    assert len(merged) in kept
+    assert merged.rows == sampled(rows).rows
 
 
 @given(st.lists(st.text(max_size=200), min_size=1, max_size=8))
 def test_a_rank_depends_on_its_key_alone(keys):
-    assert rank_keys(pa.array(keys)).tolist() == [rank_keys(pa.array([key]))[0] for key in keys]
+    assert rank_texts(pa.array(keys)).tolist() == [rank_texts(pa.array([key]))[0] for key in keys]
 
 
 @given(st.text("ab", max_size=300), st.text("ab", max_size=50), st.text("ab", max_size=50))

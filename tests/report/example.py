@@ -21,7 +21,7 @@ CITIES = ["Lisbon", "Zürich", "Oslo", "Kraków", "Dublin", "São Paulo"]
 def compare_orders(folder, count=12_000):
     chance = random.Random(1)
     left = [_order(number, chance) for number in range(1001, 1001 + count)]
-    right = [_damaged(copy.deepcopy(order), chance) for order in left if chance.random() > 0.024]
+    right = [_damaged(copy.deepcopy(order), chance) for order in left if not _is_lost(order, chance)]
     right += [_order(number, chance) for number in range(90_001, 90_001 + count // 150)]
     with chdir(folder):
         Path("orders.jsonl").write_text("\n".join(json.dumps(order, default=datetime.isoformat) for order in left))
@@ -38,12 +38,18 @@ def _order(number, chance):
         items[1]["price"] = chance.choice([8.325, 8.325, 8.325, 16.658, 16.658, 2.083])
     return {
         "id": number,
+        "region": chance.choice(["EU"] * 5 + ["APAC"] * 2 + ["US"]),
         "status": chance.choice(["paid", "shipped"]),
         "customer": {"city": chance.choice(CITIES), "note": ""},
         "items": items,
         "tags": ["gift", "web"],
-        "updated_at": datetime(2025, 3, 1, tzinfo=UTC) + timedelta(seconds=chance.randrange(10**6)),
+        "updated_at": datetime(2025, 3, 1, tzinfo=UTC) + timedelta(seconds=chance.randrange(30 * 86_400)),
     }
+
+
+def _is_lost(order, chance):
+    in_outage = order["region"] == "US" and 17 <= order["updated_at"].day <= 21
+    return in_outage or chance.random() < 0.002
 
 
 def _damaged(order, chance):

@@ -21,8 +21,8 @@ CLEARED = {
     "whitespace at the ends": (["a ", "\tb", "c\u00a0"], ["a", "b", "c"], "trim: true"),
     "letter case differs": (["Ab", "STRASSE"], ["aB", "straße"], "ignore_case: true"),
     "case and whitespace": (["A ", " B"], ["a", "b"], "trim: true, ignore_case: true"),
-    "right side is the other rounded to 2": ([1.234, 1.204, 7.995], [1.23, 1.2, 8], "tolerance: 0.005"),
-    "left side is the other rounded to whole": ([1, 3], [1.4, 2.5], "tolerance: 0.5"),
+    "right value is the other one rounded to 2": ([1.234, 1.204, 7.995], [1.23, 1.2, 8], "tolerance: 0.005"),
+    "left value is the other one rounded to whole": ([1, 3], [1.4, 2.5], "tolerance: 0.5"),
     "cut to 1 decimal place": ([1.29, 1.21, -3.58], [1.2, 1.2, -3.5], "tolerance: 0.1"),
     "rounded to 1 decimal": (["1.26", "2.04"], ["1.3", "2.0"], "as: number, tolerance: 0.05"),
     "floating-point noise": (
@@ -31,11 +31,11 @@ CLEARED = {
         "relative_tolerance: 0.000000000001",
     ),
     "32-bit float": ([0.1, 2.3], [0.10000000149011612, 2.299999952316284], "relative_tolerance: 0.0000001"),
-    "within 0.04": ([100.01, 200.57], [100.02, 200.538], "tolerance: 0.04"),
     "same number as a string": ([1, 2.5], ["1", "2.50"], "as: number"),
     "are the same number": (["1.0", "1e2"], ["1", "100"], "as: number"),
     "leading zeros": (["00501", "007"], [501, "7"], "as: number"),
     "same boolean": (["TRUE", "false"], [True, False], "as: boolean"),
+    "0 or 1 where": ([0, "1"], [False, True], "as: boolean"),
     "JSON in a string": ([{"a": 1}, [1]], ['{"a": 1.0}', "[1]"], "as: json"),
     "is empty where": (["", None, []], [None, "", None], "empty_equals_null: true"),
     "is blank where": (["  "], [None], "trim: true, empty_equals_null: true"),
@@ -44,8 +44,6 @@ CLEARED = {
     "whole milliseconds": (["2024-05-01T12:00:00.123999Z"], ["2024-05-01T12:00:00.123Z"], "time_precision: ms"),
     "whole seconds": (["2024-05-01T12:00:00.9Z"], ["2024-05-01 13:00:00+01"], "as: timestamp, time_precision: s"),
     "rounded to seconds": (["2024-05-01T12:00:00.7Z"], ["2024-05-01T12:00:01Z"], "time_tolerance: 0.5"),
-    "2 hours later": (["2024-05-01T23:00:00", "10:00:00"], ["2024-05-02T01:00:00", "12:00:00"], "time_tolerance: 7200"),
-    "within 4 seconds": (["10:00:00"] * 4, ["10:00:01", "10:00:02", "10:00:03", "10:00:04"], "time_tolerance: 4"),
     "order of": ([[1, 2, 3], [{"a": 1}, {"a": 2}]], [[3, 1, 2], [{"a": 2}, {"a": 1}]], "unordered: true"),
 }
 NOT_CLEARED = {
@@ -57,6 +55,11 @@ NOT_CLEARED = {
     "ambiguous": (["1,234"], [1234]),
     "whitespace at the ends": (["1 ", "2.0"], ["1", "2"]),
     "30 days later": (["2024-04-01", "2024-06-01"], ["2024-05-01", "2024-07-01"]),
+    "within 0.04": ([100.01, 200.57], [100.02, 200.538]),
+    "2 hours later. That suggests a time zone": (["2024-05-01T23:00:00"], ["2024-05-02T01:00:00"]),
+    "within 4 seconds": (["10:00:00"] * 4, ["10:00:01", "10:00:02", "10:00:03", "10:00:04"]),
+    "cut to whole numbers": ([1.9, 7.8], [1, 7]),
+    "look-alike": (["CAT", "5\u00b5g"], ["\u0421\u0410\u0422", "5\u03bcg"]),
     "100 times": ([1.5, 2], [150, 200]),
     "sign": ([1, -2], [-1, 2]),
     "letter case": (["a", "b"], ["A", "something else"]),
@@ -71,7 +74,7 @@ def pasted(tmp_path):
         for name, rows in (("left", left), ("right", right)):
             (tmp_path / f"{name}.json").write_text(json.dumps([{"id": n, **row} for n, row in enumerate(rows)]))
         lines = ["left: left.json", "right: right.json", "keys: [id]", *["rules:"] * bool(rules)]
-        (tmp_path / "job.yaml").write_text("\n".join([*lines, *(f"  {rule.for_job()}" for rule in rules)]), "utf-8")
+        (tmp_path / "job.yaml").write_text("\n".join([*lines, *(rule.for_job() for rule in rules)]), "utf-8")
         return compare(job=tmp_path / "job.yaml")
 
     return run
@@ -105,7 +108,7 @@ def test_the_pasted_rules_clear_their_paths(wrap, path, pasted):
     for n, (phrase, (_, _, settings)) in enumerate(CLEARED.items()):
         assert phrase in found[n].hints[0].text
         assert found[n].promise == "This rule would ignore these differences"
-        assert found[n].rule.for_job() == f"- {{path: {path.format(n)}, {settings}}}"
+        assert found[n].rule.for_job() == f"  - {{path: {path.format(n)}, {settings}}}"
     assert pasted(*sides, *(advice.rule for advice in found.values())).matches
 
 
@@ -168,6 +171,70 @@ def test_real_changes_get_no_hint(pasted):
     assert all_advice(pasted(*side_by_side(cases))) == dict.fromkeys(range(len(cases)), Advice())
 
 
+def test_wrong_values_get_no_rule(pasted):
+    cases = [
+        ([14155550100, 14155550111], [14235550100, 14155550112]),
+        (["14155550100", "14155550111"], ["14235550100", "14155550112"]),
+        ([2019, 2020], [2020, 2018]),
+        ([1234567890123456, 10**30 + 1], [1234567890123457, 10**30 + 2]),
+        ([16777217, 16777219], [16777216, 16777220]),
+        ([25000.5], [25100.5]),
+        ([100000000000.01], [100000000000.02]),
+    ]
+    assert [advice.rule for advice in all_advice(pasted(*side_by_side(cases))).values()] == [None] * len(cases)
+
+
+def test_times_without_a_zone_are_read_in_that_of_the_job():
+    sides = [pa.table({"id": [1], "v": [text]}) for text in ("2024-01-01 10:00:00", "2024-01-01T09:00:00Z")]
+    advice = first_advice(compare(*sides, keys="id", timezone="Europe/Berlin"))
+    assert "Europe/Berlin" in advice.hints[0].text
+    assert advice.rule == Suggestion("v", (("as", "timestamp"),))
+    advice = first_advice(compare(*sides, keys="id"))
+    assert ("Set the job's 'timezone'" in advice.hints[0].text, advice.rule) == (True, None)
+
+
+EQUAL_UNDER_SOME_RULE = [
+    *(("00501 ", "00501"), ("\u00a0007", "007"), ("1E2", "1e2"), ("TRUE ", "true"), ("", None), ("[1] ", "[1]")),
+    *(("[TRUE]", "[true]"), ("2024-01-01t00:00:00z", "2024-01-01T00:00:00Z"), ("1,5", "1,5"), (1.0, 1.04)),
+    *(("2024-01-01T00:00:00.9Z", "2024-01-01T00:00:01.1Z"), ("2024-01-01 00:00:00.25", "2024-01-01 00:00:00.5")),
+]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"trim": True},
+        {"ignore_case": True},
+        {"empty_equals_null": True},
+        {"time_precision": "s"},
+        {"time_tolerance": 0.3},
+        {"tolerance": 0.05},
+    ],
+)
+def test_no_rule_breaks_a_row_that_is_equal(setting, documents):
+    cases = [(left, right) for left, right, _ in CLEARED.values()]
+    sides = [
+        [*own, *(dict.fromkeys(own[0], pair[side]) for pair in EQUAL_UNDER_SOME_RULE)]
+        for side, own in enumerate(side_by_side(cases))
+    ]
+    left, right = ([{"id": n, **row} for n, row in enumerate(side)] for side in sides)
+    rules = [{"path": "*", **setting}]
+    found = all_advice(documents(left[:4], right[:4], keys="id", rules=rules))
+    offered = [literal_eval(advice.rule.for_python()) for advice in found.values() if advice.rule]
+
+    def differing(rules):
+        changes = documents(left, right, keys="id", rules=rules).changes.to_arrow().to_pylist()
+        return {(change["key"], change["path"].split("[")[0]) for change in changes}
+
+    assert len(offered) > 5
+    assert differing([*rules, *offered]) < differing(rules)
+
+
+def test_elements_are_paired_by_their_identity(pasted):
+    items = [{"amount": n, "price": n + 0.5, "sku": f"A{n}"} for n in range(5)]
+    assert first_advice(pasted(rows([items]), rows([items[1:]]))).rule == Suggestion("v", (("match_by", "sku"),))
+
+
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
@@ -214,7 +281,7 @@ def test_an_insertion_suggests_pairing_by_a_field_once(pasted):
     items = [{"sku": sku, "qty": qty} for sku, qty in zip("bcde", (1, 2, 3, 3), strict=True)]
     left, right = rows([items]), rows([[{"sku": "a", "qty": 9}, *items]])
     advice = first_advice(pasted(left, right))
-    assert (advice.rule.for_job(), advice.clears) == ("- {path: v, match_by: sku}", False)
+    assert (advice.rule.for_job(), advice.clears) == ("  - {path: v, match_by: sku}", False)
     after = pasted(left, right, advice.rule)
     assert after.changes.to_arrow().num_rows == 1
     assert first_advice(after).rule is None
@@ -234,7 +301,7 @@ def test_masked_values_get_no_hint(pasted):
             [NOON + timedelta(microseconds=1500)],
             pa.array([NOON + timedelta(milliseconds=1)], pa.timestamp("ms", "UTC")),
         ),
-        ([NOON, NOON + timedelta(1)], [NOON - timedelta(hours=5), NOON + timedelta(hours=19)]),
+        ([0, 1], [False, True]),
         ([[1, 2]], [[2, 1]]),
         ([7], ["7"]),
     ],
@@ -250,6 +317,7 @@ def test_rules_clear_typed_columns(left, right):
     [
         (["0"], [""], {}),
         (["2024-01-01T00:00:00"], ["2024-01-01T00:00:00Z"], {"timezone": "Asia/Tokyo"}),
+        (["00501", "007 "], ["501", "007"], {"rules": [{"path": "*", "trim": True}]}),
         (["2024-01-01T00:00:00"], [1704067200], {"timezone": "Asia/Tokyo"}),
         ([b"\0"], [b"h"], {}),  # AA== and aA==
         ([1, 2], ["1.0", "2"], {"rules": [{"path": "v", "as": "string"}]}),
@@ -265,7 +333,7 @@ def test_a_reordered_list_with_a_tolerance_is_paired_by_a_field(pasted):
     items, tolerance = [{"id": "a", "price": 1}, {"id": "b", "price": 5}], (("tolerance", Decimal("0.1")),)
     job = rows([items]), rows([items[::-1]]), Suggestion("v[*].price", tolerance)
     rule = first_advice(pasted(*job)).rule
-    assert rule.for_job() == "- {path: v, match_by: id}"
+    assert rule.for_job() == "  - {path: v, match_by: id}"
     assert pasted(*job, rule).matches
 
 

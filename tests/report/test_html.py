@@ -1,7 +1,10 @@
 import re
+import shlex
+from ast import literal_eval
 
 import pyarrow as pa
 import pytest
+import yaml
 
 from airflow_provider_megadiff.diff.evidence import Evidence
 from airflow_provider_megadiff.jobs.compare.run import compare
@@ -53,9 +56,10 @@ def test_the_page_tells_the_story_in_order(orders, show):
     counts = (summary.left_only, summary.equal, summary.changed, summary.right_only)
     assert texts(page, ".counts b") == [f"{count:,}" for count in counts]
     assert texts(page, ".path summary code") == [count.path for count in summary.paths]
-    assert '- {path: "items[*].price", tolerance: 0.005}' in texts(page, "code.rule")
-    assert f"Showing 50 of {summary.changed} changed rows." in texts(page, ".cut")
-    tops = [page.locator(part).bounding_box()["y"] for part in ("h1", "#overlap", "#paths", "#changed", "#left-only")]
+    assert '  - {path: "items[*].price", tolerance: 0.005}' in texts(page, ".rule")
+    assert f"All {summary.changed}, in random order" in page.inner_text("#changed h2")
+    parts = ("h1", "#overlap", "#patterns", "#paths", "#changed", "#left-only")
+    tops = [page.locator(part).bounding_box()["y"] for part in parts]
     assert tops == sorted(tops)
     widths = [page.locator(f".share.{kind}").bounding_box()["width"] for kind in ("equal", "changed")]
     assert widths[1] / widths[0] == pytest.approx(summary.changed / summary.equal, rel=0.05)
@@ -66,10 +70,10 @@ def test_the_filter(orders, show):
     page.fill("#filter", "ITEMS[1].pr")
     assert texts(page, ".path summary code") == ["items[*].price"]
     rows = texts(page, ".pairs tbody")
-    assert 0 < len(rows) < 50
+    assert len(rows) == 50
     assert all(re.search(r"8\.325|16\.658|2\.083", row) for row in rows)
     page.fill("#filter", "no such path")
-    assert (texts(page, ".path"), texts(page, "#nothing")) == ([], ["No path matches the filter."])
+    assert (texts(page, ".path"), texts(page, "#answer")) == ([], ["No path matches the filter."])
     page.fill("#filter", "")
     assert len(texts(page, ".path")) == len(orders.summary.paths)
 
@@ -123,14 +127,106 @@ def test_only_the_differing_leaf_is_marked(documents, show):
     page = show(documents([{"id": 1, "v": left, "w": 0}], [{"id": 1, "v": right, "w": 0}], keys="id", rules=rules))
     assert (texts(page, ".pairs del"), texts(page, ".pairs ins")) == (["2", "5", "masked"], ["3", "7", "masked"])
     assert not re.search("1234|4321|9999", page.content())
-    assert texts(page, ".pairs [scope=row]") == ["v"]
+    assert texts(page, ".pairs tr:not(.key) > th")[3:] == ["v", "a", "[1]", "x", "near", "[1]", "pin"]
     page.check("#context")
-    assert texts(page, ".pairs [scope=row]") == ["id", "v", "w"]
+    assert texts(page, ".is-equal th") == ["id", "[0]", "y", "same", "w"]
+    assert texts(page, ".is-accepted td") == ["1", "1.01"]
 
 
-def test_an_inserted_element_is_marked_alone(documents, show):
-    page = show(documents([{"id": 1, "v": list(range(100))}], [{"id": 1, "v": [-1, *range(100)]}], keys="id"))
+def test_an_element_added_to_an_unordered_list_is_marked_alone(documents, show):
+    left, right = [{"id": 1, "v": list(range(100))}], [{"id": 1, "v": [-1, *range(100)]}]
+    page = show(documents(left, right, keys="id", rules=[{"path": "v", "unordered": True}]))
     assert texts(page, ".pairs td") == ["[missing, … 100 equal]", "[-1, … 100 equal]"]
+
+
+def test_every_change_of_a_long_document_shows(documents, show):
+    left, right = ({"a": char, "pad": "x" * 20_000, "text": f"{char}{'y' * 9000}{char}!", "z": char} for char in "12")
+    page = show(documents([{"id": 1, "v": left}], [{"id": 1, "v": right}], keys="id"))
+    assert texts(page, ".is-changed th") == ["a", "text", "z"]
+    assert re.fullmatch('"2y+ … 8,682 characters … y+2!"', texts(page, ".pairs ins")[1])
+
+
+def test_lookalike_letters_show_their_code_points(documents, show):
+    left = [{"id": 1, "v": "CAT"}, {"id": 2, "v": "5\u00b5g"}, {"id": 3, "v": "Zürich"}, {"id": "\u0410B"}]
+    right = [{"id": 1, "v": "\u0421AT"}, {"id": 2, "v": "5\u03bcg"}, {"id": 3, "v": "Zurich"}]
+    page = show(documents(left, right, keys="id"))
+    assert texts(page, ".pairs .code") == ["U+0421", "U+00B5", "U+03BC"]
+    assert texts(page, ".only .code") == ["U+0410"]
+
+
+def test_a_row_is_found_by_its_key(show):
+    ids = [2**60 + n for n in range(400)]
+    left = pa.table({"shop": ["a,b", "Oslo"] * 200, "id": ids, "v": [1] * 400})
+    page = show(compare(left, left.set_column(2, "v", pa.array([2] * 399 + [1]))[100:], keys=["shop", "id"]))
+    for typed in (f"{ids[301]}", f"oslo, {ids[301]}", f'shop = "Oslo", id = {ids[301]}', f'["Oslo",{ids[301]}]'):
+        page.fill("#key", typed)
+        assert texts(page, ".pairs .key, .only tbody tr") == [f'shop = "Oslo", id = {ids[301]}']
+    page.fill("#key", "a,b")
+    assert page.inner_text("#answer") == "Found 200 rows with this key."
+    page.fill("#key", f"{ids[399]}")
+    assert page.inner_text("#answer") == "No differing row has this key: the page holds them all."
+
+
+def test_the_page_is_filled_with_rows_and_says_what_may_lie_beyond(show):
+    left = pa.table({"id": range(30_000), "v": ["x" * 100] * 30_000})
+    html = compare(left, left[:1], keys="id").to_html()
+    assert 1_900_000 < len(html.encode()) < 2_000_000
+    absent = min(set(range(10_000, 30_000)) - set(map(int, re.findall(r'data-key="\[(\d+)', html))))
+    page = show(html)
+    page.fill("#key", str(absent))
+    assert page.inner_text("#answer").endswith(f"so it may lie beyond them. Run: megadiff explain DIR --key {absent}")
+
+
+def test_any_path_is_found_with_its_rows(show):
+    left, right = (pa.table({"id": range(3), **{f"c{n}": [value] * 3 for n in range(320)}}) for value in (1, 2))
+    page = show(compare(left, right, keys="id"))
+    page.fill("#filter", "c99")
+    assert texts(page, ".path summary code") == ["c99"]
+    assert texts(page, ".is-changed th") == ["c99"] * 3
+    page.fill("#filter", "c319")
+    assert page.inner_text("#answer") == "Found 1 path, and 3 rows on this page."
+
+
+def test_a_path_opens_further(show):
+    page = show(compare(*(pa.table({"id": range(40), "v": range(n, n + 40)}) for n in (0, 100)), keys="id"))
+    assert len(texts(page, ".changes tbody tr")) == 5
+    page.click(".examples .more")
+    assert len(texts(page, ".changes tbody tr")) == 40
+    page.click(".to-rows")
+    assert page.inner_text("#answer") == "Found 1 path, and 40 rows on this page."
+
+
+def test_a_rule_is_copied_in_each_form(show, tmp_path):
+    sides = [tmp_path / "left.csv", tmp_path / "right.csv"]
+    for path, cell in zip(sides, ("a", "A"), strict=True):
+        path.write_text(f"id,it's\n1,{cell}\n")
+    page, copied = show(compare(*sides, keys="id")), {}
+    for form in ("YAML", "Command line", "Python"):
+        page.click(f".forms [value='{form}']")
+        page.click(".copy")
+        copied[form] = page.evaluate("getSelection().toString()")
+    job = f"left: left.csv\nright: right.csv\nrules:\n  - {{path: id, trim: true}}\n{copied['YAML']}"
+    (tmp_path / "job.yaml").write_text(job)
+    assert compare(job=tmp_path / "job.yaml").matches
+    assert compare(*sides, rules=[yaml.safe_load(shlex.split(copied["Command line"])[1])]).matches
+    assert compare(*sides, rules=[literal_eval(copied["Python"])]).matches
+
+
+def test_rows_that_look_alike_are_told_apart(show):
+    alike = {f"c{n}": [0] * 6 for n in range(120)}
+    left = pa.table({**alike, "last": range(6)})
+    page = show(compare(left, left[:0]))
+    assert texts(page, ".only td:last-child") == list("012345")
+    left = pa.table({"pin": range(6), "v": [0] * 6})
+    page = show(compare(left, left[:0], rules=[{"path": "pin", "mask": True}]))
+    assert texts(page, ".only tbody tr") == ["masked0"] * 6
+
+
+def test_a_result_displays_in_a_notebook(orders, show):
+    page = show(orders._repr_html_())
+    frame = page.frame_locator("iframe")
+    frame.locator("#filter").fill("city")
+    assert frame.locator(".path summary code >> visible=true").all_text_contents() == ["customer.city"]
 
 
 def test_null_missing_empty_and_invisible_all_look_different(documents, show):
@@ -174,7 +270,7 @@ def test_everything_in_the_summary_is_shown(show):
     [
         ((2, 2), {}, "Match: All 2 rows are equal"),
         ((0, 0), {"allow_empty": True}, "Match: Both sides are empty"),
-        ((0, 2), {}, "Differ: 2 of 2 rows differ"),
+        ((0, 2), {}, "Differ: The left side is empty, and the right has 2 rows"),
         ((3, 2), {"count_only": True}, "Differ: The left side has 1 more row"),
     ],
 )
@@ -211,4 +307,4 @@ def test_huge_examples_hide_no_path(documents):
     )
     html = documents(left, right, keys="id", rules=[{"path": "v", "unordered": True}]).to_html()
     assert html.count('<details class="path"') == 2
-    assert "Not shown: 5 other changes." in html
+    assert "Not on this page: 5 other changes." in html

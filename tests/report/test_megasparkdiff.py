@@ -30,4 +30,6 @@ def test_cell_text_against_documents(case, tmp_path):
         expected = "5"
     (tmp_path / "other.json").write_text(json.dumps({"id": 2, "v": {"a": 1}}))
     with compare(source_of(case, tmp_path), tmp_path / "other.json") as result:
-        assert [dict(row)["v"] for row in result.evidence.only["left"].items] == [expected]
+        assert [row.values[result.summary.columns.index("v")] for row in result.evidence.read_only("left")] == [
+            expected or "null"
+        ]

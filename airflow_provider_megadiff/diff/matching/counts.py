@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.diff.evidence import Evidence
 from airflow_provider_megadiff.diff.matching.explain import REASONS, Differences
 from airflow_provider_megadiff.diff.matching.output import SavedPart
+from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.spec.limits import MAX_RECHECKED_KEYS
 from airflow_provider_megadiff.spec.summary import PathCount, Side
 from airflow_provider_megadiff.values.arrays import Indices
 
 MAX_PATHS = 100
+_REPORTED_PATHS = 2000
 _TRACKED_PATHS = 20_000
 """A map with ids as keys has unlimited paths. Above twice this number, the rarer half is dropped."""
 
@@ -71,6 +73,10 @@ class MatchCounts:
         """The number of rows that are changed or on one side only."""
         return self.changed + self.only.total()
 
+    def complete_evidence(self, plan: Plan) -> None:
+        """Give the evidence what is known only at the end of a run."""
+        self.evidence.complete(plan, self.commonest_paths(_REPORTED_PATHS))
+
     def count_paths(self, found: Differences, reasons: Indices) -> None:
         """Count differences by path. A row counts once per path, and once per path and reason."""
         encoded = pc.dictionary_encode(found.patterns)
@@ -87,7 +93,7 @@ class MatchCounts:
             self.paths = Counter(dict(self.paths.most_common(_TRACKED_PATHS)))
             self.reasons = Counter({key: rows for key, rows in self.reasons.items() if key[0] in self.paths})
 
-    def commonest_paths(self) -> list[PathCount]:
+    def commonest_paths(self, limit: int = MAX_PATHS) -> list[PathCount]:
         """List the paths that differ in the most rows, each with its reasons."""
 
         def reasons(path: str) -> dict[str, int]:
@@ -95,7 +101,7 @@ class MatchCounts:
             return {reason: rows for reason, rows in counts.most_common() if rows}
 
         ranked = sorted(self.paths.items(), key=lambda item: (-item[1], item[0]))
-        return [PathCount(path=path, rows=rows, reasons=reasons(path)) for path, rows in ranked[:MAX_PATHS]]
+        return [PathCount(path=path, rows=rows, reasons=reasons(path)) for path, rows in ranked[:limit]]
 
 
 def _count_rows_by_label(labels: Indices, rows: Indices) -> Iterable[tuple[int, int]]:

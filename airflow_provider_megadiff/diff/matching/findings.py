@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from airflow_provider_megadiff.diff.evidence import RowChanges
 from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.explain import REASONS, Differences
 from airflow_provider_megadiff.diff.matching.output import CHANGES, Output, Writer
@@ -77,7 +78,7 @@ class Findings:
         self.counts.parts = self._writer.finish() if self._writer else []
 
     def _save_only(self, side: Side, rows: pa.RecordBatch) -> None:
-        self.counts.evidence.add_only(side, self._plan.for_display(rows), self._plan.documents)
+        self.counts.evidence.add_only(self._plan, side, rows)
         if self._writer:
             self._writer.write(f"{side}_only", self._plan.saved_rows(side, rows))
         self._keep_keys(rows)
@@ -120,14 +121,11 @@ class Findings:
         keys, reasons = self._plan.key_texts(left), found.reasons()
         found = found.with_values(marks.unmark)
         self.counts.count_paths(found, reasons)
-        owners = keys.take((np.cumsum(changed) - 1).take(found.rows))
+        owners = (np.cumsum(changed) - 1).take(found.rows)
         changes = pa.record_batch(
-            [owners, found.paths, found.left, found.right, _REASONS.take(reasons), found.patterns], CHANGES
+            [keys.take(owners), found.paths, found.left, found.right, _REASONS.take(reasons), found.patterns], CHANGES
         )
-        self.counts.evidence.add_changes(changes)
-        self.counts.evidence.add_pairs(
-            keys, self._plan.for_display(left), self._plan.for_display(right), self._plan.documents
-        )
+        self.counts.evidence.add_changed(self._plan, keys, left, right, RowChanges(changes, owners))
         if self._writer:
             self._writer.write("changes", changes)
             saved_left = self._plan.saved_rows("left", left).to_struct_array()

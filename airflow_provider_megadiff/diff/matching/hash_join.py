@@ -29,6 +29,14 @@ _MIXERS = np.array([pow(0x9E3779B97F4A7C15, power, 2**64) for power in range(1, 
 
 def match_part(task: MatchTask, part: Partition) -> MatchCounts:
     """Match the rows of one partition, on several threads, and return the counts."""
+    counts = _match_rows(task, part)
+    if counts.differing:
+        left_rows = counts.equal + counts.changed + counts.only["left"]
+        counts.evidence.breakdown.add_left(task.plan, part.inputs[0], left_rows)
+    return counts
+
+
+def _match_rows(task: MatchTask, part: Partition) -> MatchCounts:
     workspace = part.workspace
     if not part.fits:
         return match_duplicates(task, part.inputs, workspace)

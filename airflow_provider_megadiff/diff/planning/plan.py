@@ -104,11 +104,6 @@ class Plan:
         """The schema of the rows that `for_display` returns."""
         return pa.schema([column.display_field for column in self.columns])
 
-    @cached_property
-    def documents(self) -> frozenset[str]:
-        """The columns that are shown as canonical text."""
-        return frozenset(column.name for column in self.columns if column.displays_text)
-
     def input_names(self, side: Side) -> set[str]:
         """Return the names of the columns that the comparison reads from a side."""
         return {column.sides[side].column.name for column in self.encoded if column.sides[side].stored}

@@ -92,7 +92,13 @@ class Normaliser:
         if settings.empty_equals_null:
             as_nulls = pc.if_else(pc.is_in(texts, _EMPTY), "null", texts)
             texts = self._count_changes(scope, "empty_equals_null", texts, as_nulls)
-        return self._mask(texts, _find_values_to_mask(texts, scope)) if scope.masks_any else texts
+        return self._apply_masks(texts, scope) if scope.masks_any else texts
+
+    def _apply_masks(self, texts: pa.Array, scope: Scope) -> pa.Array:
+        to_mask = _find_values_to_mask(texts, scope)
+        if not scope.settings.mask and to_mask.any():  # a mask that cannot enter a value is used on all of it
+            self.used.update(clause.rank for clause in scope.inside if clause.settings.get("mask"))
+        return self._mask(texts, to_mask)
 
     def cells(self, cells: pa.Array, to: pa.DataType, settings: RuleSettings) -> tuple[pa.Array, pa.Array]:
         """Parse untyped cells as a scalar type. Return the values, and the canonical text of those that do not fit."""

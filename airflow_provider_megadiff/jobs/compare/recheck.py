@@ -53,6 +53,7 @@ class Rechecker:
         if second.differing > self._settings.max_keys:
             return skipped
         second.equal += first.equal - first.of_keys["equal"]
+        second.evidence.breakdown.copy_left_from(first.evidence.breakdown)
         second.tolerated += first.tolerated - first.of_keys["tolerated"]
         second.duplicates.update({side: first.duplicates[side] - first.of_keys[side] for side in SIDES})
         return second, RecheckCount(keys=len(keys), settled=len(keys) - len(set(second.keys)))

@@ -49,6 +49,12 @@ class Comparison:
     def __repr__(self) -> str:
         return summary_text(self.summary)
 
+    def _repr_html_(self) -> str:
+        """Show the report in a notebook."""
+        from airflow_provider_megadiff.report.notebook import embed_page
+
+        return embed_page(self.to_html())
+
     def __bool__(self) -> bool:
         raise TypeError("A comparison is neither true nor false. Use its `matches` or `passed`.")
 

@@ -246,7 +246,7 @@ def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tu
     extra_fields["rule_effects"] = list_rule_effects(job, scanned.values(), tally.tolerated_values)
     if recheck:
         tally, extra_fields["recheck"] = recheck.settle(run, task, tally)
-    tally.evidence.note_rules(plan)
+    tally.complete_evidence(plan)
     return tally, extra_fields
 
 

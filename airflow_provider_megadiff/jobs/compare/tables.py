@@ -23,10 +23,13 @@ from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.schema import find_name
 
 if TYPE_CHECKING:
+    import pandas
+    import polars
     from pyspark.sql import DataFrame, SparkSession
 
 BatchReader = Callable[[], Iterable[pa.RecordBatch]]
 
+_DISPLAYED_ROWS = 10
 _ANY_NUMBER = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])
 
 
@@ -45,6 +48,19 @@ class ResultTable:
     def __repr__(self) -> str:
         return f"ResultTable(columns={self.schema.names})"
 
+    def _repr_html_(self) -> str:
+        """Show the first rows in a notebook."""
+        from airflow_provider_megadiff.report.notebook import render_table
+
+        rows = self.head(_DISPLAYED_ROWS + 1).to_arrow()
+        first = rows.slice(0, _DISPLAYED_ROWS)
+        columns = {field.name: to_texts(first[field.name].combine_chunks(), field).to_pylist() for field in self.schema}
+        return render_table(columns, has_more=len(rows) > _DISPLAYED_ROWS)
+
+    def __len__(self) -> int:
+        """Count the rows, by reading them a batch at a time."""
+        return sum(map(len, self._read()))
+
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_reader().__arrow_c_stream__(requested_schema)
 
@@ -56,11 +72,38 @@ class ResultTable:
         """Read all the rows into an Arrow table."""
         return pa.Table.from_batches(self._read(), self.schema)
 
+    def to_pandas(self) -> "pandas.DataFrame":
+        """Read all the rows into a pandas frame. Its columns keep their Arrow types, so no integer becomes a float."""
+        import pandas
+
+        return self.to_arrow().to_pandas(types_mapper=pandas.ArrowDtype)
+
+    def to_polars(self) -> "polars.DataFrame":
+        """Read all the rows into a polars frame."""
+        import polars
+
+        return polars.DataFrame(self.to_arrow())
+
     def to_spark(self, spark: "SparkSession") -> "DataFrame":
         """Make a DataFrame. Executors read what a Spark job saved in `out`; other rows pass through the driver."""
         from airflow_provider_megadiff.engines.spark.results import to_frame
 
         return to_frame(spark, self.schema, self._parts, self._on_executors)
+
+    def head(self, rows: int = 5) -> "ResultTable":
+        """Keep only the first rows. Reading it stops after them."""
+        if rows < 0:
+            raise JobError(f"head() needs a number of rows that is 0 or more, not {rows}.")
+
+        def read() -> Iterator[pa.RecordBatch]:
+            room = rows
+            for batch in self._read():
+                yield batch.slice(0, room)
+                room -= len(batch)
+                if room <= 0:
+                    return
+
+        return ResultTable(self.schema, [read])
 
     def select(self, *columns: str) -> "ResultTable":
         """Keep only these columns, in this order."""
@@ -141,6 +184,11 @@ def unused_name(name: str, taken: list[str]) -> str:
 def holds_documents(field: pa.Field) -> bool:
     """Tell whether a column of a result holds canonical text."""
     return (field.metadata or {}).get(b"megadiff.kind") == b"document"
+
+
+def to_texts(values: pa.Array, field: pa.Field) -> pa.Array:
+    """Return a column of a result as canonical text."""
+    return (values if holds_documents(field) else render(values)).fill_null("null")
 
 
 def _row_texts(batch: pa.RecordBatch) -> pa.Array:

@@ -82,9 +82,8 @@ def _advise_on_values(count: PathCount, evidence: Evidence) -> Advice:
     causes: list[Symptom] = []
     all_fit = set(samples) == set(count.reasons)
     for reason, sample in samples.items():
-        found = (
-            {} if reason == "value" and holds_bytes(parse_path(count.path), evidence) else _pick_symptoms(sample.items)
-        )
+        are_bytes = reason == "value" and holds_bytes(parse_path(count.path), evidence)
+        found = {} if are_bytes else _pick_symptoms(sample.items, evidence.zone)
         unit = "change" if len(samples) == 1 else f"{reason.replace('_', ' ')} change"
         sampled = not evidence.is_whole(sample)
         hints += [Hint(symptom.text, fits, len(sample.ranked), unit, sampled) for symptom, fits in found.items()]
@@ -99,11 +98,11 @@ def _advise_on_values(count: PathCount, evidence: Evidence) -> Advice:
     return Advice(tuple(hints[:_MAX_HINTS]), rule, rule is not None, any(hint.sampled for hint in hints))
 
 
-def _pick_symptoms(changes: list[ValueChange]) -> dict[Symptom, int]:
+def _pick_symptoms(changes: list[ValueChange], zone: str) -> dict[Symptom, int]:
     """Pick the few symptoms that explain the most changes, each with the number that it explains."""
     whole = [(left, right) for _, _, left, right in changes if not (is_cut(left) or is_cut(right))]
     rest = Counter(values for values in whole if not any(MASKED in (text or "") for text in values))
-    fitting = {(left, right): [_BYTES] if left == right else find_symptoms(left, right) for left, right in rest}
+    fitting = {(left, right): [_BYTES] if left == right else find_symptoms(left, right, zone) for left, right in rest}
     found: dict[Symptom, int] = {}
     while rest and len(found) < _MAX_HINTS:
         counts: Counter[Symptom] = Counter()
@@ -115,7 +114,7 @@ def _pick_symptoms(changes: list[ValueChange]) -> dict[Symptom, int]:
             symptom
             for symptom, fits in counts.items()
             # One change can suggest a rule, but it cannot show a pattern.
-            if not symptom.by_chance or (fits >= enough and (fits > 1 or symptom.settings))
+            if not symptom.by_chance or (fits >= enough and (fits > 1 or symptom.settings or symptom.stands_alone))
         ]
         if not likely:
             close = find_closeness(list(rest))

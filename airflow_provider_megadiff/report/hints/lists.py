@@ -6,6 +6,7 @@ from typing import Any
 
 from airflow_provider_megadiff.diff.evidence import ValueChange, is_cut
 from airflow_provider_megadiff.diff.rules.normalise import MASKED
+from airflow_provider_megadiff.values.aliases import split_words
 from airflow_provider_megadiff.values.paths import Path, Wildcard, segment_matches
 
 Lists = list[tuple[list[Any], list[Any]]]
@@ -13,6 +14,7 @@ Lists = list[tuple[list[Any], list[Any]]]
 # Numbers are parsed as bytes, so that Python's == and repr compare values exactly and quickly.
 _parse = json.JSONDecoder(parse_int=str.encode, parse_float=str.encode, parse_constant=str.encode).decode
 _MASKED = repr(_parse(MASKED))
+_ID_WORDS = frozenset({"id", "key", "sku", "code", "uuid", "no", "number", "name"})
 
 
 def find_differing_lists(cells: list[ValueChange], path: Path) -> list[Lists | None]:
@@ -41,9 +43,21 @@ def find_pairing_field(lists: Lists) -> str | None:
     if not elements or not all(isinstance(element, dict) for element in elements):
         return None
     shared: list[str] = sorted(set(elements[0]).intersection(*elements))
-    costs = {name: cost for name in shared[:20] if (cost := _count_differences(lists, name)) is not None}
-    best = min(costs, key=costs.__getitem__, default=None)
-    return best if best is not None and 2 * costs[best] <= (_count_differences(lists, None) or 0) else None
+    names = [name for name in shared if all(_can_identify(element[name]) for element in elements)]
+    names.sort(key=lambda name: (not _is_named_as_id(name), isinstance(elements[0][name], bytes)))
+    by_position = _count_differences(lists, None) or 0
+    costs = {name: cost for name in names[:20] if (cost := _count_differences(lists, name)) is not None}
+    helpful = [name for name, cost in costs.items() if 2 * cost <= by_position]
+    return min(helpful, key=lambda name: (not _is_named_as_id(name), costs[name]), default=None)
+
+
+def _can_identify(value: object) -> bool:
+    """Check for text or a whole number. A price may be unique too, but only by chance."""
+    return isinstance(value, str) or (isinstance(value, bytes) and value.isdigit())
+
+
+def _is_named_as_id(name: str) -> bool:
+    return not _ID_WORDS.isdisjoint(split_words(name)[-1:])
 
 
 def _count_differences(lists: Lists, field: str | None) -> int | None:

@@ -13,6 +13,7 @@ from airflow_provider_megadiff.values.parse.numbers import read_number
 
 _MAX_LENGTH = 60  # a rule's tolerance has no more digits
 _MAX_PLACES = 20
+_FLOAT_DIGITS = range(15, 18)
 _EXACT = Context(prec=2 * _MAX_LENGTH)
 _NOISE, _FLOAT32_ERROR, _NEAR = Decimal("1e-12"), Decimal("1e-7"), Decimal("0.01")
 
@@ -34,18 +35,29 @@ def find_symptoms(left: Decimal, right: Decimal) -> Iterator[Symptom]:
     power = right.adjusted() - left.adjusted()
     if left and abs(power) in (1, 2, 3, 6) and _EXACT.scaleb(left, power) == right:
         larger = "right" if power > 0 else "left"
-        yield Symptom(f"The {larger} side is {10 ** abs(power):,} times the other.", by_chance=True)
+        yield Symptom(f"The {larger} value is {10 ** abs(power):,} times the other.", by_chance=True)
 
 
 def find_closeness(pairs: list[tuple[Decimal, Decimal]]) -> Symptom | None:
-    """Suggest a tolerance if the numbers of every pair are within 1% of each other."""
+    """Say so if the numbers of every pair are close. Only floating-point noise gets a rule."""
+    if all(_may_be_id(left) and _may_be_id(right) for left, right in pairs):
+        return None
     gaps = [_gap(*pair) for pair in pairs]
     share = max(gap and gap / max(map(abs, pair)) for gap, pair in zip(gaps, pairs, strict=True))
-    if share <= _NOISE:
+    if share <= _NOISE and all(_is_float_noise(*pair) for pair in pairs):
         return Symptom("Only floating-point noise differs.", (("relative_tolerance", _NOISE),))
-    bound = round_bound(gaps)
-    near = Symptom(f"The numbers are within {bound:f} of each other.", (("tolerance", bound),))
-    return near if share <= _NEAR else None
+    return Symptom(f"The numbers are within {round_bound(gaps):f} of each other.") if share <= _NEAR else None
+
+
+def _is_float_noise(left: Decimal, right: Decimal) -> bool:
+    """Check that a number is written as a float would be, with all its digits, and is not an amount or an id."""
+    has_float_digits = any(_count_digits(number) in _FLOAT_DIGITS for number in (left, right))
+    return has_float_digits and not (_may_be_id(left) and _may_be_id(right))
+
+
+def _may_be_id(number: Decimal) -> bool:
+    """Check whether a number is whole and exact. Large floats are whole too, but their last digits are zeros."""
+    return not _count_places(number) and (abs(number) < 2**64 or _count_digits(number) > max(_FLOAT_DIGITS))
 
 
 def _find_rounding(side: Side, short: Decimal, long: Decimal) -> Iterator[Symptom]:
@@ -55,15 +67,21 @@ def _find_rounding(side: Side, short: Decimal, long: Decimal) -> Iterator[Sympto
         step = Decimal(1).scaleb(-places)
         to = format_count(places, "decimal place") if places else "whole numbers"
         if gap <= step / 2:
-            yield Symptom(f"The {side} side is the other rounded to {to}.", (("tolerance", step / 2),), True)
-        if gap < step and abs(short) < abs(long):
-            yield Symptom(f"The {side} side is the other cut to {to}.", (("tolerance", step),), True)
+            yield Symptom(f"The {side} value is the other one rounded to {to}.", (("tolerance", step / 2),), True)
+        if gap < step and abs(short) < abs(long):  # a tolerance of 1 would hide whole numbers that are off by one
+            rule = (("tolerance", step),) if places else ()
+            yield Symptom(f"The {side} value is the other one cut to {to}.", rule, True)
     if gap <= _FLOAT32_ERROR * abs(long) < 10**30 and float(short) == float(np.float32(float(long))) != float(long):
-        yield Symptom(f"The {side} side went through a 32-bit float.", (("relative_tolerance", _FLOAT32_ERROR),), True)
+        rule = () if _may_be_id(long) else (("relative_tolerance", _FLOAT32_ERROR),)
+        yield Symptom(f"The {side} value went through a 32-bit float.", rule, True)
 
 
 def _gap(first: Decimal, second: Decimal) -> Decimal:
     return _EXACT.subtract(first, second).copy_abs()
+
+
+def _count_digits(number: Decimal) -> int:
+    return len(_EXACT.normalize(number).as_tuple().digits)
 
 
 def _count_places(number: Decimal) -> int:

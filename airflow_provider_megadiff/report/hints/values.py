@@ -8,6 +8,7 @@ from typing import TypeGuard, TypeVar
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.report.hints import numbers, times
 from airflow_provider_megadiff.report.hints.suggestion import AS_NUMBER, Symptom
+from airflow_provider_megadiff.report.lookalikes import reduce_to_shapes
 from airflow_provider_megadiff.spec.summary import Side
 from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.json.reference import Number, Value
@@ -23,8 +24,8 @@ _PADDED = re.compile(r"0+([1-9][0-9]*|0)")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
-def find_symptoms(left: str | None, right: str | None) -> list[Symptom]:
-    """List every cause that fits two values, the most likely first."""
+def find_symptoms(left: str | None, right: str | None, zone: str) -> list[Symptom]:
+    """List every cause that fits two values, the most likely first. Times without a zone are in `zone`."""
     first, second = _parse(left), _parse(right)
     if first is None or second is None:
         return list(_compare_with_null(second if first is None else first, None in (left, right)))
@@ -32,7 +33,7 @@ def find_symptoms(left: str | None, right: str | None) -> list[Symptom]:
         return []  # no rule rewrites a string that UTF-8 cannot hold
     found: list[Symptom] = []
     if _is_string(first) and _is_string(second):
-        found += [*_compare_strings(first, second), *times.find_symptoms(first, second)]
+        found += [*_compare_strings(first, second), *times.find_symptoms(first, second, zone)]
     for pair in _read_all([(first, second)], numbers.as_decimal):
         has_string = _is_string(first) or _is_string(second)
         found += [symptom.read_first(AS_NUMBER) if has_string else symptom for symptom in numbers.find_symptoms(*pair)]
@@ -40,7 +41,7 @@ def find_symptoms(left: str | None, right: str | None) -> list[Symptom]:
 
 
 def find_closeness(changes: list[tuple[str | None, str | None]]) -> Symptom | None:
-    """Suggest a tolerance if the values are all close numbers or all close times. This is the last resort."""
+    """Say so if the values are all close numbers or all close times. This is the last resort."""
     values = [(_parse(left), _parse(right)) for left, right in changes]
     decimals = _read_all(values, numbers.as_decimal)
     if decimals:
@@ -87,6 +88,8 @@ def _compare_with_null(value: Value, absent: bool) -> Iterator[Symptom]:
 def _compare_strings(left: str, right: str) -> Iterator[Symptom]:
     if left.strip() == right.strip():
         yield Symptom("Only whitespace at the ends differs.", (_TRIM,))
+    elif _differ_in_lookalikes(left, right):
+        yield Symptom("Only look-alike characters differ, such as letters of two alphabets.")
     elif left.casefold() == right.casefold():
         yield Symptom("Only letter case differs.", (_CASE,))
     elif left.strip().casefold() == right.strip().casefold():
@@ -101,19 +104,28 @@ def _compare_strings(left: str, right: str) -> Iterator[Symptom]:
         yield Symptom("The strings are the same number, written in two ways.", (AS_NUMBER,))
 
 
+def _differ_in_lookalikes(left: str, right: str) -> bool:
+    """Check that the texts look alike, character for character. Case folding alone would join a micro sign and a mu."""
+    if len(left) != len(right) or (left.isascii() and right.isascii()) or left.split() == right.split():
+        return False
+    return reduce_to_shapes(left) == reduce_to_shapes(right)
+
+
 def _find_conversions(side: Side, text: Value, other: Value) -> Iterator[Symptom]:
     """Yield the conversions that could have made this side's string from the other side's value."""
+    if isinstance(other, bool) and text == str(int(other)):
+        yield Symptom(f"The {side} value is 0 or 1 where the other is false or true.", (("as", "boolean"),))
     if not _is_string(text):
         return
     padded = _PADDED.fullmatch(text)
     if padded and padded[1] == other:
-        yield Symptom(f"Only the {side} side keeps leading zeros.", (AS_NUMBER,))
+        yield Symptom(f"Only the {side} value has leading zeros.", (AS_NUMBER,))
     elif isinstance(other, Number):
         yield from _from_number(side, text, other)
     elif isinstance(other, bool) and text.lower() == reference.dump(other):
-        yield Symptom(f"The {side} side holds the same boolean as a string.", (("as", "boolean"),))
+        yield Symptom(f"The {side} value is the same boolean as a string.", (("as", "boolean"),))
     elif isinstance(other, list | dict) and _holds_json(text, other):
-        yield Symptom(f"The {side} side holds the same value as JSON in a string.", (("as", "json"),))
+        yield Symptom(f"The {side} value is the same as JSON in a string.", (("as", "json"),))
     elif isinstance(other, str) and text:
         yield from _from_string(side, text, other)
 
@@ -123,7 +135,7 @@ def _from_number(side: Side, text: str, number: Number) -> Iterator[Symptom]:
     if re.fullmatch(POINT_OR_THOUSANDS, text) and "." not in number:
         readings |= number_readings(text.replace(".", ""))
     if readings == {number}:
-        yield Symptom(f"The {side} side holds the same number as a string.", (AS_NUMBER,))
+        yield Symptom(f"The {side} value is the same number as a string.", (AS_NUMBER,))
     elif number in readings:
         cause = f"The {side} side's numbers are ambiguous: the separator may be for thousands or for decimals."
         yield Symptom(f"{cause} For a CSV source, set 'decimal_mark'.")
@@ -133,9 +145,9 @@ def _from_number(side: Side, text: str, number: Number) -> Iterator[Symptom]:
 def _from_string(side: Side, text: str, other: str) -> Iterator[Symptom]:
     encoded = other.encode(errors="replace")
     if not other.isascii() and any(encoded.decode(wrong, "replace") == text for wrong in ("cp1252", "latin-1")):
-        yield Symptom(f"The {side} side is UTF-8 that was read as Latin-1 or Windows-1252.")
+        yield Symptom(f"The {side} value is UTF-8 that was read as Latin-1 or Windows-1252.")
     elif other.startswith(text):
-        yield Symptom(f"The {side} side is cut off after character {len(text):,}.", by_chance=True)
+        yield Symptom(f"The {side} value is cut off after character {len(text):,}.", by_chance=True)
     yield from times.find_date_format_symptoms(side, text, other)
 
 

@@ -1,0 +1,171 @@
+"""Count the differing rows, and all rows, by each column's values and times, to show where the differences gather.
+
+Differing rows are counted as they are found. The other rows of a partition are counted afterwards, and only if it has
+a difference, so a match costs nothing. In a large partition, a sample first shows which columns are worth counting.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_megadiff.diff.concentration import POSSIBLE, Concentration, Standard, find_concentration
+from airflow_provider_megadiff.diff.frequencies import (
+    MAX_HOURS,
+    MAX_VALUES,
+    Frequencies,
+    count_hours,
+    count_values,
+    holds_typed_times,
+)
+from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
+from airflow_provider_megadiff.diff.planning.plan import Plan
+from airflow_provider_megadiff.diff.sampling import MAX_RANK, rank_rows
+from airflow_provider_megadiff.runtime.batches import Batches, coalesce
+from airflow_provider_megadiff.values.arrays import Indices
+
+Kind = Literal["left_only", "changed", "right_only"]
+KINDS: tuple[Kind, ...] = ("left_only", "changed", "right_only")
+
+_SAMPLED_ROWS = 8192
+_SMALL_PARTITION = 8 * _SAMPLED_ROWS
+
+
+class Dimension(NamedTuple):
+    """A way to group rows: by a column's values, or by its times."""
+
+    column: str
+    is_time: bool
+
+
+class Distribution(NamedTuple):
+    """How the rows of one kind, and all rows, spread over a dimension. Changed rows count by their left values.
+
+    Attributes:
+        values: Canonical texts, or hours since 1970, in ascending order. Rows without a time come last, as null.
+        differing: For each value, the exact number of rows of this kind.
+        total: For each value, the number of all rows: those of the left side, and those on the right only.
+        exact: Whether `total` was counted in full, and not estimated from a sample.
+    """
+
+    dimension: Dimension
+    values: pa.Array
+    differing: Indices
+    total: Indices
+    exact: bool
+
+    def find_concentration(self, standard: Standard) -> Concentration | None:
+        """Find the values, or the ranges of time, in which the differing rows gather."""
+        return find_concentration(self.differing, self.total, ordered=self.dimension.is_time, standard=standard)
+
+
+class Breakdown:
+    """The counts of rows by dimension. Each thread fills its own, and they are merged. Masked columns stay out."""
+
+    def __init__(self) -> None:
+        self._counts: dict[tuple[Kind | Literal["left"], Dimension], Frequencies] = {}
+        self._unfit: set[Dimension] = set()
+        """Those with too many values, and text without times."""
+        self._estimated: set[Dimension] = set()
+
+    def add(self, kind: Kind, plan: Plan, rows: pa.RecordBatch) -> None:
+        """Count differing rows, which are in the engine's form."""
+        for dimension, counted in self._count(plan, rows, list(_list_dimensions(plan.columns))):
+            self._add_counts(kind, dimension, counted)
+
+    def add_left(self, plan: Plan, read: Callable[[], Batches], rows: int) -> None:
+        """Count all the left rows of a partition. Call this once, when its differing rows are counted."""
+        dimensions = [each for each in _list_dimensions(plan.columns) if each not in self._unfit]
+        if dimensions and rows > _SMALL_PARTITION:
+            self._estimate_left(plan, read(), rows, dimensions)
+            dimensions = self._choose_dimensions(plan.columns, rows)
+            for dimension in dimensions:
+                self._counts.pop(("left", dimension), None)
+                self._estimated.discard(dimension)
+        for batch in coalesce(read()) if dimensions else ():
+            for dimension, counted in self._count(plan, batch, dimensions):
+                self._add_counts("left", dimension, counted)
+
+    def copy_left_from(self, other: "Breakdown") -> None:
+        """Use another's counts of the left side, as a recheck must, since it reads only the differing keys."""
+        differing = {name: counts for name, counts in self._counts.items() if name[0] != "left"}
+        self._counts = differing | {name: counts for name, counts in other._counts.items() if name[0] == "left"}
+        self._unfit |= other._unfit
+        self._estimated = other._estimated
+
+    def merge(self, other: "Breakdown") -> None:
+        """Add the counts of another thread or task."""
+        self._unfit |= other._unfit
+        self._estimated |= other._estimated
+        for (group, dimension), counted in other._counts.items():
+            self._add_counts(group, dimension, counted)
+
+    def list_distributions(self, kind: Kind, columns: Iterable[ColumnPlan], left_rows: int) -> list[Distribution]:
+        """List how one kind of row spreads over each dimension. A column with times is not also listed by value."""
+        found: dict[str, Distribution] = {}
+        for dimension in _list_dimensions(columns):
+            if dimension.column not in found and (distribution := self._distribute(kind, dimension, left_rows)):
+                found[dimension.column] = distribution
+        return list(found.values())
+
+    def _distribute(self, kind: Kind, dimension: Dimension, left_rows: int) -> Distribution | None:
+        own, left, right_only = (self._counts.get((group, dimension)) for group in (kind, "left", "right_only"))
+        if own is None or dimension in self._unfit or (left is None and left_rows):
+            return None
+        parts = [left.scale(left_rows / left.rows)] if left else []  # partitions without a difference were not counted
+        total = Frequencies.add_up(own.scale(0), *parts, *([right_only] if right_only else []))
+        if dimension.is_time and total.values.null_count == len(total.values):
+            return None
+        order = pc.sort_indices(total.values).to_numpy()
+        values = total.values.take(order)
+        differing = own.look_up(values)
+        exact = dimension not in self._estimated and (left is None or left.rows == left_rows)
+        return Distribution(dimension, values, differing, np.maximum(total.counts[order], differing), exact)
+
+    def _estimate_left(self, plan: Plan, batches: Batches, rows: int, dimensions: list[Dimension]) -> None:
+        bound = np.uint64(MAX_RANK // rows * _SAMPLED_ROWS)
+        sample = pa.concat_batches([batch.take(np.flatnonzero(rank_rows(plan, batch) < bound)) for batch in batches])
+        for dimension, counted in self._count(plan, sample, dimensions) if len(sample) else ():
+            self._add_counts("left", dimension, counted.scale(rows / len(sample)))
+            self._estimated.add(dimension)
+
+    def _choose_dimensions(self, columns: Collection[ColumnPlan], rows: int) -> list[Dimension]:
+        """Choose those that may have a pattern, and the first with times, which gets a histogram in any case."""
+        chosen = []
+        for kind in KINDS:
+            found = self.list_distributions(kind, columns, rows)
+            chosen += [each.dimension for each in found if each.find_concentration(POSSIBLE)]
+            chosen += [each.dimension for each in found if each.dimension.is_time][:1]
+        return list(dict.fromkeys(chosen))
+
+    def _count(
+        self, plan: Plan, rows: pa.RecordBatch, dimensions: list[Dimension]
+    ) -> Iterator[tuple[Dimension, Frequencies]]:
+        columns = {column.name: column for column in plan.columns}
+        for dimension in dimensions:
+            if dimension not in self._unfit:
+                counted = (count_hours if dimension.is_time else count_values)(columns[dimension.column], rows)
+                if counted is None:
+                    self._unfit.add(dimension)
+                else:
+                    yield dimension, counted
+
+    def _add_counts(self, group: Kind | Literal["left"], dimension: Dimension, counted: Frequencies) -> None:
+        before = self._counts.pop((group, dimension), None)
+        total = Frequencies.add_up(before, counted) if before else counted
+        if len(total.values) > (MAX_HOURS if dimension.is_time else MAX_VALUES):
+            self._unfit.add(dimension)
+        elif dimension not in self._unfit:
+            self._counts[group, dimension] = total
+
+
+def _list_dimensions(columns: Iterable[ColumnPlan]) -> Iterator[Dimension]:
+    for column in columns:
+        if column.is_masked:
+            continue
+        if holds_typed_times(column) or column.native in (None, pa.string()):
+            yield Dimension(column.name, is_time=True)
+        if not holds_typed_times(column):
+            yield Dimension(column.name, is_time=False)

@@ -40,6 +40,7 @@ from .spec.sinks import (
     AvroSink as AvroSink,
     JsonlSink as JsonlSink,
     ParquetSink as ParquetSink,
+    PostgresSink as PostgresSink,
 )
 from .spec.source import Window as Window
 from .spec.sources import ArrowSource as ArrowSource

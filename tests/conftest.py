@@ -11,7 +11,18 @@ import tests.support.airflow  # noqa: F401 - Airflow reads its settings once, wh
 
 pytest_plugins = [
     f"tests.support.fixtures.{name}"
-    for name in ("airflow", "comparisons", "databases", "datasets", "files", "ingest", "markers", "report", "spark")
+    for name in (
+        "airflow",
+        "comparisons",
+        "databases",
+        "datasets",
+        "files",
+        "ingest",
+        "loading",
+        "markers",
+        "report",
+        "spark",
+    )
 ]
 
 for name in [name for name in os.environ if name.startswith("AWS_")]:

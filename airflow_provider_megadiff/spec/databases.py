@@ -119,6 +119,7 @@ def revealed(text: str | SecretStr) -> str:
     return text if isinstance(text, str) else text.get_secret_value()
 
 
+Url = Annotated[Text | SecretStr, AfterValidator(_hidden_if_secret)]
 Bound = Annotated[int | Decimal | Instant, Field(union_mode="left_to_right")]
 
 
@@ -126,7 +127,7 @@ class BaseSqlSource(Source):
     """A table or the result of a query, reached through `conn_id` or `url`."""
 
     conn_id: Text | None = None
-    url: Annotated[Text | SecretStr, AfterValidator(_hidden_if_secret)] | None = None
+    url: Url | None = None
     user: Text | None = None
     password: SecretStr | None = None
     iam_region: Text | None = None
@@ -191,6 +192,10 @@ class PostgresSource(BaseSqlSource):
     """A PostgreSQL table or query. `url` is any that libpq takes, or a `jdbc:postgresql:` URL."""
 
     type: Literal["postgres"] = "postgres"
+
+    @property
+    def label(self) -> str:
+        return f"PostgreSQL table {self.table}" if self.table else "PostgreSQL query"
 
 
 class JdbcSource(BaseSqlSource):

@@ -55,6 +55,7 @@ _BUILT_IN_SINKS = {
     "avro": f"{_SPEC}.sinks:AvroSink",
     "parquet": f"{_SPEC}.sinks:ParquetSink",
     "jsonl": f"{_SPEC}.sinks:JsonlSink",
+    "postgres": f"{_SPEC}.sinks:PostgresSink",
     "dynamodb": f"{_SPEC}.table_sinks:DynamoDBSink",
 }
 

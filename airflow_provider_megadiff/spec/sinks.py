@@ -4,10 +4,12 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, SecretStr, model_validator
 
+from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.base import Location
+from airflow_provider_megadiff.spec.databases import PostgresSource, Text, Url
 from airflow_provider_megadiff.spec.files import DatasetSource
 from airflow_provider_megadiff.spec.json_text import FreeForm
 from airflow_provider_megadiff.spec.source import Source
@@ -25,6 +27,11 @@ class Sink(StoreSpec):
     @abstractmethod
     def as_source(self) -> Source:
         """Return the source that reads what this sink wrote."""
+
+    @property
+    def replaces_by_window(self) -> bool:
+        """Whether a job with a window replaces the rows in that window, and leaves the sink's others."""
+        return False
 
     @property
     def label(self) -> str:
@@ -50,10 +57,50 @@ class TableSink(Sink):
     modes: ClassVar[tuple[str, ...]] = ("replace", "merge")
     """The modes that the store has."""
 
+    @property
+    def replaces_by_window(self) -> bool:
+        return self.mode == "replace"
+
     @model_validator(mode="after")
     def _refuse_other_modes(self) -> Self:
         if self.mode not in (None, *self.modes):
             raise ValueError(f"a {self.type} sink has no mode {self.mode!r}. Use {self.modes[0]!r}.")
+        return self
+
+
+class PostgresSink(TableSink):
+    """A PostgreSQL table, reached as a `postgres` source is. It is created if it does not exist."""
+
+    type: Literal["postgres"] = "postgres"
+    table: Text
+    conn_id: Text | None = None
+    url: Url | None = None
+    user: Text | None = None
+    password: SecretStr | None = None
+    iam_region: Text | None = None
+    staging_schema: Text | None = None
+    """Where the load may create its staging tables. The default is the table's own schema."""
+
+    opener = "airflow_provider_megadiff.stores.sql.postgres.sink.transaction:open_transaction"
+    capabilities = frozenset({Capability.ATOMIC_COMMIT})
+
+    def as_source(self) -> PostgresSource:
+        return PostgresSource.parse(self._source_settings)
+
+    @classmethod
+    def find_secrets(cls, settings: Mapping[str, Any]) -> list[str]:
+        return PostgresSource.find_secrets(settings)
+
+    @property
+    def _source_settings(self) -> dict[str, Any]:
+        return {name: value for name, value in self if name in PostgresSource.model_fields and value is not None}
+
+    @model_validator(mode="after")
+    def _check_login(self) -> Self:
+        try:
+            self.as_source()
+        except JobError as error:
+            raise ValueError(str(error)) from None
         return self
 
 

@@ -9,7 +9,7 @@ from typing import Any, Never
 import pyarrow as pa
 
 from airflow_provider_megadiff.engines.base import Rows, Work
-from airflow_provider_megadiff.jobs.compact.schema import Increment, span_windows, unite_increments
+from airflow_provider_megadiff.jobs.compact.schema import Increment, refuse_gaps, span_windows, unite_increments
 from airflow_provider_megadiff.jobs.ingest.run import IngestResult
 from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
 from airflow_provider_megadiff.jobs.latest import (
@@ -103,6 +103,8 @@ def _run_compaction(spec: CompactJob, resolve: Resolver | None, monitor: Monitor
         inputs, periods = _open_inputs(run, sources)
         if sink.keeps_bytes_and_sets:
             inputs = [each.with_marks() for each in inputs]
+        if spec.sink.replaces_by_window:
+            refuse_gaps(list(map(_describe_increment, inputs)), sink.label)
         draft, rows_read = _write(run, sink, inputs, periods, _open_guarded(run, sink, sources))
         sink.commit(draft, run.monitor)
     skipped = merge_skipped([*(own for _, own in expanded), *(each.skipped for each in inputs)])

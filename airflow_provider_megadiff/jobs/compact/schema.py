@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.spec.source import Window
@@ -26,6 +27,17 @@ def span_windows(increments: Sequence[Increment]) -> Window | None:
     if not windows:
         return None
     return max(windows, key=lambda window: window.end).changed(start=min(window.start for window in windows))
+
+
+def refuse_gaps(increments: Sequence[Increment], label: str) -> None:
+    """Refuse windows that do not cover their whole span, for a sink that would drop the rows in between."""
+    windows = sorted((own.window for own in increments if own.window), key=lambda window: window.start)
+    for covered, following in zip(accumulate((own.end for own in windows), max), windows[1:], strict=False):
+        if covered < following.start:
+            raise JobError(
+                f"The sources' windows leave a gap from {covered.isoformat()} to {following.start.isoformat()}, and "
+                f"the job would delete the rows of {label} in it. Add a source for the gap, or compact each side alone."
+            )
 
 
 def unite_increments(increments: Sequence[Increment]) -> Schema:

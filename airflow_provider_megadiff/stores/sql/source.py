@@ -33,7 +33,7 @@ _MYSQL_SCHEMES = ("mysql", "mariadb")
 
 def open_source(source: BaseSqlSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
     """Open a table or query."""
-    return open_table(source, _create_dialect(source, _find_access(source, resolve)), request)
+    return open_table(source, _create_dialect(source, find_access(source, resolve)), request)
 
 
 def _create_dialect(source: BaseSqlSource, found: SqlAccess) -> Dialect[Any, Any]:
@@ -65,7 +65,8 @@ def _create_dialect(source: BaseSqlSource, found: SqlAccess) -> Dialect[Any, Any
     return jdbc.create_dialect(source, found)
 
 
-def _find_access(source: BaseSqlSource, resolve: Resolver) -> SqlAccess:
+def find_access(source: BaseSqlSource, resolve: Resolver) -> SqlAccess:
+    """Find the way to a source's database, from its connection or its URL."""
     if source.conn_id is None:
         return _read_url(source, JdbcAccess(revealed(source.url or ""), source.login))
     found = access(resolve, source.conn_id, SqlAccess)

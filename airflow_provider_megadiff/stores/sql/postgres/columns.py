@@ -17,6 +17,7 @@ from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.stores.sql.postgres.encoding import Encoding
 from airflow_provider_megadiff.stores.sql.postgres.server import Transaction
 from airflow_provider_megadiff.stores.sql.postgres.session import PRINTED_TEXT, find_print_settings, print_with_settings
+from airflow_provider_megadiff.stores.sql.postgres.tags import ColumnTags, find_tags
 from airflow_provider_megadiff.stores.sql.reader.conditions import Family, SqlColumn
 from airflow_provider_megadiff.stores.sql.reader.dialect import DialectColumn
 from airflow_provider_megadiff.stores.sql.reader.errors import type_changed
@@ -163,6 +164,7 @@ class PostgresColumn(DialectColumn):
     """The settings on which its text would depend."""
     is_nested: bool = False
     """Some array in the column has several dimensions, so that no one list type fits them all."""
+    tags: ColumnTags = field(default_factory=ColumnTags)
 
     @property
     def sql_column(self) -> SqlColumn:
@@ -174,7 +176,7 @@ class PostgresColumn(DialectColumn):
         notation = self.scalar.notation
         if self.is_array and column.kind is ColumnKind.DOCUMENT:
             notation = replace(notation, json=False, array_of=self.scalar.type or pa.json_())
-        column = replace(column, notation=notation)
+        column = self.tags.apply(replace(column, notation=notation))
         family = None if self.is_array else self.scalar.family
         return SqlColumn(column, f"{self.sql}::text" if family is Family.STRING else self.sql, family)
 
@@ -264,11 +266,14 @@ def describe_columns(transaction: Transaction, relation: str, label: str) -> lis
     settings = {kind: _find_settings(transaction, kind[0], scalar) for kind, (scalar, _) in resolved.items()}
     # Statements are sent in UTF-8, so they cannot write a name that is stored in another encoding.
     aliases = [f"column_{index}" for index in range(len(names))] if transaction.encoding.stored_as else names
+    tags = find_tags(
+        transaction, [(result.ftable(index), result.ftablecol(index)) for index in range(len(names))], label
+    )
     return [
         PostgresColumn(
-            name, f"source.{quote_name(alias)}", alias, transaction.encoding, *resolved[kind], settings[kind]
+            name, f"source.{quote_name(alias)}", alias, transaction.encoding, *resolved[kind], settings[kind], tags=own
         )
-        for name, alias, kind in zip(names, aliases, types, strict=True)
+        for name, alias, kind, own in zip(names, aliases, types, tags, strict=True)
     ]
 
 

@@ -1,0 +1,1 @@
+"""The PostgreSQL sink. Tasks copy rows into staging tables, and one transaction publishes them."""

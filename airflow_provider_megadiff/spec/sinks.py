@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
+from urllib.parse import quote
 
 from pydantic import BeforeValidator, SecretStr, model_validator
 
@@ -44,6 +45,10 @@ class Sink(StoreSpec):
     def lineage_name(self, resolve: Resolver) -> LineageName | None:
         return self.as_source().lineage_name(resolve)
 
+    def asset_uri(self, resolve: Resolver) -> str:
+        """Name the sink as an Airflow asset: by its path, else by its name in lineage."""
+        return self.location or "/".join(self.lineage_name(resolve) or (self.label,))
+
 
 class TableSink(Sink):
     """A table, which a load replaces or merges into. There is no append, so every load can be run twice."""
@@ -81,11 +86,17 @@ class PostgresSink(TableSink):
     staging_schema: Text | None = None
     """Where the load may create its staging tables. The default is the table's own schema."""
 
-    opener = "airflow_provider_megadiff.stores.sql.postgres.sink.transaction:open_transaction"
+    opener = "airflow_provider_megadiff.stores.sql.sink:open_transaction"
     capabilities = frozenset({Capability.ATOMIC_COMMIT})
 
     def as_source(self) -> PostgresSource:
         return PostgresSource.parse(self._source_settings)
+
+    def asset_uri(self, resolve: Resolver) -> str:
+        """Name the table as Airflow's own PostgreSQL provider does, which takes no other form of such a URI."""
+        namespace, name = self.lineage_name(resolve) or ("", "")
+        parts = [quote(part.strip('"'), safe="") for part in name.split(".")]
+        return "/".join([namespace, *parts]) if len(parts) == 3 and all(parts) else self.label
 
     @classmethod
     def find_secrets(cls, settings: Mapping[str, Any]) -> list[str]:

@@ -8,7 +8,6 @@ from typing import cast
 from airflow_provider_megadiff.errors import DataError, JobError, TransientError
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.runtime.retries import retried
-from airflow_provider_megadiff.spec.access import PostgresAccess, Resolver
 from airflow_provider_megadiff.spec.sinks import PostgresSink
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.sink import Draft, Transaction
@@ -22,21 +21,12 @@ from airflow_provider_megadiff.stores.sql.postgres.sink.plan import LoadPlan, ne
 from airflow_provider_megadiff.stores.sql.postgres.sink.publish import Publisher
 from airflow_provider_megadiff.stores.sql.postgres.sink.staging import StagedTable, Staging, StagingWriter, unite
 from airflow_provider_megadiff.stores.sql.postgres.table import PostgresDialect
-from airflow_provider_megadiff.stores.sql.source import find_access
 from airflow_provider_megadiff.stores.table_sink import check_mode, check_not_emptied, find_window_column
 from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.schema import Schema, find_name, path_among
 
 _TABLE_LOCKS = 0x6D656761
 """The first half of the advisory lock on a table's name. The second is a checksum of the name."""
-
-
-def open_transaction(sink: PostgresSink, resolve: Resolver) -> "PostgresLoad":
-    """Begin to load a table."""
-    access = find_access(sink.as_source(), resolve)
-    if not isinstance(access, PostgresAccess):
-        raise JobError(f"{sink.label} cannot be loaded through a Java driver. Use a postgresql:// URL or connection.")
-    return PostgresLoad(sink, Server(access, sink.label, accept_row_security=False))
 
 
 class PostgresLoad(Transaction[StagedTable]):

@@ -17,7 +17,9 @@ DATA = Path(__file__).resolve().parents[1] / "dags" / "data"
 AWS = {"aws_access_key_id": "local", "aws_secret_access_key": "not-a-real-secret", "region_name": "us-east-1"}
 
 TABLES = """
-drop table if exists customers, orders, products, shipment_events;
+drop table if exists customers, orders, products, shipment_events, shipments;
+drop schema if exists shop cascade;
+create schema shop;
 create table customers (
     id bigint primary key, name text, email text, phone text, city text, postcode text,
     signed_up date, credit_limit numeric(9, 2), updated_at timestamptz
@@ -57,17 +59,30 @@ def documents() -> dict[str, tuple[str, list[dict[str, Any]]]]:
     }
 
 
+def single_table_items() -> list[dict[str, Any]]:
+    """Return the customers and their orders as the items of one table, with a partition for each customer."""
+    (_, customers), (_, orders) = documents()["customers"], documents()["orders"]
+    profiles = [{"PK": f"CUSTOMER#{customer.pop('id')}", "SK": "PROFILE", **customer} for customer in customers]
+    return profiles + [
+        {"PK": f"CUSTOMER#{order.pop('customer')['id']}", "SK": f"ORDER#{order.pop('id')}", **order} for order in orders
+    ]
+
+
 def seed_aws(endpoint: str) -> None:
     """Create the S3 bucket and fill the DynamoDB tables."""
     boto3.client("s3", endpoint_url=endpoint, **AWS).create_bucket(Bucket="lake")
     dynamodb = boto3.resource("dynamodb", endpoint_url=endpoint, **AWS)
     existing = {table.name for table in dynamodb.tables.all()}
-    for name, (key, items) in documents().items():
+    tables = {name: ([key], items) for name, (key, items) in documents().items()}
+    tables["shop"] = (["PK", "SK"], single_table_items())
+    for name, (keys, items) in tables.items():
         if name not in existing:
             dynamodb.create_table(
                 TableName=name,
-                KeySchema=[{"AttributeName": key, "KeyType": "HASH"}],
-                AttributeDefinitions=[{"AttributeName": key, "AttributeType": "N" if key == "id" else "S"}],
+                KeySchema=[{"AttributeName": key, "KeyType": "RANGE" if key == "SK" else "HASH"} for key in keys],
+                AttributeDefinitions=[
+                    {"AttributeName": key, "AttributeType": "N" if key == "id" else "S"} for key in keys
+                ],
                 BillingMode="PAY_PER_REQUEST",
             )
         with dynamodb.Table(name).batch_writer() as writer:

@@ -1,8 +1,10 @@
 """The DAGs in dags/, through `dag.test`, on the sample data."""
 
+import json
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 import pytest
 
@@ -80,6 +82,38 @@ def test_daily_load_never_merges_a_day_that_failed_its_check(warehouse, monkeypa
     assert run_dag(dag, logical_date=today - timedelta(1)).state == "success"
     assert rows_at(f"s3://lake/shipments/unchecked/{failed_day.date()}")
     assert failed_day.date() not in {row["updated_at"].date() for row in rows_at("s3://lake/shipments/latest")}
+
+
+def test_daily_merge_in_any_order(warehouse):
+    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    outcomes = [run_dag(examples()["daily_merge"], logical_date=today - timedelta(days)) for days in (1, 3, 2)]
+    assert [outcome.state for outcome in outcomes] == ["success"] * 3
+    assert outcomes[-1].xcom("merge", "summary")["verified"]
+    latest = execute(
+        warehouse,
+        "select distinct on (shipment_id) * from shipment_events"
+        " where updated_at >= %s and updated_at < %s order by shipment_id, updated_at desc",
+        [today - timedelta(4), today - timedelta(1)],
+    )
+    assert len(latest) > 150
+    assert execute(warehouse, "select * from shipments order by shipment_id") == latest
+
+
+def test_single_table(warehouse):
+    orders = json.loads((ROOT / "dags/data/orders.json").read_bytes(), parse_float=Decimal)
+    lines = [
+        (order["id"], order["customer"]["id"], number, item["sku"], item["quantity"] * item["price"])
+        for order in orders
+        for number, item in enumerate(order["items"])
+    ]
+    outcome = run_dag(examples()["single_table"])
+    assert set(outcome.states.values()) == {"success"}
+    for table, rows in {"customers": 40, "orders": 80, "order_lines": len(lines)}.items():
+        assert counts(outcome.xcom(f"{table}.prove")) == [rows, 0, 0, 0]
+    joined = "shop.order_lines join shop.orders using (order_id) join shop.customers using (customer_id)"
+    assert (
+        execute(warehouse, f"select order_id, customer_id, line_no, sku, amount from {joined} order by 1, 3") == lines
+    )
 
 
 def test_dynamodb_vs_postgres(warehouse):

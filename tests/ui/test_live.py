@@ -127,7 +127,7 @@ def airflow(tmp_path_factory):
 
         def parsed():
             assert not started.api("GET", "importErrors")["import_errors"]
-            return started.api("GET", "dags")["total_entries"] == 8
+            return started.api("GET", "dags")["total_entries"] == 10
 
         eventually(parsed)
         yield started

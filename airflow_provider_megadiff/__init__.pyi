@@ -25,6 +25,7 @@ from .spec.databases import (
     SqlSource as SqlSource,
 )
 from .spec.encryption import DecryptStep as DecryptStep, EncryptStep as EncryptStep, HashStep as HashStep
+from .spec.excel import ExcelSource as ExcelSource
 from .spec.files import (
     AvroSource as AvroSource,
     CsvSource as CsvSource,

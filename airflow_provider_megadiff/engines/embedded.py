@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import cast
 
@@ -92,7 +92,7 @@ class EmbeddedRunner:
     ) -> Iterator[tuple[OpenSource, Rows]]:
         if engine := source.required_engine:
             raise JobError(f"Only {engine.title()} can read a source of type {source.type!r}. Set 'engine: {engine}'.")
-        with open_source(source, resolve, request) as reading:
+        with open_source(source, resolve, replace(request, temp_folder=self._workspace.folder)) as reading:
             yield reading, self.rows(reading.splits)
 
     def rows(self, splits: Sequence[Split]) -> Rows:

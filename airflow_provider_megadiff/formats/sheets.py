@@ -16,10 +16,23 @@ Row = Sequence[str]
 TITLE_SAMPLE_ROWS = 30
 """How many rows from the top of a table `count_title_rows` should be given."""
 
+INDEX_NAME = "col0"
+"""The name for a first column that has values but no name, which is how pandas and R write their index."""
+
 _MAX_TITLE_ROWS = 10
 _IDENTIFIER_SAMPLE_ROWS = 1000
 _STARTS_WITH_DIGIT = re.compile(r'[ "]*[-+]?[0-9]')
 _NUMBER = re.compile(r'[-+0-9., "]+')
+_LOOKS_LIKE_DATA = re.compile(r"\A(?!0\n1(?:\n|\Z))[-+]?[0-9][-0-9.,/: ]*(?:\n|\Z)|\w@[-\w]+\.\w")
+"""Given one cell on each line, finds a number or date in the first cell, or an e-mail address in any.
+
+Later columns may be named after years, and pandas names its columns 0, 1, 2.
+"""
+
+
+def is_data_row(cells: Row) -> bool:
+    """Tell whether a row that should be the header looks like a row of data."""
+    return _LOOKS_LIKE_DATA.search("\n".join(cells)) is not None
 
 
 def count_title_rows(rows: Sequence[Row]) -> int:

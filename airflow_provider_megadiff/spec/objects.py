@@ -1,7 +1,7 @@
 """Sources that are objects of other libraries. Recognising one never imports its library."""
 
 import sys
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -25,3 +25,30 @@ class ObjectSource(Source):
     @property
     def label(self) -> str:
         return self.object_class
+
+
+class ArrowDatasetSource(ObjectSource):
+    """A `pyarrow.dataset`, with any filter that it has."""
+
+    type: Literal["arrow_dataset"] = "arrow_dataset"
+
+    object_class = "pyarrow.dataset.Dataset"
+    opener = "airflow_provider_megadiff.stores.streams:open_dataset"
+
+
+class LazyFrameSource(ObjectSource):
+    """A polars `LazyFrame`."""
+
+    type: Literal["polars_lazy_frame"] = "polars_lazy_frame"
+
+    object_class = "polars.LazyFrame"
+    opener = "airflow_provider_megadiff.stores.streams:open_lazy_frame"
+
+
+class DuckDBRelationSource(ObjectSource):
+    """A DuckDB relation."""
+
+    type: Literal["duckdb_relation"] = "duckdb_relation"
+
+    object_class = "duckdb.DuckDBPyRelation"
+    opener = "airflow_provider_megadiff.stores.streams:open_relation"

@@ -36,6 +36,7 @@ _BUILT_IN_SOURCES = {
     "text": f"{_SPEC}.files:TextSource",
     "parquet": f"{_SPEC}.files:ParquetSource",
     "avro": f"{_SPEC}.files:AvroSource",
+    "excel": f"{_SPEC}.excel:ExcelSource",
     "dataset": f"{_SPEC}.files:DatasetSource",
     "file": f"{_SPEC}.files:InferredSource",
     "dynamodb": f"{_SPEC}.databases:DynamoDBSource",
@@ -47,6 +48,9 @@ _BUILT_IN_SOURCES = {
     "iceberg": f"{_SPEC}.lakes:IcebergSource",
     "delta_table": f"{_SPEC}.lakes:DeltaTableSource",
     "iceberg_table": f"{_SPEC}.lakes:IcebergTableSource",
+    "arrow_dataset": f"{_SPEC}.objects:ArrowDatasetSource",
+    "polars_lazy_frame": f"{_SPEC}.objects:LazyFrameSource",
+    "duckdb_relation": f"{_SPEC}.objects:DuckDBRelationSource",  # before "arrow", since it exports Arrow too
     "spark_sql": f"{_SPEC}.spark:SparkSqlSource",
     "spark_frame": f"{_SPEC}.spark:SparkFrameSource",  # before "arrow", since a DataFrame may export Arrow too
     "arrow": f"{_SPEC}.sources:ArrowSource",

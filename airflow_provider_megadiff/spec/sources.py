@@ -23,7 +23,14 @@ class SparkFrame(Protocol):
     def sparkSession(self) -> Any: ...  # noqa: N802 - Spark's name
 
 
-SourceLike: TypeAlias = Source | Mapping[str, Any] | str | PathLike[str] | ArrowStream | SparkFrame
+class HasSchema(Protocol):
+    """A `pyarrow.dataset`, a polars `LazyFrame`, a `DeltaTable` or a pyiceberg table."""
+
+    @property
+    def schema(self) -> Any: ...
+
+
+SourceLike: TypeAlias = Source | Mapping[str, Any] | str | PathLike[str] | ArrowStream | SparkFrame | HasSchema
 """What a caller may give as a source: a spec, its settings, inline JSON, a path, a table or a data frame."""
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
@@ -33,12 +34,14 @@ class ScanRequest:
         ignored: The exact names of columns that are not needed.
         window: Only the rows in this window are needed. Its field has the store's own name.
         keys: Only the rows with these keys are needed. They are given as canonical text, by column.
+        temp_folder: Where the store may keep temporary files. None means the system's folder.
     """
 
     columns: frozenset[str] | None = None
     ignored: frozenset[str] = frozenset()
     window: Window | None = None
     keys: pa.Table | None = None
+    temp_folder: Path | None = None
 
     @cached_property
     def _folded_columns(self) -> set[str]:

@@ -27,8 +27,6 @@ from airflow_provider_megadiff.spec.limits import MAX_COLUMNS
 from airflow_provider_megadiff.values.schema import find_name
 from airflow_provider_megadiff.values.tables import check_names
 
-_INDEX_NAME = "col0"
-"""The name for a first column that has values but no name, which is how pandas and R write their index."""
 _INDEX_SAMPLE_ROWS = 100
 _SEPARATOR_SAMPLE_ROWS = 5
 _TITLE_SAMPLE_BYTES = 2**16
@@ -37,11 +35,6 @@ _COMMON_SEPARATORS = ",;\t|"
 _SEPARATOR_BY_EXTENSION = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
 _EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?[\r\n]', re.IGNORECASE)
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\n|\r|\Z)")
-_LOOKS_LIKE_DATA = re.compile(r"\A(?!0\n1(?:\n|\Z))[-+]?[0-9][-0-9.,/: ]*(?:\n|\Z)|\w@[-\w]+\.\w")
-"""Given one cell on each line, finds a number or date in the first cell, or an e-mail address in any.
-
-Later columns may be named after years, and pandas names its columns 0, 1, 2.
-"""
 _get_dialect = cache(Dialect)  # so that each dialect compiles its patterns once, however many files there are
 
 
@@ -275,9 +268,9 @@ def _has_index(source: CsvSource, dialect: Dialect, cursor: Cursor, names: Seque
 def _map_by_name(
     source: CsvSource, names: Sequence[str], location: str, optional: Collection[str], *, has_index: bool
 ) -> CellMap:
-    header = [_INDEX_NAME, *names[1:]] if has_index else names
+    header = [sheets.INDEX_NAME, *names[1:]] if has_index else names
     if source.columns is None:
-        looks_like_data = names != ["", "0"] and _LOOKS_LIKE_DATA.search("\n".join(names[1:] if has_index else names))
+        looks_like_data = names != ["", "0"] and sheets.is_data_row(names[1:] if has_index else names)
         if looks_like_data and "header" not in source.model_fields_set:
             # The row would be lost, and its values would be shown wherever column names are.
             raise DataError(f"{location}: this looks like a row of data. Set 'header: false', or true for a header.")

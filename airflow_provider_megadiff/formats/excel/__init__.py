@@ -1,0 +1,1 @@
+"""Excel workbooks in the .xlsx format."""

@@ -1,0 +1,93 @@
+"""Turn what a cell stores into the text that a faithful CSV export would hold."""
+
+import re
+from datetime import datetime, timedelta
+from decimal import Decimal
+from enum import Enum, auto
+
+from openpyxl.styles.numbers import BUILTIN_FORMATS, STRIP_RE, is_date_format, is_timedelta_format
+
+from airflow_provider_megadiff.errors import DataError
+
+_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_LOCAL_DATE_FORMATS = frozenset({*range(27, 37), *range(50, 59), *range(71, 82)})
+"""Built-in formats of East Asian and Thai dates and times, which a workbook does not spell out."""
+_MAX_PLAIN_EXPONENT = 40
+_DAY_MICROSECONDS = 86_400 * 10**6
+_SERIAL_ERROR_MICROSECONDS = 10
+"""How far from a whole millisecond a time can land, once it is written as a count of days with 15 digits."""
+_PHANTOM_LEAP_DAY = 60
+
+
+class Display(Enum):
+    """What a number stands for, according to its cell's format."""
+
+    NUMBER = auto()
+    DATE = auto()
+    TIMESTAMP = auto()
+    TIME = auto()
+    DURATION = auto()
+
+
+def classify_format(number: int, code: str | None) -> Display:
+    """Classify a number format, given its id and, unless it is built in, its code."""
+    if code is None and number in _LOCAL_DATE_FORMATS:
+        return Display.DATE
+    code = code or BUILTIN_FORMATS.get(number, "General")
+    if is_timedelta_format(code):
+        return Display.DURATION
+    if not is_date_format(code):
+        return Display.NUMBER
+    letters = set(STRIP_RE.sub("", code.partition(";")[0]).lower())
+    if letters.isdisjoint("hs"):
+        return Display.DATE
+    return Display.TIME if letters.isdisjoint("dy") else Display.TIMESTAMP
+
+
+def unescape(text: str) -> str:
+    """Restore the characters that a workbook writes as `_x000D_`."""
+    if "_x" not in text:
+        return text
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text).encode("utf-16", "surrogatepass").decode("utf-16")
+
+
+def format_number(stored: str) -> str:
+    """Write a number with every digit that it has. Excel stores 0.1 as 0.10000000000000001, which is 0.1 again."""
+    if stored.removeprefix("-").isdecimal():
+        return stored
+    number = Decimal(stored)
+    if number == Decimal(f"{float(stored):.17g}"):
+        number = Decimal(repr(float(stored)))
+    if not number.is_finite() or abs(number.adjusted()) > _MAX_PLAIN_EXPONENT:
+        return str(number)
+    return f"{number:f}".removesuffix(".0")
+
+
+def format_serial(stored: str, display: Display, *, counts_from_1904: bool) -> str:
+    """Write a count of days as a date or time. A part that the format hides is kept unless it is zero."""
+    microseconds = round(float(stored) % 1 * _DAY_MICROSECONDS) + int(float(stored) // 1) * _DAY_MICROSECONDS
+    if abs(microseconds - round(microseconds, -3)) <= _SERIAL_ERROR_MICROSECONDS:
+        microseconds = round(microseconds, -3)
+    days = microseconds // _DAY_MICROSECONDS
+    # In the calendar of 1900, day 0 is no date: a value below 1 is only a time of day.
+    is_time = days == 0 and (display is Display.TIME or not counts_from_1904)
+    if display is Display.DURATION or is_time:
+        return _format_clock(microseconds)
+    if counts_from_1904:
+        epoch = datetime(1904, 1, 1)
+    elif days == _PHANTOM_LEAP_DAY:
+        raise DataError("holds 29 February 1900, a day that exists only in Excel. Correct the date")
+    else:
+        epoch = datetime(1899, 12, 31 if 0 < days < _PHANTOM_LEAP_DAY else 30)
+    try:
+        moment = epoch + timedelta(microseconds=microseconds)
+    except OverflowError:
+        raise DataError("is formatted as a date, but its number is too large for one. Change its format") from None
+    is_date = display is Display.DATE and microseconds % _DAY_MICROSECONDS == 0
+    return moment.date().isoformat() if is_date else moment.isoformat(" ")
+
+
+def _format_clock(microseconds: int) -> str:
+    seconds, fraction = divmod(abs(microseconds), 10**6)
+    clock = f"{'-' if microseconds < 0 else ''}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{clock}.{fraction:06}" if fraction else clock

@@ -1,0 +1,27 @@
+"""Read polars frames as Arrow. polars is never imported here: whoever made the frame has it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.runtime.batches import Batches
+from airflow_provider_megadiff.values.nested import empty_batch
+
+_ROWS_PER_FETCH = 8192
+
+
+def check_types(schema: Mapping[str, Any], label: str) -> None:
+    """Refuse a column of Python objects, for which polars would export their addresses in memory."""
+    for name, data_type in schema.items():
+        if data_type.is_object():
+            raise DataError(f"The {label} has the column {name!r} of type Object. Convert it to a type of polars.")
+
+
+def read_lazy_frame(frame: Any, label: str) -> Batches:
+    """Run a lazy frame on polars' streaming engine. The first batch is empty, and gives the schema."""
+    check_types(frame.collect_schema(), label)
+    yield empty_batch(pa.RecordBatchReader.from_stream(frame.clear().collect()).schema)
+    for part in frame.collect_batches(chunk_size=_ROWS_PER_FETCH):
+        yield from pa.RecordBatchReader.from_stream(part)

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import results
 from benchmarks.harness import FOLDER, HERE, BenchmarkError, Setup, Workload, measure
 
-FAMILIES = ("flat", "nested", "ingest", "postgres", "mysql", "dynamodb", "spark", "shapes", "start")
+FAMILIES = ("flat", "delta", "nested", "ingest", "postgres", "mysql", "dynamodb", "spark", "shapes", "start")
 """The modules that declare workloads."""
 
 

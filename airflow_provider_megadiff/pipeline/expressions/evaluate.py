@@ -18,6 +18,7 @@ from airflow_provider_megadiff.pipeline.expressions.syntax import (
     bind_fields,
     format_expression,
     parse_expression,
+    refuse_arrows,
     walk_nodes,
 )
 from airflow_provider_megadiff.pipeline.expressions.variables import fill_in_variables
@@ -114,7 +115,10 @@ def plan_expression(
         JobError: The expression is not valid, looks beyond one row, or does not fit the types of its fields.
     """
     names = _Names(schema, context)
-    tree = bind_fields(parse_expression(fill_in_variables(text, parameters, context)), names.bind)
+    text = fill_in_variables(text, parameters, context)
+    parsed = parse_expression(text)
+    refuse_arrows(text)
+    tree = bind_fields(parsed, names.bind)
     planned = plan_inputs(list(names.fields.values()), schema, context, optional=optional)
     inputs = dict(zip(names.fields, planned, strict=True))
     inputs |= _type_empty_containers(tree, inputs)

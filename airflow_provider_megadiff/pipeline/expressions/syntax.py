@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+import duckdb
+
 from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.pipeline.expressions.database import connect
 
@@ -48,6 +50,13 @@ def parse_expression(text: str) -> Node:
     if not is_bare or len(selected) != 1 or selected[0]["alias"]:
         raise JobError("This must be one SQL expression, such as total > 0, with no SELECT, FROM, AS or second value.")
     return selected[0]
+
+
+def refuse_arrows(text: str) -> None:
+    """Refuse the operators -> and ->>. The first reads JSON, but the tree does not tell it from a lambda."""
+    encoded = text.encode()
+    if any(encoded.startswith(b"->", start) for start, _ in duckdb.tokenize(text)):
+        raise JobError(f"The expression may not use -> or ->>. {_JSON_CURE} Write a lambda as in lambda x: x + 1.")
 
 
 def format_expression(node: Node) -> str:
@@ -129,8 +138,6 @@ class _Binder:
         return node | {"column_names": list(self.bind(names))}
 
     def _visit_lambda(self, node: Node) -> Node:
-        if node["syntax_type"] != "LAMBDA_KEYWORD":
-            raise JobError(f"The expression may not use ->. Write a lambda as in lambda x: x + 1. {_JSON_CURE}")
         own = {name.casefold() for inner in walk_nodes(node["lhs"]) for name in inner.get("column_names", ())}
         return node | {"expr": _Binder(self.bind, self.parameters | own).visit(node["expr"])}
 
@@ -181,7 +188,7 @@ def _check_function(call: Node) -> None:
         raise JobError(f"Write the function before its arguments, as in {name}({call['schema']}).")
     if name not in catalog.names:
         raise JobError(f"There is no function {name!r}. {suggest(name, sorted(catalog.names))}")
-    if "json" in name or name == "->>":
+    if "json" in name:
         raise JobError(f"The expression may not use {name}. {_JSON_CURE}")
     age_today = name == "age" and len(call.get("arguments") or call.get("children") or ()) == 1
     if age_today or not _is_repeatable(name):

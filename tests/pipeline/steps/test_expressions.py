@@ -52,6 +52,7 @@ def test_a_filter_counts_the_rows_that_it_drops_once(jobs):
         ('{"id": 1, "ID": 2}', "v.id * 10 + v.ID", 12),
         ('{"2024-05-01": 7}', "v['2024-05-01']", 7),
         ("[]", "len(v)", 0),
+        ("[1]", "list_transform(v, lambda x: x || 'é->')", ["1é->"]),
         ("null", "v + 1", None),
         ("null", "v[1].qty * 2", None),
         ("null", "upper(v['a'].b)", None),
@@ -134,6 +135,7 @@ def test_a_cell_is_text_until_it_is_cast(jobs, condition):
         "json_extract('1.5', '$')",
         "id->>'a'",
         "id->'a'",
+        "'éé' || id->'a'",
     ],
 )
 def test_an_expression_sees_one_row_and_nothing_else(jobs, expression):

@@ -13,6 +13,8 @@ from .jobs.compare.run import compare as compare
 from .jobs.compare.tables import ResultTable as ResultTable
 from .jobs.compare.testing import assert_match as assert_match
 from .jobs.ingest.run import IngestResult as IngestResult, ingest as ingest
+from .jobs.reconcile.result import Reconciliation as Reconciliation
+from .jobs.reconcile.run import reconcile as reconcile
 from .jobs.show import all_strings as all_strings
 from .monitor import Monitor as Monitor
 from .spec.compare import CompareJob as CompareJob, Recheck as Recheck, Rule as Rule
@@ -37,6 +39,7 @@ from .spec.files import (
 from .spec.job import CompactJob as CompactJob, IngestJob as IngestJob
 from .spec.keyring import KeyringRef as KeyringRef
 from .spec.lakes import DeltaSource as DeltaSource, IcebergSource as IcebergSource
+from .spec.reconcile import ReconcileJob as ReconcileJob
 from .spec.sinks import (
     AvroSink as AvroSink,
     JsonlSink as JsonlSink,

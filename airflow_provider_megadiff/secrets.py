@@ -14,6 +14,7 @@ _DATABASE_LOGIN = re.compile(r"://[^/;?]*:.*@|:[^:/@]+/[^/].*@", re.DOTALL)
 """As in postgresql://user:password@host, and in jdbc:oracle:thin:user/password@host."""
 _DATABASE_PASSWORD = re.compile(r"[:/]([^:/]+)@")
 _FILE_LOGIN = re.compile(r"(^|::)\w+://[\w.%~+-]*:[^/]*@")
+_WEB_QUERY = re.compile(r"(^|::)(?:https?|s3a?|gs|abfss?|az)://[^?]*\?.*=")
 _LOGIN_AND_QUERY = re.compile(r"(?<=://)[^/]*@|\?[^/]*=.*")
 
 
@@ -36,6 +37,11 @@ def find_secrets(url: str) -> list[str]:
 def has_password(text: str) -> bool:
     """Tell whether any text, such as a path or a query, is a URL with a password."""
     return _FILE_LOGIN.search(text) is not None
+
+
+def is_signed_url(text: str) -> bool:
+    """Tell whether any text is a URL with a password, or a web address with a query, which may be a signature."""
+    return has_password(text) or _WEB_QUERY.search(text) is not None
 
 
 def remove_secrets(url: str) -> str:

@@ -13,6 +13,7 @@ from typer import Argument, Exit, Option, Typer
 from airflow_provider_megadiff.cli import options
 from airflow_provider_megadiff.cli.output import (
     DIFFERS,
+    FAILED,
     handle_errors,
     print_json_lines,
     print_table,
@@ -150,6 +151,88 @@ def explain(
     explanation = explain_key(absolute(folder), key, resolve)
     with printing():
         print(explanation.to_text())
+
+
+@app.command(cls=options.CompareCommand)
+@handle_errors()
+def reconcile(
+    left: Annotated[
+        str | None, Argument(metavar="LEFT", help="A database URL, a folder, or a side as inline JSON.")
+    ] = None,
+    right: Annotated[str | None, Argument(metavar="RIGHT", help="The second side, in any of the same forms.")] = None,
+    job: Annotated[
+        str | None, Option(metavar="FILE", help="A reconcile job in YAML or JSON. Options override it.")
+    ] = None,
+    include: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Compare only these tables. May be repeated.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Leave these tables out. May be repeated.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="PATH", help="Leave this field out of every table. May be repeated.")
+    ] = None,
+    rule: Annotated[list[str] | None, Option(metavar="YAML", help="A rule for every table. May be repeated.")] = None,
+    count_only: Annotated[bool, Option("--count-only", help="Compare only the numbers of rows.")] = False,
+    fail_on_structure: Annotated[
+        bool, Option("--fail-on-structure", help="Count differences in keys, nullability and sequences too.")
+    ] = False,
+    max_tables: Annotated[int | None, Option(metavar="N", help="Compare N tables at once. The default is 4.")] = None,
+    max_connections: Annotated[
+        int | None, Option(metavar="N", help="Open at most N connections at once. The default is 24.")
+    ] = None,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="Save the report, the summary and each table's result.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Keep the tables that finished in --out.")] = False,
+    junit: Annotated[str | None, Option(metavar="FILE", help="Save the result as JUnit XML.")] = None,
+    as_json: options.AsJson = False,
+    var: options.Variables = None,
+    engine: options.Engine = None,
+    memory_limit: options.MemoryLimit = None,
+) -> None:
+    """Compare every table of two databases or folders, and give one verdict."""
+    from airflow_provider_megadiff.jobs.compare.previous import remove_result_if_invalid
+    from airflow_provider_megadiff.jobs.load import Settings, build_job
+    from airflow_provider_megadiff.jobs.reconcile.run import reconcile
+    from airflow_provider_megadiff.report.reconcile_text import format_progress, format_reconciliation
+    from airflow_provider_megadiff.spec.compare import Rule
+    from airflow_provider_megadiff.spec.reconcile import ReconcileJob
+
+    places, variables = {"left": left, "right": right, "out": out, "junit": junit}, dict[str, str]()
+    with remove_result_if_invalid(job, variables, places, resolve):
+        if job is None and right is None:
+            raise JobError("Name two databases or folders, or a job file with --job.")
+        variables.update(options.parse_variables(var))
+        spec = build_job(ReconcileJob, job, variables, places)
+        rules: list[Rule | Settings] = [*spec.rules, *map(options.parse_rule, rule or ())]
+    with watch() as monitor:
+        result = reconcile(
+            job=spec,
+            variables=variables,
+            include=include,
+            exclude=[*spec.exclude, *(exclude or ())],
+            ignore=[*spec.ignore, *(ignore or ())],
+            rules=rules,
+            count_only=count_only or None,
+            fail_on_structure=fail_on_structure or None,
+            max_tables=max_tables,
+            max_connections=max_connections,
+            resume=resume or None,
+            engine=engine,
+            memory_limit=memory_limit,
+            resolve=resolve,
+            monitor=monitor,
+            on_table=lambda *progress: print(format_progress(*progress), file=sys.stderr),
+        )
+    with printing():
+        if as_json:
+            print(json.dumps(result.summary.to_dict()))
+        else:
+            print(format_reconciliation(result.summary))
+            if result.report_path:
+                print(f"\nReport: {show_invisible(result.report_path)}")
+    sys.exit(FAILED if result.summary.counts["error"] else 0 if result.passed else DIFFERS)
 
 
 @app.command()

@@ -86,11 +86,11 @@ class CompareCommand(TyperCommand):
 def _known_options(args: list[str]) -> tuple[str | None, dict[str, str], dict[str, str | None]]:
     """Extract the job file, its variables, the result folder and the sources, and ignore all other options."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for name in ("--job", "--out", "left", "right"):
+    for name in ("--job", "--out", "--junit", "left", "right"):
         parser.add_argument(name, nargs="?")
     parser.add_argument("--var", nargs="?", action="append", default=[])
     known, _ = parser.parse_known_args(args)
     variables: dict[str, str] = {}
     with suppress(JobError):
         variables = parse_variables(list(filter(None, known.var)))
-    return known.job, variables, {"out": known.out, "left": known.left, "right": known.right}
+    return known.job, variables, {"out": known.out, "junit": known.junit, "left": known.left, "right": known.right}

@@ -17,7 +17,7 @@ from airflow_provider_megadiff.runtime.memory import StagingBudget, default_memo
 from airflow_provider_megadiff.runtime.partitioning import Partition, Partitioner, add_hash
 from airflow_provider_megadiff.runtime.spill import SpillBuffer
 from airflow_provider_megadiff.runtime.splits import JoinedSplit, Split
-from airflow_provider_megadiff.runtime.workspace import Workspace, local_workspace
+from airflow_provider_megadiff.runtime.workspace import Workspace, count_threads, local_workspace
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.source import Source
@@ -132,13 +132,14 @@ class EmbeddedHost:
         budget: The memory for staged rows, which goes to whichever job asks first. The rest is shared out equally.
     """
 
-    def __init__(self, settings: Job, max_jobs: int) -> None:
+    def __init__(self, settings: Job, max_jobs: int, max_threads: int | None = None) -> None:
         limit = settings.memory_limit or default_memory_limit()
         self.budget = StagingBudget(limit)
         self._memory_per_job = limit // max_jobs
+        self._threads = min(count_threads(self._memory_per_job), max_threads) if max_threads else None
         self._temp_folder = settings.temp_folder
 
     @contextmanager
     def start_job(self, monitor: Monitor, redactor: Redactor) -> Iterator[Engine]:
-        with local_workspace(self._memory_per_job, self._temp_folder, monitor, budget=self.budget) as workspace:
+        with local_workspace(self._memory_per_job, self._temp_folder, monitor, self._threads, self.budget) as workspace:
             yield EmbeddedRunner(workspace)

@@ -69,10 +69,17 @@ class Session:
         resolve: Looks up a `conn_id`, once for the session.
         monitor: Receives the progress of the jobs that have no monitor of their own. Cancelling it stops all jobs.
         max_jobs: How many jobs may run at once. Further ones wait. On the embedded engine they share `memory_limit`.
+        max_threads: On the embedded engine, how many tasks each job may run at once.
     """
 
     def __init__(
-        self, settings: Job, resolve: Resolver | None = None, monitor: Monitor | None = None, *, max_jobs: int = 1
+        self,
+        settings: Job,
+        resolve: Resolver | None = None,
+        monitor: Monitor | None = None,
+        *,
+        max_jobs: int = 1,
+        max_threads: int | None = None,
     ) -> None:
         if max_jobs < 1:
             raise JobError(f"A session cannot run {max_jobs} jobs at once. Allow at least 1.")
@@ -81,6 +88,7 @@ class Session:
         self.host: EngineHost | None = None
         self._monitor = monitor or Monitor()
         self._max_jobs = max_jobs
+        self._max_threads = max_threads
         self._free_slots = threading.Semaphore(max_jobs)
         self._cleanup = ExitStack()
 
@@ -91,7 +99,7 @@ class Session:
 
             self.host = self._cleanup.enter_context(start_spark(self.settings, engine, self.resolve, self._monitor))
         else:
-            self.host = EmbeddedHost(self.settings, self._max_jobs)
+            self.host = EmbeddedHost(self.settings, self._max_jobs, self._max_threads)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -154,6 +154,11 @@ class Workspace:
             self._database.close()
 
 
+def count_threads(memory: int) -> int:
+    """Count the threads that the processors and this much memory allow."""
+    return max(1, min(int(pa.cpu_count()), memory // _MEMORY_PER_THREAD))
+
+
 @contextmanager
 def local_workspace(
     memory_limit: int | None,
@@ -164,7 +169,7 @@ def local_workspace(
 ) -> Iterator[Workspace]:
     """Open a workspace. By default it has a budget of its own, and as many threads as its memory allows."""
     memory = memory_limit or default_memory_limit()
-    threads = threads or max(1, min(pa.cpu_count(), memory // _MEMORY_PER_THREAD))
+    threads = threads or count_threads(memory)
     with (
         private_folder(temp_folder) as folder,
         closing(Workspace(folder, memory, threads, monitor, budget or StagingBudget(memory))) as workspace,

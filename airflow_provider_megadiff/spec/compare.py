@@ -16,6 +16,7 @@ from airflow_provider_megadiff.spec.sources import AnySource
 from airflow_provider_megadiff.spec.summary import SIDES, TABLES
 
 Bound = Annotated[Decimal, Field(ge=0, max_digits=60)]
+Share = Annotated[Decimal, Field(ge=0, le=1)]
 ReadAs = Literal["number", "boolean", "timestamp", "string", "json", "bytes", "uuid"]
 
 
@@ -77,7 +78,7 @@ class CompareJob(Job):
     allow_empty: bool = False
     count_only: bool = False
     max_differing_rows: NonNegativeInt | None = None
-    max_differing_share: Annotated[Decimal, Field(ge=0, le=1)] | None = None
+    max_differing_share: Share | None = None
     recheck: Recheck | None = None
     out: Location | None = None
     out_conn_id: str | None = None

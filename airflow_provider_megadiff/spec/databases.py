@@ -1,12 +1,13 @@
 """Sources that are databases."""
 
 import base64
+import os
 import re
 from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, StringConstraints, model_validator
 
@@ -16,7 +17,7 @@ from airflow_provider_megadiff.spec.base import Location, Names, Spec, as_list
 from airflow_provider_megadiff.spec.files import FileSource
 from airflow_provider_megadiff.spec.json_text import Numeral
 from airflow_provider_megadiff.spec.source import Instant, Source
-from airflow_provider_megadiff.spec.store import Capability, LineageName
+from airflow_provider_megadiff.spec.store import Capability, CatalogSpec, LineageName
 from airflow_provider_megadiff.spec.summary import Origin
 
 Text = Annotated[str, StringConstraints(min_length=1)]
@@ -27,6 +28,7 @@ _ADDRESS = re.compile(
     r"(?:jdbc:)?(?P<scheme>[\w+-]+)://(?:[^/;?]*@)?(?![^;?]*@)(?P<host>[\w.-]+|\[[\da-f:]+\])(?P<port>:\d+)?"
     r"(?:/(?P<database>[\w.$-]+)(?=[:;?]|$)|(?=[/;?,\\]|$))"
 )
+_PASSWORD_IN_URL = re.compile(r"^([\w+]+://[^:/@?]*):[^/@?]*@")
 _ATTRIBUTE_TYPES = {"S", "N", "B", "BOOL", "NULL", "L", "M", "SS", "NS", "BS"}
 
 
@@ -84,6 +86,9 @@ class DynamoDBSource(Source):
     """The same, as a share of what the table has provisioned."""
 
     opener = "airflow_provider_megadiff.stores.dynamodb.source:open_source"
+    catalog = CatalogSpec(
+        "airflow_provider_megadiff.stores.dynamodb.catalog:list_tables", ("table",), {"table": "*"}, "prefix"
+    )
     capabilities = frozenset({Capability.NARROW_COLUMNS, Capability.FETCH_BY_KEY})
 
     @property
@@ -144,12 +149,28 @@ class BaseSqlSource(Source):
     """Read only the rows that PostgreSQL's row security shows to this login. By default such a table is refused."""
 
     opener = "airflow_provider_megadiff.stores.sql.source:open_source"
+    catalog = CatalogSpec(
+        "airflow_provider_megadiff.stores.sql.catalog:list_tables", ("table", "query"), {"table": "*"}, "schema"
+    )
     capabilities = frozenset({Capability.NARROW_COLUMNS, Capability.COUNT, Capability.FETCH_BY_KEY})
 
     @classmethod
     def find_secrets(cls, settings: Mapping[str, Any]) -> list[str]:
         in_url = isinstance(_hidden_if_secret(settings.get("url", "")), SecretStr)
         return [*super().find_secrets(settings), *(["url"] if in_url else [])]
+
+    def portable_settings(self, prefix: str) -> dict[str, Any]:
+        """Keep a URL's address, if its password can be cut out. libpq then looks for the password by itself."""
+        settings = super().portable_settings(prefix)
+        url = revealed(self.url or "")
+        if (path := find_sqlite_path(url)) is not None and not url.startswith("jdbc:"):
+            return settings | {"url": f"sqlite:///{quote(os.path.abspath(os.path.expanduser(path)))}"}
+        bare, removed = _PASSWORD_IN_URL.subn(r"\1@", url)
+        if not removed or has_secret(bare) or "@" in bare.partition("@")[2]:
+            return settings
+        return (
+            settings | {"url": bare} | ({} if url.startswith("postgres") else {"password": f"{{{{{prefix}password}}}}"})
+        )
 
     def lineage_name(self, resolve: Resolver) -> LineageName | None:
         """Name the table. A query has no name, nor has a table behind a URL of an unusual form."""

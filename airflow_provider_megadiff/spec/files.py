@@ -11,7 +11,7 @@ from airflow_provider_megadiff.secrets import remove_secrets
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.base import Location, Names, is_url
 from airflow_provider_megadiff.spec.source import DecimalMark, Source
-from airflow_provider_megadiff.spec.store import Capability, LineageName
+from airflow_provider_megadiff.spec.store import Capability, CatalogSpec, LineageName
 
 
 def _known_encoding(name: str) -> str:
@@ -39,6 +39,10 @@ def is_excluded(name: str, exclude: Sequence[str]) -> bool:
     return any(fnmatchcase(f"/{name}", f"*/{glob.removeprefix('**/')}") for glob in globs)
 
 
+FOLDER_CATALOG = CatalogSpec("airflow_provider_megadiff.stores.files.catalog:list_tables", ("path",))
+"""For a source with a `path` and a `conn_id`: each entry of the folder is a table."""
+
+
 class FileSource(Source):
     """A file, folder or glob, on this machine or at any fsspec URL."""
 
@@ -48,6 +52,8 @@ class FileSource(Source):
     """Globs for the files and folders to leave out. Each is matched against the end of a path."""
     hive_partitioning: bool = True
     """Whether folders such as `day=2024-05-01/` give columns."""
+
+    catalog = FOLDER_CATALOG
 
     @property
     def label(self) -> str:

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from airflow_provider_megadiff.secrets import remove_secrets
 from airflow_provider_megadiff.spec.access import Access, Resolver
 from airflow_provider_megadiff.spec.base import Location, is_url
+from airflow_provider_megadiff.spec.files import FOLDER_CATALOG
 from airflow_provider_megadiff.spec.objects import ObjectSource
 from airflow_provider_megadiff.spec.source import Instant, Source
 from airflow_provider_megadiff.spec.store import Capability, LineageName
@@ -44,6 +45,7 @@ class DeltaSource(Source):
     extra = "delta"
     capabilities = _CAPABILITIES
     marker = "_delta_log"
+    catalog = FOLDER_CATALOG
 
     @model_validator(mode="after")
     def _check_one_version(self) -> Self:

@@ -170,7 +170,7 @@ def known_extensions() -> tuple[str, ...]:
     return tuple(extension for spec in SOURCES for extension in spec.extensions)
 
 
-def _expand_source(source: object) -> object:
+def expand_source(source: object) -> object:
     """Turn a short form into settings with a `type`. The short forms are inline JSON, a path and a Python object."""
     if isinstance(source, str) and re.match(r"\s*\{(?!\{)", source):  # a path may start with a {{variable}}
         try:
@@ -196,7 +196,7 @@ if TYPE_CHECKING:
     AnySource = Source
     AnySink = Sink
 else:
-    AnySource = Annotated[Any, BeforeValidator(SOURCES.validate), BeforeValidator(_expand_source)]
+    AnySource = Annotated[Any, BeforeValidator(SOURCES.validate), BeforeValidator(expand_source)]
     """A setting that takes a source of any registered type, or a short form of one."""
     AnySink = Annotated[Any, BeforeValidator(SINKS.validate)]
     """A setting that takes a sink of any registered type."""

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from airflow_provider_megadiff.secrets import is_signed_url
 from airflow_provider_megadiff.spec.base import Names, Spec
 from airflow_provider_megadiff.spec.step import Steps
-from airflow_provider_megadiff.spec.store import StoreSpec
+from airflow_provider_megadiff.spec.store import CatalogSpec, StoreSpec
 
 EpochUnit = Literal["s", "ms", "us", "ns"]
 DecimalMark = Literal[".", ","]
@@ -78,6 +79,8 @@ class Source(StoreSpec):
     """A file or folder, such as "_delta_log", by which a bare path to the folder that holds it gets this type."""
     required_engine: ClassVar[str | None] = None
     """The only engine that can read this source. That engine opens it, so it needs no `opener`."""
+    catalog: ClassVar[CatalogSpec | None] = None
+    """How the store lists its tables, if it can."""
 
     @classmethod
     def from_object(cls, value: object) -> Self | None:
@@ -92,6 +95,17 @@ class Source(StoreSpec):
     def envelope_fields(self) -> Mapping[str, str] | None:
         """The source's `envelope` setting, or None if its rows do not lie inside a larger document."""
         return None
+
+    def portable_settings(self, prefix: str) -> dict[str, Any]:
+        """Return the settings for a job file that others may read. Each secret becomes a `{{variable}}`.
+
+        Args:
+            prefix: Starts the name of each variable. The setting's name follows.
+        """
+        settings = self.settings()
+        secret = self.find_secrets(dict(self))
+        secret += [name for name, value in settings.items() if isinstance(value, str) and is_signed_url(value)]
+        return settings | {name: f"{{{{{prefix}{name}}}}}" for name in secret}
 
     def stored_name(self, name: str) -> str:
         """Return the store's own name for the column that the job calls `name`."""

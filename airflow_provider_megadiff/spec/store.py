@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from enum import StrEnum
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, get_args
 from urllib.parse import urlsplit
 
@@ -23,6 +24,19 @@ class Capability(StrEnum):
     """The open source has `fetch`, which reads the rows with given keys again."""
     ATOMIC_COMMIT = "atomic_commit"
     """Readers of the sink see all of a job's rows or none of them."""
+
+
+class CatalogSpec(NamedTuple):
+    """Declares that a store can list its tables, with their keys and structure, so that it can be reconciled."""
+
+    lister: str
+    """The function that lists them, as "module:function". It takes the source, a resolver and a `CatalogRequest`."""
+    table_settings: tuple[str, ...]
+    """The settings by which a source chooses one table."""
+    stand_in: Mapping[str, str] = MappingProxyType({})
+    """What makes the settings of a whole side a valid source, if they are none by themselves."""
+    scope_setting: str | None = None
+    """The name of the setting that chooses a part of the store, such as "schema"."""
 
 
 class LineageName(NamedTuple):

@@ -34,6 +34,15 @@ def table_schemas(plan: Plan) -> dict[str, pa.Schema]:
     return dict(zip(TABLES, (left, right, pa.schema([("key", pa.string()), *sides]), CHANGES), strict=True))
 
 
+def remove_parts(folder: FilePath) -> None:
+    """Remove a saved difference from its folder. Any other file stays."""
+    for table in TABLES:
+        files = (folder / table).list()
+        parts = [file for file in files if _PART.fullmatch(file.name)]
+        for part in [folder / table] if len(parts) == len(files) else parts:
+            part.remove()
+
+
 @dataclass(frozen=True, order=True)
 class SavedPart:
     """The receipt for one file of a table."""

@@ -37,6 +37,18 @@ _NEEDS: dict[str, tuple[str, Callable[[pa.DataType], bool]]] = {
 }
 
 
+class InapplicableRuleError(JobError):
+    """A rule does not suit this table, though it may suit another.
+
+    Attributes:
+        path: The rule's path, as the job has it.
+        settings: The settings that cannot apply. If there are none, the table lacks the rule's column.
+    """
+
+    path: str
+    settings: Collection[str]
+
+
 @dataclass(frozen=True)
 class Rules:
     """A job's rules in order, followed by its `ignore` paths. The path of each clause starts with a column."""
@@ -80,18 +92,24 @@ class Rules:
         """Build the error for a rule that cannot apply."""
         return JobError(f"The rule for {self.texts[clause.rank]!r} {cause}")
 
+    def _refuse_here(self, clause: Clause, cause: str, settings: Collection[str] = ()) -> InapplicableRuleError:
+        error = InapplicableRuleError(str(self.refuse(clause, cause)))
+        error.path, error.settings = self.texts[clause.rank], settings
+        return error
+
     def check_names(self, known: Collection[str]) -> None:
         """Reject the rules that name an unknown column."""
         for clause in self.clauses:
             name = clause.path[0]
             if isinstance(name, str) and name not in known:
-                raise self.refuse(clause, f"matches nothing: there is no column {name!r}. {suggest(name, known)}")
+                raise self._refuse_here(clause, f"matches nothing: there is no column {name!r}. {suggest(name, known)}")
 
     def check_keys(self, keys: Sequence[Path]) -> None:
         """Reject the rules that ignore a key or put a tolerance on it, and tolerances in a job without keys."""
         for clause in self.clauses:
             if clause.settings.keys() & TOLERANCES and not keys:
-                raise self.refuse(clause, "has a tolerance, which needs pairs of rows. Give the job 'keys'.")
+                cause = "has a tolerance, which needs pairs of rows. Give the job 'keys'."
+                raise self._refuse_here(clause, cause, TOLERANCES)
         for key in keys:
             name, inner, shown = str(key[0]), key[1:], format_path(key)
             ignored = self.scope(name, is_key=True).at(inner).settings.ignore  # a later rule may include it again

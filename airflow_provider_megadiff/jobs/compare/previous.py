@@ -15,8 +15,8 @@ from airflow_provider_megadiff.spec.sources import AnySource
 from airflow_provider_megadiff.spec.summary import SIDES
 
 _VERDICT_FILES = ("summary.json", "report.html")
-_SETTING_LINE = re.compile(r"""^['"]?(?:out|out_conn_id|left|right)['"]? *:.*""", re.MULTILINE)
-_JSON_SETTING = re.compile(r'"(?:out|out_conn_id|left|right)"\s*:\s*"(?:[^"\\\n]|\\.)*"')
+_SETTING_LINE = re.compile(r"""^['"]?(?:out|out_conn_id|junit|left|right)['"]? *:.*""", re.MULTILINE)
+_JSON_SETTING = re.compile(r'"(?:out|out_conn_id|junit|left|right)"\s*:\s*"(?:[^"\\\n]|\\.)*"')
 
 
 class _Setting(Spec):
@@ -24,6 +24,7 @@ class _Setting(Spec):
 
     out: Location | None = None
     out_conn_id: str | None = None
+    junit: Location | None = None
     left: AnySource | None = None
     right: AnySource | None = None
 
@@ -37,11 +38,21 @@ def remove_previous_result(out: str, conn_id: str | None, resolve: Resolver) -> 
         (folder / name).remove()
 
 
+def remove_previous_junit(path: str) -> None:
+    """Remove the JUnit file of an earlier reconciliation. Any other file stays, in case the path is mistyped."""
+    from airflow_provider_megadiff.fs.paths import locate
+    from airflow_provider_megadiff.report.junit import SUITE
+
+    file = locate(path, None, no_connections)
+    if file.exists() and SUITE.encode() in file.read_bytes(0, 200):
+        file.remove()
+
+
 @contextmanager
 def remove_result_if_invalid(
     job: object, variables: object, settings: Mapping[str, object], resolve: Resolver | None, folder: str = ""
 ) -> Iterator[None]:
-    """Remove the earlier verdict if the block, which builds a compare job, fails.
+    """Remove the earlier verdict if the block, which builds a compare or reconcile job, fails.
 
     Args:
         job: The job as the user gave it: a spec, a dict, a file or None. It may be wrong in any way.
@@ -60,6 +71,8 @@ def remove_result_if_invalid(
 
 def _remove_named_result(found: Mapping[str, Any], resolve: Resolver) -> None:
     """Remove the verdict in `out`, unless a source reads those files: they may then be the user's data."""
+    if junit := found.get("junit"):
+        remove_previous_junit(junit)
     if out := found.get("out"):
         files = [posixpath.join(out, name) for name in _VERDICT_FILES]
         if not any(reads(found[side], file) for side in SIDES if found.get(side) for file in files):

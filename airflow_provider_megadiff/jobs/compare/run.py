@@ -112,7 +112,12 @@ def compare(
 
 
 def compare_in(
-    session: Session, job: CompareJob, *, monitor: Monitor | None = None, keep_rows: bool = True
+    session: Session,
+    job: CompareJob,
+    *,
+    monitor: Monitor | None = None,
+    keep_rows: bool = True,
+    variables: Mapping[str, str] | None = None,
 ) -> Comparison:
     """Run a comparison as one of a session's jobs. Several threads may call this at once.
 
@@ -121,10 +126,11 @@ def compare_in(
         job: The comparison.
         monitor: Receives this comparison's progress, and can cancel it alone.
         keep_rows: As for `compare`.
+        variables: The values of `{{name}}` in derived fields.
     """
     if job.out:
         remove_previous_result(job.out, job.out_conn_id, session.resolve)
-    return _run_comparison(session, job, monitor, keep_rows=keep_rows)
+    return _run_comparison(session, job, monitor, keep_rows=keep_rows, variables=variables)
 
 
 def _run_comparison(

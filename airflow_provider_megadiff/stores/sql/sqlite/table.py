@@ -89,9 +89,10 @@ class SqliteDialect(Dialect[ObjectColumn, MarkerBinder]):
     ) -> Generator[pa.RecordBatch]:
         # Only the bounds of partitions are decimals, and each is the same float on both its sides.
         values = [float(value) if isinstance(value, Decimal) else value for value in binder.values]
-        with self.connect(Stage.READING) as connection:
+        # A cursor that a failed read left open would keep writers locked out, even once its connection is closed.
+        with self.connect(Stage.READING) as connection, closing(connection.cursor()) as cursor:
             try:
-                yield from stream_objects(connection.execute(statement, values).fetchmany, columns, self.label)
+                yield from stream_objects(cursor.execute(statement, values).fetchmany, columns, self.label)
             except WrongTypeError as error:
                 raise TransientError(f"{self.label}, column {error.column!r}: {type_changed()}.") from None
 

@@ -1,0 +1,1 @@
+"""Compare every table of two databases or folders."""

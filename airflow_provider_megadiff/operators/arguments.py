@@ -1,7 +1,10 @@
 """Converts operator arguments to plain data, which Airflow can render and store, and refuses secrets in them."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import FunctionType
 from typing import Any
 
 from airflow.sdk import ObjectStoragePath
@@ -19,24 +22,43 @@ class ArgumentError(JobError, AirflowFailException):
     """A bad argument, found when the DAG is parsed or a task is prepared. The task is not retried."""
 
 
+@dataclass(frozen=True)
+class _StepFunction:
+    """Prints a step's function without its address, for which Airflow would store a new DAG version at each parse."""
+
+    function: Callable[..., object]
+
+    def __repr__(self) -> str:
+        return PythonStep(function=self.function).name
+
+
 def specs_to_dicts(value: Any) -> Any:
-    """Replace each spec in `value` with a dict.
+    """Replace each spec in `value` with a dict, and wrap each function in it.
 
     A value without specs is returned as the same object, which is how Airflow knows not to render XCom values.
     """
     if isinstance(value, Spec):
         return _keep_functions(value, value.settings())
-    if isinstance(value, dict) and any(isinstance(member, Spec) for member in _walk(value)):
-        return {name: specs_to_dicts(member) for name, member in value.items()}
-    if isinstance(value, list | tuple) and any(isinstance(member, Spec) for member in _walk(value)):
-        return [specs_to_dicts(member) for member in value]
+    if isinstance(value, dict) and any(map(_needs_converting, _walk(value))):
+        return {name: _convert_member(member) for name, member in value.items()}
+    if isinstance(value, list | tuple) and any(map(_needs_converting, _walk(value))):
+        return [_convert_member(member) for member in value]
     return value
+
+
+def _convert_member(value: object) -> object:
+    """Convert a part of an argument. A function that is a whole argument is left for Airflow, which calls it."""
+    return _StepFunction(value) if isinstance(value, FunctionType | partial) else specs_to_dicts(value)
+
+
+def _needs_converting(value: object) -> bool:
+    return isinstance(value, Spec | FunctionType | partial)
 
 
 def _keep_functions(original: object, settings: Any) -> Any:
     """Put the functions of `python` steps back in a spec's settings. One from a DAG file has no import path."""
     if isinstance(original, PythonStep):
-        return settings | {"function": original.function}
+        return settings | {"function": _convert_member(original.function)}
     if isinstance(original, Spec) and isinstance(settings, dict):
         return {name: _keep_functions(getattr(original, name, None), member) for name, member in settings.items()}
     if isinstance(original, tuple) and isinstance(settings, list):
@@ -54,6 +76,8 @@ def _walk(value: object) -> Iterator[object]:
 
 def to_job_setting(value: Any) -> Any:
     """Convert Airflow's own types to job settings: the output of a mapped task, and an `ObjectStoragePath`."""
+    if isinstance(value, _StepFunction):
+        return value.function
     if isinstance(value, ObjectStoragePath):
         url = str(value).replace(f"://{value.conn_id}@", "://", 1)
         return {"path": url, "conn_id": value.conn_id} if value.conn_id else url

@@ -24,7 +24,7 @@ def test_templates_and_functions(dag, work, jsonl):
         steps=[[{"type": "filter", "where": "v = {{ params.v }}"}]]
     )
     # An address in the stored DAG would make a new version of it each time that the file is parsed.
-    assert " at 0x" not in str(DagSerialization.to_dict(dag))
+    assert " at 0x" not in str([load.steps, dag.get_task("check").left, DagSerialization.to_dict(dag)])
     outcome = run_dag(dag)
     assert outcome.state == "success"
     assert rows_of(outcome.xcom("load")) == [{"w": AWKWARD}]

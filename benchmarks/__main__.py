@@ -9,7 +9,19 @@ from pathlib import Path
 from benchmarks import results
 from benchmarks.harness import FOLDER, HERE, BenchmarkError, Setup, Workload, measure
 
-FAMILIES = ("flat", "delta", "nested", "ingest", "postgres", "mysql", "dynamodb", "spark", "shapes", "start")
+FAMILIES = (
+    "flat",
+    "delta",
+    "nested",
+    "ingest",
+    "postgres",
+    "mysql",
+    "reconcile",
+    "dynamodb",
+    "spark",
+    "shapes",
+    "start",
+)
 """The modules that declare workloads."""
 
 

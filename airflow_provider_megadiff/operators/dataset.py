@@ -1,4 +1,4 @@
-"""The base of the operators that write a dataset."""
+"""The base of the operators that write a dataset or a table."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from airflow.sdk import Asset, AssetAlias, Context
 
+from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.operators.base import JobOperator, without_retry
 from airflow_provider_megadiff.operators.jobs import J
 from airflow_provider_megadiff.operators.mapping import map_index
@@ -17,11 +18,13 @@ from airflow_provider_megadiff.operators.parameters import (
 from airflow_provider_megadiff.operators.settings import work_location
 from airflow_provider_megadiff.spec.sinks import Sink
 
-_COUNTS = "Read {rows_read:,} rows, rejected {rows_rejected:,}, and wrote {rows_written:,} to {path}"
+_COUNTS = (
+    "Read {rows_read:,} rows, rejected {rows_rejected:,}, and wrote {rows_written:,} to {path}. Verified: {verified}"
+)
 
 
 class DatasetOperator(JobOperator[J]):
-    """Writes a dataset, and returns the source that reads it. Its counts go to the XCom `summary`."""
+    """Writes to a sink, and returns the source that reads it. Its counts go to the XCom `summary`."""
 
     template_fields: Sequence[str] = ("sink", *JobOperator.template_fields)
 
@@ -51,7 +54,7 @@ class DatasetOperator(JobOperator[J]):
         self._publish_summary(context, summary)
         for outlet in self.outlets:
             if isinstance(outlet, AssetAlias):
-                context["outlet_events"][outlet].add(Asset(_quote_asset_name(sink.location or sink.label)), summary)
+                context["outlet_events"][outlet].add(Asset(_quote_asset_name(sink.asset_uri(resolve))), summary)
         return sink.as_source().settings()
 
     @abstractmethod

@@ -10,7 +10,7 @@ from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.operators.base import run_time
 from airflow_provider_megadiff.operators.dataset import DatasetOperator
 from airflow_provider_megadiff.operators.lineage import Lineage
-from airflow_provider_megadiff.operators.mapping import claim_outputs, list_folders
+from airflow_provider_megadiff.operators.mapping import claim_outputs, list_folders, list_replaced_tables
 from airflow_provider_megadiff.operators.parameters import (
     EngineArg,
     JobArg,
@@ -40,7 +40,7 @@ class SourceOperator(DatasetOperator[IngestJob]):
         from airflow_provider_megadiff.jobs.ingest.run import ingest
 
         job, variables = self._job(IngestJob, settings), settings.get("variables")
-        claim_outputs(context, *list_folders(job.sink, job.quarantine))
+        claim_outputs(context, *list_folders(job.sink, job.quarantine), *list_replaced_tables(job.sink, job.source))
         now = run_time(context)
         self._lineage = lineage = Lineage([job.source], job.sink)
         try:

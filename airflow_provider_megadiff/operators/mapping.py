@@ -5,9 +5,12 @@ import os
 from airflow.sdk import Context
 
 from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.operators.settings import StorageLocation
 from airflow_provider_megadiff.spec.base import is_url
-from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.files import DatasetSource
+from airflow_provider_megadiff.spec.sinks import Sink, TableSink
+from airflow_provider_megadiff.spec.source import Source
 
 _CLAIM_KEY = "writes"
 
@@ -19,12 +22,22 @@ def map_index(context: Context) -> int:
 
 
 def list_folders(*sinks: Sink | None) -> list[StorageLocation]:
-    """List the folders that these sinks write to. A sink that is a table has none."""
-    return [StorageLocation(sink.location, dict(sink).get("conn_id")) for sink in sinks if sink and sink.location]
+    """List the folders that these sinks replace. Several tasks may share a table, even one that is a folder."""
+    folders = (sink for sink in sinks if sink and not isinstance(sink, TableSink))
+    return [StorageLocation(sink.location, dict(sink).get("conn_id")) for sink in folders if sink.location]
+
+
+def list_replaced_tables(sink: Sink, source: Source) -> list[StorageLocation]:
+    """Name the rows of a table that a load replaces: all, or a window's. A dataset may bring a window of its own."""
+    window = source.window
+    if not sink.replaces_by_window or (window is None and isinstance(source, DatasetSource)):
+        return []
+    rows = f" from {window.start.isoformat()} to {window.end.isoformat()}" if window else ""
+    return [StorageLocation(f"{sink.asset_uri(resolve)}{rows}", dict(sink).get("conn_id"))]
 
 
 def claim_outputs(context: Context, *locations: StorageLocation) -> None:
-    """Raise if another instance of this mapped task writes to the same folder, since one would replace the other.
+    """Raise if another instance of this mapped task writes to the same place, since one would replace the other.
 
     Each instance pushes its paths to XCom before it reads the others', so a race is always seen.
     """
@@ -48,5 +61,5 @@ def claim_outputs(context: Context, *locations: StorageLocation) -> None:
         if states.get(f"{task.task_id}_{other_index}") in ("running", "success", "failed"):
             raise JobError(
                 f"Map index {other_index} of this task also writes to {path}, and one would replace the other. "
-                "Give each a path of its own, with expand_kwargs or {{ ti.map_index }}."
+                "Give each a path of its own, with expand_kwargs or {{ ti.map_index }}, or for a table a window."
             )

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from contextlib import ExitStack
+from contextvars import Context
 from typing import cast
 
 from airflow_provider_megadiff.errors import DataError, JobError, TransientError
@@ -45,7 +46,7 @@ class PostgresLoad(Transaction[StagedTable]):
         self._staging.sweep()
         self._cleanup = ExitStack()
         self._cleanup.enter_context(self._staging.hold())
-        self._cleanup.callback(self._staging.sweep)
+        self._cleanup.callback(Context().run, self._staging.sweep)  # apart from the run, which may be cancelled
 
     def _look_up(self) -> tuple[Table, PostgresDialect]:
         with begin(self._server) as transaction:

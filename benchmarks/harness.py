@@ -39,6 +39,8 @@ class Contender:
     """For megadiff: the seconds that it should stay under."""
     verify: Callable[[], bool] | None = None
     """Checks what the last run wrote."""
+    reset: Callable[[], None] | None = None
+    """Removes what an earlier run wrote outside `Setup.out`. It is called before each run, and not timed."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,8 @@ def measure(contenders: Sequence[Contender], setup: Setup, runs: int) -> list[Me
     for run in range(runs):
         for contender, results in zip(contenders, taken, strict=True):
             shutil.rmtree(setup.out, ignore_errors=True)
+            if contender.reset:
+                contender.reset()
             results.append(_run(contender))
             if run == runs - 1 and contender.verify and not contender.verify():
                 raise BenchmarkError(f"{contender.name} wrote the wrong rows")

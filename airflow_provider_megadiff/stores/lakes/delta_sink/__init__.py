@@ -1,0 +1,1 @@
+"""Replace the rows of a Delta table: workers write Parquet files, and one commit publishes them."""

@@ -61,6 +61,7 @@ _BUILT_IN_SINKS = {
     "jsonl": f"{_SPEC}.sinks:JsonlSink",
     "postgres": f"{_SPEC}.sinks:PostgresSink",
     "dynamodb": f"{_SPEC}.table_sinks:DynamoDBSink",
+    "delta": f"{_SPEC}.table_sinks:DeltaSink",
 }
 
 

@@ -1,7 +1,12 @@
 """The error with which array code rejects some rows of a batch. The caller knows where those rows came from."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.values.arrays import Flags
+from airflow_provider_megadiff.values.arrays import Flags, Indices
 
 
 class BadRows(DataError):  # noqa: N818 - the name says what was found
@@ -21,3 +26,19 @@ class BadRows(DataError):  # noqa: N818 - the name says what was found
 
     def __str__(self) -> str:
         return f"field {self.field!r}: {self.cause}"
+
+
+@contextmanager
+def belonging_to(owners: Indices, count: int) -> Iterator[None]:
+    """Turn the rejection of some values into that of their owners, such as the lists that hold them.
+
+    Args:
+        owners: The position of each value's owner.
+        count: How many owners there are.
+    """
+    try:
+        yield
+    except BadRows as bad:
+        rows = np.zeros(count, np.bool_)
+        rows[owners[bad.rows]] = True
+        raise BadRows(rows, bad.field, bad.cause) from None

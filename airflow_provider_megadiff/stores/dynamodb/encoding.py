@@ -5,7 +5,6 @@ Items have the form that boto3's client takes, such as {"id": {"N": "1"}, "photo
 
 import base64
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -20,7 +19,7 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.stores.dynamodb.items import read_items
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags, Indices
-from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.bad_rows import BadRows, belonging_to
 from airflow_provider_megadiff.values.json import canonical, documents, marks, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types, split
 from airflow_provider_megadiff.values.json.from_arrow import render
@@ -198,24 +197,13 @@ def _mark_sets_at(path: Path, texts: pa.Array) -> pa.Array:
     return arrays.update(texts, (types == container) & is_unmarked, mark_members)
 
 
-@contextmanager
-def _belonging_to(owners: Indices, count: int) -> Iterator[None]:
-    """Turn the rejection of some values into that of their owners, of which there are `count`."""
-    try:
-        yield
-    except BadRows as bad:
-        rows = np.zeros(count, np.bool_)
-        rows[owners[bad.rows]] = True
-        raise BadRows(rows, bad.field, bad.cause) from None
-
-
 def _encode(texts: pa.Array, field: str, depth: int) -> Encoded:
     """Convert marked canonical text to attribute values, one level at a time. An absent value gives None."""
     values, sizes = np.full(len(texts), None, object), np.zeros(len(texts), np.int64)
     types = json_types(texts)
     for json_type in map(JsonType, np.unique(types[types > JsonType.ABSENT])):
         rows = np.flatnonzero(types == json_type)
-        with _belonging_to(rows, len(texts)):
+        with belonging_to(rows, len(texts)):
             values[rows], sizes[rows] = _encode_type(json_type, texts.take(rows), field, depth)
     return Encoded(values.tolist(), sizes)
 
@@ -264,7 +252,7 @@ def _unquote(strings: pa.Array, field: str) -> list[str]:
 
 def _encode_containers(json_type: JsonType, texts: pa.Array, field: str, depth: int) -> Encoded:
     members = split(marks.unmark_outer_sets(texts), json_type)
-    with _belonging_to(members.parents, len(texts)):
+    with belonging_to(members.parents, len(texts)):
         values, member_sizes = _encode(members.values, field, depth + 1)
         names = [] if members.keys is None else _unquote(members.keys, field)
         if members.keys is not None:

@@ -27,6 +27,7 @@ from airflow_provider_megadiff.stores.lakes.delta_log import (
     translate_errors,
     unreadable_feature,
 )
+from airflow_provider_megadiff.stores.lakes.delta_tags import read_tags, restore_tags
 from airflow_provider_megadiff.stores.lakes.delta_types import read_fields
 from airflow_provider_megadiff.stores.lakes.fields import Field
 from airflow_provider_megadiff.stores.lakes.scan import DataFile, pin_file, plan_scan
@@ -71,6 +72,15 @@ def open_object(
 def plan_table(root: FilePath, table: DeltaTable, request: ScanRequest) -> OpenSource:
     """Plan the splits of a loaded table, whose folder is `root`."""
     label = f"{root} (version {table.version()})"
+    fields, _, files = list_live_files(root, table, label)
+    tags = read_tags(json.loads(table.schema().to_json())["fields"], label)
+    files.sort(key=lambda file: file.path.path)
+    origin = Origin(version=str(table.version()))
+    return restore_tags(plan_scan(label, fields, files, request.including(tags), origin), tags)
+
+
+def list_live_files(root: FilePath, table: DeltaTable, label: str) -> tuple[list[Field], pa.Table, list[DataFile]]:
+    """Return the columns of a loaded table, the log's entries for its files, and those files in the same order."""
     with translate_errors(label):
         protocol, metadata = table.protocol(), table.metadata()
         features = set(protocol.reader_features or ())
@@ -89,8 +99,7 @@ def plan_table(root: FilePath, table: DeltaTable, request: ScanRequest) -> OpenS
     ]
     partitioned_by = [field for field in fields if field.name in metadata.partition_columns]
     files = [file for batch in actions.to_batches() for file in _list_files(root, batch, partitioned_by)]
-    origin = Origin(version=str(table.version()))
-    return plan_scan(label, fields, sorted(files, key=lambda file: file.path.path), request, origin)
+    return fields, actions, files
 
 
 def _list_files(root: FilePath, actions: pa.RecordBatch, partitioned_by: Sequence[Field]) -> Iterator[DataFile]:

@@ -113,7 +113,7 @@ def test_partition_values_and_statistics_are_exact(path):
     result = load(path, rows, partition_by=["n", "b", "at", "local", "s"])
     assert read(path) == pa.table(rows).to_pylist()
     assert_match(pa.table(rows), result.dataset, keys="id")
-    assert DeltaTable(path).to_pyarrow_table(filters=[("t", ">=", moment), ("id", ">", 2)])["id"].to_pylist() == [3]
+    assert pa.table(DeltaTable(path).scan(predicate=f"t >= '{moment}' and id > 2"))["id"].to_pylist() == [3]
 
 
 @pytest.mark.parametrize(
@@ -289,7 +289,9 @@ def test_rows_are_written_as_they_come_however_many_partitions_there_are(path, m
     monkeypatch.setattr(files, "FILE_BYTES", 1)
     rows = pa.table({"id": range(60), "p": [n % 7 for n in range(60)]})
     write = files.FileTask.write
-    monkeypatch.setattr(files.FileTask, "write", lambda task, batch: [write(task, own) for own in (batch[:9], batch[9:])])
+    monkeypatch.setattr(
+        files.FileTask, "write", lambda task, batch: [write(task, own) for own in (batch[:9], batch[9:])]
+    )
     assert ingest(source=rows, sink={"type": "delta", "path": str(path), "partition_by": "p"}).verified
     assert (len(DeltaTable(path).file_uris()), read(path)) == (14, rows.to_pylist())
 

@@ -134,7 +134,7 @@ def _cast_nested(column: Column, values: pa.Array, field: dict[str, Any], target
 
 def _has_shape_of(given: pa.DataType, to: pa.DataType) -> bool:
     if pa.types.is_struct(to):
-        return pa.types.is_struct(given) and 0 < given.num_fields and set(given.names) <= set(to.names)
+        return pa.types.is_struct(given) and given.num_fields > 0 and set(given.names) <= set(to.names)
     return bool(pa.types.is_map(given) if pa.types.is_map(to) else is_list(given))
 
 

@@ -15,6 +15,7 @@ FAMILIES = (
     "nested",
     "ingest",
     "postgres",
+    "load",
     "mysql",
     "reconcile",
     "dynamodb",

@@ -12,7 +12,7 @@ from benchmarks.harness import Contender, Setup, peer, workload
 from tests.support.postgres import postgres_server
 
 ROWS = 1_000_000
-_COLUMNS = """id bigint, customer_id int, quantity int, amount numeric(12, 2), score float8, status text, token text,
+COLUMNS = """id bigint, customer_id int, quantity int, amount numeric(12, 2), score float8, status text, token text,
     updated_at timestamp, day date, active boolean"""
 
 
@@ -27,7 +27,7 @@ def write_orders(setup: Setup) -> Pair:
 def load_postgres(url: str, table: str, rows: Path) -> None:
     """Create a table with a primary key from one side."""
     with psycopg.connect(url, autocommit=True) as connection, rows.open("rb") as file:
-        connection.execute(f"CREATE TABLE {table} ({_COLUMNS})")
+        connection.execute(f"CREATE TABLE {table} ({COLUMNS})")
         with connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT csv, HEADER)") as stream:
             while block := file.read(2**20):
                 stream.write(block)

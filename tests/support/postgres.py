@@ -25,7 +25,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def _programs():
+def find_programs():
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: -float(path.parts[-3]))
     for initdb in (*debian, shutil.which("initdb"), SERVERS / "bin" / "initdb"):
         if initdb and Path(initdb).exists():
@@ -37,7 +37,7 @@ def _programs():
 def postgres_server(files=None, **settings):
     """Start an empty server with these settings and private files, and give its superuser's URL, with the password."""
     check_allowed("PostgreSQL")
-    programs, port = _programs(), free_port()
+    programs, port = find_programs(), free_port()
     user = SERVER_USER
     with tempfile.TemporaryDirectory(prefix="megadiff-postgres-") as folder:
         if user:

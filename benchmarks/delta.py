@@ -24,4 +24,4 @@ def delta_tables(setup: Setup) -> Iterator[list[Contender]]:
     """The flat rows as two Delta tables, against the same rows as Parquet files."""
     files = flat_pair(setup)
     tables = replace(files, left=as_delta(setup, files.left), right=as_delta(setup, files.right))
-    yield [keyed(setup, tables, "id"), replace(keyed(setup, files, "id"), name="megadiff on Parquet", target=1 / 1.3)]
+    yield [keyed(setup, tables, "id"), replace(keyed(setup, files, "id"), name="megadiff on Parquet", target=0.77)]

@@ -15,7 +15,7 @@ from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.values.nested import child_arrays, empty_batch, with_children
 from airflow_provider_megadiff.values.tables import check_names
 
-_ROWS_PER_FETCH = 8192
+_ROWS_PER_FETCH = 32_768
 
 
 class _Carrier(NamedTuple):

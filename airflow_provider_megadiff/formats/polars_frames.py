@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-import pyarrow as pa
-
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.values.nested import empty_batch
 
-_ROWS_PER_FETCH = 8192
+_ROWS_PER_FETCH = 32_768
 
 
 def check_types(schema: Mapping[str, Any], label: str) -> None:
@@ -22,6 +20,6 @@ def check_types(schema: Mapping[str, Any], label: str) -> None:
 def read_lazy_frame(frame: Any, label: str) -> Batches:
     """Run a lazy frame on polars' streaming engine. The first batch is empty, and gives the schema."""
     check_types(frame.collect_schema(), label)
-    yield empty_batch(pa.RecordBatchReader.from_stream(frame.clear().collect()).schema)
+    yield empty_batch(frame.clear().collect().to_arrow().schema)
     for part in frame.collect_batches(chunk_size=_ROWS_PER_FETCH):
-        yield from pa.RecordBatchReader.from_stream(part)
+        yield from part.to_arrow().to_batches()

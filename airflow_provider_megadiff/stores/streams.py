@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from airflow_provider_megadiff.errors import DataError, MegadiffError
 from airflow_provider_megadiff.formats.duckdb_relations import LONG_INTERVAL, read_relation
 from airflow_provider_megadiff.formats.polars_frames import read_lazy_frame
-from airflow_provider_megadiff.runtime.batches import Batches, coalesce
+from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.spool import open_spool
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.objects import ObjectSource
@@ -50,7 +50,7 @@ def _open_stream(label: str, batches: Batches, request: ScanRequest) -> Iterator
     checked = _translate_errors(batches, label)
     with open_spool(request.temp_folder) as spool:
         with _one_at_a_time:
-            opened = plan_batches(label, next(checked).schema, coalesce(checked), spool.add)
+            opened = plan_batches(label, next(checked).schema, filter(len, checked), spool.add)
         yield opened
 
 

@@ -17,10 +17,10 @@ _KEYRING_CONNECTION = {
 }
 
 
-def _option(description: str, example: str, default: str | None = None) -> dict[str, str | None]:
+def _option(description: str, example: str, default: str | None = None, added: str = "0.1.0") -> dict[str, str | None]:
     return {
         "description": description,
-        "version_added": "0.1.0",
+        "version_added": added,
         "type": "string",
         "example": example,
         "default": default,
@@ -34,6 +34,12 @@ _OPTIONS = {
         "s3://my-bucket/megadiff",
     ),
     "work_conn_id": _option("The connection for a work folder that is a URL.", "aws_default"),
+    "report_retention_days": _option(
+        "Remove reports, which hold data values, after this many days. Their counts stay in the history. "
+        "The default is to keep them for ever.",
+        "30",
+        added="0.2.0",
+    ),
     "engine": _option("The default engine: embedded or spark.", "spark", "embedded"),
     "spark_conn_id": _option("The connection to the Spark master, when the default engine is spark.", "spark"),
     "memory_limit": _option("The memory that a job may use. The default is half of the worker's memory.", "2GB"),

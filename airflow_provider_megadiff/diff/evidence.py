@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.breakdown import Breakdown
+from airflow_provider_megadiff.diff.differing_keys import DifferingKeys
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.diff.sampling import Ranks, RowSample, Sample, rank_rows
@@ -80,6 +81,7 @@ class Evidence:
         self.only = {side: RowSample() for side in SIDES}
         """Rows on one side only. `read_only` reads them."""
         self.breakdown = Breakdown()
+        self.keys = DifferingKeys()
         self.paths: list[PathCount] = []
         """The paths of the summary, followed by many of those that it omits."""
         self.lost_count = False
@@ -99,6 +101,7 @@ class Evidence:
         """Sample and count changed rows, which are in the engine's form."""
         ranks = rank_rows(plan, left)
         self.breakdown.add("changed", plan, left)
+        self.keys.add(plan, left)
         self.add_changes(found.changes, ranks.take(found.owners))
         self._add_nested(plan, keys, left, right, ranks)
         self.pairs.add(ranks, partial(_fetch_pairs, plan, keys, left, right, found))
@@ -106,6 +109,7 @@ class Evidence:
     def add_only(self, plan: Plan, side: Side, rows: pa.RecordBatch) -> None:
         """Sample and count rows that only one side has, which are in the engine's form."""
         self.breakdown.add("left_only" if side == "left" else "right_only", plan, rows)
+        self.keys.add(plan, rows)
         self.only[side].add(rank_rows(plan, rows), partial(_fetch_only, plan, rows))
 
     def add_changes(self, changes: pa.RecordBatch, ranks: Ranks) -> None:
@@ -142,6 +146,7 @@ class Evidence:
         """Add the examples that another thread or task found."""
         self.lost_count |= other.lost_count
         self.pairs.merge(other.pairs)
+        self.keys.merge(other.keys)
         self.breakdown.merge(other.breakdown)
         for side in SIDES:
             self.only[side].merge(other.only[side])

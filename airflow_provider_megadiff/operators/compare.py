@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context, XComArg
 from airflow.sdk.exceptions import AirflowFailException
@@ -11,8 +11,7 @@ from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.operators.base import JobOperator, run_time, without_retry
 from airflow_provider_megadiff.operators.lineage import Lineage
-from airflow_provider_megadiff.operators.links import ReportLink
-from airflow_provider_megadiff.operators.mapping import claim_outputs, map_index
+from airflow_provider_megadiff.operators.mapping import claim_outputs
 from airflow_provider_megadiff.operators.parameters import (
     EngineArg,
     JobArg,
@@ -23,11 +22,15 @@ from airflow_provider_megadiff.operators.parameters import (
     SourceArg,
     Templated,
 )
-from airflow_provider_megadiff.operators.settings import StorageLocation, report_location
+from airflow_provider_megadiff.operators.reporting import ReportingOperator, record_try
+from airflow_provider_megadiff.operators.settings import StorageLocation
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.compare import CompareJob, Recheck, Rule
 from airflow_provider_megadiff.spec.keyring import KeyringRef
 from airflow_provider_megadiff.spec.summary import Summary
+
+if TYPE_CHECKING:
+    from airflow_provider_megadiff.jobs.compare.result import Comparison
 
 
 class _FailureSetting(Spec):
@@ -36,7 +39,7 @@ class _FailureSetting(Spec):
     fail_on_difference: bool
 
 
-class CompareOperator(JobOperator[CompareJob]):
+class CompareOperator(ReportingOperator[CompareJob]):
     """Compare two sources, and return the summary. Every argument is templated.
 
     :param left: The first source: a path, a source's settings, or another operator's `.output`.
@@ -51,7 +54,7 @@ class CompareOperator(JobOperator[CompareJob]):
     :param allow_empty: Whether two empty sources match. By default they are an error.
     :param count_only: Whether to compare only the numbers of rows.
     :param max_differing_rows: How many rows may differ before the comparison fails.
-    :param max_differing_share: The same limit as a share of the rows, from 0 to 1.
+    :param max_differing_share: The same limit as a share of the rows, from 0 to 1 or as in "5%".
     :param recheck: Settings for reading the differing keys again, for tables that change during the scan.
     :param out: A folder for the whole difference. Without it, only the report and summary are kept.
     :param out_conn_id: The connection for an `out` that is a URL.
@@ -85,7 +88,6 @@ class CompareOperator(JobOperator[CompareJob]):
         "fail_on_difference",
         *JobOperator.template_fields,
     )
-    operator_extra_links = (ReportLink(),)
 
     def __init__(
         self,
@@ -142,9 +144,9 @@ class CompareOperator(JobOperator[CompareJob]):
         from airflow_provider_megadiff.jobs.compare.previous import remove_previous_result, remove_result_if_invalid
         from airflow_provider_megadiff.report.terminal import summary_text
 
-        with without_retry():
+        with record_try(context) as attempt, without_retry():
             settings = self._arguments()
-            in_file, variables, task = settings.get("job"), settings.get("variables"), context["ti"]
+            in_file, variables = settings.get("job"), settings.get("variables")
             with remove_result_if_invalid(in_file, variables, settings, resolve, self._folder()):
                 fails = _FailureSetting(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
                 job = self._job(CompareJob, settings)
@@ -152,9 +154,10 @@ class CompareOperator(JobOperator[CompareJob]):
             if job.out:
                 claim_outputs(context, StorageLocation(job.out, job.out_conn_id))
                 remove_previous_result(job.out, job.out_conn_id, resolve)  # first, in case the work folder fails
-            report = report_location(task.dag_id, task.run_id, task.task_id, map_index(context), task.id)
             self._lineage = lineage = Lineage([job.left, job.right])
-            lineage.summary = summary = self._run(lambda monitor: _compare(job, variables, report, monitor))
+            comparison = self._run(lambda monitor: _compare(job, variables, attempt.location, monitor))
+            lineage.summary = summary = comparison.summary
+            attempt.record_comparison(comparison)
         for line in summary_text(summary).splitlines():
             self.log.info("%s", line)
         if job.out:
@@ -167,14 +170,14 @@ class CompareOperator(JobOperator[CompareJob]):
 
 def _compare(
     job: CompareJob, variables: Mapping[str, str] | None, report: StorageLocation, monitor: Monitor
-) -> Summary:
+) -> "Comparison":
     from airflow_provider_megadiff.fs.paths import locate
     from airflow_provider_megadiff.jobs.compare.run import compare, save_report
 
     folder = locate(*report, resolve)  # also with `out`: the UI reads nothing outside the work folder
     with compare(job=job, variables=variables, resolve=resolve, monitor=monitor, keep_rows=False) as result:
         save_report(result, folder)
-        return result.summary
+        return result
 
 
 def _failure_message(summary: Summary) -> str:

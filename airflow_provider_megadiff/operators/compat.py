@@ -7,11 +7,19 @@ no public hook before either step, so `CheckedOperator` adds both.
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import BaseOperator
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk._shared.secrets_masker import redact
 from airflow.sdk.definitions.mappedoperator import MappedOperator, OperatorPartial
+from jinja2 import UndefinedError
 
 from airflow_provider_megadiff.operators.arguments import refuse_literal_secrets
+from airflow_provider_megadiff.operators.templates import explain_undefined
 from airflow_provider_megadiff.spec.parameters import move_variables_to_parameters
+
+
+def mask_secrets(text: str) -> str:
+    """Hide the secrets that Airflow would hide in the task's log."""
+    return str(redact(text))
 
 
 class CheckedPartial(OperatorPartial):
@@ -52,6 +60,9 @@ class CheckedOperator(BaseOperator):
     def _check_rendered(self, templates: dict[str, Any]) -> None:
         """Raise if a rendered argument must not be stored. `templates` has each argument as it was before."""
 
+    def _note_render_failure(self, context: Context, error: Exception) -> None:
+        """Take note of an error that keeps `execute` from being called."""
+
     def _do_render_template_fields(
         self, parent: Any, template_fields: Iterable[str], context: Any, jinja_env: Any, seen_oids: set[int]
     ) -> None:
@@ -60,7 +71,15 @@ class CheckedOperator(BaseOperator):
         Templates in SQL expressions are first moved out of them, so that what they give stays a value.
         """
         templates = dict(vars(self))
-        for name in template_fields:
-            setattr(parent, name, move_variables_to_parameters(getattr(parent, name), skip=seen_oids))
-        super()._do_render_template_fields(parent, template_fields, context, jinja_env, seen_oids)
-        self._check_rendered(templates)
+        try:
+            for name in template_fields:
+                setattr(parent, name, move_variables_to_parameters(getattr(parent, name), skip=seen_oids))
+                try:
+                    super()._do_render_template_fields(parent, [name], context, jinja_env, seen_oids)
+                except UndefinedError as error:
+                    raise explain_undefined(name, error, context) from None
+            self._check_rendered(templates)
+        except Exception as error:
+            if "dag_run" in context and "ti" in context:  # a unit test may render with any context
+                self._note_render_failure(context, error)
+            raise

@@ -8,3 +8,5 @@ MAX_BLOCK_BYTES = 2**30  # one compressed block, once decompressed
 FREE_EXPANSION_BYTES = 256 * 2**20  # what any compressed text file or Avro block may give
 MAX_EXPANSION = 500  # beyond that, how many times its own size
 MAX_RECHECKED_KEYS = 100_000
+MAX_TRACKED_KEYS = 100_000
+"""With more differing rows than this, their keys are not compared with those of the run before."""

@@ -1,1 +1,1 @@
-"""The report in the Airflow UI."""
+"""Reports and their history in the Airflow UI."""

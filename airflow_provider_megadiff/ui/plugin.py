@@ -1,10 +1,10 @@
-"""The plugin that puts the report in the Airflow UI. Every task loads it too, so it imports little."""
+"""The plugin that puts reports and their history in the Airflow UI. Tasks load it too, so it imports little."""
 
 from typing import Any
 
 from airflow.sdk.plugins_manager import AirflowPlugin
 
-from airflow_provider_megadiff.operators.links import URL_PREFIX, report_url
+from airflow_provider_megadiff.operators.links import URL_PREFIX, page_url
 
 
 async def _app(scope: Any, receive: Any, send: Any) -> None:
@@ -15,7 +15,7 @@ async def _app(scope: Any, receive: Any, send: Any) -> None:
 
 
 class MegadiffPlugin(AirflowPlugin):
-    """Adds the route that serves reports, and a tab on each task instance that shows its report."""
+    """Adds the list of comparisons to the menu, a history tab to each task, and a report tab to each task instance."""
 
     name = "megadiff"
     fastapi_apps = [{"name": "megadiff", "app": _app, "url_prefix": URL_PREFIX}]  # noqa: RUF012 - as Airflow declares it
@@ -24,6 +24,13 @@ class MegadiffPlugin(AirflowPlugin):
             "name": "megadiff",
             "destination": "task_instance",
             "url_route": "megadiff",
-            "href": report_url("{DAG_ID}", "{RUN_ID}", "{TASK_ID}", "{MAP_INDEX}"),
-        }
+            "href": page_url("tab") + "/{DAG_ID}/{RUN_ID}/{TASK_ID}/{MAP_INDEX}",
+        },
+        {
+            "name": "megadiff history",
+            "destination": "task",
+            "url_route": "megadiff-history",
+            "href": page_url("history") + "/{DAG_ID}/{TASK_ID}",
+        },
+        {"name": "Comparisons", "destination": "nav", "url_route": "megadiff-comparisons", "href": page_url()},
     ]

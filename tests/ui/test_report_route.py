@@ -37,7 +37,8 @@ def test_the_work_folder_may_be_in_s3(moto, dag, jsonl, monkeypatch):
 
     kept = [found["Key"] for found in s3.list_objects_v2(Bucket="work")["Contents"]]
     folder = f"megadiff/reports/{dag.dag_id}/{run_id}/compare/{try_id}"
-    assert kept == [f"{folder}/report.html", f"{folder}/summary.json"]
+    assert kept[0].startswith(f"megadiff/history/{dag.dag_id}/compare/-1/")
+    assert kept[1:] == [f"{folder}/{name}" for name in ("record.json", "report.html", "summary.json")]
     assert b"before" in report(dag.dag_id, run_id, "compare", -1).body
 
     monkeypatch.setenv("AIRFLOW__MEGADIFF__WORK_CONN_ID", "<gone>")

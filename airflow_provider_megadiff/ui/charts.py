@@ -1,0 +1,58 @@
+"""Turn runs into the bars of a chart."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from airflow_provider_megadiff.ui.tries import Try
+
+STATUSES = {
+    "differ": "Differ",
+    "error": "Failed to run",
+    "failed": "Failed",
+    "within_limits": "Within limits",
+    "match": "Match",
+    "running": "Running",
+    "waiting": "Waiting",
+    "not_run": "Not run",
+    "unknown": "No record",
+}
+"""The name of each status, with those that need attention first."""
+
+
+class Bar(NamedTuple):
+    """One or more runs in a row, with their worst status and their highest number of differing rows."""
+
+    runs: Sequence[Try]
+    status: str
+    rows: int
+
+
+class Chart(NamedTuple):
+    """Bars, oldest first, and the round number at the top of their axis."""
+
+    bars: list[Bar]
+    top: int
+
+
+def rank_status(status: str) -> int:
+    """Return a sort key that puts the worst status first."""
+    return list(STATUSES).index(status)
+
+
+def build_chart(runs: Sequence[Try], max_bars: int) -> Chart:
+    """Chart differing rows. Where runs must share a bar, the worst of them shows, so that no failure is hidden."""
+    width = math.ceil(len(runs) / max_bars) or 1
+    bars = [_build_bar(runs[start : start + width]) for start in range(0, len(runs), width)]
+    return Chart(bars, _round_up(max((bar.rows for bar in bars), default=0)))
+
+
+def _build_bar(runs: Sequence[Try]) -> Bar:
+    rows = max((run.result.differing_rows for run in runs if run.result), default=0)
+    return Bar(runs, min({run.status for run in runs}, key=rank_status), rows)
+
+
+def _round_up(rows: int) -> int:
+    """Round up to a number whose half is round too."""
+    scale: int = 10 ** (len(str(rows)) - 1)
+    return next(step * scale for step in (1, 2, 4, 6, 8, 10) if step * scale >= max(rows, 2))

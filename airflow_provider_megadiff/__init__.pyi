@@ -15,6 +15,7 @@ from .jobs.compare.testing import assert_match as assert_match
 from .jobs.ingest.run import IngestResult as IngestResult, ingest as ingest
 from .jobs.reconcile.result import Reconciliation as Reconciliation
 from .jobs.reconcile.run import reconcile as reconcile
+from .jobs.repair.run import RepairResult as RepairResult, repair as repair
 from .jobs.show import all_strings as all_strings
 from .monitor import Monitor as Monitor
 from .spec.compare import CompareJob as CompareJob, Recheck as Recheck, Rule as Rule

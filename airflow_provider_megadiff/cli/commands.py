@@ -237,6 +237,48 @@ def reconcile(
 
 @app.command()
 @handle_errors()
+def repair(
+    job: Annotated[str, Option(metavar="FILE", help="A compare job, whose right side is the table to repair.")],
+    out: Annotated[str, Option(metavar="DIR", help="Save the plan, the undo file and the comparison afterwards.")],
+    apply: Annotated[bool, Option("--apply", help="Write to the table. Without it, only the plan is saved.")] = False,
+    delete: Annotated[bool, Option("--delete", help="Also delete the rows that only the table has.")] = False,
+    max_rows: Annotated[
+        int | None, Option(metavar="N", help="Refuse if more than N rows differ. The default is 10,000.")
+    ] = None,
+    undo: Annotated[str | None, Option(metavar="FILE", help="Take back the repair that saved this undo file.")] = None,
+    keyring: Annotated[
+        str | None, Option(metavar="FILE", help="The keys for encrypted fields, and for the undo file.")
+    ] = None,
+    as_json: options.AsJson = False,
+    var: options.Variables = None,
+    engine: options.Engine = None,
+    memory_limit: options.MemoryLimit = None,
+) -> None:
+    """Make a PostgreSQL or DynamoDB table equal another source. By default this is a dry run."""
+    from airflow_provider_megadiff.jobs.repair.run import repair
+
+    with watch() as monitor:
+        result = repair(
+            job=job,
+            variables=options.parse_variables(var),
+            out=out,
+            apply=apply,
+            delete=delete,
+            max_rows=max_rows,
+            undo=undo,
+            keyring=None if keyring is None else {"path": keyring},
+            engine=engine,
+            memory_limit=memory_limit,
+            resolve=resolve,
+            monitor=monitor,
+        )
+    with printing():
+        print(json.dumps(result.to_dict()) if as_json else "\n".join(map(show_invisible, result.describe())))
+    sys.exit(DIFFERS if result.remaining else 0)
+
+
+@app.command()
+@handle_errors()
 def ingest(
     file: Annotated[str, Argument(metavar="FILE", help="An ingest job: .yaml, .json or .pull.")],
     input_: options.Input = None,

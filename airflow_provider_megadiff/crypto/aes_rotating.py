@@ -20,7 +20,7 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 
 _BLOCK = 16
-_CIPHERTEXT = rf"[0-9]{{4}}024[A-Za-z0-9+/]{{21}}[AQgw]=={cipher.BASE64}"
+CIPHERTEXT = rf"[0-9]{{4}}024[A-Za-z0-9+/]{{21}}[AQgw]=={cipher.BASE64}"
 
 
 class AesRotating:
@@ -41,7 +41,7 @@ class AesRotating:
 
     def decrypt(self, ciphertexts: pa.Array) -> pa.Array:
         """Decrypt each value with the key that it names. A malformed value or bad padding gives null."""
-        well_formed = arrays.matching(ciphertexts, _CIPHERTEXT)
+        well_formed = arrays.matching(ciphertexts, CIPHERTEXT)
         ciphertexts = arrays.select(ciphertexts, well_formed)
         key_ids = pc.utf8_slice_codeunits(ciphertexts, 0, 4).cast(pa.int16()).to_numpy()
         return arrays.spread(_apply_by_key(ciphertexts, key_ids, self._decrypt_with_key), well_formed)

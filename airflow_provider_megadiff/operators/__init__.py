@@ -4,6 +4,7 @@ from airflow_provider_megadiff.operators.cleanup import CleanupOperator
 from airflow_provider_megadiff.operators.compact import CompactOperator
 from airflow_provider_megadiff.operators.compare import CompareOperator
 from airflow_provider_megadiff.operators.ingest import IngestOperator, TransformOperator
+from airflow_provider_megadiff.operators.repair import RepairOperator
 from airflow_provider_megadiff.operators.steps import EncryptOperator, TagOperator, ValidateOperator
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "CompareOperator",
     "EncryptOperator",
     "IngestOperator",
+    "RepairOperator",
     "TagOperator",
     "TransformOperator",
     "ValidateOperator",

@@ -89,7 +89,8 @@ class DynamoDBSource(Source):
     catalog = CatalogSpec(
         "airflow_provider_megadiff.stores.dynamodb.catalog:list_tables", ("table",), {"table": "*"}, "prefix"
     )
-    capabilities = frozenset({Capability.NARROW_COLUMNS, Capability.FETCH_BY_KEY})
+    repair_opener = "airflow_provider_megadiff.stores.dynamodb.repair:open_target"
+    capabilities = frozenset({Capability.NARROW_COLUMNS, Capability.FETCH_BY_KEY, Capability.REPAIR})
 
     @property
     def label(self) -> str:
@@ -152,7 +153,8 @@ class BaseSqlSource(Source):
     catalog = CatalogSpec(
         "airflow_provider_megadiff.stores.sql.catalog:list_tables", ("table", "query"), {"table": "*"}, "schema"
     )
-    capabilities = frozenset({Capability.NARROW_COLUMNS, Capability.COUNT, Capability.FETCH_BY_KEY})
+    repair_opener = "airflow_provider_megadiff.stores.sql.source:open_repair_target"
+    capabilities = frozenset({Capability.NARROW_COLUMNS, Capability.COUNT, Capability.FETCH_BY_KEY, Capability.REPAIR})
 
     @classmethod
     def find_secrets(cls, settings: Mapping[str, Any]) -> list[str]:

@@ -77,6 +77,8 @@ class Source(StoreSpec):
     """The file extensions by which a bare path gets this type, in lower case and with the dot."""
     marker: ClassVar[str | None] = None
     """A file or folder, such as "_delta_log", by which a bare path to the folder that holds it gets this type."""
+    repair_opener: ClassVar[str]
+    """With `Capability.REPAIR`, the function that returns the `RepairTarget`, as "module:function"."""
     required_engine: ClassVar[str | None] = None
     """The only engine that can read this source. That engine opens it, so it needs no `opener`."""
     catalog: ClassVar[CatalogSpec | None] = None

@@ -22,6 +22,8 @@ class Capability(StrEnum):
     """The open source has `count`, wherever it can count its rows exactly without sending them."""
     FETCH_BY_KEY = "fetch_by_key"
     """The open source has `fetch`, which reads the rows with given keys again."""
+    REPAIR = "repair"
+    """The source is a table whose rows can be written by key, through the function that `repair_opener` names."""
     ATOMIC_COMMIT = "atomic_commit"
     """Readers of the sink see all of a job's rows or none of them."""
 

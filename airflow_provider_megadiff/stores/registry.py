@@ -12,6 +12,7 @@ from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.store import Capability, StoreSpec
 from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
+from airflow_provider_megadiff.stores.repair import RepairTarget
 from airflow_provider_megadiff.stores.sink import Transaction
 
 
@@ -34,6 +35,12 @@ def open_transaction(sink: Sink, resolve: Resolver) -> Transaction[Any]:
     """Begin a job's change to a sink."""
     transaction: Transaction[Any] = _load_opener(sink)(sink, resolve)
     return transaction
+
+
+def open_repair_target(source: Source, resolve: Resolver) -> RepairTarget:
+    """Look up the table of a source that has `Capability.REPAIR`."""
+    target: RepairTarget = resolve_name(source.repair_opener)(source, resolve)
+    return target
 
 
 def _load_opener(store: StoreSpec) -> Any:

@@ -8,11 +8,17 @@ import pytest
 from airflow.sdk import XComArg
 
 from airflow_provider_megadiff import CompactJob, CompareJob, EncryptStep, IngestJob, TagStep, ValidateStep, operators
+from airflow_provider_megadiff.spec.repair import RepairOptions
 
+ONLY_FOR_A_VERDICT = {"allow_empty", "count_only", "max_differing_rows", "max_differing_share", "recheck"}
 JOB_FILE = {"job", "variables"}
 AROUND_ONE_STEP = IngestJob.model_fields.keys() - {"steps", "units"}
 SETTINGS = {
     "CompareOperator": CompareJob.model_fields.keys() | JOB_FILE | {"fail_on_difference"},
+    "RepairOperator": (CompareJob.model_fields.keys() - ONLY_FOR_A_VERDICT)
+    | RepairOptions.model_fields.keys()
+    | JOB_FILE
+    | {"fail_on_remaining"},
     "CompactOperator": set(CompactJob.model_fields),
     "IngestOperator": IngestJob.model_fields.keys() | JOB_FILE,
     "TransformOperator": IngestJob.model_fields.keys() | JOB_FILE,

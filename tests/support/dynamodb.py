@@ -8,7 +8,7 @@ import boto3
 from boto3.dynamodb.types import TypeSerializer
 
 from airflow_provider_megadiff.spec.databases import DynamoDBFilter
-from airflow_provider_megadiff.stores.dynamodb.requests import _for_boto
+from airflow_provider_megadiff.stores.dynamodb.requests import for_boto
 
 
 @cache
@@ -20,7 +20,7 @@ def wire_item(item):
     """An item as boto3 takes it, from plain values, Python sets, and values in DynamoDB JSON such as {"N": "1"}."""
     sets = {name: TypeSerializer().serialize(value) for name, value in item.items() if isinstance(value, set)}
     others = DynamoDBFilter(expression="-", values={name: item[name] for name in item if name not in sets}).values
-    return {name: _for_boto(value) for name, value in others.items()} | sets
+    return {name: for_boto(value) for name, value in others.items()} | sets
 
 
 def put_items(endpoint, name, items):

@@ -136,4 +136,4 @@ class Findings:
     def _keep_keys(self, rows: pa.RecordBatch) -> None:
         room = self._max_keys - len(self.counts.keys)
         if room:
-            self.counts.keys += self._plan.key_texts(rows[:room]).to_pylist()
+            self.counts.keys += self._plan.key_tokens(rows[:room]).to_pylist()

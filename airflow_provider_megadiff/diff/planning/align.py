@@ -129,7 +129,7 @@ class Alignment:
     """The plan for a job and two schemas, with everything that the summary says about those schemas."""
 
     def __init__(self, job: CompareJob, sides: Mapping[Side, Contents], mixed_marks: Collection[str] = ()) -> None:
-        self._job, self._sides, self._zone, self._mixed_marks = job, sides, job.timezone, mixed_marks
+        self._job, self._sides, self._zone, self.mixed_marks = job, sides, job.timezone, mixed_marks
         self._names = ColumnPairs(sides["left"], sides["right"])
         columns = [column for contents in sides.values() for column in contents.schema.columns]
         self._rules = Rules.of(job, self._names.locate).with_masks((job.left, job.right), columns)
@@ -153,7 +153,7 @@ class Alignment:
 
     def with_mixed_marks(self, field: str) -> "Alignment":
         """Plan again, so that numbers like 1.250 match nothing in a field that turned out to mix decimal marks."""
-        return Alignment(self._job, self._sides, (*self._mixed_marks, field))
+        return Alignment(self._job, self._sides, (*self.mixed_marks, field))
 
     def check_scan(self, side: Side, scanned: ScanStats) -> None:
         """Check what only a side's rows can show.
@@ -238,7 +238,7 @@ class Alignment:
         columns = {side: stored.get(side, stand_in) for side in SIDES}
         if not any(self._may_hold_maps(side, column) for side, column in columns.items()):
             scope = Scope(tuple(clause for clause in scope.clauses if not clause.mid_name))
-        coercions = Coercions(name, scope, self._zone, self._mixed_marks)
+        coercions = Coercions(name, scope, self._zone, self.mixed_marks)
         for side, contents in self._sides.items():
             if side in stored:
                 refuse_ciphertext(contents.label, stored[side], scope, inner)

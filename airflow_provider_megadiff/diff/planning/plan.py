@@ -13,13 +13,14 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
 from airflow_provider_megadiff.diff.planning.saved import SavedColumn
 from airflow_provider_megadiff.diff.planning.side import AMBIGUOUS_ROWS
-from airflow_provider_megadiff.diff.rules.normalise import Normaliser
+from airflow_provider_megadiff.diff.rules.normalise import Normaliser, redact_tokens
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.pipeline.stream import RowStream, StreamCounts
 from airflow_provider_megadiff.runtime.batches import Batches, coalesce
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.json import marks
 from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 
 
@@ -160,7 +161,12 @@ class Plan:
         """Recover rows as their source holds them, except for what is masked or ignored."""
         return pa.record_batch([column.decode(rows) for column in self.saved[side]], self.saved_schema(side))
 
+    def key_tokens(self, rows: pa.RecordBatch) -> pa.Array:
+        """Return what `key_texts` does, but with the tokens of masked values, so that distinct keys stay distinct."""
+        texts = [marks.unmark(key.texts(rows)).fill_null("null") for key in self.keys]
+        return arrays.concat("[", pc.binary_join_element_wise(*texts, ","), "]")
+
     def key_texts(self, rows: pa.RecordBatch) -> pa.Array:
         """Return each row's key as a JSON list, with masked values redacted."""
-        texts = [key.redact(key.texts(rows)).fill_null("null") for key in self.keys]
-        return arrays.concat("[", pc.binary_join_element_wise(*texts, ","), "]")
+        texts = self.key_tokens(rows)
+        return redact_tokens(texts) if any(key.is_masked for key in self.keys) else texts

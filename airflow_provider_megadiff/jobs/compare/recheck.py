@@ -64,15 +64,24 @@ class Rechecker:
         reading = source.reading
         if reading.fetch is None:
             return source.rows
-        # A store knows only its own spelling of a key. A row that it failed to find would seem to be gone.
-        stored_names = dict(zip(source.stream.view.schema.names, source.stream.view.stored_names, strict=True))
-        lookups = {
-            stored_names[key.sides[side].column.name]: documents.nulls_as_absent(documents.pick(keys, (index,)))
-            for index, key in enumerate(self._keys)
-            if key.is_as_stored(side)
-        }
-        splits = reading.fetch(pa.table(lookups))
+        splits = reading.fetch(build_lookups(self._sides, side, keys))
         if reading.with_marks:
             splits = list(map(reading.with_marks, splits))
         rows, surveys = run.engine.rows(splits).stage(partial(survey, reading.schema, reading.label))
         return rows if DocumentStats.merged(surveys).types.keys() <= set(source.stream.view.stored_names) else None
+
+
+def build_lookups(sides: Sides, side: Side, keys: pa.Array) -> pa.Table:
+    """Turn keys into the table that a side's `fetch` takes.
+
+    It has only the key columns that are compared as they are stored. A store knows no other spelling of a key, and a
+    row that it failed to find would seem to be gone.
+    """
+    view = sides.inputs[side].stream.view
+    stored_names = dict(zip(view.schema.names, view.stored_names, strict=True))
+    lookups = {
+        stored_names[key.sides[side].column.name]: documents.nulls_as_absent(documents.pick(keys, (index,)))
+        for index, key in enumerate(sides.alignment.plan.keys)
+        if key.is_as_stored(side)
+    }
+    return pa.table(lookups)

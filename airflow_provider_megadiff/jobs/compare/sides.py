@@ -48,10 +48,13 @@ class Sides:
     alignment: Alignment
 
 
-def open_sides(run: Run, job: CompareJob) -> Sides:
-    """Open both sources, find out what they hold, and plan the comparison."""
+def open_sides(run: Run, job: CompareJob, *, every_column: bool = False) -> Sides:
+    """Open both sources, find out what they hold, and plan the comparison.
+
+    With `every_column`, the inputs also have the columns that the job does not compare.
+    """
     keyring = load_keyring(job.keyring, run.resolve) if job.keyring else None
-    inputs, requests = _open_inputs(run, job, keyring)
+    inputs, requests = _open_inputs(run, job, keyring, every_column=every_column)
     texts = {side: text for side in SIDES if (text := _find_line_format(inputs[side]))}
     if not texts:  # lines of text have no use for marks
         inputs = {side: opened.with_marks() for side, opened in inputs.items()}
@@ -70,19 +73,20 @@ def open_sides(run: Run, job: CompareJob) -> Sides:
     streams = {}
     for side, opened in inputs.items():
         if side in joins:
-            streams[side] = _decrypt(opened.stream.select(joins[side].input_names), keyring).then(joins[side])
+            streams[side] = decrypt_stream(opened.stream.select(joins[side].input_names), keyring).then(joins[side])
         else:
             check_columns_were_read(opened, requests[side], alignment.plan.input_names(side))
-            streams[side] = _decrypt(opened.stream.select(alignment.plan.input_names(side)), keyring)
+            streams[side] = decrypt_stream(opened.stream.select(alignment.plan.input_names(side)), keyring)
     return Sides(inputs, contents, streams, alignment)
 
 
 def _open_inputs(
-    run: Run, job: CompareJob, keyring: Keyring | None
+    run: Run, job: CompareJob, keyring: Keyring | None, *, every_column: bool
 ) -> tuple[dict[Side, Input], dict[Side, ScanRequest]]:
     sources: dict[Side, Source] = {"left": job.left, "right": job.right}
     order = sorted(SIDES, key=lambda side: _rank_for_opening(run, sources[side]))
-    planned, requests = plan_sides(run, job, {side: sources[side] for side in order})
+    reading = job.model_copy(update={"fields": None, "ignore": ()}) if every_column else job
+    planned, requests = plan_sides(run, reading, {side: sources[side] for side in order})
     _check_job_early(job, sources, {side: planned[side][0] for side in SIDES}, keyring)
     masked = [rule.path for rule in job.rules if rule.mask]
     inputs = {}
@@ -104,7 +108,7 @@ def _check_job_early(
     for side, reading in readings.items():
         schema = Schema((), discovered=True)
         if not reading.schema.discovered:
-            schema = _decrypt(RowStream.of(View.of(sources[side], reading.schema, reading.label)), keyring).schema
+            schema = decrypt_stream(RowStream.of(View.of(sources[side], reading.schema, reading.label)), keyring).schema
         declared[side] = Contents(reading.label, schema)
     Alignment(job, declared)
 
@@ -126,7 +130,8 @@ def _find_line_format(opened: Input) -> TextSource | None:
     return opened.reading.text
 
 
-def _decrypt(stream: RowStream, keyring: Keyring | None) -> RowStream:
+def decrypt_stream(stream: RowStream, keyring: Keyring | None) -> RowStream:
+    """Add a stage that decrypts the tagged fields, if there is a keyring."""
     if keyring is None or not any(column.encrypted for column in stream.schema.columns):
         return stream
     return stream.then(plan_all_tagged(stream.schema, keyring))
@@ -134,7 +139,7 @@ def _decrypt(stream: RowStream, keyring: Keyring | None) -> RowStream:
 
 def _describe(opened: Input, keyring: Keyring | None, *, marked: bool) -> Contents:
     """Describe a side from what opening it found."""
-    label, schema = opened.reading.label, _decrypt(opened.stream, keyring).schema
+    label, schema = opened.reading.label, decrypt_stream(opened.stream, keyring).schema
     if opened.stats is None:
         return Contents(label, schema, empty=opened.reading.rows == 0 and not schema.columns)
     contents = Contents(label, schema, opened.stats.types, empty=not opened.stats.rows)
@@ -168,7 +173,7 @@ def _survey_stream(
     if not found:
         return own
     if names or one_sided:
-        stream = _decrypt(opened.stream.select(names | one_sided), keyring)
+        stream = decrypt_stream(opened.stream.select(names | one_sided), keyring)
         found |= DocumentStats.merged(opened.rows.run(partial(stream.survey, own.label))).types
     columns = tuple(column for column in own.schema.columns if column.name not in one_sided or found[column.name])
     return replace(own, schema=replace(own.schema, columns=columns), types={**(own.types or {}), **found})

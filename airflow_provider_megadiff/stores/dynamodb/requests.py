@@ -32,12 +32,12 @@ def _build_request(
         user_filter, window_filter = source.filter.expression, request.get("FilterExpression")
         request["FilterExpression"] = f"{window_filter} AND ({user_filter})" if window_filter else user_filter
         names = names | source.filter.names
-        values = values | {name: _for_boto(value) for name, value in source.filter.values.items()}
+        values = values | {name: for_boto(value) for name, value in source.filter.values.items()}
     optional = {"IndexName": source.index, "ExpressionAttributeNames": names, "ExpressionAttributeValues": values}
     return request | {name: value for name, value in optional.items() if value}
 
 
-def _for_boto(attribute: Any) -> Any:
+def for_boto(attribute: Any) -> Any:
     """Convert an attribute value for boto3, which takes binary values as bytes and numbers as text."""
     try:
         match attribute:
@@ -46,12 +46,12 @@ def _for_boto(attribute: Any) -> Any:
             case {"N": number}:
                 return {"N": str(number)}
             case {"M": Mapping() as members}:
-                return {"M": {name: _for_boto(member) for name, member in members.items()}}
+                return {"M": {name: for_boto(member) for name, member in members.items()}}
             case {"L": list(members)}:
-                return {"L": list(map(_for_boto, members))}
+                return {"L": list(map(for_boto, members))}
             case {"BS": list(members)} | {"NS": list(members)}:
                 [tag] = attribute
-                return {tag: [_for_boto({tag[0]: member})[tag[0]] for member in members]}
+                return {tag: [for_boto({tag[0]: member})[tag[0]] for member in members]}
     except binascii.Error:
         raise JobError("A binary value in the DynamoDB 'filter' is not base64.") from None
     return attribute

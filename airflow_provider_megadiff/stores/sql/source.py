@@ -24,6 +24,7 @@ from airflow_provider_megadiff.spec.databases import (
     revealed,
 )
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
+from airflow_provider_megadiff.stores.repair import RepairTarget
 from airflow_provider_megadiff.stores.sql.reader.dialect import Dialect
 from airflow_provider_megadiff.stores.sql.reader.table import open_table
 
@@ -34,6 +35,21 @@ _MYSQL_SCHEMES = ("mysql", "mariadb")
 def open_source(source: BaseSqlSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
     """Open a table or query."""
     return open_table(source, _create_dialect(source, find_access(source, resolve)), request)
+
+
+def open_repair_target(source: BaseSqlSource, resolve: Resolver) -> RepairTarget:
+    """Look up a table that is to be repaired."""
+    if source.query:
+        raise JobError("The right side is a 'query', so its rows do not map back to a table. Give it a 'table'.")
+    found = find_access(source, resolve)
+    if not isinstance(found, PostgresAccess):
+        raise JobError(
+            "The right side of a repair must be a PostgreSQL or DynamoDB table, reached without a Java driver. "
+            "To change anything else, load it again."
+        )
+    from airflow_provider_megadiff.stores.sql.postgres.repair import PostgresTarget
+
+    return PostgresTarget(source, found)
 
 
 def _create_dialect(source: BaseSqlSource, found: SqlAccess) -> Dialect[Any, Any]:

@@ -1,14 +1,19 @@
 """Change what surrounds a table's rows as a load is published: its columns, key, tags and sequences."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import pyarrow as pa
+from psycopg import sql
 
 from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.stores.sql.postgres.server import Transaction
 from airflow_provider_megadiff.stores.sql.postgres.sink.connection import WriteTransaction
 from airflow_provider_megadiff.stores.sql.postgres.sink.plan import LoadedColumn, LoadPlan
+from airflow_provider_megadiff.stores.sql.postgres.sink.types import ColumnType
 from airflow_provider_megadiff.stores.sql.postgres.tags import ColumnTags
 from airflow_provider_megadiff.stores.sql.reader.conditions import Family
+from airflow_provider_megadiff.stores.sql.reader.names import quote_name
 from airflow_provider_megadiff.values.schema import ColumnKind
 
 _SEQUENCES = """SELECT attname::text, seqrelid::regclass::text, seqincrement > 0, seqmin, seqmax
@@ -67,16 +72,26 @@ def _find_tags(own: LoadedColumn) -> ColumnTags:
 
 
 def move_sequences(transaction: WriteTransaction, plan: LoadPlan) -> None:
-    """Move the sequence of each loaded column past its values. A sequence never goes back."""
-    numbers = (Family.INTEGER, Family.DECIMAL)
-    loaded = {own.column.name: own.sql for own in plan.columns if own.type.reader.sql_column.family in numbers}
-    for name, sequence, ascends, least, greatest in transaction.execute(_SEQUENCES, plan.table.sql).fetchall():
-        if name in loaded:
+    """Move the sequence of each loaded column past its values."""
+    types = {own.column.name: own.type for own in plan.columns}
+    for _, statement in build_sequence_moves(transaction, plan.table.sql, types):
+        transaction.execute(statement)
+
+
+def build_sequence_moves(
+    transaction: Transaction, table: str, types: Mapping[str, ColumnType]
+) -> list[tuple[str, str]]:
+    """Pair each of these columns that has a sequence with the statement that moves it past the column's values.
+
+    A sequence never goes back.
+    """
+    moves = []
+    for name, sequence, ascends, least, greatest in transaction.execute(_SEQUENCES, table).fetchall():
+        if name in types and types[name].reader.sql_column.family in (Family.INTEGER, Family.DECIMAL):
             end, reaches = ("max", ">=") if ascends else ("min", "<=")
-            transaction.execute(
-                f"""SELECT setval($1::regclass, value::int8) FROM {sequence}, (
-                    SELECT {end}({loaded[name]}) AS value FROM {plan.table.sql}
-                    WHERE {loaded[name]} BETWEEN {least} AND {greatest}) loaded
-                WHERE value {reaches} last_value AND NOT (value = last_value AND is_called)""",
-                sequence,
-            )
+            statement = f"""SELECT setval({sql.Literal(sequence).as_string()}::regclass, value::int8) FROM {sequence}, (
+                SELECT {end}({quote_name(name)}) AS value FROM {table}
+                WHERE {quote_name(name)} BETWEEN {least} AND {greatest}) loaded
+                WHERE value {reaches} last_value AND NOT (value = last_value AND is_called)"""
+            moves.append((name, statement))
+    return moves

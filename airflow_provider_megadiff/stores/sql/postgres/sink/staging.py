@@ -141,7 +141,7 @@ class StagingWriter(SinkWriter[StagedTable]):
         if tested := [(own, format_values(values)) for own, values in pairs if own.type.test]:
             with begin(self.staging.server) as transaction:
                 for own, texts in tested:
-                    _check_at_server(transaction, own, texts)
+                    check_at_server(transaction, own, texts)
 
     def read_back(self, receipts: Sequence[StagedTable], sent: Sequence[pa.RecordBatch]) -> Generator[pa.RecordBatch]:
         """Read with the source's own code. A table that one COPY filled as it was made is scanned in that order."""
@@ -154,7 +154,7 @@ class StagingWriter(SinkWriter[StagedTable]):
                 yield batch
 
 
-def _check_at_server(transaction: WriteTransaction, own: LoadedColumn, texts: pa.Array) -> None:
+def check_at_server(transaction: WriteTransaction, own: LoadedColumn, texts: pa.Array) -> None:
     """Reject the values that the server refuses, or would change, in a type that only it understands."""
     reader = own.type.reader
     test = (own.type.test or "").format(value=reader.sql, printed=reader.select()[0])

@@ -1,0 +1,1 @@
+"""Make the right side of a comparison equal the left."""

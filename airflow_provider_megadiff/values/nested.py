@@ -51,7 +51,9 @@ def child_arrays(array: pa.Array) -> list[pa.Array]:
     """
     if pa.types.is_struct(array.type):
         return list(array.flatten())
-    items = _as_lists(array).flatten()
+    lists = _as_lists(array)
+    # Where there are no items, `flatten` builds an empty array, which it cannot do for a nested UUID.
+    items = lists.flatten() if pc.max(lists.value_lengths()).as_py() else lists.values[:0]
     return [items.field(0), items.field(1)] if pa.types.is_map(array.type) else [items]
 
 

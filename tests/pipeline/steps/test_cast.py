@@ -253,3 +253,7 @@ def test_types_are_inferred_from_every_row(jobs):
 def test_a_faulty_cast_is_refused_before_any_row(jobs, step, message):
     with pytest.raises(JobError, match=message):
         jobs.run("a,b\n1,2\n", step)
+
+
+def test_a_column_of_nulls_can_be_cast_to_nested_uuids(jobs):
+    assert jobs.rows(pa.table({"v": pa.nulls(2)}), cast({"v": "map<array<uuid>>"})) == [{"v": None}] * 2

@@ -73,7 +73,7 @@ def test_a_wrong_connection_never_falls_back(connect, hook):
 def test_a_faulty_aws_connection_never_falls_back(connect, hook):
     with pytest.raises(JobError, match="half of an access key"):
         hook(connect("half", AWS | {"password": None})).access()
-    with pytest.raises(JobError, match=r"extra of the connection 'odd' is refused.*'retry'"):
+    with pytest.raises(JobError, match=r"extra of the connection 'odd' is not valid.*'retry'"):
         hook(connect("odd", AWS, config_kwargs={"retry": 1})).access()
 
 

@@ -73,7 +73,7 @@ def test_any_split_of_the_steps_into_jobs_gives_the_fused_dataset(fresh, rows, t
     steps = list(steps)
     if data.draw(st.booleans()):  # ciphertext is random, so it is opened again at the end
         steps = [
-            {"type": "encrypt", "fields": "shop", "keyring": jobs.keyring},
+            {"type": "encrypt", "fields": "shop", "clear": ["shop", "the note"], "keyring": jobs.keyring},
             *(step for step in steps if "shop" not in step.get("keep", ())),
             {"type": "decrypt", "keyring": jobs.keyring},
         ]

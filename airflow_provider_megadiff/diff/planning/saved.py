@@ -127,6 +127,10 @@ class SavedColumn:
         reads_json = any(clause.settings.keys() & _READING for clause in self._hiding.clauses)
         if column.kind is ColumnKind.DOCUMENT or compared.inner or compared.is_masked or reads_json:
             return None
+        if column.type == pa.time32("s"):
+            return pa.time32("ms")
+        if pa.types.is_timestamp(column.type) and column.type.unit == "s":
+            return pa.timestamp("ms", column.type.tz)
         saved = _saved_type(column.type, self._hiding)
         return saved if all(_parquet_stores(inner) for _, inner in walk(saved)) else None
 
@@ -136,13 +140,9 @@ def _keep_changed(source: pa.Array, compared: pa.Array) -> pa.Array:
 
 
 def _saved_type(data_type: pa.DataType, scope: Scope) -> pa.DataType:
-    """Leave out the ignored fields of structs. Parquet has no times in seconds, so those become milliseconds."""
+    """Leave out the ignored fields of structs."""
     if pa.types.is_struct(data_type):
         data_type = pa.struct([field for field in data_type if not scope.enter(field.name).ignored])
-    if pa.types.is_timestamp(data_type) and data_type.unit == "s":
-        return pa.timestamp("ms", data_type.tz)
-    if data_type == pa.time32("s"):
-        return pa.time32("ms")
     return map_children(data_type, lambda step, child: _saved_type(child, scope.enter(step)))
 
 
@@ -150,8 +150,9 @@ def _parquet_stores(data_type: pa.DataType) -> bool:
     if pa.types.is_decimal(data_type):
         return bool(0 <= data_type.scale <= data_type.precision)
     if pa.types.is_map(data_type):
-        key = data_type.key_type
-        return not pa.types.is_nested(key) and key == _saved_type(key, Scope()) and _parquet_stores(key)
+        return not pa.types.is_nested(data_type.key_type) and _parquet_stores(data_type.key_type)
+    if pa.types.is_timestamp(data_type) or pa.types.is_time(data_type):
+        return bool(data_type.unit != "s")
     if pa.types.is_struct(data_type):
         return bool(children(data_type))
     return data_type not in (pa.month_day_nano_interval(), pa.binary(0))

@@ -66,5 +66,5 @@ from .spec.steps import (
     ValidateStep as ValidateStep,
 )
 from .spec.summary import Summary as Summary
-from .spec.table_sinks import DynamoDBSink as DynamoDBSink
+from .spec.table_sinks import DeltaSink as DeltaSink, DynamoDBSink as DynamoDBSink
 from .values.bad_rows import BadRows as BadRows

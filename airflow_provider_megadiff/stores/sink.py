@@ -170,7 +170,7 @@ class Transaction(ABC, Generic[R]):
         needs_one_worker: Whether a single process must write all the rows, as it must to keep to a rate limit.
     """
 
-    label: str
+    label: str = "the sink"
     previous: Contents | None = None
     may_delete_rows: bool = False
     verification: Verification | None = None

@@ -29,7 +29,7 @@ class Monitor:
 
     def check(self, wait: float = 0) -> None:
         """Raise if the run is cancelled now, or within `wait` seconds."""
-        if self._cancelled.wait(wait):
+        if self._cancelled.wait(wait) if wait else self._cancelled.is_set():
             raise CancelledError("The run was cancelled.")
 
     @contextmanager

@@ -200,7 +200,7 @@ def _walk(settings: object) -> Iterator[object]:
 
 def _protects(setting: object) -> bool:
     """Tell whether a part of a job protects, masks, encrypts or decrypts a field."""
-    return isinstance(setting, Spec) and any(getattr(setting, name, None) for name in ("protect", "mask", "keyring"))
+    return isinstance(setting, Spec) and any(vars(setting).get(name) for name in ("protect", "mask", "keyring"))
 
 
 def _list_protected(setting: object) -> Iterable[str]:

@@ -25,13 +25,14 @@ def list_hints(summary: Summary, evidence: Evidence) -> list[str]:
 
 
 def find_recurring_causes(summary: ReconcileSummary, hints: Mapping[str, list[str]]) -> list[Cause]:
-    """List what is true of several tables, the most widespread first."""
+    """List what is true of several tables, starting with what affects the most failures."""
     tables: dict[str, list[str]] = {}
     for table in summary.tables:
         for text in dict.fromkeys([*hints.get(table.name, ()), *_list_causes(table)]):
             tables.setdefault(text, []).append(table.name)
+    failed = {table.name for table in summary.tables if table.failed}
     recurring = [Cause(text, names) for text, names in tables.items() if len(names) > 1]
-    return sorted(recurring, key=lambda cause: -len(cause.tables))
+    return sorted(recurring, key=lambda cause: (-len(failed.intersection(cause.tables)), -len(cause.tables)))
 
 
 def _list_causes(table: TableResult) -> Iterator[str]:

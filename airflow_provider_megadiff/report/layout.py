@@ -78,5 +78,6 @@ def _read_template(name: str) -> str:
     return re.sub(r"(?m)^ +", "", _read_asset(name))
 
 
+@cache
 def _read_asset(name: str) -> str:
     return (files(__package__) / "page" / name).read_text("utf-8")

@@ -1,7 +1,7 @@
 """Render a reconciliation as one self-contained HTML page. It lists every table, since it is what gets signed."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from airflow_provider_megadiff.report import reconcile_text
@@ -10,16 +10,13 @@ from airflow_provider_megadiff.report.layout import render_page
 from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary
 
 
-def render_reconciliation(summary: ReconcileSummary, hints: Mapping[str, list[str]], link: Callable[[str], str]) -> str:
+def render_reconciliation(summary: ReconcileSummary, hints: Mapping[str, list[str]]) -> str:
     """Return the page.
 
     Args:
         summary: The result.
         hints: The likely causes that each table's own report gives.
-        link: Builds the address of a table's report from the name of its folder.
     """
-    compared = [table.summary for table in summary.tables if table.summary]
-    counts = ("left_rows", "right_rows", "equal", "changed", "left_only", "right_only")
     return render_page(
         "reconcile.html",
         styles=["reconcile"],
@@ -28,12 +25,11 @@ def render_reconciliation(summary: ReconcileSummary, hints: Mapping[str, list[st
         headline=reconcile_text.format_headline(summary),
         summary=summary,
         tables=summary.rank_tables(),
-        totals={name: sum(getattr(own, name) for own in compared) for name in counts},
+        totals=summary.row_counts,
         causes=find_recurring_causes(summary, hints),
         notes=list(reconcile_text.list_notes(summary)),
         rules=[json.dumps(rule, ensure_ascii=False) for rule in summary.rules],
         words=reconcile_text,
-        link=link,
         format_time=_format_time,
     )
 

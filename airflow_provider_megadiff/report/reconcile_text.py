@@ -51,7 +51,7 @@ def describe_finding(table: TableResult) -> str | None:
     """Say what a table's counts do not: its error, the columns that differ, and what was forgiven."""
     summary = table.summary
     if table.error or summary is None:
-        return None if table.state == "excluded" else describe_table(table)
+        return None if table.state == "excluded" else table.error or f"{describe_table(table)}."
     lists = {
         "Differs in": list(summary.column_changes),
         "Columns only on the left:": summary.columns_left_only,
@@ -104,7 +104,7 @@ def list_notes(summary: ReconcileSummary) -> Iterator[str]:
             own.passed and own.state == "differ" for own in tables
         ),
         "{} kept the result of an earlier run.": sum(table.resumed for table in tables),
-        "{} had differences of structure that do not count. 'fail_on_structure' makes them.": len(tolerated),
+        "{} had differences of structure, which count only with 'fail_on_structure'.": len(tolerated),
         "{} had a sequence that the login could not check.": sum(bool(own.structure_unchecked) for own in tables),
     }
     yield from (text.format(format_count(number, "table")) for text, number in counted.items() if number)

@@ -84,6 +84,12 @@ class ReconcileSummary(_Record):
         found = Counter(table.state for table in self.tables)
         return {state: found[state] for state in STATES}
 
+    @property
+    def row_counts(self) -> dict[str, int]:
+        """The counts of rows, summed over the tables that were compared."""
+        names = ("left_rows", "right_rows", "equal", "changed", "left_only", "right_only")
+        return {name: sum(getattr(table.summary, name) for table in self.tables if table.summary) for name in names}
+
     def rank_tables(self) -> list[TableResult]:
         """List the tables with the failures first."""
         return sorted(self.tables, key=lambda table: (not table.failed, STATES.index(table.state), not table.structure))

@@ -13,9 +13,6 @@ from airflow_provider_megadiff.diff.matching.output import remove_parts
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.spec.summary import Summary
 
-FOLDER_NAME = re.compile(r"[\w%-][\w%.~-]*", re.ASCII)
-"""What every name from `name_folders` looks like. None can lead out of `tables/`."""
-
 _MAX_NAME = 200
 _CHECKPOINT = "checkpoint.json"
 _TABLE_FILES = (_CHECKPOINT, "summary.json", "report.html", "job.yaml")

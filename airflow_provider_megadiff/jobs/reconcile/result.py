@@ -1,18 +1,12 @@
 """The result that `reconcile` returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
-from urllib.parse import quote
 
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.report.reconcile_text import format_reconciliation
 from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary, TableResult
-
-
-def link_to_file(folder: str) -> str:
-    """Build the link from the whole report to a table's, which lies in this folder of `tables/`."""
-    return f"tables/{quote(folder)}/report.html"
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,13 +49,13 @@ class Reconciliation:
         """The result of each table, by name."""
         return {table.name: table for table in self.summary.tables}
 
-    def to_html(self, link: Callable[[str], str] = link_to_file) -> str:
-        """Render the report as one self-contained page. `link` gives a table's address from the name of its folder."""
+    def to_html(self) -> str:
+        """Render the report as one self-contained page."""
         from airflow_provider_megadiff.report.reconcile_html import render_reconciliation
 
-        return render_reconciliation(self.summary, self.hints, link)
+        return render_reconciliation(self.summary, self.hints)
 
-    def save_report(self, folder: FilePath, link: Callable[[str], str] = link_to_file) -> None:
+    def save_report(self, folder: FilePath) -> None:
         """Write the report and then the summary. The summary comes last, so that it marks a complete result."""
-        (folder / "report.html").write_bytes(self.to_html(link).encode(errors="replace"))
+        (folder / "report.html").write_bytes(self.to_html().encode(errors="replace"))
         (folder / "summary.json").write_bytes(f"{self.summary.model_dump_json(indent=1)}\n".encode())

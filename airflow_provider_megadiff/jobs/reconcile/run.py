@@ -26,6 +26,7 @@ from airflow_provider_megadiff.jobs.reconcile.tables import TableChecker
 from airflow_provider_megadiff.jobs.session import Session
 from airflow_provider_megadiff.monitor import Monitor, job_monitor
 from airflow_provider_megadiff.report.junit import format_junit
+from airflow_provider_megadiff.runtime.connections import reuse_connections
 from airflow_provider_megadiff.runtime.memory import default_memory_limit
 from airflow_provider_megadiff.spec.access import Resolver, no_connections
 from airflow_provider_megadiff.spec.compare import Recheck, Rule
@@ -131,7 +132,7 @@ def reconcile(
         remove_previous_result(spec.out, spec.out_conn_id, resolve)
         if not spec.resume:
             clear_tables(folder)
-    with job_monitor(monitor or Monitor()) as own_monitor:
+    with job_monitor(monitor or Monitor()) as own_monitor, reuse_connections(spec.max_connections):
         result = _run(spec, variables or {}, resolve, own_monitor, on_table, keep_rows=keep_rows)
         own_monitor.check()
     if spec.junit:

@@ -1,13 +1,14 @@
 """What a reconciliation leaves behind, and how a later run treats that."""
 
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 import airflow_provider_megadiff as md
-from airflow_provider_megadiff.jobs.reconcile.folder import FOLDER_NAME, name_folders
+from airflow_provider_megadiff.jobs.reconcile.folder import name_folders
 from airflow_provider_megadiff.jobs.reconcile.job_file import format_job_file
 from airflow_provider_megadiff.spec.job_files import parse_yaml
 from tests.support.cli import run_command
@@ -70,7 +71,7 @@ def test_any_name_gets_a_safe_folder_of_its_own():
     names = ["orders", "Orders", "..", ".", "../x", "a/b", "a%2Fb", "é" * 300, "é" * 301, "a b", "", "a::b", "~"]
     folders = name_folders(names)
     assert len({folder.casefold() for folder in folders.values()}) == len(names)
-    assert all(FOLDER_NAME.fullmatch(folder) and len(folder) < 255 for folder in folders.values())
+    assert all(re.fullmatch(r"[\w%-][\w%.~-]*", folder, re.ASCII) and len(folder) < 255 for folder in folders.values())
     assert (folders["orders"], folders["a/b"]) == ("orders", "a%2Fb")
 
 

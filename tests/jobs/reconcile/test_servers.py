@@ -129,3 +129,14 @@ def test_dynamodb_gives_the_tables_under_a_prefix(moto, tmp_path):
     side = {name: value for name, value in source.items() if name != "table"} | {"prefix": "reconciled_", "segments": 1}
     result = md.reconcile(side, run_sqlite(tmp_path / "db", script))
     assert (get_states(result), result.tables["users"].summary.changed) == ({"empty": "match", "users": "differ"}, 1)
+
+
+def test_connections_that_the_server_ends_between_tables_are_replaced(shops, postgres, name):
+    count = f"SELECT count({{}}) FROM pg_stat_activity WHERE datname IN ('{name}_left', '{name}_right')"
+    ended = []
+
+    def end_connections(*_):
+        ended.extend(execute(postgres, count.format("pg_terminate_backend(pid)"))[0])
+
+    assert md.reconcile(*shops, max_tables=1, on_table=end_connections).matches
+    assert ended[-1] > 0

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from operator import mul
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -166,7 +167,7 @@ class PostgresColumn(DialectColumn):
     """Some array in the column has several dimensions, so that no one list type fits them all."""
     tags: ColumnTags = field(default_factory=ColumnTags)
 
-    @property
+    @cached_property
     def sql_column(self) -> SqlColumn:
         if self.scalar.type is None or self.is_nested:
             number = pa.list_(UNBOUNDED_DECIMAL) if self.is_array else UNBOUNDED_DECIMAL
@@ -285,6 +286,9 @@ def _find_settings(transaction: Transaction, oid: int, scalar: Scalar) -> frozen
 
 def _resolve_type(transaction: Transaction, oid: int, modifier: int) -> tuple[Scalar, bool]:
     """Find the scalar type under any domains, and whether the values are arrays of it."""
+    built_in = psycopg.postgres.types.get(oid)
+    if built_in and built_in.name.isalnum() and built_in.name != "money":  # these are alike on every server
+        return _find_scalar(built_in.name, modifier, 0), oid == built_in.array_oid
     [(name, base, base_modifier, element, money_scale)] = transaction.execute(_TYPE, str(oid))
     if base:
         return _resolve_type(transaction, base, base_modifier)

@@ -2,11 +2,12 @@
 
 import re
 import threading
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Generator, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -19,6 +20,7 @@ from adbc_driver_manager._reader import AdbcRecordBatchReader
 from airflow_provider_megadiff.errors import JobError, MegadiffError, TransientError
 from airflow_provider_megadiff.monitor import current_monitor
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES
+from airflow_provider_megadiff.runtime.connections import borrow
 from airflow_provider_megadiff.spec.access import PostgresAccess
 from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.sql.postgres.encoding import UNCHECKED, Encoding
@@ -149,9 +151,10 @@ class Server:
     @contextmanager
     def begin(self) -> Iterator[Transaction]:
         """Connect, and begin a read-only transaction."""
-        with self.convert_errors(Stage.LOGIN):
-            connection = psycopg.connect(connection_string(self.access), autocommit=True, prepare_threshold=None)
-        with closing(connection), self.convert_errors(Stage.PLANNING):
+        with (
+            self.convert_errors(Stage.PLANNING),
+            borrow(self._identify("psycopg"), self._connect, psycopg.Connection.rollback) as connection,
+        ):
             if connection.info.server_version < _OLDEST_VERSION:
                 raise JobError(
                     f"{self.label}: the server is Amazon Redshift, or a PostgreSQL older than 9.6, and cannot be read "
@@ -164,29 +167,44 @@ class Server:
     def stream(
         self, statement: str, binder: SettingsBinder, snapshot: str | None, encoding: Encoding
     ) -> Generator[pa.RecordBatch]:
-        """Stream a statement's rows on a new connection, in the given snapshot if there is one."""
+        """Stream a statement's rows on a connection of its own, in the given snapshot if there is one."""
+        connect = partial(self._connect_adbc, encoding)
+        with (
+            self.convert_errors(Stage.READING),
+            borrow(self._identify("adbc"), connect, partial(_run, sql="ROLLBACK")) as connection,
+            adbc.AdbcStatement(connection) as query,
+        ):
+            _run(connection, _BEGIN)
+            if snapshot:
+                self._join_snapshot(connection, snapshot)
+            _run(connection, self._setup)
+            values = _READ_SETTINGS | {_ENCODING: "UTF8"} | binder.values
+            rows = pa.record_batch({"name": list(values), "value": list(values.values())})
+            _run(connection, "SELECT set_config($1, $2, true)", rows)
+            query.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(BATCH_BYTES)})
+            query.set_sql_query(statement)
+            with current_monitor().stopping(connection.cancel):
+                handle, _ = query.execute_query()
+                # The reader of the DB-API layer, which keeps SQLSTATEs. That layer imports pandas and polars.
+                with closing(AdbcRecordBatchReader._import_from_c(handle.address)) as reader:
+                    yield from reader
+
+    def _identify(self, driver: str) -> Hashable:
+        return driver, frozenset(self.access.parameters.items()), self.access.token is None
+
+    def _connect(self) -> AbstractContextManager[psycopg.Connection[Any]]:
         with self.convert_errors(Stage.LOGIN):
-            # ADBC first lists the names of all columns, which in a SQL_ASCII database need not be valid UTF-8.
-            at_login = UNCHECKED if encoding.name == UNCHECKED else "UTF8"
-            database = adbc_driver_postgresql.connect(connection_string(self.access, at_login))
-        with database:
+            return closing(psycopg.connect(connection_string(self.access), autocommit=True, prepare_threshold=None))
+
+    @contextmanager
+    def _connect_adbc(self, encoding: Encoding) -> Iterator[adbc.AdbcConnection]:
+        with ExitStack() as cleanup:
             with self.convert_errors(Stage.LOGIN):
-                connection = adbc.AdbcConnection(database)
-            with connection, self.convert_errors(Stage.READING), adbc.AdbcStatement(connection) as query:
-                _run(connection, _BEGIN)
-                if snapshot:
-                    self._join_snapshot(connection, snapshot)
-                _run(connection, self._setup)
-                values = _READ_SETTINGS | {_ENCODING: "UTF8"} | binder.values
-                rows = pa.record_batch({"name": list(values), "value": list(values.values())})
-                _run(connection, "SELECT set_config($1, $2, true)", rows)
-                query.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(BATCH_BYTES)})
-                query.set_sql_query(statement)
-                with current_monitor().stopping(connection.cancel):
-                    handle, _ = query.execute_query()
-                    # The reader of the DB-API layer, which keeps SQLSTATEs. That layer imports pandas and polars.
-                    with closing(AdbcRecordBatchReader._import_from_c(handle.address)) as reader:
-                        yield from reader
+                # ADBC first lists the names of all columns, which in a SQL_ASCII database need not be valid UTF-8.
+                at_login = UNCHECKED if encoding.name == UNCHECKED else "UTF8"
+                database = adbc_driver_postgresql.connect(connection_string(self.access, at_login))
+                connection = cleanup.enter_context(adbc.AdbcConnection(cleanup.enter_context(database)))
+            yield connection
 
     def _join_snapshot(self, connection: adbc.AdbcConnection, snapshot: str) -> None:
         try:

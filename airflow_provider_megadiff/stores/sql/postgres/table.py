@@ -39,10 +39,9 @@ _SIZE = """WITH RECURSIVE tree (oid) AS (
     FROM pg_catalog.pg_class JOIN tree USING (oid)
     HAVING bool_and(relkind IN ('r', 'p', 'm')) AND has_table_privilege($1::regclass, 'SELECT')"""
 """The size of a table with its partitions and children. No row if one, such as a foreign table, has no pages."""
-_PRIMARY_KEY = """SELECT attnum FROM pg_catalog.pg_constraint, unnest(conkey) WITH ORDINALITY key (attnum, place)
-    WHERE conrelid = $1::regclass AND contype = 'p' ORDER BY place"""
-_COLUMN_NUMBERS = """SELECT attnum FROM pg_catalog.pg_attribute
-    WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+_COLUMN_AND_KEY_NUMBERS = """SELECT ARRAY(SELECT attnum FROM pg_catalog.pg_attribute
+        WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
+    (SELECT conkey FROM pg_catalog.pg_constraint WHERE conrelid = $1::regclass AND contype = 'p')"""
 
 
 @dataclass(frozen=True)
@@ -117,9 +116,8 @@ class _PostgresPlanner(Planner[PostgresColumn]):
         relation = self._table or build_subquery(source.query or "")
         columns = describe_columns(self._transaction, relation, label)
         if self._table:  # by number, since a name may be stored in another encoding
-            numbers = [number for (number,) in self._transaction.execute(_COLUMN_NUMBERS, relation)]
-            key = self._transaction.execute(_PRIMARY_KEY, relation)
-            self.table_key = tuple(columns[numbers.index(number)].name for (number,) in key)
+            [(numbers, key)] = self._transaction.execute(_COLUMN_AND_KEY_NUMBERS, relation)
+            self.table_key = tuple(columns[numbers.index(number)].name for number in key or ())
         aliases = f" ({', '.join(quote_name(column.alias) for column in columns)})" if stored_as and columns else ""
         return SqlSplit(self._dialect, f"{relation} source{aliases}", columns)
 

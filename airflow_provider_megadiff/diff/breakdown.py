@@ -75,8 +75,13 @@ class Breakdown:
         for dimension, counted in self._count(plan, rows, list(_list_dimensions(plan.columns))):
             self._add_counts(kind, dimension, counted)
 
-    def add_left(self, plan: Plan, read: Callable[[], Batches], rows: int) -> None:
+    def add_left(self, plan: Plan, read: Callable[[], Batches], rows: int, equal_rows: int) -> None:
         """Count all the left rows of a partition. Call this once, when its differing rows are counted."""
+        if not equal_rows:
+            for (group, dimension), counted in list(self._counts.items()):
+                if group in ("changed", "left_only"):
+                    self._add_counts("left", dimension, counted)
+            return
         dimensions = [each for each in _list_dimensions(plan.columns) if each not in self._unfit]
         if dimensions and rows > _SMALL_PARTITION:
             self._estimate_left(plan, read(), rows, dimensions)

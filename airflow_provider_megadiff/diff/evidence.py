@@ -27,9 +27,12 @@ ELLIPSIS = "…"
 """Replaces the part that is cut from a long value. Canonical text never starts or ends with it."""
 
 _MAX_TEXT = 8000
+_SHORT_TEXT = 40
 _MAX_KEY = 300
 _MAX_SAMPLES = 400
 _CHANGES = 500
+_CHANGED_ROWS, _ONE_SIDED_ROWS = 8000, 20_000
+"""About as many short rows as a report has room for."""
 _CHUNK_ROWS = 200
 
 
@@ -43,12 +46,11 @@ class ValueChange(NamedTuple):
 
 
 class ChangedRow(NamedTuple):
-    """A changed row: its key, both sides' values in the order of the columns, and what was found to differ."""
+    """A changed row: its key, what was found to differ and, if asked for, the left and right value of each column."""
 
     key: str
-    left: tuple[str, ...]
-    right: tuple[str, ...]
     changes: list[ValueChange]
+    values: tuple[tuple[str, ...], tuple[str, ...]] | None
 
 
 class OneSidedRow(NamedTuple):
@@ -76,24 +78,25 @@ class Evidence:
         """By path pattern and reason, so that a rare reason still has examples."""
         self.nested: dict[str, Sample[ValueChange]] = {}
         """By column, whole lists and maps that differ. Only these can show that a list was reordered."""
-        self.pairs = RowSample()
+        self.pairs = RowSample(_CHANGED_ROWS)
         """Changed rows, each with its own changes. `read_pairs` reads them."""
-        self.only = {side: RowSample() for side in SIDES}
+        self.only = {side: RowSample(_ONE_SIDED_ROWS) for side in SIDES}
         """Rows on one side only. `read_only` reads them."""
         self.breakdown = Breakdown()
         self.keys = DifferingKeys()
         self.paths: list[PathCount] = []
         """The paths of the summary, followed by many of those that it omits."""
+        self.paired_rows = 0
         self.lost_count = False
         """Whether there were too many patterns to track. If so, no sample is known to be complete."""
         self.columns: dict[str, ColumnPlan] = {}
         """How each column was compared. Suggested rules are tested against this and `zone`."""
         self.zone = "UTC"
 
-    def complete(self, plan: Plan, paths: list[PathCount]) -> None:
-        """Record the plan's columns and time zone, and the paths that differ. Call this after merging."""
+    def complete(self, plan: Plan, paths: list[PathCount], paired_rows: int) -> None:
+        """Record how the columns were compared, the paths that differ and the number of pairs, after merging."""
         self.columns, self.zone = {column.name: column for column in plan.columns}, plan.zone
-        self.paths = paths
+        self.paths, self.paired_rows = paths, paired_rows
 
     def add_changed(
         self, plan: Plan, keys: pa.Array, left: pa.RecordBatch, right: pa.RecordBatch, found: RowChanges
@@ -153,16 +156,15 @@ class Evidence:
         self._merge_samples(self.changes, other.changes)
         self._merge_samples(self.nested, other.nested)
 
-    def read_pairs(self) -> Iterator[ChangedRow]:
-        """Yield the sampled changed rows in random order, so that the first few are a fair sample too."""
+    def read_pairs(self, with_values: int) -> Iterator[ChangedRow]:
+        """Yield the sampled changed rows in random order. Only the first `with_values` of them hold their values."""
         for rows in _cut_into_chunks(self.pairs):
-            lefts, rights = self._render_rows(rows["left"]), self._render_rows(rows["right"])
-            changes = map(
-                ValueChange._make, zip(*(f.to_pylist() for f in rows["changes"].flatten().flatten()), strict=True)
-            )
-            counts = rows["changes"].value_lengths().to_pylist()
-            for key, left, right, count in zip(rows["key"].to_pylist(), lefts, rights, counts, strict=True):
-                yield ChangedRow(_cut_key(key), left, right, list(islice(changes, count)))
+            first, with_values = rows[:with_values], max(with_values - len(rows), 0)
+            values = zip(self._render_rows(first["left"]), self._render_rows(first["right"]), strict=True)
+            fields = (field.to_pylist() for field in rows["changes"].flatten().flatten())
+            changes = map(ValueChange._make, zip(*fields, strict=True))
+            for key, count in zip(rows["key"].to_pylist(), rows["changes"].value_lengths().to_pylist(), strict=True):
+                yield ChangedRow(_cut_key(key), list(islice(changes, count)), next(values, None))
 
     def read_only(self, side: Side) -> Iterator[OneSidedRow]:
         """Yield the sampled rows that only this side has, in random order. Rows with one key are adjacent."""
@@ -171,6 +173,8 @@ class Evidence:
                 yield OneSidedRow(key and _cut_key(key), values)
 
     def _render_rows(self, rows: pa.StructArray) -> Iterator[tuple[str, ...]]:
+        if not len(rows):
+            return iter(())
         texts = (
             values if column.displays_text else render(values)
             for column, values in zip(self.columns.values(), rows.flatten(), strict=True)
@@ -204,7 +208,12 @@ def is_cut(text: str | None) -> bool:
 
 def shared_start(left: str, right: str) -> int:
     """Return the length of the common prefix of two texts."""
-    return bisect_left(range(1, len(left) + 1), True, key=lambda length: not right.startswith(left[:length]))
+    if len(left) > _SHORT_TEXT:
+        return bisect_left(range(1, len(left) + 1), True, key=lambda length: not right.startswith(left[:length]))
+    for length, (own, other) in enumerate(zip(left, right, strict=False)):
+        if own != other:
+            return length
+    return min(len(left), len(right))
 
 
 def excerpts(left: str | None, right: str | None, length: int = _MAX_TEXT) -> tuple[str | None, str | None]:

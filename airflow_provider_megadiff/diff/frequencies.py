@@ -80,7 +80,7 @@ def count_hours(column: ColumnPlan, rows: pa.RecordBatch) -> Frequencies | None:
     """Count rows by the hour since 1970, or as null where they have no time. Return None for text without times."""
     values = rows[column.field]
     if holds_typed_times(column):
-        return Frequencies.count(_convert_ticks(values, column.native))
+        return _count_ticks(values, column.native)
     first = values[:_PROBED_ROWS].drop_null()[:20]
     if len(first) and not pc.any(pc.match_substring_regex(first, _HOUR_TEXT)).as_py():
         return None
@@ -88,13 +88,18 @@ def count_hours(column: ColumnPlan, rows: pa.RecordBatch) -> Frequencies | None:
     return Frequencies.add_up(Frequencies(_parse_hours(starts.values), starts.counts))
 
 
-def _convert_ticks(ticks: pa.Array, data_type: pa.DataType) -> pa.Array:
-    numbers = ticks.fill_null(0).to_numpy().astype(np.int64, copy=False)
+def _count_ticks(ticks: pa.Array, data_type: pa.DataType) -> Frequencies:
+    numbers = ticks.drop_null().to_numpy().astype(np.int64, copy=False)
     if data_type == pa.date32():
         hours = numbers * 24
     else:
         hours = numbers // (3600 * 10 ** UNIT_DIGITS[data_type.unit if pa.types.is_timestamp(data_type) else "ms"])
-    return pa.array(hours, mask=~arrays.present(ticks) | (hours < _FIRST_HOUR) | (hours >= _END_HOUR))
+    first, last = (int(hours.min()), int(hours.max())) if len(hours) else (0, 0)
+    if len(hours) == len(ticks) and _FIRST_HOUR <= first <= last < min(first + MAX_HOURS, _END_HOUR):
+        counts = np.bincount(hours - first)  # several times faster than hashing
+        return Frequencies(pa.array(np.flatnonzero(counts) + first), counts[counts > 0])
+    known = pa.array(hours, mask=(hours < _FIRST_HOUR) | (hours >= _END_HOUR))
+    return Frequencies.count(pa.concat_arrays([known, pa.nulls(ticks.null_count, pa.int64())]))
 
 
 def _parse_hours(texts: pa.Array) -> pa.Array:

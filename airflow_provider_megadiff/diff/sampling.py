@@ -21,9 +21,7 @@ Ranks = npt.NDArray[np.uint64]
 MAX_RANK = 2**64 - 1
 _HASHED_BYTES = 128
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-_MAX_ROWS = 20_000
 _MAX_BYTES = 4 * 2**20
-"""A report has no room for more rows than these two limits allow."""
 
 
 def rank_rows(plan: Plan, rows: pa.RecordBatch) -> Ranks:
@@ -123,11 +121,13 @@ class RowSample:
         rows: Those that were kept, by rank. None until there is one.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, max_rows: int) -> None:
+        self._max_rows = max_rows
         self.seen = 0
         self.rows: pa.RecordBatch | None = None
         self._bound = MAX_RANK
         self._ranks: Ranks = np.empty(0, np.uint64)
+        self._sizes: Indices = np.empty(0, np.int64)
 
     def __len__(self) -> int:
         return len(self._ranks)
@@ -135,27 +135,28 @@ class RowSample:
     def add(self, ranks: Ranks, fetch: Callable[[Indices], pa.RecordBatch]) -> None:
         """Offer rows by their ranks. `fetch` is called only for the positions of those that may be kept."""
         self.seen += len(ranks)
-        chosen = _choose(ranks, self._bound, _MAX_ROWS)
+        chosen = _choose(ranks, self._bound, self._max_rows)
         if len(chosen):
-            self._keep(ranks[chosen], fetch(chosen))
+            rows = fetch(chosen)
+            self._keep(ranks[chosen], _measure(rows.to_struct_array()), rows)
 
     def merge(self, other: "RowSample") -> None:
         """Add the rows of another sample to this one."""
         self.seen += other.seen
         self._bound = min(self._bound, other._bound)
         if other.rows is not None:
-            self._keep(other._ranks, other.rows)
+            self._keep(other._ranks, other._sizes, other.rows)
 
-    def _keep(self, ranks: Ranks, rows: pa.RecordBatch) -> None:
+    def _keep(self, ranks: Ranks, sizes: Indices, rows: pa.RecordBatch) -> None:
+        ranks, sizes = np.concatenate([self._ranks, ranks]), np.concatenate([self._sizes, sizes])
         if self.rows is not None:
-            ranks, rows = np.concatenate([self._ranks, ranks]), pa.concat_batches([self.rows, rows])
+            rows = pa.concat_batches([self.rows, rows])
         order = np.argsort(ranks, kind="stable")
-        sizes = np.cumsum(_measure(rows.to_struct_array())[order])
-        fitting = np.count_nonzero((sizes <= _MAX_BYTES) & (ranks[order] <= np.uint64(self._bound)))
-        kept = max(1, min(int(fitting), _MAX_ROWS))
+        fitting = np.count_nonzero((np.cumsum(sizes[order]) <= _MAX_BYTES) & (ranks[order] <= np.uint64(self._bound)))
+        kept = max(1, min(int(fitting), self._max_rows))
         if kept < len(order):
             self._bound = min(self._bound, int(ranks[order[kept]]))
-        self._ranks, self.rows = ranks[order[:kept]], rows.take(order[:kept])
+        self._ranks, self._sizes, self.rows = ranks[order[:kept]], sizes[order[:kept]], rows.take(order[:kept])
 
 
 def _measure(values: pa.Array) -> Indices:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from airflow_provider_megadiff.diff.evidence import Evidence
-from airflow_provider_megadiff.report import rows, story
+from airflow_provider_megadiff.report import row_markup, rows, story
 from airflow_provider_megadiff.report.hints.advice import Advice, advise
 from airflow_provider_megadiff.report.hints.suggestion import list_forms
 from airflow_provider_megadiff.report.layout import render_page
@@ -46,6 +46,7 @@ def render_html(summary: Summary, evidence: Evidence) -> str:
         list_examples=partial(_list_examples, evidence),
         list_forms=list_forms,
         rows=rows,
+        row_markup=row_markup,
     )
 
 

@@ -45,7 +45,10 @@ def render_page(template: str, *, styles: Sequence[str] = (), scripts: Sequence[
 
 
 def fit(kilobytes: float, entries: Iterable[object], caller: Callable[..., str], *more: object) -> Fragment:
-    """Render as many entries as fit in a size budget. Every list on a page uses this, which bounds the page."""
+    """Render as many entries as fit in a size budget. Every list on a page uses this, which bounds the page.
+
+    `caller` is a macro, or a function that returns HTML. It gets an entry, followed by `more`.
+    """
     pieces, fitting, room = [], [], 1000 * kilobytes
     for entry in entries:
         piece = caller(entry, *more)
@@ -67,10 +70,15 @@ def _make_environment() -> Environment:
         lstrip_blocks=True,
         optimized=False,  # a page is rendered once, so optimising it costs more than it saves
     )
-    environment.filters.update(text=markup.text, value=markup.value, cells=markup.cells)
+    environment.filters.update(text=_mark_safe(markup.render_text), value=_mark_safe(markup.render_value))
     environment.filters.update(counted=format_count, digits="{:,}".format)
-    environment.globals.update(story=story, coverage=coverage, contrast=markup.contrast, fit=fit, SIDES=SIDES)
+    environment.globals.update(story=story, coverage=coverage, fit=fit, SIDES=SIDES)
     return environment
+
+
+def _mark_safe(render: Callable[..., str]) -> Callable[..., Markup]:
+    """Make a filter from a function that returns HTML."""
+    return lambda *arguments: Markup(render(*arguments))
 
 
 def _read_template(name: str) -> str:

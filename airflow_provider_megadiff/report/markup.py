@@ -7,8 +7,6 @@ from difflib import SequenceMatcher
 from html import escape
 from itertools import groupby, zip_longest
 
-from markupsafe import Markup
-
 from airflow_provider_megadiff.diff.evidence import ELLIPSIS, excerpts, is_cut, shared_start
 from airflow_provider_megadiff.diff.rules.normalise import MASKED
 from airflow_provider_megadiff.report.lookalikes import find_confusable, find_disguised
@@ -32,31 +30,30 @@ _WORDS = {
     MASKED: '<span class="word masked">masked</span>',
 }
 _EASILY_MISSED = re.compile(r'( {2,}|(?:^|(?<=^")) | (?="?$))')
-_NEEDS_CARE = re.compile(r'[^ -~]|[&<>]|  |^"? | "?$')
+_NEEDS_CARE = re.compile(r"[^ -%'-;=?-~]")
+"""Anything but printable ASCII, and also `&`, `<` and `>`."""
 
 
-def text(content: str, length: int = _LENGTH) -> Markup:
+def render_text(content: str, length: int = _LENGTH) -> str:
     """Render any text from the user or the data, cut to a length, for use between tags."""
-    return Markup(_render_text(content, length))
+    if len(content) > length:
+        return _render_span(content, 0, length, find_disguised(content[:length])) + ELLIPSIS
+    return content if _is_plain(content) else _render_span(content, 0, length, find_disguised(content))
 
 
-def value(canonical: str | None, length: int = _LENGTH) -> Markup:
+def render_value(canonical: str | None, length: int = _LENGTH) -> str:
     """Render canonical text. Missing, null, empty and masked values get a label."""
-    return Markup(_render_value(canonical, length))
+    return _WORDS.get(canonical) or render_text(canonical or "", length)
 
 
-def cells(values: Collection[str | None], length: int = _LENGTH) -> Markup:
-    """Render canonical texts as the cells of a table row. It is faster than a loop in a template."""
-    return Markup("".join([f"<td>{_render_value(canonical, length)}</td>" for canonical in values]))
-
-
-def contrast(left: str | None, right: str | None) -> tuple[Markup, Markup]:
+def render_contrast(left: str | None, right: str | None) -> _Pair:
     """Render two values that were found to differ, and highlight the innermost parts that look different.
 
     Values are canonical text, or None if missing. If no part looks different, as when masked, all is highlighted.
     """
-    first, second = _Contrast().values(left, right, _LENGTH) if left != right else _highlight(left, right)
-    return Markup(first), Markup(second)
+    if left == right or not _are_containers(left, right):
+        return _highlight(left, right)
+    return _Contrast().values(left, right)
 
 
 @dataclass
@@ -65,11 +62,11 @@ class _Contrast:
 
     room: int = _MAX_MEMBERS
 
-    def values(self, left: str | None, right: str | None, length: int) -> _Pair:
-        """Render two values. Equal ones are cut to a length."""
+    def values(self, left: str | None, right: str | None) -> _Pair:
+        """Render two values, member by member where they are lists or maps."""
         if left == right:
-            return (_render_value(left, length),) * 2
-        if not (left and right and left[0] == right[0] in "[{") or not (_can_open(left) and _can_open(right)):
+            return (render_value(left, _CONTEXT),) * 2
+        if not (left and right and _are_containers(left, right)):
             return _highlight(left, right)
         shown = list(self._render_members(_pair_members(reference.parse(left), reference.parse(right))))
         first, second = (left[0] + ", ".join(member[side] for member in shown) + left[-1] for side in (0, 1))
@@ -89,13 +86,16 @@ class _Contrast:
                     return
                 self.room -= 1
                 done += 1
-                name = "" if key is None else f'<span class="name">{_render_text(key, 40)}:&nbsp;</span>'
-                first, second = self.values(left, right, _CONTEXT)
+                name = "" if key is None else f'<span class="name">{render_text(key, 40)}:&nbsp;</span>'
+                first, second = self.values(left, right)
                 yield name + first, name + second
 
 
-def _can_open(container: str) -> bool:
-    return len(container) <= _MAX_OPENED and not is_cut(container)
+def _are_containers(left: str | None, right: str | None) -> bool:
+    """Check for two lists or two maps that are whole, and short enough to open."""
+    if not (left and right and left[0] == right[0] in "[{"):
+        return False
+    return max(len(left), len(right)) <= _MAX_OPENED and not (is_cut(left) or is_cut(right))
 
 
 def _pair_members(left: Value, right: Value) -> list[_Member]:
@@ -123,7 +123,7 @@ def _note_omission(what: str) -> str:
 def _highlight(left: str | None, right: str | None) -> _Pair:
     """Highlight both values, and put the characters from the first difference to the last in bold."""
     if left is None or right is None or left == right or left in _WORDS or right in _WORDS:
-        first, second = (_render_value(side, 2 * _LENGTH) for side in excerpts(left, right, 2 * _LENGTH))
+        first, second = (render_value(side, 2 * _LENGTH) for side in excerpts(left, right, 2 * _LENGTH))
     else:
         start = shared_start(left, right)
         end = shared_start(left[start:][::-1], right[start:][::-1])
@@ -134,7 +134,7 @@ def _highlight(left: str | None, right: str | None) -> _Pair:
 def _emphasise(own: str, other: str, start: int, end: int) -> str:
     """Render a text whose first `start` and last `end` characters are the same as the other's."""
     stop = len(own) - end
-    if len(own) <= _LENGTH and not _NEEDS_CARE.search(own):
+    if len(own) <= _LENGTH and _is_plain(own):
         before, middle, after = own[:start], own[start:stop], own[stop:]
     else:
         confusable = find_confusable(own[start:stop], other[start : len(other) - end])
@@ -150,14 +150,9 @@ def _emphasise(own: str, other: str, start: int, end: int) -> str:
     return f"{before}<b>{middle}</b>{after}" if shares_something and middle else before + middle + after
 
 
-def _render_value(canonical: str | None, length: int) -> str:
-    return _WORDS.get(canonical) or _render_text(canonical or "", length)
-
-
-def _render_text(content: str, length: int) -> str:
-    if len(content) > length:
-        return _render_span(content, 0, length, find_disguised(content[:length])) + ELLIPSIS
-    return _render_span(content, 0, length, find_disguised(content)) if _NEEDS_CARE.search(content) else content
+def _is_plain(content: str) -> bool:
+    """Check quickly that a text can go on the page as it is."""
+    return _NEEDS_CARE.search(content) is None and not (" " in content and _EASILY_MISSED.search(content))
 
 
 def _render_span(whole: str, start: int, stop: int, confusable: Collection[str] = ()) -> str:

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from markupsafe import Markup
-
 from airflow_provider_megadiff.plurals import format_count
-from airflow_provider_megadiff.report import markup
+from airflow_provider_megadiff.report.markup import render_text
+from airflow_provider_megadiff.report.row_markup import render_cells
 
 
 def embed_page(page: str) -> str:
@@ -17,7 +16,7 @@ def embed_page(page: str) -> str:
 
 def render_table(columns: Mapping[str, Sequence[str]], *, has_more: bool) -> str:
     """Render columns of canonical text as a plain table, which the notebook styles."""
-    heading = Markup().join(Markup("<th>{}</th>").format(markup.text(name)) for name in columns)
-    rows = [f"<tr>{markup.cells(row)}</tr>" for row in zip(*columns.values(), strict=True)]
+    heading = "".join(f"<th>{render_text(name)}</th>" for name in columns)
+    rows = [f"<tr>{render_cells(row)}</tr>" for row in zip(*columns.values(), strict=True)]
     extent = f"{'The first ' if has_more else ''}{format_count(len(rows), 'row')}"
     return f"<table><thead><tr>{heading}</tr></thead><tbody>{''.join(rows)}</tbody></table><p>{extent}</p>"

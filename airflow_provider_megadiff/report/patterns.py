@@ -102,7 +102,7 @@ def _describe_kind(kind: Kind, rows: int, summary: Summary, evidence: Evidence) 
     distributions = evidence.breakdown.list_distributions(kind, evidence.columns.values(), summary.left_rows)
     found = [(each, concentration) for each in distributions if (concentration := each.find_concentration(CERTAIN))]
     found.sort(key=lambda entry: -entry[1].surprise)
-    patterns = [_build_pattern(each, concentration.spans) for each, concentration in found[:_MAX_PATTERNS]]
+    patterns = [_build_pattern(each, concentration.spans) for each, concentration in found[:_MAX_PATTERNS] if rows > 1]
     timed = next((each for each in [*(each for each, _ in found), *distributions] if each.dimension.is_time), None)
     histogram = None
     if timed:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from airflow_provider_megadiff.diff.evidence import Evidence, OneSidedRow
+from airflow_provider_megadiff.diff.evidence import ChangedRow, Evidence, OneSidedRow
 from airflow_provider_megadiff.diff.rules.normalise import MASKED
 from airflow_provider_megadiff.report.story import key_order
 from airflow_provider_megadiff.report.tree import Line, list_lines
@@ -38,14 +38,13 @@ class ShownRow(NamedTuple):
 
 def list_pairs(evidence: Evidence) -> Iterator[ShownPair]:
     """Yield the sampled changed rows."""
-    rows = evidence.read_pairs()
+    rows = evidence.read_pairs(with_values=FULL_ROWS)
     if len(evidence.pairs) <= SORTED_ROWS:
         rows = iter(sorted(rows, key=lambda row: key_order(row.key)))
-    for number, row in enumerate(rows):
+    for row in rows:
         more_paths = [change.path for change in row.changes[_MAX_CHANGES:]]
-        shown = row._replace(changes=row.changes[:_MAX_CHANGES]) if more_paths else row
-        lines = list_lines(shown, evidence.columns, with_equal=number < FULL_ROWS and not more_paths)
-        yield ShownPair(row.key, lines, more_paths)
+        shown = ChangedRow(row.key, row.changes[:_MAX_CHANGES], None) if more_paths else row
+        yield ShownPair(row.key, list_lines(shown, evidence.columns), more_paths)
 
 
 def choose_columns(evidence: Evidence, side: Side, keys: Sequence[str]) -> dict[int, str]:

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
 from airflow_provider_megadiff.diff.rules.normalise import pick_labels
 from airflow_provider_megadiff.diff.rules.scope import Scope
 from airflow_provider_megadiff.values.json import reference
-from airflow_provider_megadiff.values.paths import Segment, parse_path
+from airflow_provider_megadiff.values.paths import Segment, is_plain_name, parse_path
 
 _EQUAL_COLUMNS = 40
 _EQUAL_MEMBERS = 12
@@ -47,17 +47,19 @@ class _Node:
     children: dict[Segment, "_Node"] = field(default_factory=dict)
 
 
-def list_lines(row: ChangedRow, columns: Mapping[str, ColumnPlan], *, with_equal: bool) -> Iterator[Line]:
-    """Yield the lines of a row: its changes, the branches that lead to them and, if asked, the values beside them."""
+def list_lines(row: ChangedRow, columns: Mapping[str, ColumnPlan]) -> Iterator[Line]:
+    """List a row's changes, the branches that lead to them and, if it has its values, those beside them."""
+    if row.values is None and all(is_plain_name(change.path) for change in row.changes):  # a flat row needs no tree
+        return (Line("changed", 0, path, left, right, path) for _, path, left, right in row.changes)
     root = _Node()
     for change in row.changes:
         node = root
         for step in _parse_path(change.path):
             node = node.children.get(step) or node.children.setdefault(step, _Node())
         node.changes.append(change)
-    if not with_equal:
+    if row.values is None:
         return _walk(root, 0, {}, {})
-    members: _Members = dict(zip(columns, zip(row.left, row.right, strict=True), strict=True))
+    members: _Members = dict(zip(columns, zip(*row.values, strict=True), strict=True))
     return _walk(root, 0, members, {name: column.scope for name, column in columns.items()})
 
 

@@ -74,7 +74,7 @@ def test_after_patterns_were_forgotten_no_sample_claims_to_be_whole():
 
 
 def sampled(*batches):
-    sample = RowSample()
+    sample = RowSample(20_000)
     for batch in batches:
         sample.add(rank_texts(batch["id"]), batch.take)
     return sample
@@ -85,7 +85,7 @@ def test_a_sample_of_rows_is_bounded_and_the_same_however_the_work_was_divided(l
     rows = pa.record_batch(
         {"id": [str(n) for n in range(30_000)], "v": ["x" * (n % 3 * length) for n in range(30_000)]}
     )
-    merged = RowSample()
+    merged = RowSample(20_000)
     for start in reversed(range(0, 30_000, 10_000)):
         merged.merge(pickle.loads(pickle.dumps(sampled(rows.slice(start, 100), rows.slice(start + 100, 9900)))))
     assert merged.seen == 30_000

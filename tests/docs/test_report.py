@@ -3,6 +3,7 @@ import re
 import pytest
 
 from airflow_provider_megadiff.spec import databases, files
+from tests.support.cli import run_command
 from tests.support.docs import ROOT, blocks
 
 
@@ -24,6 +25,13 @@ def test_the_assertion_example_and_its_message():
     with pytest.raises(AssertionError) as failure:
         names["test_totals"]()
     assert f"{failure.value}\n" == blocks("docs/report.md", "text")[0]
+
+
+def test_the_explain_example():
+    data = ROOT / "dags" / "data"
+    run_command("compare", data / "orders.json", data / "orders_replica.jsonl", "--key", "id", "--out", "diff")
+    command, *shown, _ = blocks("docs/report.md", "console")[0].splitlines()
+    assert run_command(*command.split()[2:]).stdout.splitlines()[: len(shown)] == shown
 
 
 def test_the_megasparkdiff_example(tmp_path):

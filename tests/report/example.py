@@ -70,9 +70,10 @@ def _damaged(order, chance):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1160, "height": 2000}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1160, "height": 2200}, device_scale_factor=1.5)
         page.set_content(compare_orders(folder).to_html())
-        page.click(".path:nth-child(3) summary")
+        for number in (2, 3):
+            page.click(f".path:nth-child({number}) summary")
         bottom = page.locator("#paths").bounding_box()
         clip = {"x": 0, "y": 0, "width": 1160, "height": bottom["y"] + bottom["height"] + 24}
         page.mouse.move(0, 0)

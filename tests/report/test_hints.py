@@ -238,7 +238,7 @@ def test_elements_are_paired_by_their_identity(pasted):
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
-        (["01/02/2024", "13/02/2024"], [date(2024, 2, 1), date(2024, 2, 13)]),
+        (["01/02/2024", "12/02/2024"], [date(2024, 2, 1), date(2024, 2, 12)]),
         (["1.2.2024 9:30"], [datetime(2024, 1, 2, 9, 30)]),
     ],
 )
@@ -248,6 +248,16 @@ def test_ambiguous_dates_in_a_csv_file_get_their_format(cells, values, tmp_path)
     advice = first_advice(compare(*sides, keys="id"))
     assert "dates need a format" in advice.hints[0].text
     assert compare(*sides, keys="id", rules=[literal_eval(advice.rule.for_python())]).matches
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_a_format_is_only_named_where_other_spellings_are_equal_now(name, tmp_path):
+    cells = ["01/02/2024", "13/02/2024"]
+    (tmp_path / "a.csv").write_text("id,v\n" + "".join(f"{n},{cell}\n" for n, cell in enumerate(cells)))
+    (tmp_path / "a.jsonl").write_text("\n".join(json.dumps({"id": n, "v": cell}) for n, cell in enumerate(cells)))
+    right = pa.table({"id": [0, 1], "v": [date(2024, 1, 2), date(2024, 2, 13)]})
+    advice = first_advice(compare(tmp_path / name, right, keys="id"))
+    assert ("'M/d/yyyy'" in advice.hints[0].text, advice.rule) == (True, None)
 
 
 @pytest.mark.parametrize("value", [None, ""])

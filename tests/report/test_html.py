@@ -212,6 +212,20 @@ def test_a_rule_is_copied_in_each_form(show, tmp_path):
     assert compare(*sides, rules=[literal_eval(copied["Python"])]).matches
 
 
+def test_two_empty_sides_keep_their_layout(show):
+    empty = pa.table({"id": pa.array([], pa.int64())})
+    page = show(compare(empty, empty, allow_empty=True))
+    boxes = [page.locator(f".source.{side}").bounding_box() for side in ("left", "right")]
+    assert all(box["width"] > 500 and box["height"] < 40 for box in boxes)
+
+
+def test_on_a_phone_a_value_has_the_whole_width(orders, show):
+    page = show(orders)
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.locator(".is-changed td").first.bounding_box()["width"] > 330
+    assert page.locator(".changes td:nth-child(2)").first.bounding_box()["width"] > 250
+
+
 def test_rows_that_look_alike_are_told_apart(show):
     alike = {f"c{n}": [0] * 6 for n in range(120)}
     left = pa.table({**alike, "last": range(6)})

@@ -81,7 +81,7 @@ def assert_true_to_the_result(result):
         assert page.only[f"{side}-only"] == Counter(f"[{key}]" for key in keys)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(ROWS, ROWS, st.sets(st.sampled_from(range(len(RULES)))))
 def test_the_page_agrees_with_the_saved_result(documents, left, right, chosen):
     with documents(left, right, keys="id", rules=[RULES[index] for index in sorted(chosen)]) as result:

@@ -75,7 +75,7 @@ class MatchCounts:
 
     def complete_evidence(self, plan: Plan) -> None:
         """Give the evidence what is known only at the end of a run."""
-        self.evidence.complete(plan, self.commonest_paths(_REPORTED_PATHS))
+        self.evidence.complete(plan, self.commonest_paths(_REPORTED_PATHS), self.equal + self.changed)
 
     def count_paths(self, found: Differences, reasons: Indices) -> None:
         """Count differences by path. A row counts once per path, and once per path and reason."""

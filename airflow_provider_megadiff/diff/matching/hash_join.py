@@ -32,7 +32,7 @@ def match_part(task: MatchTask, part: Partition) -> MatchCounts:
     counts = _match_rows(task, part)
     if counts.differing:
         left_rows = counts.equal + counts.changed + counts.only["left"]
-        counts.evidence.breakdown.add_left(task.plan, part.inputs[0], left_rows)
+        counts.evidence.breakdown.add_left(task.plan, part.inputs[0], left_rows, counts.equal)
     return counts
 
 

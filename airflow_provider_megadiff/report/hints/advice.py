@@ -8,7 +8,14 @@ from weakref import WeakKeyDictionary
 from airflow_provider_megadiff.diff.evidence import Evidence, ValueChange, is_cut
 from airflow_provider_megadiff.diff.rules.normalise import MASKED
 from airflow_provider_megadiff.report.hints.lists import find_differing_lists, find_pairing_field, is_only_reordered
-from airflow_provider_megadiff.report.hints.suggestion import Suggestion, Symptom, accepts, has_tolerance, holds_bytes
+from airflow_provider_megadiff.report.hints.suggestion import (
+    Suggestion,
+    Symptom,
+    accepts,
+    has_tolerance,
+    holds_bytes,
+    replaces_automatic_reading,
+)
 from airflow_provider_megadiff.report.hints.values import find_closeness, find_symptoms
 from airflow_provider_megadiff.spec.summary import PathCount
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, parse_path
@@ -94,6 +101,9 @@ def _advise_on_values(count: PathCount, evidence: Evidence) -> Advice:
         return Advice()  # the lists differ in length
     rule = Suggestion(count.path, tuple(settings.items())) if settings else None
     if rule and not accepts(rule, [change for sample in samples.values() for change in sample.items], evidence):
+        rule = None
+    may_have_equal_values = count.rows < evidence.paired_rows or "*" in count.path
+    if rule and may_have_equal_values and replaces_automatic_reading(rule, evidence):
         rule = None
     return Advice(tuple(hints[:_MAX_HINTS]), rule, rule is not None, any(hint.sampled for hint in hints))
 

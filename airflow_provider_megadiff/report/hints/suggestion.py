@@ -150,6 +150,15 @@ def _may_be_read_unalike(new: Mapping[str, object], path: Path, evidence: Eviden
     return len({side.notation.decimal_mark for side in texts}) > 1
 
 
+def replaces_automatic_reading(rule: Suggestion, evidence: Evidence) -> bool:
+    """Check whether a rule's `format` would replace the many spellings that are read beside a typed time."""
+    column, *inner = parse_path(rule.path)
+    plan = evidence.columns.get(str(column))
+    if plan is None or "format" not in dict(rule.settings):
+        return False
+    return plan.parses_cells or any(side.scope.at(tuple(inner)).settings.read for side in plan.sides.values())
+
+
 def has_tolerance(path: Path, evidence: Evidence) -> bool:
     """Check whether a tolerance applies inside a list. Such a list cannot be `unordered`."""
     return any(clause.settings.keys() & TOLERANCES for clause in _scope_at(path, evidence).clauses)

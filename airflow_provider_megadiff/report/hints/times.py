@@ -74,8 +74,9 @@ def find_date_format_symptoms(side: Side, text: str, other: str) -> Iterator[Sym
     for leader, fields, day, month in (("day", "dM", first, second), ("month", "Md", second, first)):
         time = parse_exact_time(f"{year}-{month:0>2}-{day:0>2}T{clock}")
         if time and not _seconds_between(time, wanted):
-            cause = f"The {side} side's dates need a format: they fit with the {leader} first."
-            yield Symptom(cause, (AS_TIME, ("format", mark.join([*fields, "yyyy"]) + clock_format)))
+            pattern = mark.join([*fields, "yyyy"]) + clock_format
+            cause = f"The {side} side's dates need a format: these fit {pattern!r}, with the {leader} first."
+            yield Symptom(cause, (AS_TIME, ("format", pattern)))
 
 
 def _find_rounding(first: ExactTime, second: ExactTime) -> Iterator[Symptom]:

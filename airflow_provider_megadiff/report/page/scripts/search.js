@@ -21,7 +21,7 @@ class PagedList {
     this.limit = limit;
     const shown = new Set(this.matching.slice(0, limit));
     for (const entry of this.entries) {
-      entry.hidden = !shown.has(entry);
+      entry.toggleAttribute("hidden", !shown.has(entry));
     }
     const rest = this.matching.length - shown.size;
     this.button.hidden = rest === 0;
@@ -121,7 +121,7 @@ class Search {
     const keyTest = chooseKeyTest(key, [...this.rowLists, ...this.examples].flatMap((list) => list.entries));
     const hasPath = choosePathTest(path, this.paths?.entries ?? []);
     for (const line of all(".pairs [data-path]")) {
-      line.hidden = !hasPath(line);
+      line.toggleAttribute("hidden", !hasPath(line));
     }
     for (const list of this.rowLists) {
       list.keep((row) => keyTest.matches(row) && (path === "" || row.querySelector("[data-path]:not([hidden])")));
@@ -140,6 +140,7 @@ class Search {
     for (const section of all("#rules, #schema")) {
       section.hidden = key + path !== "";
     }
+    this.box.parentElement.classList.toggle("is-searching", key + path !== "");
     const answer = key === "" ? this.describePath(path) : this.describeKey(key, path, keyTest.isExact);
     document.getElementById("answer").textContent = answer;
   }
@@ -173,7 +174,7 @@ class Search {
     if (isExact && found) {
       return `Found ${counted(found, "row")} with ${what}.${onPage < differing ? ` ${extent}.` : ""}`;
     }
-    const similar = found ? ` Shown instead: ${counted(found, "row")} with a similar one.` : "";
+    const similar = found ? ` Shown instead: ${counted(found, "row")} with a similar ${keyCount ? "key" : "value"}.` : "";
     if (!keyCount || document.querySelector("[data-key*='<masked>'], [data-key$='…']")) {
       return `No row on this page shows ${what}, but masked or cut values cannot be found.${similar} ${extent}.`;
     }
@@ -185,7 +186,7 @@ class Search {
     if (isExact && path === "") {
       return `Only an example under a path has this key, and its row may have more changes. ${cure}`;
     }
-    return `No row on this page has ${what}.${similar} ${extent}, so it may lie beyond them. ${cure}`;
+    return `No row on this page has ${what}. ${extent}, so it may lie beyond them.${similar} ${cure}`;
   }
 }
 

@@ -1,5 +1,6 @@
 import pickle
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -109,6 +110,41 @@ def test_times_at_the_ends_of_the_calendar_leave_the_histogram_readable():
     histogram = gather(left, left[5:])["left_only"].histogram
     assert (histogram.unit, histogram.notes) == ("week", ["Each week without rows is left out."])
     assert histogram.bars[1] == ("2024-01-01", 3, 7)
+
+
+def test_columns_of_any_type_can_be_counted():
+    pairs = [
+        pa.array([float("nan"), -0.0]),
+        pa.array(np.array([1, 2], np.float16)),
+        pa.array([Decimal("1.5"), None]),
+        pa.array([b"\xff", b""]),
+        pa.array([b"a" * 16, b"b" * 16], pa.binary(16)).cast(pa.uuid()),
+        pa.array([1, 2], pa.time64("us")),
+        pa.array([1, 2], pa.duration("s")),
+        pa.array([0, 86_400_000], pa.date64()),
+        pa.array([2**63 - 1, -(2**63) + 1], pa.timestamp("ns", "UTC")),
+        pa.array([None, None], pa.timestamp("us")),
+        pa.array([2**64 - 1, 0], pa.uint64()),
+        pa.array(["0000-00-00", "0000-01-01T23"]),
+        pa.array(["2024-01-01", "ü" * 20]),
+        pa.array([[1], None]),
+        pa.nulls(2),
+    ]
+    for values in pairs:
+        left = pa.table({"id": range(60), "v": values.take([0] * 20 + [1] * 40)})
+        result = compare(left, left[20:], keys="id")
+        (found,) = list_gatherings(result.summary, result.evidence)
+        assert all(sum(share.rows for share in pattern.shares) == 20 for pattern in found.patterns)
+        assert "20 left-only rows" in result.to_html()
+
+
+def test_a_second_pass_over_the_differing_keys_keeps_the_counts_of_all_rows():
+    left = orders(8000)
+    is_us = np.arange(8000) % 8 == 0
+    first, second = compare(left, left.filter(~is_us), keys="id"), compare(left.filter(is_us), left[:0], keys="id")
+    second.evidence.breakdown.copy_left_from(first.evidence.breakdown)
+    (found,) = list_gatherings(first.summary, second.evidence)
+    assert found.patterns[0].rest == Share("Other values", 0, 7000)
 
 
 def test_masked_columns_stay_out():

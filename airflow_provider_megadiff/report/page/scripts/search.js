@@ -169,12 +169,13 @@ class Search {
     const onPage = this.countRows("entries");
     const differing = Number(this.box.dataset.differing);
     const keyCount = Number(this.box.dataset.keys);
-    const what = `${keyCount ? "this key" : "this value"}${path === "" ? "" : " and path"}`;
+    const noun = keyCount ? "key" : "value";
+    const what = `this ${noun}${path === "" ? "" : " and path"}`;
     const extent = `The page holds ${digits(onPage)} of the ${counted(differing, "differing row")}`;
     if (isExact && found) {
       return `Found ${counted(found, "row")} with ${what}.${onPage < differing ? ` ${extent}.` : ""}`;
     }
-    const similar = found ? ` Shown instead: ${counted(found, "row")} with a similar ${keyCount ? "key" : "value"}.` : "";
+    const similar = found ? ` Shown instead: ${counted(found, "row")} with a similar ${noun}.` : "";
     if (!keyCount || document.querySelector("[data-key*='<masked>'], [data-key$='…']")) {
       return `No row on this page shows ${what}, but masked or cut values cannot be found.${similar} ${extent}.`;
     }

@@ -72,6 +72,7 @@ def test_a_new_table_has_exact_types(path):
         "b": ("binary", pa.array([b"\0\xff"])),
         "at": ("timestamp", pa.array([1000], pa.timestamp("ns", "Asia/Tokyo"))),
         "local": ("timestamp_ntz", pa.array([datetime(9999, 12, 31, 23, 59, 59, 999999)])),
+        "long_number": ("string", pa.array([Decimal(10**40)])),
         "time": ("string", pa.array([time(1, 2)])),
         "uuid": ("string", pa.array([uuid.UUID(int=1).bytes], pa.uuid())),
     }
@@ -81,7 +82,8 @@ def test_a_new_table_has_exact_types(path):
     assert result.to_dict().items() >= {"verified": True, "verification": "before_commit"}.items()
     types = [field["type"] for field in json.loads(DeltaTable(path).schema().to_json())["fields"]]
     assert types[:-2] == [name for name, _ in values.values()]
-    assert read(path) == [rows.to_pylist()[0] | {"time": "01:02:00", "uuid": str(uuid.UUID(int=1))}]
+    as_text = {"long_number": str(10**40), "time": "01:02:00", "uuid": str(uuid.UUID(int=1))}
+    assert read(path) == [rows.to_pylist()[0] | as_text]
     assert_match(rows, result.dataset, keys="id")
 
 

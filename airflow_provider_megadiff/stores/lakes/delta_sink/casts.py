@@ -57,11 +57,12 @@ def choose_type(data_type: pa.DataType) -> DeltaType | None:
     return {"type": "struct", "fields": list(map(build_field, data_type.names, inner))} if has_distinct_names else None
 
 
-def _choose_scalar_type(data_type: pa.DataType) -> str:
+def _choose_scalar_type(data_type: pa.DataType) -> str | None:
     if pa.types.is_timestamp(data_type):
         return "timestamp" if data_type.tz else "timestamp_ntz"
-    if pa.types.is_decimal(data_type) and 0 <= data_type.scale <= data_type.precision <= _MAX_DIGITS:
-        return f"decimal({data_type.precision},{data_type.scale})"
+    if pa.types.is_decimal(data_type):  # as JSON, a longer number is still read back as a number
+        fits = 0 <= data_type.scale <= data_type.precision <= _MAX_DIGITS
+        return f"decimal({data_type.precision},{data_type.scale})" if fits else None
     return "binary" if is_binary(data_type) else _TYPE_NAMES.get(data_type, "string")
 
 

@@ -4,6 +4,7 @@ from airflow_provider_megadiff.operators.cleanup import CleanupOperator
 from airflow_provider_megadiff.operators.compact import CompactOperator
 from airflow_provider_megadiff.operators.compare import CompareOperator
 from airflow_provider_megadiff.operators.ingest import IngestOperator, TransformOperator
+from airflow_provider_megadiff.operators.reconcile import ReconcileOperator
 from airflow_provider_megadiff.operators.repair import RepairOperator
 from airflow_provider_megadiff.operators.steps import EncryptOperator, TagOperator, ValidateOperator
 
@@ -13,6 +14,7 @@ __all__ = [
     "CompareOperator",
     "EncryptOperator",
     "IngestOperator",
+    "ReconcileOperator",
     "RepairOperator",
     "TagOperator",
     "TransformOperator",

@@ -13,6 +13,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.secrets import has_password, has_secret_setting
 from airflow_provider_megadiff.spec.base import Spec
+from airflow_provider_megadiff.spec.reconcile import expand_side
 from airflow_provider_megadiff.spec.registry import literal_secrets
 from airflow_provider_megadiff.spec.spark import holds_secret
 from airflow_provider_megadiff.spec.steps import PythonStep
@@ -93,7 +94,9 @@ def to_job_setting(value: Any) -> Any:
 def refuse_secrets(name: str, value: Any) -> None:
     """Raise if the argument holds a password. Airflow stores arguments in clear text, and shows them in its UI."""
     texts = [member for member in _walk(specs_to_dicts(value)) if isinstance(member, str)]
-    if literal_secrets([value, *map(_parse_inline_json, texts)]) or any(map(has_password, texts)):
+    if literal_secrets([value, *map(_parse_inline_json, texts), *map(expand_side, texts)]) or any(
+        map(has_password, texts)
+    ):
         raise ArgumentError(
             f"{name}: this holds a password, which Airflow would store and show. "
             "Put the login in a connection, and give its 'conn_id'."

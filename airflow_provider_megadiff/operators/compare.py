@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from airflow_provider_megadiff.jobs.compare.result import Comparison
 
 
-class _FailureSetting(Spec):
+class FailureSetting(Spec):
     """Parses `fail_on_difference` like any other setting, because a template renders it as the text "False"."""
 
     fail_on_difference: bool
@@ -148,7 +148,7 @@ class CompareOperator(ReportingOperator[CompareJob]):
             settings = self._arguments()
             in_file, variables = settings.get("job"), settings.get("variables")
             with remove_result_if_invalid(in_file, variables, settings, resolve, self._folder()):
-                fails = _FailureSetting(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
+                fails = FailureSetting(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
                 job = self._job(CompareJob, settings)
             job = job.changed(now=job.now or run_time(context))
             if job.out:

@@ -129,6 +129,13 @@ def test_dynamodb_vs_postgres(warehouse):
     }
 
 
+def test_sign_off(warehouse):
+    outcome = run_dag(examples()["sign_off"])
+    totals = outcome.xcom("reconcile", "summary")
+    assert (outcome.state, totals["failed"], totals["states"]["match"]) == ("failed", {"orders": "differ"}, 2)
+    assert totals["rows"]["changed"] == 12
+
+
 def test_compare_form(warehouse):
     form = {
         "right": '{"type": "postgres", "conn_id": "warehouse", "table": "orders"}',

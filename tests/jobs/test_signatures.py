@@ -9,10 +9,11 @@ import airflow_provider_megadiff as md
 JOBS = [
     (md.compare, md.CompareJob),
     (md.assert_match, md.CompareJob),
+    (md.reconcile, md.ReconcileJob),
     (md.ingest, md.IngestJob),
     (md.compact, md.CompactJob),
 ]
-NOT_SETTINGS = {"job", "variables", "now", "resolve", "monitor", "keep_rows", "unknown"}
+NOT_SETTINGS = {"job", "variables", "now", "resolve", "monitor", "keep_rows", "on_table", "unknown"}
 TABLE = pa.table({"id": [1]})
 
 

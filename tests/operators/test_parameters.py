@@ -7,7 +7,16 @@ from typing import Any, get_args
 import pytest
 from airflow.sdk import XComArg
 
-from airflow_provider_megadiff import CompactJob, CompareJob, EncryptStep, IngestJob, TagStep, ValidateStep, operators
+from airflow_provider_megadiff import (
+    CompactJob,
+    CompareJob,
+    EncryptStep,
+    IngestJob,
+    ReconcileJob,
+    TagStep,
+    ValidateStep,
+    operators,
+)
 from airflow_provider_megadiff.spec.repair import RepairOptions
 
 ONLY_FOR_A_VERDICT = {"allow_empty", "count_only", "max_differing_rows", "max_differing_share", "recheck"}
@@ -19,6 +28,7 @@ SETTINGS = {
     | RepairOptions.model_fields.keys()
     | JOB_FILE
     | {"fail_on_remaining"},
+    "ReconcileOperator": ReconcileJob.model_fields.keys() | JOB_FILE | {"fail_on_difference"},
     "CompactOperator": set(CompactJob.model_fields),
     "IngestOperator": IngestJob.model_fields.keys() | JOB_FILE,
     "TransformOperator": IngestJob.model_fields.keys() | JOB_FILE,

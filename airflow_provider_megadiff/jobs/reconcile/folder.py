@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from airflow_provider_megadiff.diff.matching.output import remove_parts
 from airflow_provider_megadiff.fs.paths import FilePath
+from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary
 from airflow_provider_megadiff.spec.summary import Summary
 
 _MAX_NAME = 200
@@ -75,3 +76,10 @@ def clear_tables(out: FilePath, *, keep: Collection[str] = ()) -> None:
     for folder in (out / "tables").list():
         if folder.name not in keep and (folder / "job.yaml").exists():
             clear_table(folder)
+
+
+def copy_reports(summary: ReconcileSummary, out: FilePath, target: FilePath) -> None:
+    """Copy each table's report, the whole report and, last, the summary to another folder."""
+    names = [f"tables/{table.folder}/report.html" for table in summary.tables if table.summary]
+    for name in [*names, "report.html", "summary.json"]:
+        (target / name).write_bytes((out / name).read_bytes())

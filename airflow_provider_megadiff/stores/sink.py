@@ -77,6 +77,11 @@ class SinkWriter(ABC, Generic[R]):
         """Raise `BadRows` for the rows that the store cannot hold exactly."""
         return
 
+    @property
+    def fraction_columns(self) -> Sequence[str]:
+        """The job's columns that it stores as floats or decimals. The job checks the decimal marks of their text."""
+        return ()
+
     def convert(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Return a batch as `read_back` should give it, if the store holds other columns or types than it is sent."""
         return batch

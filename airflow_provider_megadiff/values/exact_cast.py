@@ -1,5 +1,6 @@
 """Cast values exactly to the columns of a table, so that its store never gets to round, cut or guess."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.nested import items_of
 from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.parse.containers import parse_lists
+from airflow_provider_megadiff.values.parse.decimal_marks import count_marks
 from airflow_provider_megadiff.values.schema import Column, ColumnKind
 from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.type_names import NamedType
@@ -61,6 +63,13 @@ class Target:
     min_ticks: int | None = None
     max_ticks: int | None = None
 
+    @property
+    def holds_fractions(self) -> bool:
+        """Whether each value is a float or a decimal."""
+        return not self.is_list and bool(
+            self.digits or pa.types.is_floating(self.type) or pa.types.is_decimal(self.type)
+        )
+
 
 def cast_exactly(column: Column, values: pa.Array, target: Target) -> pa.Array:
     """Cast a column's values to a target. Text is read as a `cast` step reads it, and no text may hold U+0000.
@@ -81,6 +90,14 @@ def refuse_values(rows: Flags, field: str, target: Target) -> BadRows:
     return BadRows(
         rows, field, f"the table's column, of type {target.type_name}, cannot hold the value exactly. {_CURE}"
     )
+
+
+def count_text_marks(column: Column, values: pa.Array, counts: Counter[str]) -> None:
+    """Count the decimal marks in the strings of a column that is cast to fractions, for `check_marks`."""
+    if column.kind is ColumnKind.DOCUMENT:
+        count_marks(canonical.content(values.filter(json_types(values) == JsonType.STRING)), column.name, counts)
+    elif _holds_text(column) and not column.notation.decimal_mark:
+        count_marks(values, column.name, counts)
 
 
 def _holds_text(column: Column) -> bool:

@@ -46,7 +46,9 @@ from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.sources import SourceLike
 from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.stores.sink import Draft, Overlap, SinkWriter, Transaction, Verification
+from airflow_provider_megadiff.values.exact_cast import count_text_marks
 from airflow_provider_megadiff.values.fields import FieldRef
+from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
 from airflow_provider_megadiff.values.schema import Schema
 
 __all__ = ["IngestResult", "ingest", "load_ingest_job"]
@@ -216,7 +218,12 @@ class _SinkCheck(PlannedStep):
 
     def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
         self.writer.check(batch)
+        for name in self.writer.fraction_columns:
+            count_text_marks(self.schema[name], batch[name], counts)
         return batch
+
+    def check(self, counts: StepCounts) -> None:
+        check_marks(counts)
 
 
 def _with_sink_check(stream: RowStream, sink: Transaction[Any]) -> RowStream:

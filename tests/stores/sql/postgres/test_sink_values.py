@@ -120,6 +120,15 @@ def test_without_a_quarantine_the_first_misfit_fails_the_load(warehouse, tmp_pat
     assert warehouse.rows() == [(0, 0)]
 
 
+def test_a_point_that_may_separate_thousands_is_not_guessed(warehouse, tmp_path):
+    warehouse.run("CREATE TABLE t (id int, price numeric)")
+    (file := tmp_path / "in.csv").write_text("id;price\n1;1.250\n2;12,5\n")
+    with pytest.raises(DataError, match="may be a thousands separator"):
+        warehouse.load(file)
+    warehouse.load({"type": "csv", "path": file, "decimal_mark": ","})
+    assert warehouse.rows() == [(1, 1250), (2, Decimal("12.5"))]
+
+
 def test_a_table_is_copied_with_every_kind_of_type(warehouse):
     warehouse.run(
         """CREATE TYPE pair AS (a int, b text); CREATE TYPE mood AS ENUM ('glad');

@@ -131,6 +131,10 @@ class StagingWriter(SinkWriter[StagedTable]):
         new = [own.source for own in self.plan.columns if own.is_new]
         return not self.has_document_types and any(c.kind is ColumnKind.DOCUMENT and not c.notation.json for c in new)
 
+    @property
+    def fraction_columns(self) -> list[str]:
+        return [own.source.name for own in self.plan.columns if own.type.target.holds_fractions]
+
     def convert(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         pairs = zip(self.plan.columns, batch.columns, strict=True)
         columns = {own.column.name: cast_exactly(own.source, values, own.type.target) for own, values in pairs}

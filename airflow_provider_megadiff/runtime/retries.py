@@ -61,17 +61,21 @@ def resumed(attempt: Callable[[], Generator[pa.RecordBatch]], label: str) -> Bat
     The outcome is then what that attempt alone would have given.
     """
     digests: list[bytes] = []
+    last: pa.RecordBatch | None = None  # it is hashed only if more follows, so a short read hashes nothing
     failures = 0
     while True:
         try:
             with closing(attempt()) as batches:
-                if any(_digest(next(batches, None)) != digest for digest in digests):
+                yielded = digests if last is None else [*digests, _digest(last)]
+                if any(_digest(next(batches, None)) != digest for digest in yielded):
                     raise TransientError(
                         f"{label}: the read was cut off, and a new one gave other rows or another order. "
                         "Run the job again."
                     )
                 for batch in batches:
-                    digests.append(_digest(batch))
+                    if last is not None:
+                        digests.append(_digest(last))
+                    last = batch
                     yield batch
             return
         except RetryableError as error:

@@ -102,7 +102,11 @@ def _check_job_early(
     """Refuse a job that is wrong whatever the documents hold, before the long read that finds their fields."""
     has_unknown_keys = any(own.schema.discovered and own.schema.primary_key for own in readings.values())
     has_one_text = sum(own.text is not None for own in readings.values()) == 1
-    if has_unknown_keys or has_one_text or job.left.steps or job.right.steps:
+    has_documents = any(
+        own.schema.discovered or any(column.kind is ColumnKind.DOCUMENT for column in own.schema.columns)
+        for own in readings.values()
+    )
+    if not has_documents or has_unknown_keys or has_one_text or job.left.steps or job.right.steps:
         return
     declared = {}
     for side, reading in readings.items():

@@ -66,12 +66,14 @@ class Catalog:
         tables: Each has a name of its own.
         skipped: By cause, the names of what is not a table, such as a README.
         incomplete: Why there may be more tables than these, such as a login that cannot see them all.
+        address: Tells the store from others, where the label may not. It is only hashed, and holds no secret.
     """
 
     label: str
     tables: Sequence[TableInfo]
     skipped: Mapping[str, list[str]] = field(default_factory=dict)
     incomplete: str | None = None
+    address: str = field(default="", repr=False)
 
 
 def list_tables(source: Source, resolve: Resolver, request: CatalogRequest) -> Catalog:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_provider_megadiff.errors import suggest
+from airflow_provider_megadiff.spec.base import absolute
 from airflow_provider_megadiff.spec.reconcile import ReconcileJob, TableSet, matches_any
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.stores.catalog import Catalog, TableInfo
@@ -89,8 +90,12 @@ def _find_target(
     given = {key: settings[key] for key in tables.catalog.table_settings if key in settings}
     if "type" in settings:
         return TableInfo(name, given)
-    same = next((table for table in listed.values() if table.settings == given), None)
+    same = next((table for table in listed.values() if _normalise(table.settings) == _normalise(given)), None)
     return same or _look_up(str(settings.get("table", "")), listed) or TableInfo(name, given)
+
+
+def _normalise(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: absolute(value) if name == "path" else value for name, value in settings.items()}
 
 
 def _find_partners(left: Mapping[str, TableInfo], right: Mapping[str, TableInfo]) -> dict[str, str]:

@@ -163,7 +163,7 @@ def _run(
     if out and job.resume:
         clear_tables(out, keep=set(folders.values()))
     at_once, threads = _share_resources(job, len(waiting))
-    origin = ascii((own_version, keep_rows, [catalog.label for catalog in catalogs.values()]))
+    origin = ascii((own_version, keep_rows, [(catalog.label, catalog.address) for catalog in catalogs.values()]))
     hints = {}
     with Session(job, resolve, monitor, max_jobs=at_once, max_threads=threads) as session:
         checker = TableChecker(

@@ -67,6 +67,14 @@ def test_a_table_job_holds_no_secret(given, written):
     assert parse_yaml(text, "job")["left"] == {"type": "sql", "table": "t", **written}
 
 
+def test_a_job_pairs_files_by_their_paths():
+    for file in ("old/inventory.csv", "new/stock.csv"):
+        Path(file).parent.mkdir()
+        Path(file).write_text("id\n1\n")
+    Path("job.yaml").write_text("{left: old, right: new, tables: {inventory: {right: {path: ./new/stock.csv}}}}")
+    assert run_command("reconcile", "--job", "job.yaml").stdout.startswith("MATCH  The one table matches")
+
+
 def test_any_name_gets_a_safe_folder_of_its_own():
     names = ["orders", "Orders", "..", ".", "../x", "a/b", "a%2Fb", "é" * 300, "é" * 301, "a b", "", "a::b", "~"]
     folders = name_folders(names)

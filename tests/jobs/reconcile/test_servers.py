@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import airflow_provider_megadiff as md
+from tests.support.cli import run_command
 from tests.support.dynamodb import create_table
 from tests.support.jdbc import database, execute_jdbc
 from tests.support.mariadb import execute_mysql
@@ -63,6 +64,19 @@ def test_postgres_shows_its_structure_and_a_sequence_that_is_behind(shops):
         ("unique_key", ["email"], "unique", None),
         ("sequence", ["id"], None, "behind its column"),
     ]
+
+
+def test_repair_takes_the_job_of_a_table(shops, tmp_path, monkeypatch):
+    execute(shops[1], "UPDATE users SET email = 'spoilt' WHERE id = 2")
+    assert md.reconcile(*shops, out=tmp_path).tables["users"].state == "differ"
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    done = run_command("repair", "--job", tmp_path / "tables/users/job.yaml", "--out", tmp_path / "repair", "--apply")
+    assert (done.returncode, md.reconcile(*shops).matches) == (0, True)
+
+
+def test_spark_gives_the_same_states(shops, spark):
+    execute(shops[1], "DELETE FROM events WHERE day = 2")
+    assert get_states(md.reconcile(*shops, engine="spark")) == {ODD: "match", "events": "differ", "users": "match"}
 
 
 def test_what_postgres_keeps_from_the_login_is_an_error(shops, name):

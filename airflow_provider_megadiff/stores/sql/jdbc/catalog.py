@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from airflow_provider_megadiff.secrets import find_secrets
 from airflow_provider_megadiff.spec.access import JdbcAccess
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.stores.catalog import Catalog, CatalogRequest
@@ -47,7 +48,10 @@ def list_tables(source: BaseSqlSource, access: JdbcAccess, request: CatalogReque
                 info.nullable = info.primary_key = info.unique_keys = info.foreign_keys = None
                 with suppress(JavaError):
                     connection.rollback()
-    return Catalog(label, builder.finish())
+    address = access.url
+    for secret in filter(None, find_secrets(address)):
+        address = address.replace(secret, "")
+    return Catalog(label, builder.finish(), address=address)
 
 
 class _Metadata:

@@ -33,14 +33,12 @@ class ScanRequest:
         columns: The columns that are needed, in any letter case. None means all. Some may not exist.
         ignored: The exact names of columns that are not needed.
         window: Only the rows in this window are needed. Its field has the store's own name.
-        keys: Only the rows with these keys are needed. They are given as canonical text, by column.
         temp_folder: Where the store may keep temporary files. None means the system's folder.
     """
 
     columns: frozenset[str] | None = None
     ignored: frozenset[str] = frozenset()
     window: Window | None = None
-    keys: pa.Table | None = None
     temp_folder: Path | None = None
 
     @cached_property
@@ -109,7 +107,7 @@ class OpenSource:
     files: frozenset[str] = frozenset()
     """For files: where each really is, whichever path or link led to it."""
     with_marks: Callable[[Split], Split] | None = None
-    """For documents that have bytes and sets: makes a split mark them, as `values.marks` describes."""
+    """For documents that have bytes and sets: makes a split mark them, as `values.json.marks` describes."""
     row_windows: Sequence[Sequence[WindowRun]] = ()
     """For a snapshot: the windows that the rows of each split were loaded in. Without them, all have `window`."""
     detected: dict[str, str | int] = field(default_factory=dict)

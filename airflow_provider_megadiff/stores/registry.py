@@ -25,10 +25,7 @@ def open_source(source: Source, resolve: Resolver, request: ScanRequest = FULL_S
         stored = source.window.model_copy(update={"field": source.stored_name(source.window.field)})
         request = replace(request, window=stored)
     with _load_opener(source)(source, resolve, request) as opened:
-        if request.keys is not None and opened.fetch:
-            yield replace(opened, splits=opened.fetch(request.keys), rows=None, count=None)
-        else:
-            yield opened
+        yield opened
 
 
 def open_transaction(sink: Sink, resolve: Resolver) -> Transaction[Any]:

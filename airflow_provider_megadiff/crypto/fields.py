@@ -19,8 +19,6 @@ from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption
 from airflow_provider_megadiff.values.types import is_binary, is_number
 
-# Canonical text holds no control character, so these can mark refused values at any depth until their rows are known.
-_FAILED, _BLOCKED = "\x01", "\x04"  # not the marks of bytes and sets
 _SIMPLE_TEXT = r'"[^"\\\x00-\x1f]*"|-?[1-9][0-9]{0,30}'
 
 
@@ -84,15 +82,15 @@ def _rewrite_field(
     def change_values(texts: pa.Array) -> pa.Array:
         texts = arrays.update(texts, json_types(texts) != JsonType.NULL, change)
         if texts.null_count:
-            causes[_FAILED] = cause
-        return texts.fill_null(_FAILED)
+            causes[marks.REFUSED] = cause
+        return texts.fill_null(marks.REFUSED)
 
     def mark_blocked(texts: pa.Array) -> pa.Array:
-        causes[_BLOCKED] = (
+        causes[marks.UNREACHABLE] = (
             "the path runs into a value of another shape, such as a list or a string where it expects a map. "
             "Fix the path ([*] enters a list), or name the enclosing field."
         )
-        return pa.repeat(_BLOCKED, len(texts))
+        return pa.repeat(marks.UNREACHABLE, len(texts))
 
     name = FieldRef(column, tag.path).name
     texts = documents.rewrite(column_texts(column, array), tag.path, change_values, mark_blocked)

@@ -19,9 +19,6 @@ from airflow_provider_megadiff.values.row_windows import WindowRun
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import schema_of
 
-SET_PATHS = b"megadiff.sets"
-"""Field metadata on a batch: a JSON list of the paths inside that column at which this batch held a set."""
-
 
 @dataclass(frozen=True)
 class ScanRequest:

@@ -15,14 +15,13 @@ from airflow_provider_megadiff.errors import DataError, JobError, suggest
 from airflow_provider_megadiff.runtime.skipped import note_skipped
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.source import Source, Window
-from airflow_provider_megadiff.stores.base import SET_PATHS
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.aliases import add_renamed, follow
 from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.fields import FieldRef, PathSearch, has_wildcard
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
-from airflow_provider_megadiff.values.json.marks import unmark
+from airflow_provider_megadiff.values.json.marks import SET_PATHS, unmark
 from airflow_provider_megadiff.values.parse import TextReader
 from airflow_provider_megadiff.values.parse.epochs import read_epoch
 from airflow_provider_megadiff.values.paths import Path, format_path, parse_path

@@ -25,8 +25,6 @@ from airflow_provider_megadiff.values.parse.decimal_marks import count_fractions
 from airflow_provider_megadiff.values.paths import Path, Wildcard, parse_path
 
 MASKED = '"<masked>"'
-# Canonical text holds no control character, so no data can be mistaken for a token.
-_TOKEN_PREFIX = "\x01"
 _EMPTY = pa.array(['""', f'"{marks.BYTES}"', "[]", "{}"])
 
 
@@ -238,15 +236,15 @@ def _sort_members(members: Members, match_by: str | None) -> Members:
 def tokenise(texts: pa.Array, secret: bytes) -> pa.Array:
     """Replace values with tokens that are equal exactly where the values are, and reveal nothing else."""
     digests = arrays.each(texts.view(pa.binary()), lambda text: base64.b64encode(hmac.digest(secret, text, "sha256")))
-    return arrays.concat(f'"{_TOKEN_PREFIX}', digests, '"')
+    return arrays.concat(f'"{marks.MASK_TOKEN}', digests, '"')
 
 
 def count_tokens(texts: pa.Array) -> arrays.Indices:
     """Count the masked values in each text."""
-    counts: arrays.Indices = pc.count_substring(texts, _TOKEN_PREFIX).fill_null(0).to_numpy()
+    counts: arrays.Indices = pc.count_substring(texts, marks.MASK_TOKEN).fill_null(0).to_numpy()
     return counts
 
 
 def redact_tokens(texts: pa.Array) -> pa.Array:
     """Replace each token in canonical text, at any depth, with `MASKED`."""
-    return pc.replace_substring_regex(texts, f'"{_TOKEN_PREFIX}[^"]*"', MASKED)
+    return pc.replace_substring_regex(texts, f'"{marks.MASK_TOKEN}[^"]*"', MASKED)

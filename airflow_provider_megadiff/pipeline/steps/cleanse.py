@@ -19,7 +19,7 @@ from airflow_provider_megadiff.pipeline.lineage import rearrange_schema
 from airflow_provider_megadiff.spec.steps import CleanseStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
-from airflow_provider_megadiff.values.json import canonical, reference
+from airflow_provider_megadiff.values.json import canonical, marks, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types, split
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.parse.nested import from_texts
@@ -30,8 +30,6 @@ from airflow_provider_megadiff.values.types import children, map_children
 
 _log = logging.getLogger(__name__)
 
-# Canonical text holds no control character, so this can mark a map at any depth until its row is known.
-_COLLIDED = "\x01"
 _COLLISION = "two keys of one object would get the same name. Choose another 'replacement', or set 'nested: false'."
 
 
@@ -70,7 +68,7 @@ class _Rule:
         if members.values is before.values:
             return containers
         collided = np.diff(members.offsets) < np.diff(before.offsets)
-        return arrays.put(members.join(), collided, pa.repeat(_COLLIDED, int(collided.sum())))
+        return arrays.put(members.join(), collided, pa.repeat(marks.REFUSED, int(collided.sum())))
 
 
 def plan(step: CleanseStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
@@ -130,7 +128,7 @@ class _Cleanse(PlannedStep):
         texts = self.inside.texts(before)
         if texts is before and old.type == new.type:
             return values
-        wrong = arrays.to_flags(pc.match_substring(texts, _COLLIDED))
+        wrong = arrays.to_flags(pc.match_substring(texts, marks.REFUSED))
         if not wrong.any() and old.kind is not ColumnKind.DOCUMENT:
             texts, wrong = from_texts(texts, new.type)
         if wrong.any():

@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
-from airflow_provider_megadiff.stores.base import SET_PATHS
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.json import canonical, marks, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types, split
+from airflow_provider_megadiff.values.json.marks import SET_PATHS
 from airflow_provider_megadiff.values.parse import JSON_NUMBER
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path
 from airflow_provider_megadiff.values.schema import Column, Schema

@@ -1,7 +1,7 @@
-"""Marks that tell bytes from strings, and sets from lists, which are otherwise the same in canonical text.
+"""The marks that travel inside canonical text, and the functions for those of bytes and sets.
 
-Canonical text holds no control character, so no data can be mistaken for a mark. Marks exist only inside a run, and are
-never shown or stored.
+Bytes and strings, and sets and lists, are otherwise the same in canonical text. That text holds no control character,
+so no data can be mistaken for a mark. Marks exist only inside a run, and are never shown or stored.
 """
 
 from functools import partial
@@ -17,6 +17,15 @@ BYTES = "\x02"
 """Follows the opening quote of base64 that stands for bytes."""
 SET = "\x03"
 """Follows the closing bracket of a list that stands for a set."""
+REFUSED = "\x01"
+"""Replaces a value that a step refuses, at any depth, until the step has found the rows to reject."""
+UNREACHABLE = "\x04"
+"""The same, for a value that a path cannot enter."""
+MASK_TOKEN = "\x01"
+"""Follows the opening quote of a masked value's HMAC. It can equal `REFUSED`, since that never leaves its step."""
+
+SET_PATHS = b"megadiff.sets"
+"""Field metadata on a batch: a JSON list of the paths inside that column at which this batch held a set."""
 
 
 def mark_bytes(texts: pa.Array) -> pa.Array:

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, strategies as st
 
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.stores.base import SET_PATHS
 from airflow_provider_megadiff.stores.dynamodb.items import read_items
 from airflow_provider_megadiff.values.json import reference
+from airflow_provider_megadiff.values.json.marks import SET_PATHS
 
 names = st.text('ab"\\é😀 SNM:{', max_size=2)
 numbers = st.from_regex(r"[+-]?[0-9]{1,38}(\.[0-9]{1,3})?([eE]-?[0-9]{1,2})?", fullmatch=True)

@@ -25,7 +25,7 @@ from airflow_provider_megadiff.values.schema import Column, Schema, find_name
 
 @dataclass(frozen=True)
 class JoinCells(PlannedStep):
-    """The stage that joins the cells of each row into a line. Its other columns are those that folders also give."""
+    """The stage that joins the cells of each row into a line. It keeps the partition columns of the text file."""
 
     cells: tuple[Column, ...]
     delimiter: str
@@ -49,47 +49,51 @@ class JoinCells(PlannedStep):
 def flatten(
     job: CompareJob, text: TextSource, lines: Contents, table: Contents
 ) -> tuple[CompareJob, Contents, JoinCells]:
-    """Plan the stage that turns a table's rows into lines, and return the job and the table as they are after it.
+    """Plan the stage that turns a table's rows into lines, and return the job and the table as that stage leaves them.
 
     `fields` and `ignore` choose the cells. If any field is masked or protected, so is the whole line, since the
     file may hold a field that the job leaves out.
     """
-    line, *folders = lines.schema.names
-    kept = tuple(table.schema[name] for folder in folders if (name := find_name(folder, table.schema.names)))
-    beside = {*folders, *(column.name for column in kept)}
+    line, *partition_columns = lines.schema.names
+    kept = tuple(
+        table.schema[name] for partition in partition_columns if (name := find_name(partition, table.schema.names))
+    )
+    partition_names = {*partition_columns, *(column.name for column in kept)}
     names = ColumnPairs(table, lines)
     rules = Rules.of(job, names.locate)
-    cells = tuple(column for column in _choose_cells(job, table, rules) if column.name not in beside)
-    on_cells = {
-        clause.rank for clause in rules.clauses if _is_for_cells(clause, table) and clause.path[0] not in beside
+    cells = tuple(column for column in _choose_cells(job, table, rules) if column.name not in partition_names)
+    cell_rules = {
+        clause.rank
+        for clause in rules.clauses
+        if _is_for_cells(clause, table) and clause.path[0] not in partition_names
     }
     for clause in rules.clauses:
-        if not (clause.path[0] in (names.find(line), Wildcard.KEY, *beside) or _only_chooses(clause)):
+        if not (clause.path[0] in (names.find(line), Wildcard.KEY, *partition_names) or _only_ignores_or_masks(clause)):
             raise rules.refuse(
                 clause, f"cannot apply to a text file's lines. Give it the path {line!r}, or read the file as CSV."
             )
-    hidden = any(column.protected for column in table.schema.columns) or any(
+    is_protected = any(column.protected for column in table.schema.columns) or any(
         clause.settings.get("mask") for clause in rules.clauses
     )
-    on_lines = job.changed(
+    line_job = job.changed(
         fields=None,
-        rules=[rule for rank, rule in enumerate(job.rules) if rank not in on_cells],
-        ignore=[path for rank, path in enumerate(job.ignore, len(job.rules)) if rank not in on_cells],
+        rules=[rule for rank, rule in enumerate(job.rules) if rank not in cell_rules],
+        ignore=[path for rank, path in enumerate(job.ignore, len(job.rules)) if rank not in cell_rules],
     )
-    line_column = Column(line, pa.string(), protected=((),) if hidden else ())
+    line_column = Column(line, pa.string(), protected=((),) if is_protected else ())
     schema = Schema((line_column, *kept), discovered=table.schema.discovered)
     made_from = f"its cells joined by {text.delimiter!r}, with {text.null_text!r} for null"
     stage = JoinCells(schema, cells, text.delimiter, text.null_text, job.timezone)
-    return on_lines, replace(table, schema=schema, made_from=made_from), stage
+    return line_job, replace(table, schema=schema, made_from=made_from), stage
 
 
-def _only_chooses(clause: Clause) -> bool:
+def _only_ignores_or_masks(clause: Clause) -> bool:
     """Tell whether a rule does no more than leave out or mask cells."""
     return clause.settings.keys() <= ({"ignore", "mask"} if len(clause.path) == 1 else {"mask"})
 
 
 def _is_for_cells(clause: Clause, table: Contents) -> bool:
-    return _only_chooses(clause) and clause.path[0] in (*table.schema.names, Wildcard.KEY)
+    return _only_ignores_or_masks(clause) and clause.path[0] in (*table.schema.names, Wildcard.KEY)
 
 
 def _choose_cells(job: CompareJob, table: Contents, rules: Rules) -> tuple[Column, ...]:
@@ -116,9 +120,13 @@ def _format_cells(array: pa.Array, zone: str) -> pa.Array:
         return arrays.concat(whole, ".", pc.ascii_rpad(fraction, array.type.scale, "0"))
     if pa.types.is_floating(array.type):
         sizes = np.abs(array.to_numpy(zero_copy_only=False))
-        far = np.isfinite(sizes) & (sizes != 0) & ((sizes < 1e-3) | (sizes >= 1e7))
+        needs_exponent = np.isfinite(sizes) & (sizes != 0) & ((sizes < 1e-3) | (sizes >= 1e7))
         texts = pc.replace_substring_regex(texts, r"^-?[0-9]+$", r"\0.0")
-        return arrays.put(texts, far, arrays.each(array.filter(far), partial(_format_scientific, sizes.dtype.type)))
+        return arrays.put(
+            texts,
+            needs_exponent,
+            arrays.each(array.filter(needs_exponent), partial(_format_scientific, sizes.dtype.type)),
+        )
     if pa.types.is_timestamp(array.type):
         texts = pc.coalesce(wall_clock(texts, zone), texts)
         return pc.replace_substring(pc.replace_substring_regex(texts, r"T[0-9:]{8}$", r"\0.0"), "T", " ")

@@ -23,6 +23,7 @@ from airflow_provider_megadiff.values.parse import UUID
 from airflow_provider_megadiff.values.shredding import Shredding
 from airflow_provider_megadiff.values.tables import batch_of
 from airflow_provider_megadiff.values.time import iso
+from airflow_provider_megadiff.values.type_names import format_type
 
 _MAX_DECIMAL_BYTES = 1024  # Arrow's widest has 32, and the rest can only be padding
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
@@ -77,7 +78,8 @@ def _decode_fields(walker: Walker, record: Node, positions: Longs) -> tuple[list
         try:
             values, positions = _decode_values(walker, node, positions)
         except pa.ArrowInvalid:
-            raise damage_error(f"the field {name!r} holds a value that is not a valid {node.type}") from None
+            type_name = format_type(node.type)
+            raise damage_error(f"the field {name!r} holds a value that is not a valid {type_name}") from None
         fields.append(values)
     return fields, positions
 

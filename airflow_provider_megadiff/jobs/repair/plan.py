@@ -12,6 +12,7 @@ from airflow_provider_megadiff.diff.matching.pairs import find_differences
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
 from airflow_provider_megadiff.diff.rules.normalise import redact_tokens
 from airflow_provider_megadiff.diff.rules.scope import FIXED, IMPLIED
+from airflow_provider_megadiff.jobs.repair.ciphertext import find_ciphertext_columns
 from airflow_provider_megadiff.jobs.repair.patch import patch
 from airflow_provider_megadiff.jobs.repair.rows import Difference, encode, identify, read_again, read_column
 from airflow_provider_megadiff.jobs.repair.values import Cell, ValueConverter
@@ -62,7 +63,8 @@ def plan_repair(
         return RepairPlan()
     rows = read_again(run, found, target, keyring)
     run.monitor.begin("Planning the repair")
-    planner = _Planner(found, target, ValueConverter(found, target, keyring))
+    converter = ValueConverter(found, target, keyring, find_ciphertext_columns(found, rows["right"]))
+    planner = _Planner(found, target, converter)
     positions = {side: defaultdict[str, list[int]](list) for side in SIDES}
     for side in SIDES:
         for position, key in enumerate(identify(found.plan, side, rows[side]).to_pylist()):

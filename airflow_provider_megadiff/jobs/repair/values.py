@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from airflow_provider_megadiff.crypto.codecs import CIPHERTEXT
 from airflow_provider_megadiff.crypto.fields import encrypt_field
 from airflow_provider_megadiff.crypto.keyring import Keyring
 from airflow_provider_megadiff.crypto.tags import add_encryption
@@ -17,9 +15,8 @@ from airflow_provider_megadiff.diff.matching.pairs import find_differing_rows
 from airflow_provider_megadiff.diff.planning.align import Alignment
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
 from airflow_provider_megadiff.diff.planning.side import Contents
+from airflow_provider_megadiff.jobs.repair.ciphertext import holds_ciphertext
 from airflow_provider_megadiff.jobs.repair.rows import Difference, encode, read_column
-from airflow_provider_megadiff.pipeline.stream import RowStream
-from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.compare import Rule
 from airflow_provider_megadiff.spec.summary import SIDES
 from airflow_provider_megadiff.stores.repair import Converted, RepairTarget
@@ -35,8 +32,11 @@ from airflow_provider_megadiff.values.schema import Column, ColumnKind
 _READING = ("as_", "format", "unit", "split")
 """The settings of a rule that say what a value means. All the others forgive or hide something."""
 _INEXACT = "the table's column cannot hold the value exactly. Fix the value, or give the column another type."
+_STILL_DIFFERS = (
+    "once written, the value would still differ from the left's. If the types differ, add a rule such as 'as: boolean'."
+)
 _NEEDS_KEYRING = "the field is encrypted. Give the job a 'keyring'."
-_PLAIN_TEXT = "the table holds ciphertext in this column, and may not get plain text. Load the row with an ingest job."
+_PLAIN_TEXT = "the table may hold ciphertext in this column, so it gets no plain text. Use an ingest job."
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,15 @@ class ValueConverter:
         columns: Those columns by name, planned for an exact comparison.
     """
 
-    def __init__(self, found: Difference, target: RepairTarget, keyring: Keyring | None) -> None:
+    def __init__(
+        self, found: Difference, target: RepairTarget, keyring: Keyring | None, with_ciphertext: Collection[str]
+    ) -> None:
         self._found, self._target, self._keyring = found, target, keyring
         self._plan = _align_exactly(found).plan
         self.columns = {column.name: column for column in self._plan.columns}
         right = found.sides.inputs["right"]
         self._stored_columns = {column.name: column for column in right.stream.schema.columns}
-        self._with_ciphertext = set[str]().union(*right.rows.run(partial(_find_untagged_ciphertext, right.stream)))
+        self._with_ciphertext = with_ciphertext
         contents = found.sides.contents
         self._still_encrypted = {(side, c.name) for side in SIDES for c in contents[side].schema.columns if c.encrypted}
 
@@ -106,7 +108,8 @@ class ValueConverter:
         # A column that holds a value which its usual type cannot, such as NaN, is read as another type next time.
         differs = find_differing_rows([column], left, written, self._plan.zone) & ~is_unreadable
         return [
-            Cell(cause=_INEXACT) if bad and not cell.cause else cell for cell, bad in zip(cells, differs, strict=True)
+            Cell(cause=_STILL_DIFFERS) if bad and not cell.cause else cell
+            for cell, bad in zip(cells, differs, strict=True)
         ]
 
     def _convert_fitting(self, column: ColumnPlan, given: Column, values: pa.Array) -> list[Cell]:
@@ -119,8 +122,8 @@ class ValueConverter:
         tags = self._stored_columns.get(plain.name, plain).encrypted
         if not tags:
             converted = self._target.convert(name, given, values)
-            if plain.name in self._with_ciphertext:
-                is_plain = arrays.present(converted.texts) & ~_holds_ciphertext(converted.texts)
+            if plain.name.casefold() in self._with_ciphertext:
+                is_plain = arrays.present(converted.texts) & ~holds_ciphertext(converted.texts)
                 _reject(is_plain, name, _PLAIN_TEXT)
             return converted
         assert self._keyring is not None
@@ -187,16 +190,3 @@ def _is_usual(cell: Cell, types: Collection[JsonType]) -> bool:
 def _choose(own: Cell, as_read: Cell, types: Collection[JsonType]) -> Cell:
     usual = (cell for cell in (own, as_read) if _is_usual(cell, types))
     return next(usual, as_read if own.cause and not as_read.cause else own)
-
-
-def _holds_ciphertext(texts: pa.Array) -> Flags:
-    return arrays.to_flags(pc.match_substring_regex(texts, f'"(?:{CIPHERTEXT})"'))
-
-
-def _find_untagged_ciphertext(stream: RowStream, split: Split) -> set[str]:
-    """Name the columns that hold ciphertext in a split's first rows. A DynamoDB table has no tags to say so."""
-    for batch, _ in stream.read(split):
-        if batch.num_rows:
-            columns = (c for c in stream.schema.columns if c.type == pa.string() or pa.types.is_nested(c.type))
-            return {c.name for c in columns if _holds_ciphertext(column_texts(c, batch[c.name])).any()}
-    return set()

@@ -5,11 +5,14 @@ import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
 from importlib.metadata import version
+from urllib.parse import urlsplit
 
 import pyarrow as pa
+from deltalake import write_deltalake
 
 from airflow_provider_megadiff import compare, ingest
 from airflow_provider_megadiff.report.terminal import summary_text
+from tests.support.dynamodb import create_table
 
 
 def test_a_match_says_what_it_ignored_and_when_it_ran():
@@ -73,3 +76,22 @@ def test_no_literal_or_variable_reaches_the_summary_or_the_report(tmp_path):
     shown = result.summary.model_dump_json() + result.to_html() + summary_text(result.summary)
     assert "s3cret" not in shown
     assert "533753375337" not in shown
+
+
+def test_servers_give_their_address_and_no_login(postgres, moto, name):
+    left = {"type": "postgres", "url": postgres, "query": "select 1 as id where $x$s3cret$x$ <> E'\\'s3cret'"}
+    condition = {"expression": "#v <> :v", "names": {"#v": "id"}, "values": {":v": "s3cret"}}
+    result = compare(left, create_table(moto, f"coverage_{name}", [{"id": 1}]) | {"filter": condition})
+    assert [origin.model_dump(exclude_none=True) for origin in result.summary.sources.values()] == [
+        {"host": "127.0.0.1", "port": urlsplit(postgres).port, "database": "postgres"},
+        {"host": "127.0.0.1", "port": urlsplit(moto).port, "region": "us-east-1"},
+    ]
+    assert result.summary.job["right"]["filter"] == condition | {"values": {":v": "?"}}
+    assert "s3cret" not in result.summary.model_dump_json() + result.to_html()
+
+
+def test_a_delta_table_gives_the_version_that_was_read(tmp_path):
+    for _ in range(2):
+        write_deltalake(tmp_path, pa.table({"id": [1]}), mode="append")
+    origin = compare({"type": "delta", "path": tmp_path, "version": 0}, pa.table({"id": [1]})).summary.sources["left"]
+    assert (origin.version, origin.files) == ("0", 1)

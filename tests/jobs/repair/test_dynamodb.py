@@ -6,7 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff import CancelledError, JobError, repair
+from airflow_provider_megadiff import CancelledError, JobError, keygen, repair
 from airflow_provider_megadiff.stores.dynamodb.repair import DynamoDBTarget
 from tests.support.dynamodb import client, create_table, put_items
 
@@ -106,6 +106,17 @@ def test_a_repair_that_stops_half_way_can_be_undone_or_finished(table, fix, monk
 def test_ciphertext_is_never_replaced_by_plain_text(table, fix):
     right = table([{"id": 1, "ssn": "md1:abcd:AAAA"}])
     assert fix([{"id": 1, "ssn": "plain"}, {"id": 2, "ssn": "plain"}], right) == (0, 0, 0, 2, 2)
+
+
+def test_a_field_that_the_load_encrypts_is_not_written_in_plain_to_an_empty_table(table, fix, tmp_path):
+    keygen(tmp_path / "keys.json")
+    keyring = {"path": tmp_path / "keys.json"}
+    (tmp_path / "a.json").write_text('[{"id": 1, "ssn": "plain"}]')
+    left = {"type": "json", "path": tmp_path / "a.json"}
+    encrypting = left | {"steps": [{"type": "encrypt", "fields": ["ssn"], "keyring": keyring}]}
+    right = table([])
+    assert fix(encrypting, right, keyring=keyring) == (0, 0, 0, 1, 1)
+    assert fix(left, right) == (1, 0, 0, 0, 0)
 
 
 def test_another_key_or_a_filter_is_refused(table, fix):

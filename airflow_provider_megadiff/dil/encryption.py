@@ -38,7 +38,7 @@ def read_encrypted_paths(
         # A source may also be a path from the top of the document, down into its rows.
         candidates = [_fold_names(start + secret) for secret in secrets for start in ((), payload)]
         source = entry.path and _fold_names(cleanse_path(entry.formula.source))
-        if source and (entry.name,) not in secrets and any(overlap(source, place) for place in candidates):
+        if source and (entry.name,) not in secrets and any(overlap(source, candidate) for candidate in candidates):
             if entry.kind != "string":
                 raise JobError(
                     f"ms.derived.fields: {entry.name!r} is made from an encrypted field, and would reveal it. "

@@ -64,10 +64,10 @@ def list_files(path: FilePath, extensions: Collection[str] | None, exclude: Sequ
 def find_files(path: FilePath, extensions: Collection[str] | None, exclude: Sequence[str] = ()) -> Listing:
     """List files as `list_files` does, but report the undecided ones instead of refusing them."""
     entry = path.find_entry()
-    root, steps = (path, []) if entry else _split_glob(path)
+    root, segments = (path, []) if entry else _split_glob(path)
     walk = _Walk(root, extensions, exclude)
     if entry is None:
-        walk.match(_Visit(root, root.real_path, table=find_table_around(root)), steps)
+        walk.match(_Visit(root, root.real_path, table=find_table_around(root)), segments)
     elif table := find_table_around(path):
         raise table.refusal()
     elif entry.is_folder:
@@ -119,11 +119,11 @@ def _split_glob(pattern: FilePath) -> tuple[FilePath, list[str]]:
     wildcard = next(filterfalse(names_a_folder, _WILDCARD.finditer(glob)), None)
     if wildcard is None:
         raise JobError(f"There is no file or folder {pattern}. Check the path.")
-    steps = glob[glob.rfind("/", 0, wildcard.start()) + 1 :]
-    if any("**" in step and step != "**" for step in steps.split("/")):
+    segments = glob[glob.rfind("/", 0, wildcard.start()) + 1 :]
+    if any("**" in segment and segment != "**" for segment in segments.split("/")):
         raise JobError(f"{pattern}: '**' stands for whole folders, so it needs slashes around it, as in '**/*.csv'.")
-    root = FilePath(pattern.fs, pattern.path.removesuffix(steps), pattern.label.partition(steps)[0])
-    return root, [step for step in steps.split("/") if step not in ("", ".")]
+    root = FilePath(pattern.fs, pattern.path.removesuffix(segments), pattern.label.partition(segments)[0])
+    return root, [segment for segment in segments.split("/") if segment not in ("", ".")]
 
 
 @dataclass(frozen=True)
@@ -155,18 +155,18 @@ class _Walk:
     _manifest_folders: list[FilePath] = field(default_factory=list)
     _listed: dict[str, Sequence[Entry]] = field(default_factory=dict)
 
-    def match(self, folder: _Visit, steps: Sequence[str]) -> None:
+    def match(self, folder: _Visit, segments: Sequence[str]) -> None:
         """Take what the rest of a glob matches in this folder."""
-        step, *rest = steps
-        if step == "**" and rest:
+        segment, *rest = segments
+        if segment == "**" and rest:
             self.match(folder, rest)
-        for inner, is_folder in self._enter(folder, step):
-            if is_folder and (rest or step == "**"):
-                self.match(inner, steps if step == "**" else rest)
+        for inner, is_folder in self._enter(folder, segment):
+            if is_folder and (rest or segment == "**"):
+                self.match(inner, segments if segment == "**" else rest)
             elif is_folder:
                 self.take_folder(inner)
             elif not rest:
-                self._classify_file(inner, wanted=not (step.endswith("*") and is_documentation(inner.path.name)))
+                self._classify_file(inner, wanted=not (segment.endswith("*") and is_documentation(inner.path.name)))
 
     def take_folder(self, folder: _Visit) -> None:
         """Take the files of the source's kind from a folder, at any depth."""
@@ -199,7 +199,7 @@ class _Walk:
         undecided = sorted(map(_hide_partition_values, self._undecided))
         return Listing(self.root, files, merge_skipped(skipped), undecided, self._manifest_folders, frozenset(real))
 
-    def _enter(self, folder: _Visit, step: str) -> list[tuple[_Visit, bool]]:
+    def _enter(self, folder: _Visit, segment: str) -> list[tuple[_Visit, bool]]:
         """Return what matches one step of a glob in a folder, each with whether it is a folder."""
         if folder.real_path in folder.parents:
             self._skipped["duplicate_link"].add(f"{folder.name}/")
@@ -208,12 +208,12 @@ class _Walk:
         found, parents = [], (*folder.parents, folder.real_path)
         for entry in self._list(folder):
             base_name = entry.path.name
-            if base_name != step and (
-                not fnmatchcase(base_name, step) or is_marker(base_name, is_folder=entry.is_folder)
+            if base_name != segment and (
+                not fnmatchcase(base_name, segment) or is_marker(base_name, is_folder=entry.is_folder)
             ):
                 continue
             name = posixpath.join(folder.name, base_name)
-            hidden = is_hidden(base_name) and not step.startswith((".", "_", "["))
+            hidden = is_hidden(base_name) and not segment.startswith((".", "_", "["))
             if is_excluded(name, self.exclude):
                 self._skipped["excluded"].add(_display_name(name, entry))
             elif hidden and entry.is_folder and base_name.startswith("."):

@@ -157,13 +157,13 @@ def _access_through_hook(connection: Connection) -> DbApiAccess:
     from airflow.providers.common.sql.hooks.sql import DbApiHook
 
     conn_type = str(connection.conn_type)
-    place = f"The connection {connection.conn_id!r} has the type {conn_type!r}"
+    subject = f"The connection {connection.conn_id!r} has the type {conn_type!r}"
     try:
         hook = connection.get_hook()  # type: ignore[no-untyped-call]
     except (AirflowException, ImportError) as error:
-        raise JobError(f"{place}, whose hook cannot be loaded ({error}). Install its Airflow provider.") from None
+        raise JobError(f"{subject}, whose hook cannot be loaded ({error}). Install its Airflow provider.") from None
     if not isinstance(hook, DbApiHook):
-        raise JobError(f"{place}, but the job needs one for an SQL database.")
+        raise JobError(f"{subject}, but the job needs one for an SQL database.")
     extra = connection.extra_dejson
     secrets = [
         connection.password or "",

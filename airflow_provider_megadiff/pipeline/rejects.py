@@ -95,8 +95,8 @@ def build_quarantine_rows(rejections: Sequence[Rejection], schema: Schema, split
     _, order = np.unique(origins.field(0).to_numpy(), return_index=True)
     rows, *columns = origins.take(order).flatten()
     found = map(split.location, rows.to_pylist())
-    places = pa.array(map(redact_folders, found) if rejections[0].protected else found, pa.string())
-    return pa.record_batch([*columns, places, *notes.take(order).columns], schema=schema.arrow)
+    locations = pa.array(map(redact_folders, found) if rejections[0].protected else found, pa.string())
+    return pa.record_batch([*columns, locations, *notes.take(order).columns], schema=schema.arrow)
 
 
 def _notes(rejection: Rejection) -> pa.RecordBatch:

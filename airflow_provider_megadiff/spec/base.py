@@ -43,7 +43,9 @@ def plain_errors() -> Iterator[None]:
 
 
 def _describe(error: ErrorDetails) -> str:
-    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error["loc"]).lstrip(".")
+    location = "".join(
+        f"[{segment}]" if isinstance(segment, int) else f".{segment}" for segment in error["loc"]
+    ).lstrip(".")
     context = error.get("ctx", {})
     match error["type"]:
         case "union_tag_invalid":
@@ -53,7 +55,7 @@ def _describe(error: ErrorDetails) -> str:
             cause = str(context["error"])
         case other:
             cause = _CAUSES.get(other, f"{error['msg'][0].lower()}{error['msg'][1:]}.")
-    return f"{place}: {cause}" if place else cause
+    return f"{location}: {cause}" if location else cause
 
 
 class Spec(BaseModel):

@@ -42,7 +42,7 @@ class Rule(Spec):
     time_tolerance: Bound | None = None
 
     @model_validator(mode="after")
-    def _says_something(self) -> Self:
+    def _refuse_empty_rule(self) -> Self:
         if all(value is None for name, value in self if name != "path"):
             raise ValueError(f"the rule for {self.path!r} has no setting. Add one, such as 'ignore: true'.")
         if (self.format or self.unit) and self.as_ != "timestamp":
@@ -99,7 +99,7 @@ class CompareJob(Job):
         return self
 
     @model_validator(mode="after")
-    def _out_is_apart(self) -> Self:
+    def _check_out_is_apart(self) -> Self:
         written = ["summary.json", "report.html", *(f"{table}/part-*.parquet" for table in TABLES)] if self.out else []
         for side in SIDES:
             if any(reads(getattr(self, side), posixpath.join(self.out or "", name)) for name in written):

@@ -32,15 +32,15 @@ _PASSWORD_IN_URL = re.compile(r"^([\w+]+://[^:/@?]*):[^/@?]*@")
 _ATTRIBUTE_TYPES = {"S", "N", "B", "BOOL", "NULL", "L", "M", "SS", "NS", "BS"}
 
 
-def _attribute(value: object) -> dict[str, Any]:
+def _to_attribute(value: object) -> dict[str, Any]:
     """A value in DynamoDB's own form, such as {"N": "5"}. One that is in that form already stays as it is."""
     match value:
         case Mapping() if len(value) == 1 and value.keys() <= _ATTRIBUTE_TYPES:
             return dict(value)
         case Mapping():
-            return {"M": {str(name): _attribute(member) for name, member in value.items()}}
+            return {"M": {str(name): _to_attribute(member) for name, member in value.items()}}
         case list() | tuple():
-            return {"L": [_attribute(member) for member in value]}
+            return {"L": [_to_attribute(member) for member in value]}
         case None:
             return {"NULL": True}
         case bool():
@@ -59,10 +59,10 @@ class DynamoDBFilter(Spec):
 
     expression: Text
     names: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
-    values: dict[str, Annotated[dict[str, Any], BeforeValidator(_attribute)]] = {}  # noqa: RUF012
+    values: dict[str, Annotated[dict[str, Any], BeforeValidator(_to_attribute)]] = {}  # noqa: RUF012
 
 
-def _bare_expression(value: object) -> object:
+def _expand_expression(value: object) -> object:
     return {"expression": value} if isinstance(value, str) else value
 
 
@@ -76,7 +76,7 @@ class DynamoDBSource(Source):
     endpoint_url: Text | None = None
     index: Text | None = None
     fields: Annotated[Names, Field(min_length=1)] | None = None
-    filter: Annotated[DynamoDBFilter, BeforeValidator(_bare_expression)] | None = None
+    filter: Annotated[DynamoDBFilter, BeforeValidator(_expand_expression)] | None = None
     consistent: bool = True
     segments: Annotated[int, Field(ge=1, le=10_000)] | None = None
     """How many parts the scan has. The default follows the table's size, and is at least 16."""
@@ -101,7 +101,7 @@ class DynamoDBSource(Source):
         return LineageName(f"dynamodb://{self.conn_id or self.region or 'default'}", self.table)
 
     @model_validator(mode="after")
-    def _one_limit(self) -> Self:
+    def _check_one_limit(self) -> Self:
         if self.read_capacity and self.read_capacity_share:
             raise ValueError("set either 'read_capacity' or 'read_capacity_share', not both.")
         return self
@@ -116,7 +116,7 @@ class DynamoDBExportSource(FileSource):
     opener = "airflow_provider_megadiff.stores.dynamodb.export:open_source"
 
 
-def _hidden_if_secret(url: str | SecretStr) -> str | SecretStr:
+def _hide_if_secret(url: str | SecretStr) -> str | SecretStr:
     # All of it is hidden, since only the driver knows where a password ends.
     return SecretStr(url) if isinstance(url, str) and has_secret(url) else url
 
@@ -125,7 +125,7 @@ def revealed(text: str | SecretStr) -> str:
     return text if isinstance(text, str) else text.get_secret_value()
 
 
-Url = Annotated[Text | SecretStr, AfterValidator(_hidden_if_secret)]
+Url = Annotated[Text | SecretStr, AfterValidator(_hide_if_secret)]
 Bound = Annotated[int | Decimal | Instant, Field(union_mode="left_to_right")]
 
 
@@ -158,7 +158,7 @@ class BaseSqlSource(Source):
 
     @classmethod
     def find_secrets(cls, settings: Mapping[str, Any]) -> list[str]:
-        in_url = isinstance(_hidden_if_secret(settings.get("url", "")), SecretStr)
+        in_url = isinstance(_hide_if_secret(settings.get("url", "")), SecretStr)
         return [*super().find_secrets(settings), *(["url"] if in_url else [])]
 
     def portable_settings(self, prefix: str) -> dict[str, Any]:
@@ -192,7 +192,7 @@ class BaseSqlSource(Source):
         return LineageName(f"{scheme}://{url['host']}{port}", ".".join(filter(None, (url["database"], table))))
 
     @model_validator(mode="after")
-    def _says_what_to_read(self) -> Self:
+    def _check_what_to_read(self) -> Self:
         for first, second in (("conn_id", "url"), ("table", "query")):
             if (getattr(self, first) is None) == (getattr(self, second) is None):
                 raise ValueError(f"set either {first!r} or {second!r}, and not both.")

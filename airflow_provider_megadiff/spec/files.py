@@ -14,7 +14,7 @@ from airflow_provider_megadiff.spec.source import DecimalMark, Source
 from airflow_provider_megadiff.spec.store import Capability, CatalogSpec, LineageName
 
 
-def _known_encoding(name: str) -> str:
+def _check_encoding(name: str) -> str:
     try:
         "".encode(name)
     except (LookupError, ValueError):
@@ -22,15 +22,15 @@ def _known_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def _one_character(text: object) -> object:
+def _check_one_character(text: object) -> object:
     text = "\t" if text == "\\t" else text  # as typed in a shell, or in YAML without double quotes
     if isinstance(text, str) and (len(text) != 1 or text in "\r\n"):
         raise ValueError("this must be one character, and no line break.")
     return text
 
 
-Encoding = Annotated[str, AfterValidator(_known_encoding)]
-Character = Annotated[str, BeforeValidator(_one_character)]
+Encoding = Annotated[str, AfterValidator(_check_encoding)]
+Character = Annotated[str, BeforeValidator(_check_one_character)]
 
 
 def is_excluded(name: str, exclude: Sequence[str]) -> bool:
@@ -92,7 +92,7 @@ class JsonSource(EncodedSource):
     extensions = (".json", ".jsonl", ".ndjson")
 
     @model_validator(mode="after")
-    def _has_envelope(self) -> Self:
+    def _check_envelope(self) -> Self:
         if self.envelope and self.data_field is None:
             raise ValueError("'envelope' copies values from around the rows. Say where the rows are in 'data_field'.")
         return self
@@ -137,7 +137,7 @@ class CsvSource(EncodedSource):
     extensions = (".csv", ".tsv", ".tab", ".psv")
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_consistency(self) -> Self:
         marks = [mark for mark in (self.separator, self.quote, self.escape) if mark]
         if self.skip_spaces and " " in marks:
             raise ValueError("'skip_spaces' cannot be set when the separator is a space.")

@@ -62,7 +62,7 @@ class CompactJob(Job):
     """May be one of the sources."""
 
 
-def _same_place(first: Sink, second: Sink) -> bool:
+def _is_same_location(first: Sink, second: Sink) -> bool:
     if first.location and second.location:
         return os.path.realpath(first.location) == os.path.realpath(second.location)
     return first.as_source() == second.as_source()
@@ -92,7 +92,7 @@ class IngestJob(Job):
                 raise ValueError(
                     "a limit on rejected rows needs a place for them. Add 'quarantine: {type: jsonl, path: ...}'."
                 )
-        elif _same_place(self.quarantine, self.sink):
+        elif _is_same_location(self.quarantine, self.sink):
             raise ValueError("'quarantine' and 'sink' have the same path. Give each a folder of its own.")
         elif _lies_in(self.source.location, self.quarantine.location):
             raise ValueError(

@@ -81,10 +81,10 @@ def parse_yaml(text: str, label: object) -> object:
         return yaml.load(text, _Loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        place = f"{label}, line {mark.line + 1}, column {mark.column + 1}" if mark else label
+        location = f"{label}, line {mark.line + 1}, column {mark.column + 1}" if mark else label
         # The parser's own words quote the text, which may be a password.
         cause = error.problem if isinstance(error, _LikelyTypoError) else _YAML_CURE
-        raise JobError(f"{place}: not valid YAML. {cause}") from None
+        raise JobError(f"{location}: not valid YAML. {cause}") from None
 
 
 def _settings(file: JobFile) -> object:

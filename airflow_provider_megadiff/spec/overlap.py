@@ -17,7 +17,7 @@ def reads(source: Source, file: str) -> bool:
     """Tell whether the source names the file or a folder above it, and does not exclude it. Either may be a glob."""
     if source.location is None:
         return False
-    own, target = _steps(source.location), _steps(file)
+    own, target = _split_path(source.location), _split_path(file)
     return _covers(own, target) and not _is_excluded(source, own, target)
 
 
@@ -28,7 +28,7 @@ def reads_sink(source: Source, sink: DatasetSink) -> bool:
     """
     if source.location is None:
         return False
-    own, folder = _steps(source.location), _steps(sink.path)
+    own, folder = _split_path(source.location), _split_path(sink.path)
     part = [*folder, f"part-0.{sink.type}"]
     if not _covers(own, part) or _is_excluded(source, own, folder):
         return False
@@ -38,8 +38,8 @@ def reads_sink(source: Source, sink: DatasetSink) -> bool:
 
 def lies_in_sink(source: Source, sink: DatasetSink) -> bool:
     """Tell whether the source's path is the sink's folder or inside it, so that it can reach nothing else."""
-    folder = _steps(sink.path)
-    return source.location is not None and _steps(source.location)[: len(folder)] == folder
+    folder = _split_path(sink.path)
+    return source.location is not None and _split_path(source.location)[: len(folder)] == folder
 
 
 def _is_excluded(source: Source, own: Sequence[str], target: Sequence[str]) -> bool:
@@ -53,7 +53,7 @@ def _is_literal(step: str) -> bool:
     return not glob.has_magic(step)
 
 
-def _steps(path: str) -> list[str]:
+def _split_path(path: str) -> list[str]:
     path = path.removeprefix("file://").replace("s3a://", "s3://", 1)
     return (path if is_url(path) else os.path.realpath(path)).rstrip("/").split("/")
 

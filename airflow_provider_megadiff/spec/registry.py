@@ -113,17 +113,17 @@ class Registry(Generic[S]):
         return self._load(name, target)
 
     def _load(self, name: str, target: str) -> type[S]:
-        place = f"The entry point {name!r} in {self._group} names {target}"
+        subject = f"The entry point {name!r} in {self._group} names {target}"
         try:
             found = resolve_name(target)
         except Exception as error:  # importing another package may raise anything
-            raise JobError(f"{place}, which cannot be imported: {error}. Fix or uninstall its package.") from error
+            raise JobError(f"{subject}, which cannot be imported: {error}. Fix or uninstall its package.") from error
         base = resolve_name(self._base)
         if not (isinstance(found, type) and issubclass(found, base)):
-            raise JobError(f"{place}, which is not a subclass of {base.__name__}.")
+            raise JobError(f"{subject}, which is not a subclass of {base.__name__}.")
         spec = cast(type[S], found)
         if spec.model_fields["type"].default != name:
-            raise JobError(f'{place}, which needs the field: type: Literal["{name}"] = "{name}"')
+            raise JobError(f'{subject}, which needs the field: type: Literal["{name}"] = "{name}"')
         return spec
 
     @cached_property

@@ -30,7 +30,7 @@ def _check_time_zone(name: str) -> str:
     return name
 
 
-def _parse_instant(value: object) -> datetime:
+def parse_instant(value: object) -> datetime:
     # Through text, so that a bare number is refused and not taken for an epoch in a guessed unit.
     try:
         moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else str(value))
@@ -41,7 +41,7 @@ def _parse_instant(value: object) -> datetime:
 
 TimeZone = Annotated[str, AfterValidator(_check_time_zone)]
 """An IANA name, or a fixed offset such as +05:30."""
-Instant = Annotated[datetime, BeforeValidator(_parse_instant)]
+Instant = Annotated[datetime, BeforeValidator(parse_instant)]
 
 
 class Window(Spec):
@@ -56,7 +56,7 @@ class Window(Spec):
     """The zone of the field's dates and zoneless times."""
 
     @model_validator(mode="after")
-    def _not_empty(self) -> Self:
+    def _refuse_empty(self) -> Self:
         if self.start >= self.end:
             raise ValueError(
                 f"the window from {self.start.isoformat()} to {self.end.isoformat()} is empty: start must come before "

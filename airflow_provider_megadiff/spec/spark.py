@@ -41,8 +41,8 @@ class SparkEngine(Spec):
     """A SparkSession of yours, which megadiff neither stops nor reconfigures."""
 
     @model_validator(mode="after")
-    def _one_place(self) -> Self:
-        if sum(place is not None for place in (self.master, self.conn_id, self.session)) > 1:
+    def _check_one_cluster(self) -> Self:
+        if sum(setting is not None for setting in (self.master, self.conn_id, self.session)) > 1:
             raise ValueError("give only one of 'master', 'conn_id' and 'session'.")
         if self.session is not None and not hasattr(self.session, "createDataFrame"):
             raise ValueError("'session' must be a SparkSession.")

@@ -32,18 +32,20 @@ Name = Annotated[str, StringConstraints(min_length=1)]
 Share = Annotated[Decimal, Field(ge=0, max_digits=60)]
 
 
-def _type_name(shape: object) -> object:
+def _expand_type(shape: object) -> object:
     """A record may be written as a mapping, and an array as a list of its one type."""
     if isinstance(shape, dict):
-        return f"record<{', '.join(f'{json.dumps(str(name))}: {_type_name(inner)}' for name, inner in shape.items())}>"
+        return (
+            f"record<{', '.join(f'{json.dumps(str(name))}: {_expand_type(inner)}' for name, inner in shape.items())}>"
+        )
     if isinstance(shape, list) and len(shape) == 1:
-        return f"array<{_type_name(shape[0])}>"
+        return f"array<{_expand_type(shape[0])}>"
     if not isinstance(shape, str):
         raise ValueError('this needs a type, such as long. Put one that holds a comma in quotes: "decimal(12,2)".')
     return shape
 
 
-TypeName = Annotated[str, BeforeValidator(_type_name)]
+TypeName = Annotated[str, BeforeValidator(_expand_type)]
 
 
 class CastStep(Step):
@@ -73,7 +75,7 @@ class CastStep(Step):
     """Round a number to the nearest float or double."""
 
     @model_validator(mode="after")
-    def _does_something(self) -> Self:
+    def _refuse_empty(self) -> Self:
         if not self.columns and self.others != "infer":
             raise ValueError("a cast needs 'columns', such as {id: long}, or 'others: infer'.")
         return self
@@ -115,7 +117,7 @@ class DerivedField(Spec):
     _variable = model_validator(mode="before")(variable_as_value)
 
     @model_validator(mode="after")
-    def _one_origin(self) -> Self:
+    def _check_one_origin(self) -> Self:
         if sum(origin is not None for origin in (self.source, self.value, self.sql)) != 1:
             raise ValueError(f"the field {self.name!r} needs one of 'source', 'value' and 'sql'.")
         return self
@@ -174,7 +176,7 @@ class SelectStep(Step):
     """A column that the input lacks is no error. If it is to be kept, it is null in every row."""
 
     @model_validator(mode="after")
-    def _keeps_or_drops(self) -> Self:
+    def _check_keep_or_drop(self) -> Self:
         if bool(self.columns) == bool(self.drop):
             raise ValueError("a select needs either 'columns' or 'drop'.")
         return self
@@ -227,7 +229,7 @@ class Rate(Spec):
     below: Share | None = None
 
     @model_validator(mode="after")
-    def _has_a_bound(self) -> Self:
+    def _require_bound(self) -> Self:
         if self.at_least is None and self.below is None:
             raise ValueError("a rate needs 'at_least' or 'below', such as 0.95.")
         return self
@@ -249,7 +251,7 @@ class ValidateStep(Step):
     """Pass no rows on, for a job that only checks."""
 
     @model_validator(mode="after")
-    def _checks_something(self) -> Self:
+    def _require_check(self) -> Self:
         if self.model_fields_set <= {"type", "discard_rows"}:
             raise ValueError("the step checks nothing. Add a setting, such as 'min_rows: 1'.")
         return self
@@ -273,7 +275,7 @@ class TagStep(Step):
     """Accept rows whose key or delta is null. `compact` refuses a dataset that has any."""
 
     @model_validator(mode="after")
-    def _tags_something(self) -> Self:
+    def _require_tag(self) -> Self:
         if self.primary_key is None and self.delta is None:
             raise ValueError("a tag needs 'primary_key' or 'delta'.")
         return self
@@ -292,7 +294,7 @@ class PythonStep(Step):
 
     @field_validator("function", mode="before")
     @classmethod
-    def _is_function_or_path(cls, function: object) -> object:
+    def _check_function(cls, function: object) -> object:
         if not callable(function) and not (function and isinstance(function, str)):
             raise ValueError('this needs a function, or its import path, such as "shop.steps:add_total".')
         return function
@@ -310,7 +312,7 @@ class PythonStep(Step):
         return self.name
 
 
-def _function_as_step(step: object) -> object:
+def _expand_function(step: object) -> object:
     """Let a plain function stand for a `python` step."""
     return {"type": "python", "function": step} if callable(step) and not isinstance(step, type) else step
 
@@ -330,6 +332,6 @@ AnyStep = Annotated[
     | DecryptStep
     | PythonStep,
     Field(discriminator="type"),
-    BeforeValidator(_function_as_step),
+    BeforeValidator(_expand_function),
 ]
 """Every step. To add one, list its spec here and write `plan` in the module `pipeline.steps.<type>`."""

@@ -48,6 +48,6 @@ def _follow(texts: pa.Array, paths: Collection[Path], here: Path) -> Iterator[tu
         inner[path[0]].append(path[1:])
     containers = set(map(documents.container_of, inner))
     members = {kind: documents.split(arrays.select(texts, types == kind), kind) for kind in containers}
-    for step, rest in inner.items():
-        own = members[documents.container_of(step)]
-        yield from _follow(own.values.filter(own.at(step)), rest, (*here, step))
+    for segment, rest in inner.items():
+        own = members[documents.container_of(segment)]
+        yield from _follow(own.values.filter(own.at(segment)), rest, (*here, segment))

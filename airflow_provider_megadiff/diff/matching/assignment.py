@@ -96,15 +96,15 @@ class _Matching:
         nearest = self._rights.searchsorted(lefts)
         starts = np.maximum(nearest - reaches, right_groups.searchsorted(groups, "left"))
         counts = np.minimum(nearest + reaches, right_groups.searchsorted(groups, "right")) - starts
-        places = np.arange(counts.sum()) + np.repeat(starts - arrays.offsets_of(counts)[:-1], counts)
-        self._add_candidates(np.repeat(lefts, counts), self._rights[places])
+        positions = np.arange(counts.sum()) + np.repeat(starts - arrays.offsets_of(counts)[:-1], counts)
+        self._add_candidates(np.repeat(lefts, counts), self._rights[positions])
 
     def _zip_within(self, runs: Indices) -> tuple[Indices, Indices]:
         """Put the n-th left row of each run beside its n-th right row."""
         left_runs, right_runs = runs[self._lefts], runs[self._rights]
-        places = right_runs.searchsorted(left_runs) + np.arange(len(left_runs)) - left_runs.searchsorted(left_runs)
-        exists = places < right_runs.searchsorted(left_runs, "right")
-        return self._lefts[exists], self._rights[places[exists]]
+        positions = right_runs.searchsorted(left_runs) + np.arange(len(left_runs)) - left_runs.searchsorted(left_runs)
+        exists = positions < right_runs.searchsorted(left_runs, "right")
+        return self._lefts[exists], self._rights[positions[exists]]
 
     def _in_unsettled_group(self, rows: Indices) -> Flags:
         """Find the rows whose group still has an unpaired row on both sides."""

@@ -125,13 +125,15 @@ class _UnequalMembers:
     """The members that differ in pairs of lists or maps, each with its position or the JSON text of its key."""
 
     differences: Differences
-    steps: pa.Array
+    segments: pa.Array
 
-    def at(self, step: Segment) -> Flags:
+    def at(self, segment: Segment) -> Flags:
         """Flag the members that one segment of a path leads to."""
-        if isinstance(step, Wildcard):
-            return np.ones(len(self.steps), np.bool_)
-        return arrays.to_flags(pc.equal(self.steps, reference.string(step) if isinstance(step, str) else step))
+        if isinstance(segment, Wildcard):
+            return np.ones(len(self.segments), np.bool_)
+        return arrays.to_flags(
+            pc.equal(self.segments, reference.string(segment) if isinstance(segment, str) else segment)
+        )
 
 
 def _compare_maps(found: Differences, scope: Scope) -> _UnequalMembers:
@@ -163,9 +165,9 @@ def _compare_lists(found: Differences, scope: Scope) -> _UnequalMembers:
             pa.concat_arrays([_number_repeats(side, pick_labels(side.values, match_by)) for side in (left, right)])
         )
     members, origins = _pair_members(found, left, right, labels)
-    steps = pa.array(positions.take(origins))
-    paths = arrays.concat(members.paths, "[", steps.cast(pa.string()), "]")
-    return _UnequalMembers(replace(members, paths=paths, patterns=arrays.concat(members.patterns, "[*]")), steps)
+    segments = pa.array(positions.take(origins))
+    paths = arrays.concat(members.paths, "[", segments.cast(pa.string()), "]")
+    return _UnequalMembers(replace(members, paths=paths, patterns=arrays.concat(members.patterns, "[*]")), segments)
 
 
 def _number_repeats(members: Members, labels: pa.Array) -> pa.Array:

@@ -86,7 +86,9 @@ class Key:
         if column is None:
             cure = suggest(self.column, side.found_names)
         elif pa.types.is_struct(column.type):
-            fields = (path for path, _ in walk(column.type) if path and all(isinstance(step, str) for step in path))
+            fields = (
+                path for path, _ in walk(column.type) if path and all(isinstance(segment, str) for segment in path)
+            )
             cure = suggest(str(self), (format_path((self.column, *path)) for path in fields))
         else:
             cure = f"No row has that path inside {column.name!r}. Fix the key, or read JSON text with 'as: json'."
@@ -226,8 +228,8 @@ class Alignment:
 
     def _plan_inner_key(self, key: Key, field: str) -> ColumnPlan:
         sides = self._coerce_sides(key.column, self._rules.scope(key.column, is_key=True), key.inner)
-        for scope, step in zip(sides["left"].scope.along(key.inner), key.inner, strict=False):
-            if isinstance(step, int) and scope.settings.sorts:
+        for scope, segment in zip(sides["left"].scope.along(key.inner), key.inner, strict=False):
+            if isinstance(segment, int) and scope.settings.sorts:
                 raise JobError(f"The key {str(key)!r} is a position in a list whose order does not count. Use another.")
         return ColumnPlan(str(key), field, sides, None, key.inner)
 

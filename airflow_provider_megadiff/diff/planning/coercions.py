@@ -262,12 +262,12 @@ class Coercions:
         if _drops_nulls(left, right) or _drops_nulls(right, left):
             self._set_on_both_sides(path, IMPLIED, struct=True)
             self.note(path, "a struct cannot tell null from missing, so they are the same")
-        for step in children(left) | children(right):
-            inner = _child(left, step), _child(right, step)
+        for segment in children(left) | children(right):
+            inner = _child(left, segment), _child(right, segment)
             if None not in inner:
-                self._plan_values((*path, step), *inner, declared=declared)
+                self._plan_values((*path, segment), *inner, declared=declared)
             elif declared and pa.types.is_struct(left) and pa.types.is_struct(right):
-                self._note_type_difference((*path, step), *inner)
+                self._note_type_difference((*path, segment), *inner)
 
     def _note_type_difference(self, path: Path, *types: pa.DataType | None) -> None:
         left, right = (None if data_type is None else format_type(data_type) for data_type in types)
@@ -330,13 +330,13 @@ def _drops_nulls(own: pa.DataType, other: pa.DataType) -> bool:
     return bool(pa.types.is_struct(own) and meets_maps and children(own).keys() != children(other).keys())
 
 
-def _child(data_type: pa.DataType, step: Segment) -> pa.DataType | None:
+def _child(data_type: pa.DataType, segment: Segment) -> pa.DataType | None:
     if data_type == _DOCUMENT:
         return _DOCUMENT
-    if is_list(data_type) != (step is Wildcard.ITEM):
+    if is_list(data_type) != (segment is Wildcard.ITEM):
         return None
     inner = children(data_type)
-    return inner.get(step, inner.get(Wildcard.KEY))
+    return inner.get(segment, inner.get(Wildcard.KEY))
 
 
 def widen_floats(own: pa.DataType, other: pa.DataType | None) -> pa.DataType:
@@ -345,4 +345,4 @@ def widen_floats(own: pa.DataType, other: pa.DataType | None) -> pa.DataType:
         return other
     if other is None or not pa.types.is_nested(own):
         return own
-    return map_children(own, lambda step, child: widen_floats(child, _child(other, step)))
+    return map_children(own, lambda segment, child: widen_floats(child, _child(other, segment)))

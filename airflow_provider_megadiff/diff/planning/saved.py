@@ -143,7 +143,7 @@ def _saved_type(data_type: pa.DataType, scope: Scope) -> pa.DataType:
     """Leave out the ignored fields of structs."""
     if pa.types.is_struct(data_type):
         data_type = pa.struct([field for field in data_type if not scope.enter(field.name).ignored])
-    return map_children(data_type, lambda step, child: _saved_type(child, scope.enter(step)))
+    return map_children(data_type, lambda segment, child: _saved_type(child, scope.enter(segment)))
 
 
 def _parquet_stores(data_type: pa.DataType) -> bool:

@@ -192,7 +192,7 @@ def _list_flattened(path: Path, columns: Collection[Column]) -> Iterator[Path]:
     holders = [column for column in columns if column.name == path[0] and counts[fold(column.name)] == 1]
     if not any(column.kind is ColumnKind.DOCUMENT or pa.types.is_nested(column.type) for column in holders):
         return
-    start = [word for step in path if isinstance(step, str) for word in split_words(step)]
+    start = [word for segment in path if isinstance(segment, str) for word in split_words(segment)]
     for column in columns:
         if counts[fold(column.name)] == 1 and split_words(column.name)[: len(start)] == start and column not in holders:
             yield (column.name,)

@@ -56,10 +56,10 @@ class Normaliser:
         A row without that path gives a missing value.
         """
         to_mask = np.zeros(len(texts), np.bool_)
-        for step in inner:
+        for segment in inner:
             texts = self._read(texts, scope)
             to_mask |= _find_values_to_mask(texts, scope)
-            texts, scope = documents.pick(texts, (step,)), scope.enter(step)
+            texts, scope = documents.pick(texts, (segment,)), scope.enter(segment)
         if scope.clauses:
             texts = arrays.update(texts, arrays.present(texts), partial(self._normalise, scope=scope))
         return self._mask(texts, to_mask & (json_types(texts) > JsonType.NULL)) if to_mask.any() else texts

@@ -76,12 +76,12 @@ class Clause:
     mid_name: bool = False
     """Whether it masks the rest of a name, such as `id` in `user_id`. It then applies only inside maps."""
 
-    def follow_aliases(self, step: Segment) -> list["Clause"]:
+    def follow_aliases(self, segment: Segment) -> list["Clause"]:
         """List the masks for a member whose name is a variant of the start of this clause's path."""
         if not (self.path and self.settings.get("mask")):
             return []
-        exact = Rest(self.path[1:]) if segment_matches(self.path[0], step) else None
-        rests = (rest for rest in follow(self.path, step) if rest != exact)
+        exact = Rest(self.path[1:]) if segment_matches(self.path[0], segment) else None
+        rests = (rest for rest in follow(self.path, segment) if rest != exact)
         return [Clause(rest.path, {"mask": True}, self.rank, rest.mid_name) for rest in rests]
 
 
@@ -148,12 +148,12 @@ class Scope:
         """Check whether a null member of this map equals a missing one."""
         return self.settings.struct or member.settings.null_equals_missing
 
-    def enter(self, step: Segment) -> "Scope":
+    def enter(self, segment: Segment) -> "Scope":
         """Return the scope of a member. A wildcard stands for the members that no clause names."""
         clauses = []
         for clause in self.clauses:
-            clauses += clause.follow_aliases(step)
-            if clause.path and segment_matches(clause.path[0], step):
+            clauses += clause.follow_aliases(segment)
+            if clause.path and segment_matches(clause.path[0], segment):
                 clauses.append(replace(clause, path=clause.path[1:], mid_name=False))
             elif not clause.path:
                 inherited = {name: value for name, value in clause.settings.items() if name in _INHERITED}
@@ -164,7 +164,7 @@ class Scope:
     def find_aliases(self, members: Members) -> list[str]:
         """List the keys of some maps that are variants of a masked name."""
         masks = [clause for clause in self.inside if clause.settings.get("mask")]
-        if not any(isinstance(step, str) for clause in masks for step in clause.path):
+        if not any(isinstance(segment, str) for clause in masks for segment in clause.path):
             return []
         return [key for key in list_keys(members) if any(clause.follow_aliases(key) for clause in masks)]
 
@@ -184,9 +184,9 @@ class Scope:
         Each key in `also` gets a group too, though no clause names it.
         """
         rest = members_at(others)
-        for step in dict.fromkeys([*(clause.path[0] for clause in self.inside), *also]):
-            if step is not others and segment_matches(others, step):
-                named = members_at(step)
+        for segment in dict.fromkeys([*(clause.path[0] for clause in self.inside), *also]):
+            if segment is not others and segment_matches(others, segment):
+                named = members_at(segment)
                 rest = rest & ~named
-                yield named, self.enter(step)
+                yield named, self.enter(segment)
         yield rest, self.enter(others)

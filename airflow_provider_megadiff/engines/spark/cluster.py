@@ -132,13 +132,13 @@ class Cluster:
     def require_readable(self, path: str) -> None:
         """Check that executors can see a source's file, or the folder above its glob."""
         if (local := self._local(path)) is not None:
-            self._require(next(place for place in (local, *local.parents) if place.exists()), path)
+            self._require(next(candidate for candidate in (local, *local.parents) if candidate.exists()), path)
 
     def require_shared(self, path: str) -> None:
         """Check that executors see the driver's folder, by a new file: they may have their own of that name."""
         if (local := self._local(path)) is None:
             return
-        folder = next(place for place in (local, *local.parents) if place.is_dir())
+        folder = next(candidate for candidate in (local, *local.parents) if candidate.is_dir())
         try:
             descriptor, probe = tempfile.mkstemp(prefix=".megadiff-probe-", dir=folder)
         except OSError as error:

@@ -82,7 +82,7 @@ class Workbook:
         for element in self._stream(self._sheets[sheet], "row"):
             previous, number = number, int(element.get("r", number + 1))
             if not previous < number <= _MAX_ROWS:
-                raise _damaged(self.path)
+                raise _damage_error(self.path)
             row = self._read_row(sheet, number, element)
             size += sum(map(len, row.cells)) + len(row.cells)  # many cells can refer to one long shared string
             self._check_size(size)
@@ -105,7 +105,7 @@ class Workbook:
             if not text:
                 continue
             if position < len(row.cells):
-                raise _damaged(self.path)
+                raise _damage_error(self.path)
             row.cells.extend([*[""] * (position - len(row.cells)), text])
             if cell.get("t", "n") != "n" and _AMBIGUOUS_NUMBER.search(text):
                 row.typed_numbers.append(position)
@@ -181,7 +181,7 @@ def open_workbook(path: FilePath) -> Iterator[Workbook]:
             with ZipFile(file) as archive:
                 yield Workbook(path, archive)
         except _DAMAGE:  # their messages may quote a cell
-            raise _damaged(path) from None
+            raise _damage_error(path) from None
 
 
 def _read_text(item: Element) -> str:
@@ -189,7 +189,7 @@ def _read_text(item: Element) -> str:
     return "".join(unescape(run.text or "") for run in (*item.iterfind("{*}t"), *item.iterfind("{*}r/{*}t")))
 
 
-def _damaged(path: FilePath) -> DataError:
+def _damage_error(path: FilePath) -> DataError:
     return DataError(
         f"{path} is damaged, protected by a password, or not an .xlsx workbook. Save it again as an Excel workbook."
     )

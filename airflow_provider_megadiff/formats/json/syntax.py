@@ -105,10 +105,10 @@ def measure_documents(cursor: Cursor) -> tuple[int, bool]:
 def find_list(text: bytes, path: Path) -> int | None:
     """Return the offset of the list at a path in the first document, or None. The text may be incomplete."""
     start = len(text) - len(text.lstrip(BLANK))
-    for step in path:
-        if text[start : start + 1] != (b"{" if isinstance(step, str) else b"["):
+    for segment in path:
+        if text[start : start + 1] != (b"{" if isinstance(segment, str) else b"["):
             return None
-        found = (offset for name, offset in _find_members(text, start) if name == step)
+        found = (offset for name, offset in _find_members(text, start) if name == segment)
         member = next(found, None)
         if member is None:
             return None

@@ -53,11 +53,11 @@ def find_needs(in_micros: pa.RecordBatch, in_nanos: pa.RecordBatch) -> dict[Fiel
     }
 
 
-def merge_needs(surveys: Iterable[Mapping[FieldNames, Int96Needs]]) -> dict[FieldNames, Int96Needs]:
+def merge_needs(by_file: Iterable[Mapping[FieldNames, Int96Needs]]) -> dict[FieldNames, Int96Needs]:
     """Add up the surveys of several batches or files."""
     merged: dict[FieldNames, Int96Needs] = {}
-    for survey in surveys:
-        for names, needs in survey.items():
+    for file_needs in by_file:
+        for names, needs in file_needs.items():
             merged[names] = needs | merged.get(names, needs)
     return merged
 

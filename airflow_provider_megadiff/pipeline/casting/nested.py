@@ -30,8 +30,8 @@ from airflow_provider_megadiff.values.types import children, is_binary
 
 def leaves(to: NamedType, path: Path) -> Iterator[tuple[Path, NamedType]]:
     """Yield the scalar types inside a type, each with its path. A union gives several for one path."""
-    for step, member in to.members.items():
-        yield from leaves(member, (*path, step))
+    for segment, member in to.members.items():
+        yield from leaves(member, (*path, segment))
     for branch in to.branches:
         yield from leaves(branch, path)
     if not to.members and not to.branches:
@@ -174,9 +174,9 @@ class Caster:
         return pa.StructArray.from_arrays(list(fields.values()), type=to.arrow)
 
     def _container(self, members: Members, to: NamedType, path: Path, inside: dict[Segment, pa.DataType]) -> pa.Array:
-        ((step, member),) = to.members.items()
+        ((segment, member),) = to.members.items()
         with _reject_containers(members.parents, members.containers):
-            items = self._texts(members.values, member, (*path, step), inside.get(step))
+            items = self._texts(members.values, member, (*path, segment), inside.get(segment))
             if to.is_open:
                 return members.with_values(_render_members(items, member)).join()
             if members.keys is None:

@@ -135,7 +135,7 @@ class _LocalFolder(Folder):
 
     def swap(self, expected: Version | None, data: bytes) -> bool:
         draft = Path(self.path.path, NEXT_MANIFEST)
-        with self.path.translate_errors("write to"), self._locked(draft) as file:
+        with self.path.translate_errors("write to"), self._lock(draft) as file:
             if self.current() != expected:
                 return False
             _write(file, data)
@@ -145,7 +145,7 @@ class _LocalFolder(Folder):
         return True
 
     @contextmanager
-    def _locked(self, draft: Path) -> Iterator[BinaryIO]:
+    def _lock(self, draft: Path) -> Iterator[BinaryIO]:
         """Open and lock the file of the next manifest, and remove it afterwards. A killed process loses the lock."""
         while True:
             with self._open(draft.name, 0) as file:

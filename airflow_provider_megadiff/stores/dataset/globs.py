@@ -22,12 +22,12 @@ def expand_datasets(source: Source, resolve: Resolver) -> tuple[list[Source], Sk
     """
     if not isinstance(source, DatasetSource | InferredSource):
         return [source], {}
-    place = locate(source.path, source.conn_id, resolve)
-    if not glob.has_magic(place.label) or place.exists():
+    path_glob = locate(source.path, source.conn_id, resolve)
+    if not glob.has_magic(path_glob.label) or path_glob.exists():
         return [source], {}
-    listing = list_files(place / MANIFEST, None, source.exclude)
+    listing = list_files(path_glob / MANIFEST, None, source.exclude)
     root = listing.root
-    pattern = place.label.removeprefix(root.label)
+    pattern = path_glob.label.removeprefix(root.label)
     folders = [posixpath.dirname(manifest.label.removeprefix(root.label)) for manifest in listing.files]
     sources: list[Source] = [source.changed(path=source.path.removesuffix(pattern) + folder) for folder in folders]
     unfinished = list_skipped("no_manifest", _find_unfinished(root, pattern, set(folders)))

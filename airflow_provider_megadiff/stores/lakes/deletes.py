@@ -35,15 +35,15 @@ class InlineVector:
     """A deletion vector that Delta's log holds itself."""
 
     content: bytes
-    place: str
+    location: str
 
     def find_positions(self, rows: range) -> Indices:
         if not self.content.startswith(_VECTOR_MAGIC):
-            raise _damaged(self.place)
+            raise _damage_error(self.location)
         try:
             bitmap = BitMap64.deserialize(self.content[len(_VECTOR_MAGIC) :])
         except ValueError:
-            raise _damaged(self.place) from None
+            raise _damage_error(self.location) from None
         return np.array((bitmap & BitMap64(rows)).to_array(), np.int64)
 
 
@@ -59,7 +59,7 @@ class StoredVector:
             file.seek(self.offset)
             content = file.read(min(int.from_bytes(file.read(4)), self.path.size or 0))
             if file.read(4) != zlib.crc32(content).to_bytes(4):
-                raise _damaged(str(self.path))
+                raise _damage_error(str(self.path))
         return InlineVector(content, str(self.path)).find_positions(rows)
 
 
@@ -87,7 +87,7 @@ def list_puffin_vectors(path: FilePath) -> dict[str, StoredVector]:
     """Read the footer of an Iceberg Puffin file, and return its deletion vectors by their data file's location."""
     tail = path.read_bytes(-_PUFFIN_TAIL_BYTES)
     if not tail.endswith(_PUFFIN_MAGIC):
-        raise _damaged(str(path))
+        raise _damage_error(str(path))
     if tail[4] & 1:
         raise DataError(f"{path} has a compressed footer, which megadiff cannot read. Use a 'spark_sql' source.")
     footer = path.read_bytes(-_PUFFIN_TAIL_BYTES - int.from_bytes(tail[:4], "little"))[:-_PUFFIN_TAIL_BYTES]
@@ -95,8 +95,8 @@ def list_puffin_vectors(path: FilePath) -> dict[str, StoredVector]:
         blobs = [blob for blob in json.loads(footer)["blobs"] if blob["type"] == "deletion-vector-v1"]
         return {blob["properties"]["referenced-data-file"]: StoredVector(path, blob["offset"]) for blob in blobs}
     except (ValueError, KeyError, TypeError):
-        raise _damaged(str(path)) from None
+        raise _damage_error(str(path)) from None
 
 
-def _damaged(place: str) -> DataError:
-    return DataError(f"{place} has a deletion vector that is damaged, or in an unknown format. Repair the table.")
+def _damage_error(location: str) -> DataError:
+    return DataError(f"{location} has a deletion vector that is damaged, or in an unknown format. Repair the table.")

@@ -83,21 +83,21 @@ class _Metadata:
     def read_structure(self, table: TableId, builder: CatalogBuilder, *, has_keys: bool) -> None:
         """Add a table's columns and keys to the builder."""
         metadata, (schema, name) = self._metadata, table
-        place = (self.catalog, schema, name) if self._has_schemas else (schema or None, None, name)
-        columns = metadata.getColumns(*place, "%")  # this takes patterns, so it may find other tables too
+        table_id = (self.catalog, schema, name) if self._has_schemas else (schema or None, None, name)
+        columns = metadata.getColumns(*table_id, "%")  # this takes patterns, so it may find other tables too
         for *found, column, nulls in _fetch(columns, f"TABLE_{self._space}", "TABLE_NAME", "COLUMN_NAME", "NULLABLE"):
             if tuple(found) == table:
                 builder.add_column(table, column, is_nullable=nulls in _MAY_BE_NULL)
         if not has_keys:
             return
-        key = sorted(_fetch(metadata.getPrimaryKeys(*place), "KEY_SEQ", "COLUMN_NAME"), key=lambda row: int(row[0]))
+        key = sorted(_fetch(metadata.getPrimaryKeys(*table_id), "KEY_SEQ", "COLUMN_NAME"), key=lambda row: int(row[0]))
         builder.add_key(table, [column for _, column in key], is_primary=True)
-        indexes = _fetch(metadata.getIndexInfo(*place, True, True), "INDEX_NAME", "FILTER_CONDITION", "COLUMN_NAME")
+        indexes = _fetch(metadata.getIndexInfo(*table_id, True, True), "INDEX_NAME", "FILTER_CONDITION", "COLUMN_NAME")
         for (index, condition), (names,) in group_columns(indexes, 2):
             if index and not condition and set(names) <= set(builder.tables[table].nullable or ()):
                 builder.add_key(table, names, is_primary=False)
         cells = ("FK_NAME", f"PKTABLE_{self._space}", "PKTABLE_NAME", "FKCOLUMN_NAME", "PKCOLUMN_NAME")
-        references = sorted(_fetch(metadata.getImportedKeys(*place), *cells), key=lambda row: row[:3])
+        references = sorted(_fetch(metadata.getImportedKeys(*table_id), *cells), key=lambda row: row[:3])
         for (_, target_schema, target), (names, referred) in group_columns(references, 3):
             builder.add_foreign_key(table, names, (target_schema, target), referred)
 

@@ -43,7 +43,7 @@ def _back_off(error: RetryableError, failures: int) -> None:
     monitor.check(wait=FIRST_WAIT * 2 ** (failures - 1) * random.uniform(0.5, 1))
 
 
-def retried(attempt: Callable[[], T]) -> T:
+def call_with_retries(attempt: Callable[[], T]) -> T:
     """Call a function until it raises no `RetryableError`, and return its result."""
     failures = 0
     while True:
@@ -54,7 +54,7 @@ def retried(attempt: Callable[[], T]) -> T:
             _back_off(error, failures)
 
 
-def resumed(attempt: Callable[[], Generator[pa.RecordBatch]], label: str) -> Batches:
+def read_with_retries(attempt: Callable[[], Generator[pa.RecordBatch]], label: str) -> Batches:
     """Yield the batches of a read, and retry it from its beginning after a `RetryableError`.
 
     SQL promises no order, so a new attempt carries on only if it begins with the very batches already yielded.

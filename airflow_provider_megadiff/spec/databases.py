@@ -121,7 +121,7 @@ def _hide_if_secret(url: str | SecretStr) -> str | SecretStr:
     return SecretStr(url) if isinstance(url, str) and has_secret(url) else url
 
 
-def revealed(text: str | SecretStr) -> str:
+def reveal(text: str | SecretStr) -> str:
     return text if isinstance(text, str) else text.get_secret_value()
 
 
@@ -164,7 +164,7 @@ class BaseSqlSource(Source):
     def portable_settings(self, prefix: str) -> dict[str, Any]:
         """Keep a URL's address, if its password can be cut out. libpq then looks for the password by itself."""
         settings = super().portable_settings(prefix)
-        url = revealed(self.url or "")
+        url = reveal(self.url or "")
         if (path := find_sqlite_path(url)) is not None and not url.startswith("jdbc:"):
             return settings | {"url": f"sqlite:///{quote(os.path.abspath(os.path.expanduser(path)))}"}
         bare, removed = _PASSWORD_IN_URL.subn(r"\1@", url)
@@ -178,7 +178,7 @@ class BaseSqlSource(Source):
         """Name the table. A query has no name, nor has a table behind a URL of an unusual form."""
         if self.table is None:
             return None
-        address = revealed(self.url or "")
+        address = reveal(self.url or "")
         if self.conn_id:
             found = get_connection(resolve, self.conn_id)
             server = f"{found.host}:{found.port}" if found.port else found.host
@@ -208,7 +208,7 @@ class BaseSqlSource(Source):
     def login(self) -> dict[str, str]:
         """The user and the password, where they are given beside the URL."""
         given = {"user": self.user, "password": self.password}
-        return {name: revealed(value) for name, value in given.items() if value is not None}
+        return {name: reveal(value) for name, value in given.items() if value is not None}
 
 
 class PostgresSource(BaseSqlSource):
@@ -262,5 +262,5 @@ class SqlSource(BaseSqlSource):
 
     @property
     def worker_paths(self) -> tuple[str, ...]:
-        path = find_sqlite_path(revealed(self.url or ""))
+        path = find_sqlite_path(reveal(self.url or ""))
         return (*self.jars, path) if path else self.jars

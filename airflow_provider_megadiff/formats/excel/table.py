@@ -41,20 +41,20 @@ class SheetTable:
     def __init__(self, workbook: Workbook, source: ExcelSource) -> None:
         self._workbook, self._source = workbook, source
         self._sheet = _choose_sheet(workbook, source.sheet)
-        self.place = f"{workbook.path}, sheet {self._sheet!r}"
+        self.label = f"{workbook.path}, sheet {self._sheet!r}"
         self.title_rows = self.empty_rows = 0
         self.typed_numbers: set[str] = set()
         self._null_texts = {"", *(text.casefold() for text in source.null_values)}
         self._rows = (row for row in workbook.read_rows(self._sheet) if row.number > (source.skip_rows or 0))
         self._sample = list(islice(self._rows, _SAMPLE_ROWS))
         if not self._sample:
-            raise DataError(f"{self.place} is empty: it has not even a header. Check 'sheet' and 'skip_rows'.")
+            raise DataError(f"{self.label} is empty: it has not even a header. Check 'sheet' and 'skip_rows'.")
         self._last_row = self._sample[0].number - 1
         if source.header:
             self._names = self._read_header()
         else:
             self._names = {index: f"col{index}" for index in range(max(len(row.cells) for row in self._sample))}
-        check_names(self.names, self.place)
+        check_names(self.names, self.label)
 
     @property
     def names(self) -> list[str]:
@@ -85,7 +85,7 @@ class SheetTable:
         names = {position: cell.strip() for position, cell in enumerate(header.cells) if cell.strip()}
         if "header" not in self._source.model_fields_set and sheets.is_data_row(list(names.values())):
             raise DataError(
-                f"{self.place}, row {header.number}: this looks like a row of data. Set 'header: false', or true for "
+                f"{self.label}, row {header.number}: this looks like a row of data. Set 'header: false', or true for "
                 "a header, or 'skip_rows' for a title."
             )
         has_index = 0 not in names and len(names) > 1 and any(row.cells[0] for row in self._sample)
@@ -101,7 +101,7 @@ class SheetTable:
                 self.empty_rows += len(gap)
             elif gap:
                 raise DataError(
-                    f"{self.place}, row {gap[0]}: this row is empty. Set 'empty_rows' to 'skip', or to 'keep' it as a "
+                    f"{self.label}, row {gap[0]}: this row is empty. Set 'empty_rows' to 'skip', or to 'keep' it as a "
                     "row of nulls. If there is a title above the header, set 'skip_rows'."
                 )
             yield row

@@ -17,7 +17,7 @@ from botocore.config import Config
 from airflow_provider_megadiff.errors import JobError, MegadiffError
 from airflow_provider_megadiff.monitor import CURRENT, current_monitor
 from airflow_provider_megadiff.runtime.aws_errors import AwsErrorKind, classify_aws_error
-from airflow_provider_megadiff.runtime.retries import RetryableError, ThrottledError, retried
+from airflow_provider_megadiff.runtime.retries import RetryableError, ThrottledError, call_with_retries
 from airflow_provider_megadiff.spec.access import AwsAccess
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
 from airflow_provider_megadiff.spec.summary import Origin
@@ -49,7 +49,7 @@ class Service:
 
     def call(self, operation: str, request: dict[str, Any]) -> Reply:
         """Call a boto3 operation, and retry transient errors."""
-        return retried(partial(self._attempt, operation, request))
+        return call_with_retries(partial(self._attempt, operation, request))
 
     @property
     def origin(self) -> Origin:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import DataError, JobError, suggest
 from airflow_provider_megadiff.monitor import CURRENT, Monitor, current_monitor
 from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
-from airflow_provider_megadiff.runtime.retries import RetryableError, retried
+from airflow_provider_megadiff.runtime.retries import RetryableError, call_with_retries
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import AwsAccess, Resolver, access
 from airflow_provider_megadiff.spec.table_sinks import DynamoDBSink
@@ -179,7 +179,7 @@ class _Task(TaskWriter[Written]):
 
         for group in _group(puts, MAX_GETS):
             pending = list(group)
-            retried(attempt)
+            call_with_retries(attempt)
 
 
 class DynamoDBTransaction(Transaction[Written]):

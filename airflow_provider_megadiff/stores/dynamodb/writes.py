@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError
 from airflow_provider_megadiff.monitor import current_monitor
 from airflow_provider_megadiff.runtime import retries
-from airflow_provider_megadiff.runtime.retries import RetryableError, ThrottledError, retried
+from airflow_provider_megadiff.runtime.retries import RetryableError, ThrottledError, call_with_retries
 from airflow_provider_megadiff.stores.dynamodb.encoding import Attribute, Item, TableKeys
 from airflow_provider_megadiff.stores.dynamodb.service import Reply, Request, Service
 
@@ -148,5 +148,5 @@ class Table:
                 raise ThrottledError(f"{self.label}: {WriteService.throttled}")
             return rest
 
-        while pending := retried(partial(advance, pending)):
+        while pending := call_with_retries(partial(advance, pending)):
             current_monitor().check(wait=retries.FIRST_WAIT)

@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Split:
-    place: str
+    label: str
     row_numbers: Indices
     batch: StoredBatch
 
@@ -37,7 +37,7 @@ class _Split:
         yield self.batch.load()
 
     def location(self, row: int) -> str:
-        return f"{self.place}, row {self.row_numbers[row]}"
+        return f"{self.label}, row {self.row_numbers[row]}"
 
 
 class _SheetCollector:
@@ -57,13 +57,13 @@ class _SheetCollector:
             names = list(dict.fromkeys([*table.names, *self._partitioning.names]))
             self._names = self._names or names
             if set(names) != set(self._names):
-                raise DataError(f"{table.place} has other columns than the source's first file. Use a narrower glob.")
+                raise DataError(f"{table.label} has other columns than the source's first file. Use a narrower glob.")
             for rows in table.read():
                 cells = dict(zip(table.names, rows.batch.columns, strict=True))
                 batch = pa.record_batch(self._partitioning.add_columns(cells, partition, path)).select(self._names)
-                self._splits.append(_Split(table.place, np.array(rows.numbers), self._spool.add(batch)))
+                self._splits.append(_Split(table.label, np.array(rows.numbers), self._spool.add(batch)))
         if table.title_rows:
-            _log.warning("%s has a title, which is skipped. If it is not one, set 'skip_rows'.", table.place)
+            _log.warning("%s has a title, which is skipped. If it is not one, set 'skip_rows'.", table.label)
         counts = {"title_line": table.title_rows, "only_separators": table.empty_rows}
         skipped = {cause: Skipped(rows=count) for cause, count in counts.items() if count}
         self._skipped = merge_skipped([self._skipped, skipped])

@@ -3,7 +3,7 @@
 from functools import partial
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.runtime.retries import retried
+from airflow_provider_megadiff.runtime.retries import call_with_retries
 from airflow_provider_megadiff.spec.access import (
     JdbcAccess,
     MySqlAccess,
@@ -19,7 +19,7 @@ from airflow_provider_megadiff.stores.sql.source import find_access
 
 def list_tables(source: BaseSqlSource, resolve: Resolver, request: CatalogRequest) -> Catalog:
     """List the tables of a database, or of one schema."""
-    return retried(partial(_list_tables, source, find_access(source, resolve), request))
+    return call_with_retries(partial(_list_tables, source, find_access(source, resolve), request))
 
 
 def _list_tables(source: BaseSqlSource, found: SqlAccess, request: CatalogRequest) -> Catalog:

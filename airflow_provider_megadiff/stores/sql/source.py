@@ -21,7 +21,7 @@ from airflow_provider_megadiff.spec.databases import (
     PostgresSource,
     SqlSource,
     find_sqlite_path,
-    revealed,
+    reveal,
 )
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.repair import RepairTarget
@@ -84,7 +84,7 @@ def _create_dialect(source: BaseSqlSource, found: SqlAccess) -> Dialect[Any, Any
 def find_access(source: BaseSqlSource, resolve: Resolver) -> SqlAccess:
     """Find the way to a source's database, from its connection or its URL."""
     if source.conn_id is None:
-        return _read_url(source, JdbcAccess(revealed(source.url or ""), source.login))
+        return _read_url(source, JdbcAccess(reveal(source.url or ""), source.login))
     found = access(resolve, source.conn_id, SqlAccess)
     if isinstance(found, JdbcAccess):
         return _read_url(source, found)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from psycopg import sql
 
 from airflow_provider_megadiff.errors import DataError, JobError
-from airflow_provider_megadiff.runtime.retries import retried
+from airflow_provider_megadiff.runtime.retries import call_with_retries
 from airflow_provider_megadiff.spec.access import PostgresAccess
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource
@@ -57,7 +57,7 @@ class PostgresTarget(RepairTarget):
         self._source = source
         self._access = access
         self._server = Server(access, self.label, source.accept_row_security)
-        retried(self._look_up)
+        call_with_retries(self._look_up)
 
     def _look_up(self) -> None:
         with self._server.begin() as transaction:

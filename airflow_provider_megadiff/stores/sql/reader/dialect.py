@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError, MegadiffError
 from airflow_provider_megadiff.runtime.batches import Batches
-from airflow_provider_megadiff.runtime.retries import resumed
+from airflow_provider_megadiff.runtime.retries import read_with_retries
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.sql.reader.conditions import Binder, Condition, InList, SqlColumn, build_where
@@ -178,7 +178,7 @@ class SqlSplit(Generic[C]):
         """Select expressions from the split's rows, and resume after a transient error. Nothing is decoded."""
         binder = self.dialect.create_binder()
         statement = self.build_statement(expressions, binder)
-        return resumed(partial(self.dialect.stream, statement, binder, columns), self.dialect.label)
+        return read_with_retries(partial(self.dialect.stream, statement, binder, columns), self.dialect.label)
 
     def _decode(self, received: pa.RecordBatch, first_row: int) -> pa.RecordBatch:
         arrays, decoded = iter(received.columns), {}

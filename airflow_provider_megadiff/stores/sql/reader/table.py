@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.runtime.retries import retried
+from airflow_provider_megadiff.runtime.retries import call_with_retries
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.spec.summary import DialectUse
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
@@ -45,7 +45,7 @@ def open_table(source: BaseSqlSource, dialect: Dialect[C, Any], request: ScanReq
                     held.enter_context(planning.pop_all())
                 return opened
 
-        yield retried(attempt)
+        yield call_with_retries(attempt)
 
 
 def _plan(source: BaseSqlSource, request: ScanRequest, planner: Planner[C], planning: ExitStack) -> OpenSource:

@@ -8,7 +8,7 @@ from typing import cast
 
 from airflow_provider_megadiff.errors import DataError, JobError, TransientError
 from airflow_provider_megadiff.monitor import Monitor
-from airflow_provider_megadiff.runtime.retries import retried
+from airflow_provider_megadiff.runtime.retries import call_with_retries
 from airflow_provider_megadiff.spec.sinks import PostgresSink
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.sink import Draft, Transaction
@@ -40,7 +40,7 @@ class PostgresLoad(Transaction[StagedTable]):
         self._server = server
         self._window: Window | None = None
         self._document_types: Mapping[str, InferredType] = {}
-        table, self._dialect = retried(self._look_up)
+        table, self._dialect = call_with_retries(self._look_up)
         check_mode(sink, has_rows=table.has_rows)
         self._staging = Staging.of(server, sink.staging_schema or table.schema_name)
         self._staging.sweep()

@@ -30,6 +30,8 @@ _TOKEN = re.compile(
 
 @dataclass(frozen=True)
 class Expression:
+    """A Java regular expression, translated for RE2 and Python."""
+
     pattern: str
     groups: int
     uses_re2: bool
@@ -37,6 +39,7 @@ class Expression:
 
     @classmethod
     def of(cls, java: str) -> "Expression":
+        """Translate a Java regular expression. Raises `JobError` if it is not valid."""
         pattern, groups = _translate(java)
         try:
             pc.match_substring_regex(pa.array([""]), pattern)
@@ -61,6 +64,7 @@ class Expression:
 
 
 def python_pattern(java: str) -> re.Pattern[str]:
+    """Compile a Java regular expression for Python. Raises `JobError` if it is not valid."""
     try:
         return re.compile(_translate(java)[0], re.ASCII)
     except (re.error, ValueError, OverflowError) as error:

@@ -39,6 +39,7 @@ class Rejection:
 
     @property
     def first_row(self) -> int:
+        """The number of the earliest rejected row."""
         return int(pc.min(self.origins.flatten().field(0)).as_py())
 
     @property
@@ -55,6 +56,7 @@ class Rejection:
         return kind(f"{split.location(self.first_row)}: {step}field {self.error.field!r}: {cause}")
 
     def causes(self, rows: arrays.Indices) -> pa.Array:
+        """Say why each of these rows was rejected, without quoting a protected value."""
         error = self.error
         if self.protected and isinstance(error, QuotedRows):
             return pa.repeat("the function rejects it. Its cause is withheld, as it quotes the row.", len(rows))

@@ -35,6 +35,7 @@ class JoinedLocations:
         self._splits.append(split)
 
     def location(self, row: int) -> str:
+        """Describe where a row is, given its number among the rows of all the splits."""
         index = bisect_right(self._starts, row) - 1
         return self._splits[index].location(row - self._starts[index])
 

@@ -37,6 +37,8 @@ class ConnectionAccess(Access):
 
 @dataclass(frozen=True)
 class FileAccess(Access):
+    """The fsspec options for a file system."""
+
     kind = "a file system"
     hook = f"{_HOOKS}.file:FileHook"
     storage_options: dict[str, Any] = field(repr=False)
@@ -44,6 +46,8 @@ class FileAccess(Access):
 
 @dataclass(frozen=True)
 class KeyringAccess(Access):
+    """A keyring that a connection holds."""
+
     kind = "a keyring"
     hook = f"{_HOOKS}.keyring:KeyringHook"
     content: str = field(repr=False)
@@ -52,6 +56,8 @@ class KeyringAccess(Access):
 
 @dataclass(frozen=True)
 class AwsAccess(Access):
+    """A way to make AWS clients."""
+
     kind = "AWS"
     hook = f"{_HOOKS}.dynamodb:DynamoDBScanHook"
     client: Callable[..., Any] = field(repr=False)
@@ -60,12 +66,16 @@ class AwsAccess(Access):
 
 @dataclass(frozen=True)
 class SqlAccess(Access):
+    """The base class of the logins to SQL databases."""
+
     kind = "an SQL database"
     hook = f"{_HOOKS}.sql:SqlReadHook"
 
 
 @dataclass(frozen=True)
 class PostgresAccess(SqlAccess):
+    """A login to PostgreSQL."""
+
     kind = "PostgreSQL"
     parameters: dict[str, str] = field(repr=False)
     """libpq's connection parameters."""
@@ -75,6 +85,8 @@ class PostgresAccess(SqlAccess):
 
 @dataclass(frozen=True)
 class MySqlAccess(SqlAccess):
+    """A login to MySQL or MariaDB."""
+
     kind = "MySQL or MariaDB"
     parameters: dict[str, str] = field(repr=False)
     """`host`, `port`, `user`, `password`, `database`, `unix_socket` and the `ssl_` settings."""
@@ -84,12 +96,16 @@ class MySqlAccess(SqlAccess):
 
 @dataclass(frozen=True)
 class SqliteAccess(SqlAccess):
+    """The path of a SQLite file."""
+
     kind = "SQLite"
     path: str
 
 
 @dataclass(frozen=True)
 class DbApiAccess(SqlAccess):
+    """A database that is reached through the DB-API driver of its Airflow hook."""
+
     kind = "a database with a hook of its own"
     conn_type: str
     connect: Callable[[], Any] = field(repr=False)
@@ -102,6 +118,8 @@ class DbApiAccess(SqlAccess):
 
 @dataclass(frozen=True)
 class JdbcAccess(SqlAccess):
+    """The URL, login and driver of a JDBC database."""
+
     kind = "a JDBC database"
     url: str = field(repr=False)
     properties: dict[str, str] = field(repr=False)
@@ -117,12 +135,14 @@ Resolver = Callable[[str, type[Access]], Access]
 
 
 def no_connections(conn_id: str, wanted: type[Access]) -> Access:
+    """Raise a `JobError` for any connection id. This is the resolver of a caller who gives none."""
     raise JobError(
         f"The connection {conn_id!r} cannot be looked up here. Pass resolve=airflow_provider_megadiff.hooks.resolve."
     )
 
 
 def access(resolve: Resolver, conn_id: str, wanted: type[A]) -> A:
+    """Look up a connection. Raises `JobError` unless it is of the wanted kind."""
     found = resolve(conn_id, wanted)
     if not isinstance(found, wanted):
         raise JobError(f"The connection {conn_id!r} is for {found.kind}, but the job needs one for {wanted.kind}.")

@@ -109,6 +109,7 @@ class Spec(BaseModel):
 
 
 def is_url(path: str) -> bool:
+    """Tell a URL from a local path."""
     return "://" in path
 
 

@@ -122,6 +122,7 @@ def _hide_if_secret(url: str | SecretStr) -> str | SecretStr:
 
 
 def reveal(text: str | SecretStr) -> str:
+    """Return a setting's text, even if it is a secret."""
     return text if isinstance(text, str) else text.get_secret_value()
 
 

@@ -68,6 +68,7 @@ _Loader.add_constructor(f"{_TAG}float", lambda _, node: Numeral(node.value))
 
 
 def read_job_text(file: JobFile, encoding: str = "utf-8-sig") -> str:
+    """Read a job file as text. Raises `JobError` if that fails."""
     try:
         return Path(os.path.expanduser(file)).read_text(encoding)
     except OSError as error:
@@ -77,6 +78,7 @@ def read_job_text(file: JobFile, encoding: str = "utf-8-sig") -> str:
 
 
 def parse_yaml(text: str, label: object) -> object:
+    """Parse a job file's YAML. An error names `label`, the line and the column."""
     try:
         return yaml.load(text, _Loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:

@@ -55,6 +55,8 @@ class SparkEngine(Spec):
 
 @dataclass(frozen=True)
 class SparkAccess(Access):
+    """How to reach a Spark cluster."""
+
     kind = "Spark"
     hook = "airflow_provider_megadiff.hooks.spark:SparkHook"
     master: str = field(repr=False)

@@ -151,7 +151,9 @@ class Summary(_Record):
 
     @property
     def differing_rows(self) -> int:
+        """The number of rows that are changed, or on one side only."""
         return self.changed + self.left_only + self.right_only
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the summary as JSON data, as in `summary.json`."""
         return self.model_dump(mode="json")

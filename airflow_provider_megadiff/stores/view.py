@@ -129,6 +129,7 @@ class View:
 
     @property
     def undeclared_paths(self) -> "UndeclaredPaths":
+        """The protected paths that only the rows can confirm."""
         return UndeclaredPaths.of(self.source, self.schema, self.stored_names)
 
     def read(self, split: Split) -> Iterator[tuple[pa.RecordBatch, Indices]]:
@@ -224,6 +225,7 @@ class UndeclaredPaths:
 
     @classmethod
     def of(cls, source: Source, schema: Schema, stored_names: Sequence[str]) -> "UndeclaredPaths":
+        """Find the source's protected paths that the schema cannot confirm."""
         paths = [FieldRef(c, path) for c, path in _locate_protected(schema, source) if path and c.type == pa.string()]
         return cls(paths, dict(zip(schema.names, stored_names, strict=True)))
 
@@ -254,6 +256,7 @@ class UndeclaredPaths:
 
 
 def microseconds(moment: datetime) -> int:
+    """Count the microseconds from 1970 to a time."""
     return (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
 
 

@@ -62,6 +62,8 @@ def cast_column(column: Column, to: NamedType) -> Column:
 
 @dataclass(frozen=True)
 class Caster:
+    """Casts columns to named types, at any depth. It raises `BadValues` for the rows that do not fit."""
+
     reader: TextReader
     formats: Mapping[Path, Format]
     drop_unlisted: bool = False

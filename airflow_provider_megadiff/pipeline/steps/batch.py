@@ -20,6 +20,7 @@ from airflow_provider_megadiff.values.tables import batch_of
 
 
 def plan(step: BatchStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan the folding of all but the kept columns into one."""
     kept = {schema[name].name: schema[name] for name in step.keep}
     folded = tuple(column for column in schema.columns if column.name not in kept)
     if step.into in kept:

@@ -33,6 +33,7 @@ class _Target:
 
 
 def plan(step: CastStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan the casts of the listed columns, and what becomes of the others."""
     listed = [_Target(name, _find_origin(name, step, schema), parse_type(text)) for name, text in step.columns.items()]
     formats = _plan_formats(step, listed)
     by_origin = {target.origin.name: target for target in listed if target.origin}

@@ -72,6 +72,7 @@ class _Rule:
 
 
 def plan(step: CleanseStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan the replacement of unwanted characters in names."""
     rule = _Rule(python_pattern(step.pattern), step.replacement)
     names = _make_distinct_names(schema.names, rule)
     columns = [

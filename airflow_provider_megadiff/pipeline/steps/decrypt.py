@@ -19,6 +19,7 @@ from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encrypti
 
 
 def plan(step: DecryptStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan the decryption of the listed fields, or else of all that are tagged as encrypted."""
     listed = locate_paths(step.fields, schema) if step.fields else _list_encrypted(schema)
     if not listed and schema.columns:
         raise JobError("No field is tagged as encrypted. For files that another tool wrote, give 'fields' and 'codec'.")

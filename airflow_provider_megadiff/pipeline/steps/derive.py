@@ -167,6 +167,7 @@ def _resolve_typed_path(data_type: pa.DataType, steps: Iterable[Segment]) -> Pat
 
 
 def plan(step: DeriveStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan a stage for each derived field."""
     for field in step.fields:
         try:
             planned = _plan_field(field, schema, context)

@@ -27,6 +27,7 @@ Alias = tuple[Column, Rest, Path]
 
 
 def plan(step: EncryptStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan the encryption of the listed fields. With `context.protect_only`, they are only tagged as protected."""
     listed = locate_paths(step.fields, schema, optional=step.optional)
     if context.protect_only:
         for name, path in listed:
@@ -117,6 +118,7 @@ def _refuse_key_or_delta(schema: Schema, path: Path) -> None:
 
 
 def load_step_keyring(fields: list[EncryptedField], step: EncryptStep | DecryptStep, context: Context) -> Keyring:
+    """Load a step's keyring, and check that it has what the fields' codecs need."""
     keyring = load_keyring(step.keyring, context.resolve)
     for codec in sorted({tag.codec for _, tag in fields}):
         make_cipher(codec, keyring)  # a keyring of the wrong sort fails before any row is read

@@ -25,6 +25,7 @@ _NOT_A_LIST = "is not a list. Fix the row, or put a 'filter' before this step."
 
 
 def plan(step: ExplodeStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan a row for each element of the step's list."""
     first = str(path_among(step.field, schema.names)[0])
     if step.optional and find_name(first, schema.names) is None:
         schema = schema.with_column(Column.document(first))

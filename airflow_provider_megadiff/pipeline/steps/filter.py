@@ -17,6 +17,7 @@ from airflow_provider_megadiff.values.type_names import format_type
 
 
 def plan(step: FilterStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan the test that keeps or drops each row."""
     condition = plan_expression(step.where, step.parameters, schema, context, label="where", optional=step.optional)
     is_always_null = condition.copied is not None and all(own.type == pa.null() for own in condition.inputs.values())
     if condition.type not in (pa.bool_(), pa.null()) and not is_always_null:

@@ -24,6 +24,7 @@ _HashedField = tuple[Column, Encryption, Column]
 
 
 def plan(step: HashStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan the replacement of the listed fields with keyed hashes."""
     hasher = Hasher.of(load_keyring(step.keyring, context.resolve), step.key)
     listed = locate_paths(step.fields, schema, optional=step.optional)
     paths = tuple((name, *inner) for name, inner in listed)

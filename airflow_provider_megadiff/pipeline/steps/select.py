@@ -17,6 +17,7 @@ from airflow_provider_megadiff.values.union import column_or_nulls
 
 
 def plan(step: SelectStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan which columns stay, and in what order."""
     listed = [_find_column(name, schema, optional=step.optional) for name in step.columns or step.drop]
     if step.columns:
         kept = [column or Column.document(name) for name, column in zip(step.columns, listed, strict=True)]

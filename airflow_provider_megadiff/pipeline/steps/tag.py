@@ -16,6 +16,7 @@ from airflow_provider_megadiff.values.types import types_at
 
 
 def plan(step: TagStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan the tags of the primary key and the deltas, and the checks of their values."""
     key, delta = _parse_fields(step.primary_key or (), schema), _parse_fields(step.delta or (), schema)
     text_deltas = tuple(field for field in delta if _is_text_delta(field))
     in_documents = tuple(field for field in (*key, *delta) if field.inner and field.column.kind is ColumnKind.DOCUMENT)

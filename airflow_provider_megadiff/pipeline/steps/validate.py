@@ -33,6 +33,7 @@ from airflow_provider_megadiff.values.types import is_list, types_at
 
 
 def plan(step: ValidateStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan the checks that must pass before the job commits."""
     if step.max_rows is not None and (step.min_rows or 0) > step.max_rows:
         raise JobError("'min_rows' is above 'max_rows', so no run could pass.")
     if step.required:

@@ -9,7 +9,13 @@ KEYRING = {"conn_id": "keyring"}
 TAG = {"type": "tag", "primary_key": ["id"], "delta": ["updated_at"]}
 SHOP = {"name": "shop", "type": "regexp", "source": "url", "format": "//([^/]+)"}
 
-with DAG("demo", doc_md=__doc__, default_args={"keyring": KEYRING}):
+with DAG(
+    "demo",
+    description="Load, encrypt and verify two files",
+    tags=["megadiff"],
+    doc_md=__doc__,
+    default_args={"keyring": KEYRING},
+):
     orders = IngestOperator(
         task_id="load_orders",
         source="data/orders.json",

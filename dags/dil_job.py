@@ -6,7 +6,7 @@ from airflow_provider_megadiff.operators import CompareOperator, IngestOperator
 
 REVIEWS = Asset("reviews")
 
-with DAG("dil_job", doc_md=__doc__):
+with DAG("dil_job", description="Run a DIL job file", tags=["megadiff"], doc_md=__doc__):
     IngestOperator(
         task_id="load",
         job="jobs/reviews.pull",
@@ -14,7 +14,14 @@ with DAG("dil_job", doc_md=__doc__):
         outlets=[REVIEWS],
     )
 
-with DAG("dil_job_check", doc_md=__doc__, schedule=[REVIEWS], is_paused_upon_creation=False):
+with DAG(
+    "dil_job_check",
+    description="Verify what dil_job wrote",
+    tags=["megadiff"],
+    doc_md=__doc__,
+    schedule=[REVIEWS],
+    is_paused_upon_creation=False,
+):
     CompareOperator(
         task_id="check",
         left="data/reviews.csv",

@@ -6,7 +6,7 @@ from airflow_provider_megadiff.operators import CompareOperator
 
 KEYS = {"customers": "id", "orders": "id", "products": "sku"}
 
-with DAG("dynamodb_vs_postgres", doc_md=__doc__):
+with DAG("dynamodb_vs_postgres", description="Check a migration table by table", tags=["megadiff"], doc_md=__doc__):
     CompareOperator.partial(task_id="compare", map_index_template="{{ task.left.table }}").expand_kwargs(
         [
             {

@@ -13,7 +13,13 @@ from airflow_provider_megadiff.operators import (
 
 CUSTOMERS = {"type": "csv", "path": "data/customers.csv", "protect": ["name", "email", "phone"]}
 
-with DAG("encrypt_chain", doc_md=__doc__, default_args={"keyring": {"conn_id": "keyring"}}):
+with DAG(
+    "encrypt_chain",
+    description="Encrypt a file, one task for each step",
+    tags=["megadiff"],
+    doc_md=__doc__,
+    default_args={"keyring": {"conn_id": "keyring"}},
+):
     ingest = IngestOperator(task_id="ingest", source=CUSTOMERS)
     transform = TransformOperator(
         task_id="transform",

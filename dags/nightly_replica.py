@@ -15,6 +15,8 @@ COPY = {"type": "postgres", "conn_id": "warehouse", "table": "shop.customers_cop
 
 with DAG(
     "nightly_replica",
+    description="Check a replica and repair it",
+    tags=["megadiff"],
     doc_md=__doc__,
     schedule=CronDataIntervalTimetable("@daily", timezone="UTC"),
     start_date=datetime(2026, 1, 1),

@@ -2,7 +2,7 @@ from airflow.sdk import DAG
 
 from airflow_provider_megadiff.operators import CompareOperator, IngestOperator
 
-with DAG("quickstart"):
+with DAG("quickstart", description="Load a JSON export and verify the copy", tags=["megadiff"]):
     load = IngestOperator(
         task_id="load",
         source="data/orders.json",

@@ -4,7 +4,7 @@ from airflow.sdk import DAG
 
 from airflow_provider_megadiff.operators import ReconcileOperator
 
-with DAG("sign_off", doc_md=__doc__):
+with DAG("sign_off", description="Reconcile every table of a migration", tags=["megadiff"], doc_md=__doc__):
     ReconcileOperator(
         task_id="reconcile",
         left={"type": "dynamodb", "conn_id": "aws"},

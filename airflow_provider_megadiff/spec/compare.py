@@ -1,10 +1,11 @@
 """A compare job: two sources, the keys that pair their rows, and the rules that loosen equality."""
 
 import posixpath
+import re
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
 from airflow_provider_megadiff.spec.base import Location, Names, Spec
 from airflow_provider_megadiff.spec.job import Job
@@ -16,8 +17,16 @@ from airflow_provider_megadiff.spec.sources import AnySource
 from airflow_provider_megadiff.spec.summary import SIDES, TABLES
 
 Bound = Annotated[Decimal, Field(ge=0, max_digits=60)]
-Share = Annotated[Decimal, Field(ge=0, le=1)]
 ReadAs = Literal["number", "boolean", "timestamp", "string", "json", "bytes", "uuid"]
+
+
+def _read_percentage(share: object) -> object:
+    """Read "5%" as 0.05, and leave any other value as it is."""
+    found = re.fullmatch(r"\s*([0-9]*\.?[0-9]+)\s*%\s*", share) if isinstance(share, str) else None
+    return Decimal(found[1]) / 100 if found else share
+
+
+Share = Annotated[Decimal, Field(ge=0, le=1), BeforeValidator(_read_percentage)]
 
 
 class Rule(Spec):

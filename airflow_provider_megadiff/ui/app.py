@@ -17,7 +17,14 @@ from airflow_provider_megadiff.operators.links import URL_PREFIX, airflow_url
 from airflow_provider_megadiff.report.html import SERVING_POLICY
 from airflow_provider_megadiff.ui import notices, pages
 from airflow_provider_megadiff.ui.folders import WorkFolder
-from airflow_provider_megadiff.ui.tries import Try, find_try, list_all_tries, list_current_tries, list_tasks
+from airflow_provider_megadiff.ui.tries import (
+    Try,
+    find_try,
+    list_all_tries,
+    list_current_tries,
+    list_recent_tries,
+    list_tasks,
+)
 
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer", "Cache-Control": "no-store"}
 _PAGE_POLICY = (
@@ -65,9 +72,9 @@ def history(
 ) -> Response:
     """Chart a task's runs. For a mapped task without a `map_index`, list its indexes."""
     tasks = list_tasks(dag_id=dag_id, task_id=task_id)
+    if map_index is None and any(run.map_index >= 0 for run in list_recent_tries(dag_id, task_id, pages.TREND_RUNS)):
+        return _page(pages.render_overview(tasks, task_id)) if tasks else _notice(notices.NO_HISTORY)
     runs = list_current_tries(dag_id, task_id, map_index=-1 if map_index is None else map_index) if tasks else []
-    if tasks and map_index is None and (not runs or list_current_tries(dag_id, task_id, map_index=0)):
-        return _page(pages.render_overview(tasks, task_id))
     return _page(pages.render_history(runs, page)) if runs else _notice(notices.NO_HISTORY)
 
 

@@ -21,11 +21,16 @@ STATUSES = {
 
 
 class Bar(NamedTuple):
-    """One or more runs in a row, with their worst status and their highest number of differing rows."""
+    """One or more runs in a row: the one with the worst verdict, and whether any failed without a verdict."""
 
     runs: Sequence[Try]
-    status: str
-    rows: int
+    worst: Try
+    has_failure: bool
+
+    @property
+    def rows(self) -> int:
+        """The bar's height, in differing rows."""
+        return _count_differing_rows(self.worst)
 
 
 class Chart(NamedTuple):
@@ -48,8 +53,12 @@ def build_chart(runs: Sequence[Try], max_bars: int) -> Chart:
 
 
 def _build_bar(runs: Sequence[Try]) -> Bar:
-    rows = max((run.result.differing_rows for run in runs if run.result), default=0)
-    return Bar(runs, min({run.status for run in runs}, key=rank_status), rows)
+    worst = min(runs, key=lambda run: (not run.result, rank_status(run.status), -_count_differing_rows(run)))
+    return Bar(runs, worst, any(run.status in ("error", "failed") for run in runs))
+
+
+def _count_differing_rows(run: Try) -> int:
+    return run.result.differing_rows if run.result else 0
 
 
 def _round_up(rows: int) -> int:

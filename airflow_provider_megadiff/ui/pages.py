@@ -17,7 +17,7 @@ from airflow_provider_megadiff.ui.folders import WorkFolder
 from airflow_provider_megadiff.ui.notices import Notice, explain_missing_report, explain_unreadable
 from airflow_provider_megadiff.ui.tries import Try, list_earlier_tries, list_recent_tries
 
-_TREND_RUNS = 30
+TREND_RUNS = 30
 _PAGE_RUNS = 50
 _OVERVIEW_BARS = 120
 _UNTRACKED: dict[UntrackedCause, str] = {
@@ -42,16 +42,16 @@ def render_overview(tasks: Iterable[tuple[str, str]], title: str) -> str:
     """Render the list of these tasks, each given by its DAG id and task id, with the failures first."""
     runs: dict[tuple[str, str, int], list[Try]] = defaultdict(list)
     for dag_id, task_id in tasks:
-        recent = list_recent_tries(dag_id, task_id, _TREND_RUNS)
+        recent = list_recent_tries(dag_id, task_id, TREND_RUNS)
         is_mapped = any(run.map_index >= 0 for run in recent)
         for run in recent:
             if run.map_index >= 0 or not is_mapped or run.record:  # a mapped task has index -1 until it is expanded
                 runs[dag_id, task_id, run.map_index].append(run)
     latest_first = (run for row in zip_longest(*map(reversed, runs.values())) for run in row if run)
     problem = WorkFolder().load_records(latest_first)
-    series = [_Series(_find_last(own), own[-1], build_chart(own, _TREND_RUNS)) for _, own in sorted(runs.items())]
+    series = [_Series(_find_last(own), own[-1], build_chart(own, TREND_RUNS)) for _, own in sorted(runs.items())]
     series.sort(key=lambda entry: rank_status(entry.last.status))
-    return _render("overview", headline=title, series=series, problem=problem, trend_runs=_TREND_RUNS)
+    return _render("overview", headline=title, series=series, problem=problem, trend_runs=TREND_RUNS)
 
 
 def render_history(runs: Sequence[Try], page: int) -> str:

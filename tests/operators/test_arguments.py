@@ -9,7 +9,7 @@ from airflow.sdk import ObjectStoragePath
 from airflow_provider_megadiff import operators
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.operators.arguments import to_job_setting
-from airflow_provider_megadiff.operators.links import report_url
+from airflow_provider_megadiff.operators.links import task_instance_url
 from airflow_provider_megadiff.operators.settings import job_defaults, work_location
 from airflow_provider_megadiff.spec.databases import PostgresSource
 from tests.support.docs import ROOT
@@ -84,7 +84,7 @@ def test_the_configuration_gives_defaults(monkeypatch):
 
 def test_the_reports_address_follows_a_path_prefix(monkeypatch):
     monkeypatch.setenv("AIRFLOW__API__BASE_URL", "https://example.com/team/airflow/")
-    assert report_url("d", "r", "t", "-1") == "/team/airflow/megadiff/report/d/r/t/-1"
+    assert task_instance_url("report", "d", "r", "t", -1) == "/team/airflow/megadiff/report/d/r/t/-1"
 
 
 @pytest.mark.slow

@@ -125,9 +125,11 @@ def airflow(tmp_path_factory):
         assert invitation, f"Airflow did not start: see {folder}"
         started = Airflow(invitation.split()[1], folder / "home", invitation.split()[-1])
 
+        examples = sum(file.read_text().count("with DAG(") for file in (ROOT / "dags").glob("*.py"))
+
         def parsed():
             assert not started.api("GET", "importErrors")["import_errors"]
-            return started.api("GET", "dags")["total_entries"] == 10
+            return started.api("GET", "dags")["total_entries"] == examples
 
         eventually(parsed)
         yield started
@@ -187,21 +189,30 @@ def test_a_week_is_backfilled_three_days_at_a_time_and_one_day_is_corrected(airf
 def open_report(page, task):
     page.goto(task)
     page.get_by_role("link", name="megadiff", exact=True).click()
-    return page.frame_locator("iframe").locator("body")
+    return page.frame_locator("iframe").frame_locator("iframe").locator("body")
 
 
 def test_the_form_is_filled_in_and_the_failed_tasks_report_is_read(airflow, page):
     page.goto("/dags/compare_form")
     page.get_by_role("button", name="Trigger").first.click()
     page.fill("[name=element_ignore]", "status")
+    page.fill("[name=element_key_paths]", "id\n")
     page.fill("[name=element_max_rows]", "5")
+    page.fill("[name=element_max_share]", "5%")
     page.keyboard.press("Tab")
+    page.set_viewport_size({"width": 1280, "height": 1050})
+    page.screenshot(path=airflow.home.parent / "form.png")
+    page.set_viewport_size({"width": 1600, "height": 1050})
     with page.expect_response(lambda response: response.request.method == "POST" and "dagRuns" in response.url):
         page.get_by_role("dialog").get_by_role("button", name="Trigger").last.click()
     page.goto("about:blank")
     airflow.api("PATCH", "dags/compare_form", is_paused=False)
     [run] = airflow.finished("compare_form")
     assert (run["state"], run["conf"]["ignore"], run["conf"]["max_rows"]) == ("failed", ["status"], 5)
+    assert run["conf"]["max_share"] == "5%"
+    with_password = {"logical_date": None, "conf": {"left": "sftp://me:typed-by-hand@127.0.0.1/a.csv"}}
+    refusal = airflow.admin.post("/api/v2/dags/compare_form/dagRuns", json=with_password)
+    assert (refusal.status_code, "belongs in a connection" in refusal.text) == (400, True)
 
     report = open_report(page, f"/dags/compare_form/runs/{run['dag_run_id']}/tasks/compare")
     expect(report).to_contain_text("items[*].price", timeout=300_000)
@@ -216,6 +227,45 @@ def test_the_form_is_filled_in_and_the_failed_tasks_report_is_read(airflow, page
     assert "items[*].price" in served.text
     log = next((airflow.home / "logs" / "dag_id=compare_form").rglob("attempt=1.log")).read_text()
     assert re.search(r"Reading .*DIFFER.*items\[\*\]\.price", log, re.DOTALL)
+    assert f"{airflow.url}{link}?try_id=" in log
+
+    signed_out = page.context.browser.new_page(base_url=airflow.url)
+    signed_out.goto(link, timeout=300_000)
+    signed_out.fill("input[name=username]", "viewer", timeout=300_000)
+    signed_out.fill("input[name=password]", airflow.password)
+    signed_out.click("button[type=submit]")
+    expect(signed_out.locator("body")).to_contain_text("items[*].price", timeout=300_000)
+    signed_out.close()
+
+
+def test_an_open_tab_follows_a_cleared_task_into_the_history(airflow, page, tmp_path):
+    airflow.api("PATCH", "dags/compare_form", is_paused=False)
+    earlier = airflow.api("GET", "dags/compare_form/dagRuns")["total_entries"]
+    (right := tmp_path / "copy.json").write_bytes((ROOT / "dags" / "data" / "orders.json").read_bytes())
+    run = airflow.api("POST", "dags/compare_form/dagRuns", logical_date=None, conf={"right": str(right)})
+    report = open_report(page, f"/dags/compare_form/runs/{run['dag_run_id']}/tasks/compare")
+    expect(report).to_contain_text("All 80 rows are equal", timeout=300_000)
+    airflow.finished("compare_form", earlier + 1)
+
+    right.unlink()
+    airflow.api("POST", f"dags/compare_form/dagRuns/{quote(run['dag_run_id'])}/clear", dry_run=False)
+    tab = page.frame_locator("iframe")
+    expect(tab.locator(".cause")).to_contain_text("copy.json", timeout=300_000)
+    expect(tab.locator("#tab")).to_contain_text(re.compile(r"Try 2\s+! Failed to run\s+Ended"), timeout=300_000)
+    tab.get_by_role("link", name="Try 1").click()
+    expect(report).to_contain_text("All 80 rows are equal", timeout=300_000)
+    expect(tab.locator("#tab")).to_contain_text("This is an earlier try")
+
+    page.goto("/plugin/megadiff-comparisons")
+    row = tab.get_by_role("row").filter(has_text="compare_form")
+    row.wait_for()
+    page.screenshot(path=airflow.home.parent / "comparisons.png")
+    row.get_by_role("link").first.click()
+    expect(tab.locator(".bars a")).to_have_count(earlier + 1, timeout=300_000)
+    page.goto("/dags/compare_form/tasks/compare")
+    page.get_by_role("link", name="megadiff history").click()
+    expect(tab.locator(".runs")).to_contain_text(re.compile(r"Try 1\s+Try 2"), timeout=300_000)
+    page.goto("about:blank")
 
 
 def test_each_mapped_task_has_its_own_report(airflow, page):
@@ -253,7 +303,7 @@ def test_no_key_and_no_protected_value_is_kept_or_shown(airflow):
         kept[table] = "\n".join(text for (text,) in rows)
         assert "encrypt_chain" in kept[table]
     files = [*(airflow.home / "logs").rglob("*.log"), *airflow.home.glob("megadiff/reports/encrypt_chain/*/*/*/*")]
-    kept |= {file: file.read_text() for file in files}
+    kept |= {file: file.read_text(errors="replace") for file in files}
     assert sum("encrypt_chain" in str(file) for file in files) >= 7
 
     with (ROOT / "dags" / "data" / "customers.csv").open(encoding="utf-8") as file:

@@ -60,11 +60,13 @@ def track_keys(
 
 
 def _find_obstacle(summary: Summary, keys: DifferingKeys) -> UntrackedCause | None:
+    if summary.count_only or not summary.keys:
+        return "no_keys"
     if keys.is_protected:
         return "protected"
-    if keys.is_too_many and summary.keys:
+    if keys.is_too_many:
         return "too_many"
-    return "no_keys" if not summary.keys or len(keys.read()) != summary.differing_rows else None
+    return None if len(keys.read()) == summary.differing_rows else "no_keys"
 
 
 def _compare_keys(

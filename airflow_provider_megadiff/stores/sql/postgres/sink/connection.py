@@ -39,10 +39,10 @@ class WriteTransaction(Transaction):
         return bool(self.fetch_value(f"SELECT EXISTS ({query})"))
 
     def copy(self, table: str, lines: memoryview) -> None:
-        """Add rows to a table, from lines in COPY's text format."""
+        """Add lines of COPY's text to a table that this transaction made. Frozen rows are cheaper to read back."""
         with (
             current_monitor().stopping(self._connection.cancel),
-            self._connection.cursor().copy(f"COPY {table} FROM STDIN".encode()) as copy,
+            self._connection.cursor().copy(f"COPY {table} FROM STDIN (FREEZE)".encode()) as copy,
         ):
             copy.write(lines)
 

@@ -213,7 +213,7 @@ def test_messages_keep_the_place_and_without_protection_the_value(jobs):
         jobs.run(source | {"protect": ["name"]}, CAST)
 
 
-def test_a_misspelt_name_still_gets_its_suggestion(jobs):
+def test_a_misspelled_name_still_gets_its_suggestion(jobs):
     with pytest.raises(JobError, match="Did you mean 'email'"):
         jobs.run(jobs.source("id,email\n1,a\n") | {"protect": ["emial"]}, cast({"id": "long"}))
 

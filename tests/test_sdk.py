@@ -151,7 +151,7 @@ def test_a_broken_registration_fails_only_the_jobs_that_name_it(entry, message, 
     assert compare("orders.jsonl", "orders.jsonl").summary.equal == 2
 
 
-def test_a_misspelt_type_is_suggested():
+def test_a_misspelled_type_is_suggested():
     with pytest.raises(JobError, match="Did you mean 'feather'"):
         parse_source({"type": "faether"})
 

@@ -12,7 +12,7 @@ _HOOKS = "airflow_provider_megadiff.hooks"
 
 @dataclass(frozen=True)
 class Access:
-    """The way into one store."""
+    """What is needed to connect to one store."""
 
     kind: ClassVar[str]
     """What the connection is for, in a message."""
@@ -131,7 +131,7 @@ class JdbcAccess(SqlAccess):
 A = TypeVar("A", bound=Access)
 
 Resolver = Callable[[str, type[Access]], Access]
-"""Gives the wanted kind of access for a connection id. The ways in supply one that asks Airflow."""
+"""Gives the wanted kind of access for a connection id. Operators and the command line supply one that asks Airflow."""
 
 
 def no_connections(conn_id: str, wanted: type[Access]) -> Access:

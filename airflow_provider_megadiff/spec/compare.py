@@ -62,7 +62,7 @@ class Rule(Spec):
 
 
 class Recheck(Spec):
-    """Fetch the differing keys again from live tables, so that a row changed in mid-scan raises no alarm."""
+    """Fetch the differing keys again from live tables, so that a row changed during the scan is not reported."""
 
     delay: Annotated[float, Field(ge=0, le=3600)] = 5
     """Seconds to wait first."""
@@ -99,7 +99,7 @@ class CompareJob(Job):
 
     @model_validator(mode="after")
     def _refuse_empty_fields(self) -> Self:
-        """A template that finds no names gives an empty list, and the job would then match on its keys alone."""
+        """Refuse an empty list, as from a template that found no names: the job would match on its keys alone."""
         if self.fields == ():
             raise ValueError(
                 "'fields' is empty, so no value would be compared. Leave it out to compare every column, "

@@ -33,7 +33,7 @@ _ATTRIBUTE_TYPES = {"S", "N", "B", "BOOL", "NULL", "L", "M", "SS", "NS", "BS"}
 
 
 def _to_attribute(value: object) -> dict[str, Any]:
-    """A value in DynamoDB's own form, such as {"N": "5"}. One that is in that form already stays as it is."""
+    """Convert a value to DynamoDB's own form, such as {"N": "5"}, unless it has that form already."""
     match value:
         case Mapping() if len(value) == 1 and value.keys() <= _ATTRIBUTE_TYPES:
             return dict(value)
@@ -146,7 +146,7 @@ class BaseSqlSource(Source):
     partitions: Annotated[int, Field(ge=1, le=10_000)] | None = None
     lower_bound: Bound | None = None
     upper_bound: Bound | None = None
-    """The bounds only place the ranges: every row is read. The defaults are the least and the greatest value."""
+    """The bounds only shape the ranges: every row is read. The defaults are the least and the greatest value."""
     accept_row_security: bool = False
     """Read only the rows that PostgreSQL's row security shows to this login. By default such a table is refused."""
 

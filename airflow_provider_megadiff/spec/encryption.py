@@ -25,7 +25,7 @@ class EncryptStep(Step):
     optional: bool = False
     """A column, or a key inside documents, that no row has is no error."""
     clear: Names = ()
-    """The fields that may be stored in clear, though they are protected or spelled like one of `fields`."""
+    """The fields that may be stored in clear, though they are protected or named like one of `fields`."""
 
     def input_paths(self) -> Sequence[str]:
         return self.fields
@@ -61,7 +61,7 @@ class HashStep(Step):
     optional: bool = False
     """A column, or a key inside documents, that no row has is no error."""
     clear: Names = ()
-    """The fields that may stay as they are, though they are spelled like one of `fields`."""
+    """The fields that may stay as they are, though they are named like one of `fields`."""
 
     def input_paths(self) -> Sequence[str]:
         return self.fields

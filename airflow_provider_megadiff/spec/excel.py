@@ -16,7 +16,7 @@ class ExcelSource(FileSource):
     """The sheet's name. It is needed where several sheets have values."""
     header: bool = True
     skip_rows: NonNegativeInt | None = None
-    """Rows to drop from the top of the sheet. Unset, a title is dropped where it is plainly one."""
+    """Rows to drop from the top of the sheet. Unset, a detected title is dropped."""
     empty_rows: Literal["skip", "keep"] | None = None
     """What to do with an empty row between others. Unset, it is skipped if the other rows have an identifier."""
     null_values: Names = ()

@@ -119,7 +119,7 @@ class CsvSource(EncodedSource):
     skip_spaces: bool | None = None
     """Drop all spaces before each cell, or keep even those around names. Unset, `a, b` has the separator ", "."""
     skip_rows: NonNegativeInt | None = None
-    """Rows to drop from the top of each file, before any header. Unset, a title is dropped where it is plainly one."""
+    """Rows to drop from the top of each file, before any header. Unset, a detected title is dropped."""
     skip_after_header: NonNegativeInt = 0
     empty_rows: Literal["skip", "keep"] | None = None
     """What to do with a row whose cells are all empty. Unset, it is skipped if the other rows have an identifier."""
@@ -130,7 +130,7 @@ class CsvSource(EncodedSource):
     null_values: Names = ()
     """Further cells that are null, in any letter case, quoted or not."""
     decimal_mark: DecimalMark | None = None
-    """For every cell that is read as a number. Unset, one that could mean two numbers, such as 1,234, fits none."""
+    """For every cell that is read as a number. By default, an ambiguous one, such as 1,234, stays unread."""
 
     opener = "airflow_provider_megadiff.stores.files.csv:open_source"
     capabilities = frozenset({Capability.NARROW_COLUMNS})

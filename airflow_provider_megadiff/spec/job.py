@@ -45,7 +45,7 @@ class Job(Spec):
 
 
 def _expand_sink(sink: object) -> object:
-    """A bare path, or settings without a type, stand for a dataset in the format that is already in use."""
+    """Let a bare path, or settings without a type, stand for a dataset in the format that is already in use."""
     sink = {"path": sink} if isinstance(sink, str | PathLike) else sink
     return {"type": "dataset", **sink} if isinstance(sink, dict) else sink
 

@@ -34,7 +34,7 @@ _YAML_CURE = (
 
 
 class _LikelyTypoError(yaml.MarkedYAMLError):
-    """Valid YAML that cannot be what its author meant."""
+    """The YAML is valid, but is almost certainly a mistake."""
 
 
 class _Loader(yaml.SafeLoader):

@@ -59,7 +59,7 @@ def _split_path(path: str) -> list[str]:
 
 
 def _covers(source: Sequence[str], file: Sequence[str], *, whole: bool = False) -> bool:
-    """Match step by step. Unless it must match the `whole` path, the source may end at a folder above the file."""
+    """Match by segment. Unless it must match the `whole` path, the source may end at a folder above the file."""
     if not source:
         return not (whole and file)
     if not file:

@@ -213,7 +213,7 @@ def parse_source(source: object) -> "Source":
 
 
 def literal_secrets(settings: object) -> list[str]:
-    """Name the settings that spell out a secret, at any depth of a spec or of plain data."""
+    """Name the settings that hold a secret, at any depth of a spec or of plain data."""
     if isinstance(settings, list | tuple):
         return [name for member in settings for name in literal_secrets(member)]
     if not isinstance(settings, Spec | Mapping):

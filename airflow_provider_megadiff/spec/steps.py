@@ -33,7 +33,7 @@ Share = Annotated[Decimal, Field(ge=0, max_digits=60)]
 
 
 def _expand_type(shape: object) -> object:
-    """A record may be written as a mapping, and an array as a list of its one type."""
+    """Let a mapping stand for a record, and a list of one type for an array."""
     if isinstance(shape, dict):
         return (
             f"record<{', '.join(f'{json.dumps(str(name))}: {_expand_type(inner)}' for name, inner in shape.items())}>"
@@ -56,7 +56,7 @@ class CastStep(Step):
     others: Literal["keep", "drop", "refuse", "infer"] = "keep"
     """What becomes of columns that are not listed. A record's unlisted fields are refused, unless this is "drop"."""
     infer_types: Names = ("boolean", "long", "double", "date", "timestamp", "local_timestamp")
-    """With "infer", a column of cells gets the first of these that holds all its values, or else "string"."""
+    """With "infer", an untyped column gets the first of these that holds all its values, or else "string"."""
     add_missing: bool = False
     """A listed column that the input lacks is null in every row, and no error."""
     formats: dict[str, Names] = {}  # noqa: RUF012
@@ -85,7 +85,7 @@ class CastStep(Step):
 
 
 def variable_as_value(field: object) -> object:
-    """A `source` that is one whole `{{variable}}` stands for that text, and not for a path."""
+    """Treat a `source` that is one whole `{{variable}}` as that text, and not as a path."""
     if isinstance(field, dict) and isinstance(source := field.get("source"), str) and _WHOLE_VARIABLE.fullmatch(source):
         return {name: setting for name, setting in field.items() if name != "source"} | {"value": source}
     return field
@@ -266,7 +266,7 @@ class ValidateStep(Step):
 
 
 class TagStep(Step):
-    """Mark the primary key, and the delta fields that say which version of a row is the latest."""
+    """Tag the primary key, and the delta fields that say which version of a row is the latest."""
 
     type: Literal["tag"] = "tag"
     primary_key: Names | None = None

@@ -92,7 +92,7 @@ class StoreSpec(Spec):
 
     @classmethod
     def find_secrets(cls, settings: Mapping[str, Any]) -> list[str]:
-        """Name the settings that spell out a secret, which operators refuse. By default, those of type `SecretStr`.
+        """Name the settings that hold a secret, which operators refuse. By default, those of type `SecretStr`.
 
         Args:
             settings: The settings as the user gave them. They are not checked yet, and may hold templates.

@@ -218,7 +218,7 @@ def _tag_protected(schema: Schema, source: Source) -> Schema:
 
 @dataclass(frozen=True)
 class UndeclaredPaths:
-    """Protected paths inside documents or JSON text, where only the rows can show that a name is misspelt."""
+    """Protected paths inside documents or JSON text, where only the rows can show that a name is misspelled."""
 
     paths: Sequence[FieldRef]
     stored_names: Mapping[str, str]
@@ -251,7 +251,7 @@ class UndeclaredPaths:
             if depth is not None and isinstance(own.inner[depth], str):
                 raise JobError(
                     f"{label}: 'protect' names {format_path(own.path)!r}, but no row has {own.inner[depth]!r} there. "
-                    f"Spell it exactly, letter case too, or protect {format_path(own.path[: depth + 1])!r}."
+                    f"Write it exactly, letter case too, or protect {format_path(own.path[: depth + 1])!r}."
                 )
 
 

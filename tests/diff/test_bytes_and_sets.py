@@ -1,4 +1,4 @@
-"""Bytes against strings and sets against lists, which canonical text spells alike."""
+"""Bytes against strings and sets against lists, which are the same in canonical text."""
 
 import itertools
 from datetime import UTC, datetime

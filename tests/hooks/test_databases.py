@@ -63,8 +63,8 @@ def test_an_assumed_role_is_used_and_assumed_again_when_it_expires(connect, moto
 
 @pytest.mark.parametrize("hook", [DynamoDBScanHook, JdbcReadHook])
 def test_a_wrong_connection_never_falls_back(connect, hook):
-    with pytest.raises(JobError, match="no Airflow connection 'misspelt'"):
-        hook("misspelt").access()
+    with pytest.raises(JobError, match="no Airflow connection 'misspelled'"):
+        hook("misspelled").access()
     with pytest.raises(JobError, match="has the type 'http'"):
         hook(connect("web", {"conn_type": "http"})).access()
 
@@ -89,8 +89,8 @@ def test_reading_postgres(connect, warehouse):
     [
         ({"sslmode": "require"}, "does not support SSL"),
         ({"ssl_mode": "require"}, "no connection parameter 'ssl_mode'"),
-        ({"iam": True, "aws_conn_id": "misspelt"}, "no Airflow connection 'misspelt'"),
-        ({"iam": True, "aws_conn_id": "misspelt", "redshift": True}, "no Airflow connection 'misspelt'"),
+        ({"iam": True, "aws_conn_id": "misspelled"}, "no Airflow connection 'misspelled'"),
+        ({"iam": True, "aws_conn_id": "misspelled", "redshift": True}, "no Airflow connection 'misspelled'"),
     ],
 )
 def test_no_setting_of_a_connection_is_dropped(connect, warehouse, extra, message):

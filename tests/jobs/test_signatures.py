@@ -38,7 +38,7 @@ def test_assert_match_takes_what_compare_takes():
 
 
 @pytest.mark.parametrize("function", [md.compare, md.assert_match])
-def test_a_misspelt_setting_is_named_and_removes_the_earlier_verdict(function, tmp_path):
+def test_a_misspelled_setting_is_named_and_removes_the_earlier_verdict(function, tmp_path):
     function(TABLE, TABLE, out=tmp_path)
     assert (tmp_path / "summary.json").exists()
     with pytest.raises(md.JobError, match="Did you mean 'keys'"):
@@ -47,6 +47,6 @@ def test_a_misspelt_setting_is_named_and_removes_the_earlier_verdict(function, t
 
 
 @pytest.mark.parametrize("function", [md.ingest, md.compact])
-def test_a_misspelt_setting_of_a_load_is_named(function):
+def test_a_misspelled_setting_of_a_load_is_named(function):
     with pytest.raises(md.JobError, match="Did you mean 'sink'"):
         function(snik="out")

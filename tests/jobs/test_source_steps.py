@@ -114,7 +114,7 @@ def test_a_value_that_the_job_masks_is_not_quoted(orders):
     assert "ann@" not in str(error.value)
 
 
-def test_a_misspelt_path_to_encrypt_is_refused(tmp_path):
+def test_a_misspelled_path_to_encrypt_is_refused(tmp_path):
     path = write_lines(tmp_path / "a.jsonl", {"user": {"mail": "x"}})
     steps = [{"type": "encrypt", "fields": "user.mial", "keyring": {"path": "never-read.json"}}]
     with pytest.raises(JobError, match="matches nothing in any row"):

@@ -85,7 +85,7 @@ def test_json_may_not_give_a_setting_twice(tmp_path):
         loaded(tmp_path, '{"left": "a", "right": "b", "keys": "id", "keys": "day"}', "job.json")
 
 
-def test_a_name_is_text_however_it_is_spelt(tmp_path):
+def test_a_name_is_text_however_it_is_written(tmp_path):
     job = loaded(tmp_path, "left: {path: a, rename: {NULL: 1.50, true: no, 2024: 010}}\nright: b")
     assert job.left.rename == {"NULL": "1.50", "true": "no", "2024": "010"}
     assert {type(name) for pair in job.left.rename.items() for name in pair} == {str}

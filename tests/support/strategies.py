@@ -1,4 +1,4 @@
-"""Random JSON in awkward spellings, and random Arrow arrays."""
+"""Random JSON in awkward notations, and random Arrow arrays."""
 
 import json
 from decimal import Decimal

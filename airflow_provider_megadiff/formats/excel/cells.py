@@ -11,7 +11,7 @@ from airflow_provider_megadiff.errors import DataError
 
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _LOCAL_DATE_FORMATS = frozenset({*range(27, 37), *range(50, 59), *range(71, 82)})
-"""Built-in formats of East Asian and Thai dates and times, which a workbook does not spell out."""
+"""Built-in formats of East Asian and Thai dates and times, which a workbook does not define."""
 _MAX_PLAIN_EXPONENT = 40
 _DAY_MICROSECONDS = 86_400 * 10**6
 _SERIAL_ERROR_MICROSECONDS = 10

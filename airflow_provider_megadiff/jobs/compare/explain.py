@@ -34,7 +34,7 @@ _SPELLINGS = (
 
 
 def explain_key(folder: str, values: Sequence[str], resolve: Resolver = no_connections) -> Explanation:
-    """Find the differing rows with a key. If there are none, find those whose key is only spelled another way.
+    """Find the differing rows with a key. If there are none, find those whose key is only written another way.
 
     Args:
         folder: The `out` of a comparison.
@@ -69,7 +69,7 @@ def _read_summary(folder: FilePath) -> Summary:
 
 @dataclass(frozen=True)
 class _Search:
-    """Reads the saved tables for one key. Rows of one side are saved as their source spells them, before any rule."""
+    """Reads the saved tables for one key. Rows of one side are saved as their source has them, before any rule."""
 
     folder: FilePath
     summary: Summary
@@ -100,7 +100,7 @@ class _Search:
                 yield SavedRow(f"[{key}]", {side: row}, [])
 
     def is_exact(self, key: str) -> bool:
-        """Check whether a key, which is a JSON list, is spelled as it was typed."""
+        """Check whether a key, which is a JSON list, is exactly what was typed."""
         parts = zip(self._split(pa.array([key])), self.values, strict=True)
         return all(value in (part[0].as_py(), _to_content(part)[0].as_py()) for part, value in parts)
 
@@ -151,7 +151,7 @@ def _to_content(texts: pa.Array) -> pa.Array:
 
 
 def _simplify(texts: pa.Array) -> pa.Array:
-    """Remove the differences of spelling that a rule on a key may have accepted."""
+    """Remove the differences of notation that a rule on a key may have accepted."""
     texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
     for pattern, replacement in _SPELLINGS:
         texts = pc.replace_substring_regex(texts, pattern, replacement)

@@ -74,7 +74,7 @@ class Rechecker:
 def build_lookups(sides: Sides, side: Side, keys: pa.Array) -> pa.Table:
     """Turn keys into the table that a side's `fetch` takes.
 
-    It has only the key columns that are compared as they are stored. A store knows no other spelling of a key, and a
+    It has only the key columns that are compared as they are stored. A store knows no other form of a key, and a
     row that it failed to find would seem to be gone.
     """
     view = sides.inputs[side].stream.view

@@ -91,7 +91,7 @@ def check_columns_were_read(opened: Input, request: ScanRequest, names: Collecti
 
 
 def _needs_every_column(source: Source) -> bool:
-    """A step may use any column, and a protected field is looked for under every spelling."""
+    """Tell whether no column may be left out: a step may use any, and any may be an alias of a protected field."""
     return bool(source.steps or source.protect)
 
 

@@ -92,7 +92,7 @@ def compare(
         resolve: Looks up a `conn_id`, as `hooks.resolve` does in Airflow.
         monitor: Receives progress, and can cancel the run.
         keep_rows: Without `out`, whether to keep the differing rows in a temporary folder for the result's tables.
-        **unknown: Misspelt settings. Each raises a `JobError` that suggests the right name.
+        **unknown: Misspelled settings. Each raises a `JobError` that suggests the right name.
 
     Returns:
         The verdict, the counts and the differing rows. A difference is a result, not an error.

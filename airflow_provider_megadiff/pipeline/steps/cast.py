@@ -27,7 +27,7 @@ _UNLISTED = "the cast does not list this column. Add it to 'columns', or set 'ot
 @dataclass(frozen=True)
 class _Target:
     name: str
-    """As the job spells it, which may differ from the input in letter case."""
+    """As the job writes it, which may differ from the input in letter case."""
     origin: Column | None
     to: NamedType
 

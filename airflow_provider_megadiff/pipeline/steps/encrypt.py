@@ -23,7 +23,7 @@ from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encrypti
 EncryptedField = tuple[Column, Encryption]
 """The tag of one ciphertext, with its column as it is after the fields listed before it."""
 Alias = tuple[Column, Rest, Path]
-"""A column whose rows may hold a listed field under another spelling, the way into it, and that field."""
+"""A column whose rows may hold a listed field under another spelling, the path inside it, and that field."""
 
 
 def plan(step: EncryptStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
@@ -98,7 +98,7 @@ def check_aliases(aliases: tuple[Alias, ...], clear: tuple[Path, ...], batch: pa
 
 
 def _refuse_alias(column: Column, inner: Path, listed: Path, clear: tuple[Path, ...]) -> None:
-    """Refuse a place that spells a listed field, unless it is encrypted or named as clear."""
+    """Refuse a path that is another spelling of a listed field, unless it is encrypted or named as clear."""
     path = (column.name, *inner)
     covers = [*clear, *((column.name, *tag.path) for tag in column.encrypted)]
     if not any(overlap(cover, path) for cover in covers):

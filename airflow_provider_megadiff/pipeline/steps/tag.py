@@ -65,7 +65,7 @@ def _is_text_delta(field: FieldRef) -> bool:
 class _Tag(PlannedStep):
     text_deltas: tuple[FieldRef, ...]
     in_documents: tuple[FieldRef, ...]
-    """The fields whose paths no schema confirms, so that they may be misspelt."""
+    """The fields whose paths no schema confirms, so that they may be misspelled."""
 
     def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
         counts["rows"] += len(batch)

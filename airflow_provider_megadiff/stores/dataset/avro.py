@@ -68,7 +68,7 @@ class _Encoder(Encoder):
 
     @abstractmethod
     def _fields(self, batch: pa.RecordBatch) -> list[pa.Array]:
-        """The values for each field of the record."""
+        """Return the values for each field of the record."""
 
     def _records(self, batch: pa.RecordBatch) -> pa.Array:
         pieces = []

@@ -90,7 +90,7 @@ def _choose_projection(
     """Choose the attributes to ask for, or none to get those that the source itself names.
 
     A projection takes exact names, while a job's names match in any letter case. So it is used only if a few items
-    show that the table spells each name as the job does.
+    show that the table writes each name as the job does.
     """
     if request.columns is None or source.fields:
         return ()

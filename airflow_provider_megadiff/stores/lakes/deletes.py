@@ -69,7 +69,7 @@ class PositionDeletes:
 
     path: FilePath
     data_file: str
-    """The data file's location, exactly as the table's metadata spells it."""
+    """The data file's location, exactly as the table's metadata has it."""
 
     def find_positions(self, rows: range) -> Indices:
         footer = read_footer(self.path)

@@ -43,7 +43,7 @@ def list_commits(root: FilePath) -> dict[int, FilePath]:
 
 
 def table_uri(root: FilePath) -> str:
-    """Spell a table's folder as deltalake takes it."""
+    """Format a table's folder as deltalake takes it."""
     return os.path.abspath(root.path) if root.is_local else f"s3://{root.path}"
 
 

@@ -109,10 +109,10 @@ def test_the_all_strings_table_hides_protected_values_unless_asked():
 @pytest.mark.parametrize(
     "rows", [[{"c": {"all": [{"phone": "hush"}]}}], 'c,d\n"{""all"": [{""phone"": ""hush""}]}",\n']
 )
-def test_a_misspelt_name_inside_a_column_is_refused(diff, source, rows, path):
+def test_a_misspelled_name_inside_a_column_is_refused(diff, source, rows, path):
     side = {"path": source(rows), "protect": [path]}
     for read in (all_strings, lambda left: diff(left, [{"c": {"all": []}}])):
-        with pytest.raises(JobError, match=r"but no row has .* there. Spell it exactly") as caught:
+        with pytest.raises(JobError, match=r"but no row has .* there. Write it exactly") as caught:
             read(side)
         assert "hush" not in str(caught.value)
 

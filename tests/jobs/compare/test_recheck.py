@@ -116,7 +116,7 @@ UUID = "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11"
         (b"\xff", "'\\xff'::bytea", {}),
     ],
 )
-def test_a_real_difference_never_settles_however_its_key_is_spelt(moto, postgres, name, stored, selected, settings):
+def test_a_real_difference_never_settles_however_its_key_is_written(moto, postgres, name, stored, selected, settings):
     kind = {str: "S", dict: "N", bytes: "B"}[type(stored)]
     left = create_table(moto, name, [{"id": stored, "v": 1}], key={"id": kind})
     right = {"type": "postgres", "url": postgres, "query": f"SELECT {selected} id, 2 v"}

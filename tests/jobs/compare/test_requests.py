@@ -63,7 +63,7 @@ def test_a_step_may_use_any_column(left):
     assert compare({"path": left, "steps": steps}, RIGHT, keys="id", fields="a").summary.equal == 2
 
 
-def test_a_misspelt_field_still_gets_a_suggestion(left):
+def test_a_misspelled_field_still_gets_a_suggestion(left):
     with pytest.raises(JobError, match="Did you mean 'at'"):
         compare(left, RIGHT, keys="id", fields="att")
 

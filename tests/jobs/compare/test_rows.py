@@ -49,7 +49,7 @@ def test_a_key_that_no_row_has_is_refused(diff, key, tmp_path):
     assert not list((tmp_path / "out").rglob("*.*"))
 
 
-def test_a_misspelt_key_in_a_struct_gets_the_nearest_field(diff):
+def test_a_misspelled_key_in_a_struct_gets_the_nearest_field(diff):
     table = pa.table({"meta": [{"order": 1, "at": 2}]})
     with pytest.raises(JobError, match=r"Did you mean 'meta\.order'"):
         diff(table, table, keys="meta.oder")

@@ -37,10 +37,10 @@ def test_rejected_rows_are_a_source_with_their_place_and_cause(jobs, kind):
     ]
     assert rejected[1]["_cause"].startswith('"01/02/2024" can be read as two dates.')
 
-    mended = cast({"id": "long not null", "day": "date"}, date_format="dd/MM/yyyy", others="drop")
+    corrected = cast({"id": "long not null", "day": "date"}, date_format="dd/MM/yyyy", others="drop")
     with pytest.raises(JobError, match="would replace the source"):
-        jobs.run(result.quarantine, mended, quarantine=quarantine)
-    again = jobs.run(result.quarantine, mended, quarantine=jobs.sink(kind))
+        jobs.run(result.quarantine, corrected, quarantine=quarantine)
+    again = jobs.run(result.quarantine, corrected, quarantine=jobs.sink(kind))
     assert rows_of(again.dataset) == [{"id": 3, "day": "2024-02-01"}]
     assert [row["__field"] for row in rows_of(again.quarantine)] == ["id", "id"]
 
@@ -192,7 +192,7 @@ def test_another_spelling_of_an_encrypted_field_stays_out_of_the_quarantine(jobs
     assert list(row) == ["id", "_place", "_step", "_field", "_cause"]
 
 
-def test_a_misspelt_path_to_encrypt_ends_the_job_before_its_quarantine_is_written(jobs):
+def test_a_misspelled_path_to_encrypt_ends_the_job_before_its_quarantine_is_written(jobs):
     steps = cast({"id": "long"}), validate(max_rejected_rows=0), batch(into="all"), encrypt(jobs, "all[*].emial")
     with pytest.raises(JobError, match="matches nothing"):
         jobs.run([{"id": "x", "email": SECRET}, {"id": 1, "email": "x"}], *steps, quarantine=jobs.quarantine)

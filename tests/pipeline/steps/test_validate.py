@@ -96,7 +96,7 @@ def test_against_nothing_a_rate_is_infinite_unless_the_count_is_zero_too(jobs):
         jobs.run(ROWS, validate(rate={"against": against, "below": 1000}))
 
 
-def test_a_misspelt_field_cannot_make_a_rate_pass(jobs):
+def test_a_misspelled_field_cannot_make_a_rate_pass(jobs):
     rows = [{"id": 1, "error": {"code": 5}}]
     for steps, field in (([], "eror"), ([], "error.kode"), ([batch(into="items")], "eror")):
         with pytest.raises(JobError, match=field):

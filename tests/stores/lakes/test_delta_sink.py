@@ -203,7 +203,7 @@ def test_deleted_rows_stay_deleted_when_their_file_is_rewritten(path):
     assert ids(path) == ["b", "x"]
 
 
-def test_a_file_is_removed_however_its_writer_spelt_its_path(path):
+def test_a_file_is_removed_however_its_writer_encoded_its_path(path):
     write_deltalake(path, pa.table({"id": [1]}))
     [add] = delta_actions(path, "add")
     (path / "é.parquet").write_bytes((path / add["path"]).read_bytes())

@@ -124,7 +124,7 @@ def test_a_struct_refuses_a_field_that_it_lacks():
     assert refused.tolist() == [False, True, True, True, False, False]
 
 
-spelt_times = st.builds(
+time_texts = st.builds(
     "{}{}".format,
     st.sampled_from(["2024-03-31", "2024-10-27", "2024-06-01", "2060-07-01", "1890-01-01", "0000-01-01", "2023-02-29"]),
     st.from_regex(r"([T ]0[0-3]:[03]0:00(\.[0-9]{1,10})?(Z|[+-]0[0-2](:?30)?)?)?", fullmatch=True),
@@ -133,7 +133,7 @@ spelt_times = st.builds(
 
 @pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin"])
 @pytest.mark.parametrize("form", TimeKind)
-@given(texts=st.lists(spelt_times | st.sampled_from(["10:00:00.50", "soon"]), max_size=6))
+@given(texts=st.lists(time_texts | st.sampled_from(["10:00:00.50", "soon"]), max_size=6))
 def test_vectorised_times_equal_exact(zone, form, texts):
     moments = [parse_exact_time(text) for text in texts]
     expected = [moment and str(moment.to(form, zone) or moment) for moment in moments]

@@ -32,26 +32,28 @@ def table(values, data_type=None):
     return pa.table({"id": range(len(values)), "v": pa.array(values, data_type)})
 
 
-def spelt(pattern, *examples):
+def texts_like(pattern, *examples):
     texts = st.from_regex(pattern, fullmatch=True) | st.sampled_from(examples)
     return st.builds("{}{}{}".format, st.sampled_from(["", "", " "]), texts, st.sampled_from(["", "", " \t"]))
 
 
-NUMBERS = spelt(r"[-+]?[0-9]{1,3}([.,' ][0-9]{3}){0,2}([.,][0-9]{1,3})?(e[0-2])?", "NaN", "0.10000000000000001", "7")
-TIMES = spelt(
+NUMBERS = texts_like(
+    r"[-+]?[0-9]{1,3}([.,' ][0-9]{3}){0,2}([.,][0-9]{1,3})?(e[0-2])?", "NaN", "0.10000000000000001", "7"
+)
+TIMES = texts_like(
     r"(2024[-/]0?[13][-/]31|[012][12]/[012][12]/2024)( 0[0-3]:30(:00(\.5)?)?( ?pm|Z|\+05:30)?)?",
     *("1 May 2024", "0044-03-15 BC", "infinity", "9:30", "24:00:00"),
 )
-LISTS = spelt(r'\{((1|1\.0|t|NULL|"1,5"|"a b")(,(2|f|" 3"))?)?\}|\[((1|"1"|1\.50|true|"y"|null)(,2)?)?\]', "null")
+LISTS = texts_like(r'\{((1|1\.0|t|NULL|"1,5"|"a b")(,(2|f|" 3"))?)?\}|\[((1|"1"|1\.50|true|"y"|null)(,2)?)?\]', "null")
 TEXTS = {
     **dict.fromkeys(["int16", "long", "float", "double", "decimal(12,3)"], NUMBERS),
     **dict.fromkeys(["date", "time", "timestamp", "local_timestamp(ms)"], TIMES),
     **dict.fromkeys(["array<long>", "array<string>", "array<boolean>", "array<double>", "json"], LISTS),
-    "boolean": spelt("(?i:true|false|yes|no|[tfyn012])", "on"),
-    "bytes": spelt(r"\\x[0-9a-fA-F]{0,4}|[A-D/]{2}(==|AA)", "/w=="),
-    "interval": spelt(r"(-?[12] (year|mons|day) ){0,2}[-+]?[0-9]{2}:30:00(\.5)?|P(1Y)?(-2M)?(T3H)?", "3 days"),
-    "uuid": spelt("[0aB]{8}-0000-4000-8000-000000000000", "x"),
-    "record<a: long, b: date>": spelt(r'\{"a": ?(1|"1"|"1\.000")(, "b": "2024/05/21")?\}', "{}"),
+    "boolean": texts_like("(?i:true|false|yes|no|[tfyn012])", "on"),
+    "bytes": texts_like(r"\\x[0-9a-fA-F]{0,4}|[A-D/]{2}(==|AA)", "/w=="),
+    "interval": texts_like(r"(-?[12] (year|mons|day) ){0,2}[-+]?[0-9]{2}:30:00(\.5)?|P(1Y)?(-2M)?(T3H)?", "3 days"),
+    "uuid": texts_like("[0aB]{8}-0000-4000-8000-000000000000", "x"),
+    "record<a: long, b: date>": texts_like(r'\{"a": ?(1|"1"|"1\.000")(, "b": "2024/05/21")?\}', "{}"),
 }
 
 

@@ -15,9 +15,9 @@ INSTANT = pa.timestamp("us", "UTC")
 def read(text, *patterns, to=INSTANT, zone="UTC", **options):
     found = parse_with_patterns(pa.array([None, text, None]), patterns, to, zone, this_year=2024, **options)
     assert found.type == to
-    first, spelt, last = format_times(found).to_pylist()
+    first, written, last = format_times(found).to_pylist()
     assert first is last is None
-    return spelt
+    return written
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ _BY_SCHEME = {
     "oracle": Quirks(transient_codes=(54, 60, 1555)),  # a busy resource, a deadlock and a snapshot that is too old
     "postgresql": Quirks(adjust=_adjust_postgresql, utf8_hex=UTF8_HEX),
     "snowflake": Quirks(TimeApi.TEXT, setup=("ALTER SESSION SET TIMEZONE = 'UTC'",), adjust=_adjust_snowflake),
-    # Read-only, or a misspelt path makes a file. The codes are those of a locked database and a locked table.
+    # Read-only, or a misspelled path makes a file. The codes are those of a locked database and a locked table.
     "sqlite": Quirks(properties={"open_mode": "1"}, adjust=_adjust_sqlite, transient_codes=(5, 6)),
     "sqlserver": Quirks(transient_codes=(1222, 40197, 40501, 40613)),  # a lock timeout, and Azure's failovers
 }

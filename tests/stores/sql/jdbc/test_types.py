@@ -143,7 +143,7 @@ def test_an_expression_of_sqlite_keeps_its_type_and_its_rows():
     assert (summary.right_only, summary.recheck.settled) == (1, 0)
 
 
-def test_a_misspelt_path_makes_no_sqlite_file(tmp_path):
+def test_a_misspelled_path_makes_no_sqlite_file(tmp_path):
     with pytest.raises(JobError, match="Unable to open the database file"):
         read_texts({"type": "jdbc", "url": f"jdbc:sqlite:{tmp_path}/db", "jars": JARS["sqlite"], "table": "t"})
     assert not list(tmp_path.iterdir())

@@ -141,6 +141,10 @@ class PlannedStep:
         """Make an opaque step fail if it changes the values of these columns."""
         return self
 
+    def with_copy_check(self, protected: frozenset[Path], names: frozenset[str]) -> "PlannedStep":
+        """Make an opaque step fail if it copies the values at these paths of its input into these columns."""
+        return self
+
     def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
         """Convert the rows one for one. After `BadRows` it is called again without those rows, with new counts."""
         return batch

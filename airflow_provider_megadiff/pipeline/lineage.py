@@ -93,10 +93,11 @@ def refuse_clear_text(source: Schema, steps: Sequence[PlannedStep]) -> list[Plan
     """Refuse a job that encrypts, but would store a protected value in clear without naming it in `clear`.
 
     Returns:
-        The steps. A user's step that sees a protected value may no longer change a column that ends up in clear.
+        The steps. A user's step that sees a protected value may no longer change a column that ends up in clear. In a
+        job that does not encrypt it may, but not by copying the value there.
     """
     if all(step.clear is None for step in steps):
-        return list(steps)
+        return _add_copy_checks(source, steps)
     *before, exposed = _trace_clear_text(source, steps)
     if names := sorted(map(field_name, exposed)):
         raise JobError(
@@ -108,6 +109,17 @@ def refuse_clear_text(source: Schema, steps: Sequence[PlannedStep]) -> list[Plan
         step.with_fixed_columns(_find_unguarded(steps[index:])) if step.opaque and seen else step
         for index, (step, seen) in enumerate(zip(steps, before, strict=True))
     ]
+
+
+def _add_copy_checks(source: Schema, steps: Sequence[PlannedStep]) -> list[PlannedStep]:
+    """Keep users' steps from copying a protected value into a column that they were given, which gets no tag."""
+    protected = trace_protection(source, steps, cautious=False)
+    checked = list(steps)
+    for index, step in enumerate(steps):
+        if step.opaque and protected[index]:
+            untagged = {name for name in _find_unguarded(steps[index:]) if (name,) not in protected[index + 1]}
+            checked[index] = step.with_copy_check(frozenset(protected[index]), frozenset(untagged))
+    return checked
 
 
 def _trace_clear_text(source: Schema, steps: Sequence[PlannedStep]) -> Iterator[set[Path]]:

@@ -13,12 +13,14 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError, MegadiffError
 from airflow_provider_megadiff.pipeline.base import Chunk, Context, Move, PlannedStep, QuotedRows, StepCounts, StepError
+from airflow_provider_megadiff.pipeline.copies import is_copied
 from airflow_provider_megadiff.pipeline.lineage import rearrange_schema
 from airflow_provider_megadiff.redaction import mark_quotes
 from airflow_provider_megadiff.spec.steps import PythonStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
@@ -135,6 +137,10 @@ class _Python(PlannedStep):
     function: _Function
     given: Schema
     fixed: frozenset[str] = frozenset()
+    """The columns that the function may not change."""
+    untagged: frozenset[str] = frozenset()
+    """The columns that it may change, but not to a copy of a `watched` field."""
+    watched: tuple[FieldRef, ...] = ()
 
     @property
     def opaque(self) -> bool:
@@ -142,6 +148,11 @@ class _Python(PlannedStep):
 
     def with_fixed_columns(self, names: frozenset[str]) -> PlannedStep:
         return replace(self, fixed=names - set(self._list_new_columns()))
+
+    def with_copy_check(self, protected: frozenset[Path], names: frozenset[str]) -> PlannedStep:
+        seen = self.function.schema
+        watched = tuple(FieldRef.at(seen, path) for path in sorted(protected, key=repr) if path[0] in seen.names)
+        return replace(self, untagged=names - set(self._list_new_columns()), watched=watched)
 
     def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
         output, rows = self.function(chunk.batch)
@@ -159,7 +170,20 @@ class _Python(PlannedStep):
         chunk = chunk if rows is None else chunk.take(rows)
         for name in sorted(self.fixed):
             self._refuse_change(self.schema[name], chunk.batch[name], columns[name])
+        for name in sorted(self.untagged):
+            self._refuse_copy(self.schema[name], chunk.batch, columns[name])
         return replace(chunk, batch=batch_of(columns, len(output)))
+
+    def _refuse_copy(self, column: Column, rows: pa.RecordBatch, values: pa.Array) -> None:
+        if values.equals(rows[column.name]):
+            return
+        before, after = column_texts(column, rows[column.name]), column_texts(column, values)
+        for watched in self.watched:
+            if is_copied(watched, rows, before, after):
+                raise JobError(
+                    f"{self.function.name} copies the protected field {watched.name!r} into the column "
+                    f"{column.name!r}, where it would be shown. Use a new column, or list this one in 'protect'."
+                )
 
     def _refuse_change(self, column: Column, before: pa.Array, after: pa.Array) -> None:
         # Canonical text has the last word, since NaN does not equal itself.

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError, JobError
+from airflow_provider_megadiff.pipeline.channels import WINDOW_COLUMN
 from airflow_provider_megadiff.pipeline.steps.tag import require_tagged_values
 from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches, coalesce
@@ -22,7 +23,7 @@ from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path, format_path
-from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
+from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.time.iso import storage_type
 from airflow_provider_megadiff.values.union import column_or_nulls, conform
 
@@ -37,31 +38,8 @@ WINDOW = "window"
 POSITION = "position"
 """The field of `ORDER` that gives the position of the row's input in the list of sources."""
 
-WINDOW_COLUMN = Column("\0window", pa.int32())
-"""Carries the window's rank beside the rows of a snapshot, whose rows have windows of their own."""
-
 Forms = set[tuple[str, str]]
 """Each delta field that is held as text, with what was seen in it: "numbers" or "times"."""
-
-
-@dataclass(frozen=True)
-class SnapshotSplit:
-    """A split of a snapshot, whose batches also have `WINDOW_COLUMN`."""
-
-    split: Split
-    ranks: Sequence[int]
-    """The rank of the window of each run of rows."""
-    lengths: Sequence[int]
-
-    def read(self) -> Batches:
-        ranks = pa.array(np.repeat(np.array(self.ranks, np.int32), np.array(self.lengths, np.int64)))
-        start = 0
-        for batch in self.split.read():
-            yield batch.append_column(WINDOW_COLUMN.name, ranks.slice(start, batch.num_rows))
-            start += batch.num_rows
-
-    def location(self, row: int) -> str:
-        return self.split.location(row)
 
 
 @dataclass(frozen=True)

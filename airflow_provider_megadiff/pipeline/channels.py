@@ -13,10 +13,14 @@ from collections.abc import Generator
 import pyarrow as pa
 
 from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.values.schema import Column
 
 _METADATA_PREFIX = "\0"
 ENVELOPE = f"{_METADATA_PREFIX}envelope"
 """In lineage, the path of the whole document around the row."""
+
+WINDOW_COLUMN = Column(f"{_METADATA_PREFIX}window", pa.int32())
+"""Carries the window's rank beside the rows of a snapshot, whose rows have windows of their own."""
 
 ROWS, REJECTED = "rows", "rejected"
 _CHANNEL_KEY = b"megadiff.channel"

@@ -10,10 +10,11 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.pipeline.base import Chunk, PlannedStep, StepCounts, StepError
-from airflow_provider_megadiff.pipeline.channels import REJECTED, put_on_channel, stage_channel
+from airflow_provider_megadiff.pipeline.channels import REJECTED, WINDOW_COLUMN, put_on_channel, stage_channel
 from airflow_provider_megadiff.pipeline.marked import apply_without_marks, unmark_documents
 from airflow_provider_megadiff.pipeline.rejects import Rejection, build_quarantine_rows
 from airflow_provider_megadiff.runtime.splits import Split
@@ -41,17 +42,25 @@ class StreamCounts:
     read: int = 0
     rejected: int = 0
     by_stage: dict[int, StepCounts] = field(default_factory=dict)
+    window_runs: list[tuple[int, int]] = field(default_factory=list)
+    """If the source is a snapshot: for each run of the rows given, the rank of its window and its length."""
 
     @classmethod
     def total(cls, parts: Sequence["StreamCounts"]) -> "StreamCounts":
         total = cls(sum(part.read for part in parts), sum(part.rejected for part in parts))
         for part in parts:
+            total.window_runs += part.window_runs
             for index, counts in part.by_stage.items():
                 total.add(index, counts)
         return total
 
     def add(self, index: int, counts: StepCounts) -> None:
         self.by_stage.setdefault(index, Counter()).update(counts)
+
+    def add_windows(self, ranks: pa.Array) -> None:
+        runs = pc.run_end_encode(ranks)
+        lengths = np.diff(runs.run_ends.to_numpy(), prepend=0).tolist()
+        self.window_runs += zip(runs.values.to_pylist(), lengths, strict=True)
 
     def sum_of(self, name: str) -> int:
         """Add up one named count over all the stages."""
@@ -135,6 +144,8 @@ class RowStream:
         for chunk, side_outputs in self._push_all(split, counts):
             yield from side_outputs
             if chunk:
+                if WINDOW_COLUMN.name in self.metadata_columns:
+                    counts.add_windows(chunk.metadata[WINDOW_COLUMN.name])
                 yield unmark_documents(chunk.batch, self.schema) if unmarks else chunk.batch
         return counts
 

@@ -15,9 +15,7 @@ from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_inp
 from airflow_provider_megadiff.jobs.latest import (
     KEY,
     ROW,
-    WINDOW_COLUMN,
     Forms,
-    SnapshotSplit,
     Versions,
     candidates,
     check_forms,
@@ -29,9 +27,11 @@ from airflow_provider_megadiff.jobs.latest import (
 )
 from airflow_provider_megadiff.jobs.load import EngineLike, PathLike, Settings, build_job, pick_settings
 from airflow_provider_megadiff.jobs.session import Run, start
+from airflow_provider_megadiff.jobs.snapshots import add_windows, list_periods
 from airflow_provider_megadiff.jobs.verify import Loader
 from airflow_provider_megadiff.jobs.write import open_sink
 from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.pipeline.channels import WINDOW_COLUMN
 from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
@@ -123,26 +123,12 @@ def _open_inputs(run: Run, sources: Sequence[Source]) -> tuple[list[Input], list
     """Open the sources, and list the windows that they and their rows have, from the oldest."""
     planned = [(source, *run.plan(source)) for source in sources]
     found = {period_of(source.window or reading.window) for source, reading, _ in planned}
-    found |= {own.period for _, reading, _ in planned for own in chain.from_iterable(reading.row_windows)}
+    found.update(*(list_periods(reading) for _, reading, _ in planned))
     periods = sorted(found, key=age_order)
-    ranks = {period: rank for rank, period in enumerate(periods)}
     surveyed = (
-        survey_input(run, source, *_add_windows(run, reading, rows, ranks)) for source, reading, rows in planned
+        survey_input(run, source, *add_windows(run, reading, rows, periods)) for source, reading, rows in planned
     )
     return [apply_steps(run, opened, protect_only=False) for opened in surveyed], periods
-
-
-def _add_windows(
-    run: Run, reading: OpenSource, rows: Rows, ranks: Mapping[Period | None, int]
-) -> tuple[OpenSource, Rows]:
-    """Give the rows of a snapshot a column with the rank of their own window."""
-    if not any(reading.row_windows):
-        return reading, rows
-    splits = [
-        SnapshotSplit(split, [ranks[own.period] for own in runs], [own.rows for own in runs])
-        for split, runs in zip(reading.splits, reading.row_windows, strict=True)
-    ]
-    return replace(reading, schema=reading.schema.with_column(WINDOW_COLUMN), splits=splits), run.engine.rows(splits)
 
 
 def _open_guarded(run: Run, sink: Transaction[Any], sources: Sequence[Source]) -> tuple[OpenSource, Rows] | None:

@@ -30,6 +30,7 @@ from airflow_provider_megadiff.jobs.load import (
     pick_settings,
 )
 from airflow_provider_megadiff.jobs.session import Run, start
+from airflow_provider_megadiff.jobs.snapshots import keep_windows, list_periods
 from airflow_provider_megadiff.jobs.write import open_sink, write_rows
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.pipeline.base import PlannedStep, StepCounts
@@ -161,6 +162,8 @@ def _run_ingest(
         run.monitor.begin("Ingesting", opened.expected_rows)
         rows = opened.rows.merged() if stream.needs_order or sink.needs_one_worker else opened.rows
         draft, counts = _write(run, stream, rows, sink, rejects, in_place=in_place)
+        if spec.source.window is None:  # a window of the job's own becomes that of all its rows
+            draft = keep_windows(draft, list_periods(opened.reading), counts.window_runs)
         sink.commit(draft, run.monitor)
     quarantine = spec.quarantine.as_source() if spec.quarantine else None
     return IngestResult(

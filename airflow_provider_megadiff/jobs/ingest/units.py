@@ -10,7 +10,8 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.jobs.inputs import Input, survey_input
 from airflow_provider_megadiff.jobs.session import Run
-from airflow_provider_megadiff.pipeline.channels import unit_column
+from airflow_provider_megadiff.jobs.snapshots import add_windows, list_periods
+from airflow_provider_megadiff.pipeline.channels import WINDOW_COLUMN, unit_column
 from airflow_provider_megadiff.pipeline.envelope import add_envelope, envelope_columns
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
@@ -33,7 +34,9 @@ def open_units(run: Run, job: IngestJob) -> tuple[Input, list[str]]:
         rows = run.engine.rows(reading.splits)
     else:
         reading, rows = run.plan(source)
-    return survey_input(run, source, reading, rows), [*map(unit_column, job.units), *envelope]
+        reading, rows = add_windows(run, reading, rows, list_periods(reading))
+    windows = [WINDOW_COLUMN.name] if any(reading.row_windows) else []
+    return survey_input(run, source, reading, rows), [*map(unit_column, job.units), *envelope, *windows]
 
 
 def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> OpenSource:

@@ -37,7 +37,7 @@ with DAG(
     compact = CompactOperator(
         task_id="compact",
         sources={"type": "dataset", "path": DAYS + "/*", "conn_id": "aws"},
-        sink={"type": "parquet", "path": "s3://lake/shipments/latest", "conn_id": "aws", "replace": True},
+        sink={"type": "parquet", "path": "s3://lake/shipments/latest", "conn_id": "aws"},
         max_active_tis_per_dag=1,
     )
     reconcile >> publish >> compact

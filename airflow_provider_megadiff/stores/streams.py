@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from airflow_provider_megadiff.errors import DataError, MegadiffError
+from airflow_provider_megadiff.formats.arrow_datasets import read_dataset
 from airflow_provider_megadiff.formats.duckdb_relations import LONG_INTERVAL, read_relation
 from airflow_provider_megadiff.formats.polars_frames import read_lazy_frame
 from airflow_provider_megadiff.runtime.batches import Batches
@@ -16,7 +17,6 @@ from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.objects import ObjectSource
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.memory import plan_batches
-from airflow_provider_megadiff.values.nested import empty_batch
 
 _one_at_a_time = threading.RLock()
 """A second query on a DuckDB connection ends the stream of the first."""
@@ -24,12 +24,7 @@ _one_at_a_time = threading.RLock()
 
 def open_dataset(source: ObjectSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
     """Scan a `pyarrow.dataset`."""
-
-    def scan() -> Batches:
-        yield empty_batch(source.data.schema)
-        yield from source.data.to_batches(batch_readahead=1, fragment_readahead=1, use_threads=False)
-
-    return _open_stream(source.label, scan(), request)
+    return _open_stream(source.label, read_dataset(source.data, source.label), request)
 
 
 def open_lazy_frame(

@@ -71,6 +71,7 @@ class Column:
         notation: How the values are written as text.
         outline: For documents, the Arrow type that they were read from, which contains JSON or a union. It is never
             stored.
+        layout: For the documents of a dataset, the type that its parts hold them in. It bounds what they can contain.
     """
 
     name: str
@@ -84,6 +85,7 @@ class Column:
     declared: pa.DataType | None = field(default=None, compare=False)
     notation: Notation = field(default=Notation(), compare=False)
     outline: pa.DataType | None = field(default=None, compare=False)
+    layout: pa.DataType | None = field(default=None, compare=False)
 
     @classmethod
     def document(cls, name: str, declared: pa.DataType | None = None) -> Self:

@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values.nested import to_plain
-from airflow_provider_megadiff.values.paths import Segment, format_path
+from airflow_provider_megadiff.values.paths import Path, Segment, format_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
 from airflow_provider_megadiff.values.type_names import format_type
-from airflow_provider_megadiff.values.types import children, is_binary, is_list
+from airflow_provider_megadiff.values.types import children, is_binary, is_list, types_at
 
 _UNITS = ("s", "ms", "us", "ns")
 _SIGNED_INTEGERS = (pa.int8(), pa.int16(), pa.int32(), pa.int64())
@@ -23,6 +23,7 @@ def union_schemas(schemas: Sequence[tuple[str, Schema]]) -> Schema:
     """Return the schema that holds the rows of all these schemas without changing a value.
 
     It has every column of any schema, in the narrowest type that fits. What any schema protects is protected.
+    A path holds sets only if no schema may have a list there, whose order would then go unchecked.
     The primary key and delta are kept only if all agree on them.
 
     Args:
@@ -43,6 +44,11 @@ def union_schemas(schemas: Sequence[tuple[str, Schema]]) -> Schema:
     shared_names = set.intersection(*(set(schema.names) for _, schema in schemas))
     for name in columns.keys() - shared_names:
         columns[name] = replace(columns[name], nullable=True)
+    for _, schema in schemas:
+        for own in schema.columns:
+            if united := columns[own.name].sets:
+                sets = tuple(path for path in united if not _may_hold_list(own, path))
+                columns[own.name] = replace(columns[own.name], sets=sets)
     tags = {(schema.primary_key, schema.delta) for _, schema in schemas}
     primary_key, delta = tags.pop() if len(tags) == 1 else ((), ())
     return Schema(tuple(columns.values()), primary_key, delta, all(schema.discovered for _, schema in schemas))
@@ -126,9 +132,20 @@ def _union_columns(known: Column, known_label: str, column: Column, label: str) 
         type=data_type,
         declared=column.declared if known.declared is None else known.declared,
         outline=known.outline if known.outline == column.outline else None,
+        layout=None,
         nullable=known.nullable or column.nullable or has_null_type,
         sets=tuple(dict.fromkeys(known.sets + column.sets)),
         protected=tuple(dict.fromkeys(known.protected + column.protected)),
+    )
+
+
+def _may_hold_list(column: Column, path: Path) -> bool:
+    """Tell whether some row may have a list, as opposed to a set, at a path."""
+    if path in column.sets:
+        return False
+    data_type = column.layout if column.kind is ColumnKind.DOCUMENT else column.type
+    return data_type is None or any(
+        is_list(found) or isinstance(found, pa.JsonType) for found in types_at(data_type, path)
     )
 
 

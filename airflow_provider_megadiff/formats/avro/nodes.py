@@ -106,6 +106,10 @@ def columns_of(record: Node) -> Schema:
     return schema_of(arrow, "The schema")
 
 
+_RECURSION = pa.dense_union([pa.field("0", pa.json_()), pa.field("1", pa.string())])
+"""Stands for a record inside itself, which has no finite type. As in any mixed union, its bytes are then marked."""
+
+
 def _declared_type(node: Node) -> pa.DataType:
     """Return a node's type with its unions expanded.
 
@@ -113,6 +117,8 @@ def _declared_type(node: Node) -> pa.DataType:
     """
     if node.optional:
         return _declared_type(node.optional)
+    if node.kind == "recursion":
+        return _RECURSION
     if node.kind == "union" and 0 < len(node.children) <= _MAX_BRANCHES:
         return pa.dense_union(
             [pa.field(str(index), _declared_type(branch)) for index, branch in enumerate(node.children)]

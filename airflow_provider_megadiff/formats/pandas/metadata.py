@@ -31,13 +31,13 @@ class PandasMetadata:
     """By column, the frequency of its periods or the closed side of its intervals."""
 
     @classmethod
-    def of(cls, schema: pa.Schema, rows: int) -> Self | None:
-        """Read the metadata of a table with `rows` rows. Return None if the columns need no change."""
+    def of(cls, schema: pa.Schema, rows: int | None = None) -> Self | None:
+        """Read the metadata of a table with `rows` rows, if known. Return None if the columns need no change."""
         range_index = row_numbers = None
         match (schema.pandas_metadata or {}).get("index_columns"):
             case [{"name": name, "start": start, "stop": stop, "step": step}] if name is not None:
                 # As in pandas, a range of another length is left over from a table that this one was cut from.
-                if len(range(start, stop, step)) == rows and str(name) not in schema.names:
+                if rows in (None, len(range(start, stop, step))) and str(name) not in schema.names:
                     range_index = str(name), range(start, stop, step)
             case [name] if name == UNNAMED_INDEX.format(0) and name in schema.names:
                 row_numbers = name if pa.types.is_integer(schema.field(name).type) else None

@@ -24,6 +24,7 @@ from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.stores.dataset.union import union
 from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.stores.typed_files import map_files
+from airflow_provider_megadiff.values.schema import Schema
 
 _CURE = "Restore the dataset, or write it again."
 
@@ -108,6 +109,11 @@ def _open_folder(path: FilePath, request: ScanRequest) -> OpenSource:
     )
 
 
+def _add_layouts(storage: Storage) -> Schema:
+    types = {name: layout.type for name, layout in storage.layouts.items()}
+    return replace(storage.schema, columns=tuple(replace(c, layout=types.get(c.name)) for c in storage.schema.columns))
+
+
 def _open_current_version(path: FilePath, request: ScanRequest) -> OpenSource:
     folder = folder_at(path)
     current = folder.current()
@@ -117,7 +123,7 @@ def _open_current_version(path: FilePath, request: ScanRequest) -> OpenSource:
             "it has finished. To read loose parts as plain files, rename them."
         )
     manifest = Manifest.load(current.data, str(path / MANIFEST))
-    schema = manifest.storage.schema
+    schema = _add_layouts(manifest.storage)
     storage = replace(manifest.storage, unread=frozenset(schema.names).difference(request.narrow(schema).names))
     splits = [_PartSplit(folder, manifest.part_format, storage, part) for part in manifest.parts]
     row_windows = [part.windows for part in manifest.parts]

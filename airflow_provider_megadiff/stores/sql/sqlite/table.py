@@ -171,7 +171,7 @@ def _describe_column(name: str, declared: str, held: _Storage) -> ObjectColumn:
         return ObjectColumn(name, sql, None, declared=pa.string())  # a document's string may equal a timestamp
     if held in _TYPES:
         return ObjectColumn(name, sql, *_TYPES[held])
-    return ObjectColumn(name, sql, None, may_hold_bytes=_Storage.BLOB in held)
+    return ObjectColumn(name, sql, None, may_hold_bytes=True)  # even if it has none, so its strings are text
 
 
 def create_dialect(source: BaseSqlSource, access: SqliteAccess) -> SqliteDialect:

@@ -32,8 +32,8 @@ class AccountedRows:
         staged, results = self.rows.stage(partial(_run_work, work))
         return replace(self, rows=staged), self.record_pass(results)
 
-    def merged(self) -> Rows:
-        return replace(self, rows=self.rows.merged())
+    def as_one_split(self) -> Rows:
+        return replace(self, rows=self.rows.as_one_split())
 
     def record_pass(self, results: Sequence[tuple[T, Skips]]) -> list[T]:
         """Keep what one pass left out, and return the tasks' own results.

@@ -37,7 +37,7 @@ class Rows(Protocol):
         If the work has to be done again, it must return an equal result.
         """
 
-    def merged(self) -> "Rows":
+    def as_one_split(self) -> "Rows":
         """Join all the splits into one, in order."""
 
 

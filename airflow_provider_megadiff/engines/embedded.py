@@ -76,7 +76,7 @@ class _LocalRows:
         staged = self.run(keep)
         return _LocalRows([split for split, _ in staged], self.workspace), [result for _, result in staged]
 
-    def merged(self) -> Rows:
+    def as_one_split(self) -> Rows:
         return _LocalRows([JoinedSplit(self.splits)], self.workspace)
 
 

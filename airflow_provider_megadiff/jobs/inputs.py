@@ -89,7 +89,7 @@ def survey_input(run: Run, source: Source, reading: OpenSource, planned: Rows) -
             return Input(source, reading, RowStream.of(view), rows, run.redactor)
     run.monitor.begin(f"Reading {reading.label}", reading.rows)
     rows, by_split = rows.stage(partial(survey, schema, reading.label))
-    stats = DocumentStats.merged(by_split)
+    stats = DocumentStats.combine(by_split)
     schema = stats.complete(schema, reading.label)
     run.hide_undeclared_names(source, schema)
     view = View.of(source, schema, reading.label, empty=not stats.rows)
@@ -136,13 +136,13 @@ def apply_steps(run: Run, opened: Input, *, protect_only: bool = True, masked: S
     # The job may mask a field that this source does not protect, so then no message quotes a value either.
     stream = replace(stream, protects=stream.protects or run.redactor.active)
     run.monitor.begin(f"Applying the steps of {label}", opened.expected_rows)
-    rows = replace(opened.rows, rows=opened.rows.rows.merged()) if stream.needs_order else opened.rows
+    rows = replace(opened.rows, rows=opened.rows.rows.as_one_split()) if stream.needs_order else opened.rows
     staged, by_split = rows.stage(partial(stream.run_for_staging, label, carried_names))
     with label_errors(label):
         failure = check_run(run, stream, StreamCounts.total([counts for counts, _ in by_split]), staged)
         if failure:
             raise failure
-    stats = DocumentStats.merged(stats for _, stats in by_split)
+    stats = DocumentStats.combine(stats for _, stats in by_split)
     if opened.stats:  # the view fills in a listed field that no row has, and that is not a sighting of it
         for name in set(opened.stream.schema.names) - opened.stats.types.keys():
             if not stats.types.get(name):
@@ -196,7 +196,7 @@ def _scan(
         stream, rows = other.stream, other.rows
     run.monitor.begin("Looking at the rows")
     task = partial(_scan_split, replace(stream, dry_run=True), look)
-    return [found for split in (rows.merged() if stream.needs_order else rows).run(task) for found in split]
+    return [found for split in (rows.as_one_split() if stream.needs_order else rows).run(task) for found in split]
 
 
 def _scan_split(stream: RowStream, look: Callable[[Schema, pa.RecordBatch], T], split: Split) -> list[T]:

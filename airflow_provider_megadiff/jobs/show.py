@@ -80,7 +80,7 @@ def stream_strings(
                 if remaining == 0:
                     return
 
-        opened.rows.merged().run(read)
+        opened.rows.as_one_split().run(read)
 
 
 def _find_column(schema: Schema, name: str, redactor: Redactor) -> Column:

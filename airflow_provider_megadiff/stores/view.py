@@ -51,13 +51,13 @@ class DocumentStats:
     sets: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     @classmethod
-    def merged(cls, surveys: Iterable["DocumentStats"]) -> "DocumentStats":
+    def combine(cls, parts: Iterable["DocumentStats"]) -> "DocumentStats":
         total = cls()
-        for survey in surveys:
-            total.rows += survey.rows
-            for name, types in survey.types.items():
+        for part in parts:
+            total.rows += part.rows
+            for name, types in part.types.items():
                 total.types.setdefault(name, set()).update(types)
-            for name, paths in survey.sets.items():
+            for name, paths in part.sets.items():
                 total.sets[name] |= paths
         return total
 

@@ -68,7 +68,7 @@ class _Rows:
         outcomes = self.cluster.outcomes(frame)
         return _Rows(self.cluster, frame, read_staged, self.size, staging=outcomes), self.results(outcomes)
 
-    def merged(self) -> Rows:
+    def as_one_split(self) -> Rows:
         if self.planned is not None:
             return _distribute(self.cluster, [JoinedSplit(self.planned)])
         # Spark runs no task on an empty partition, so one split that has no rows is always there.

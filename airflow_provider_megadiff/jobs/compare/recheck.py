@@ -68,7 +68,7 @@ class Rechecker:
         if reading.with_marks:
             splits = list(map(reading.with_marks, splits))
         rows, surveys = run.engine.rows(splits).stage(partial(survey, reading.schema, reading.label))
-        return rows if DocumentStats.merged(surveys).types.keys() <= set(source.stream.view.stored_names) else None
+        return rows if DocumentStats.combine(surveys).types.keys() <= set(source.stream.view.stored_names) else None
 
 
 def build_lookups(sides: Sides, side: Side, keys: pa.Array) -> pa.Table:

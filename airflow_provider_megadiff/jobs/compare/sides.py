@@ -178,7 +178,7 @@ def _survey_stream(
         return own
     if names or one_sided:
         stream = decrypt_stream(opened.stream.select(names | one_sided), keyring)
-        found |= DocumentStats.merged(opened.rows.run(partial(stream.survey, own.label))).types
+        found |= DocumentStats.combine(opened.rows.run(partial(stream.survey, own.label))).types
     columns = tuple(column for column in own.schema.columns if column.name not in one_sided or found[column.name])
     return replace(own, schema=replace(own.schema, columns=columns), types={**(own.types or {}), **found})
 

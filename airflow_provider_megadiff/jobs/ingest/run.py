@@ -160,7 +160,7 @@ def _run_ingest(
         stream = finish_stream(_with_sink_check(stream, sink), quarantine=rejects is not None)
 
         run.monitor.begin("Ingesting", opened.expected_rows)
-        rows = opened.rows.merged() if stream.needs_order or sink.needs_one_worker else opened.rows
+        rows = opened.rows.as_one_split() if stream.needs_order or sink.needs_one_worker else opened.rows
         draft, counts = _write(run, stream, rows, sink, rejects, in_place=in_place)
         if spec.source.window is None:  # a window of the job's own becomes that of all its rows
             draft = keep_windows(draft, list_periods(opened.reading), counts.window_runs)

@@ -142,7 +142,7 @@ def encoder(
         given = load_schema(sink, resolve)
         if "fields" in given:
             return _Given(schema, given, sink)
-        return _Inferred(Storage.typed(schema, document_types), given, sink)
+        return _Inferred(Storage.with_types(schema, document_types), given, sink)
     except SchemaError as error:
         raise JobError(f"The sink's Avro schema cannot be used: {error}.") from None
 

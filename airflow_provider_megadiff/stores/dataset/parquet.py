@@ -77,7 +77,7 @@ def encoder(
     sink: DatasetSink, schema: Schema, document_types: Mapping[str, InferredType], resolve: Resolver
 ) -> Encoder:
     """Make an encoder that stores documents as typed values."""
-    return _Encoder(Storage.typed(schema, document_types))
+    return _Encoder(Storage.with_types(schema, document_types))
 
 
 def read(data: bytes, storage: Storage, label: str) -> Batches:

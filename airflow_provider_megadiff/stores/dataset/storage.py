@@ -45,7 +45,7 @@ class Storage:
     """The columns that a reader leaves out."""
 
     @classmethod
-    def typed(cls, schema: Schema, document_types: Mapping[str, InferredType]) -> "Storage":
+    def with_types(cls, schema: Schema, document_types: Mapping[str, InferredType]) -> "Storage":
         """Make a storage that holds every document column as typed values."""
         columns = [column for column in schema.columns if column.kind is ColumnKind.DOCUMENT]
         return cls(

@@ -42,8 +42,8 @@ def test_staged_rows_keep_their_order_places_and_metadata(either):
     staged, counts = either.rows(SPLITS).stage(tasks.counted)
     assert counts == [12, 0, 7]
     assert staged.run(tasks.listed) == LISTED
-    assert staged.merged().run(tasks.listed) == [ALL]
-    again, _ = either.rows(SPLITS).merged().stage(tasks.marked)
+    assert staged.as_one_split().run(tasks.listed) == [ALL]
+    again, _ = either.rows(SPLITS).as_one_split().stage(tasks.marked)
     assert again.run(tasks.listed) == [ALL]
     assert again.run(tasks.marks) == [{b"kept"}]
 
@@ -82,7 +82,7 @@ def test_no_splits_still_make_a_part_and_a_merged_split(either):
     staged, results = either.rows([]).stage(tasks.counted)
     assert results == []
     assert either.shuffle([(staged, tasks.counted)], ["n"], tasks.part_numbers) == ([[]], [[[]]])
-    assert staged.merged().run(tasks.listed) == [[]]
+    assert staged.as_one_split().run(tasks.listed) == [[]]
 
 
 def test_a_hot_key_spills_and_arrives_whole(either):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -10,7 +11,7 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.base import Spec, absolute
 from airflow_provider_megadiff.spec.job import EmbeddedEngine, IngestJob, Job
 from airflow_provider_megadiff.spec.job_files import JobFile, fill_in, load_job
-from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.spec.source import Source, parse_instant
 from airflow_provider_megadiff.spec.spark import SparkEngine
 
 J = TypeVar("J", bound=Job)
@@ -133,3 +134,11 @@ def _fill_in_ingest(
         name: fill_in(value, still_open if name in ("source", "steps") else variables)
         for name, value in settings.items()
     }
+
+
+def read_now(now: datetime | str | None) -> datetime:
+    """Return the time that a job's steps see: the caller's `now` in UTC, or else the present."""
+    try:
+        return datetime.now(UTC) if now is None else parse_instant(now)
+    except ValueError as error:
+        raise JobError(f"now: {error}") from None

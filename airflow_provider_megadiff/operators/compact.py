@@ -6,6 +6,7 @@ from typing import Any
 from airflow.sdk import Context
 
 from airflow_provider_megadiff.hooks import resolve
+from airflow_provider_megadiff.operators.base import run_time
 from airflow_provider_megadiff.operators.dataset import DatasetOperator
 from airflow_provider_megadiff.operators.lineage import Lineage
 from airflow_provider_megadiff.operators.mapping import claim_outputs, list_folders
@@ -52,4 +53,5 @@ class CompactOperator(DatasetOperator[CompactJob]):
         if all(source.location != job.sink.location for source in job.sources):  # else it keeps what is there
             claim_outputs(context, *list_folders(job.sink))
         self._lineage = Lineage(job.sources, job.sink)
-        return job.sink, self._run(lambda monitor: compact(job, resolve=resolve, monitor=monitor)).to_dict()
+        now = run_time(context)
+        return job.sink, self._run(lambda monitor: compact(job, now=now, resolve=resolve, monitor=monitor)).to_dict()

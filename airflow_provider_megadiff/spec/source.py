@@ -32,6 +32,7 @@ def _check_time_zone(name: str) -> str:
 
 def parse_instant(value: object) -> datetime:
     """Read a date or a time, or its ISO 8601 text, as a time in UTC. One without a zone is in UTC already."""
+    """Read a date or a time, or its ISO 8601 text, as a time in UTC. One without a zone is in UTC already."""
     # Through text, so that a bare number is refused and not taken for an epoch in a guessed unit.
     try:
         moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else str(value))

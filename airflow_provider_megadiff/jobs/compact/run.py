@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from itertools import chain
 from typing import Any, Never
@@ -25,7 +26,7 @@ from airflow_provider_megadiff.jobs.latest import (
     placeholders,
     refuse_to_delete,
 )
-from airflow_provider_megadiff.jobs.load import EngineLike, PathLike, Settings, build_job, pick_settings
+from airflow_provider_megadiff.jobs.load import EngineLike, PathLike, Settings, build_job, pick_settings, read_now
 from airflow_provider_megadiff.jobs.session import Run, start
 from airflow_provider_megadiff.jobs.snapshots import add_windows, list_periods
 from airflow_provider_megadiff.jobs.verify import Loader
@@ -59,6 +60,7 @@ def compact(
     memory_limit: int | str | None = None,
     temp_folder: PathLike | None = None,
     variables: Mapping[str, str] | None = None,
+    now: datetime | str | None = None,
     resolve: Resolver | None = None,
     monitor: Monitor | None = None,
     **unknown: Never,
@@ -76,6 +78,7 @@ def compact(
         memory_limit: Bytes, or a size such as "2GB". The default is half of the memory that there is.
         temp_folder: Where rows spill. The default is the system's temporary folder.
         variables: The values of `{{name}}` in a job file, and in derived fields.
+        now: The time that steps see. Without a zone it is in UTC. The default is the start of the run.
         resolve: Looks up a `conn_id`, as `hooks.resolve` does in Airflow.
         monitor: Receives progress, and can cancel the run.
         **unknown: Misspelt settings. Each raises a `JobError` that suggests the right name.
@@ -90,11 +93,18 @@ def compact(
     """
     settings = pick_settings(CompactJob, locals(), unknown)
     spec = build_job(CompactJob, job, variables, settings)
-    return _run_compaction(spec, resolve, monitor)
+    return _run_compaction(spec, variables, read_now(now), resolve, monitor)
 
 
-def _run_compaction(spec: CompactJob, resolve: Resolver | None, monitor: Monitor | None) -> IngestResult:
-    with start(spec, resolve, monitor) as run:
+def _run_compaction(
+    spec: CompactJob,
+    variables: Mapping[str, str] | None,
+    now: datetime,
+    resolve: Resolver | None,
+    monitor: Monitor | None,
+) -> IngestResult:
+    with start(spec, resolve, monitor) as started:
+        run = replace(started, now=now, variables=variables or {})
         expanded = [expand_datasets(source, run.resolve) for source in spec.sources]
         sources = [source for own, _ in expanded for source in own]
         # The sink comes first: if it is also a source, the job must not commit over rows that it never read.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from typing import Any, Literal, Never
 
@@ -28,6 +28,7 @@ from airflow_provider_megadiff.jobs.load import (
     build_job,
     load_ingest_job,
     pick_settings,
+    read_now,
 )
 from airflow_provider_megadiff.jobs.session import Run, start
 from airflow_provider_megadiff.jobs.snapshots import keep_windows, list_periods
@@ -136,7 +137,7 @@ def ingest(
         TransientError: Something failed that a retry may cure, such as a connection.
     """
     settings = pick_settings(IngestJob, locals(), unknown)
-    spec, clock = build_job(IngestJob, job, variables, settings), _instant(now)
+    spec, clock = build_job(IngestJob, job, variables, settings), read_now(now)
     return _run_ingest(spec, variables, clock, resolve, monitor)
 
 
@@ -203,16 +204,6 @@ def _unit_sources(job: IngestJob) -> list[Source]:
         return [job.source]
     paths = {name: value for name, value in job.source if isinstance(value, str) and value == job.source.location}
     return [job.source.changed(**fill_in(paths, unit)) for unit in job.each_unit()]
-
-
-def _instant(now: datetime | str | None) -> datetime:
-    try:
-        moment = datetime.fromisoformat(now) if isinstance(now, str) else now or datetime.now(UTC)
-    except ValueError:
-        raise JobError(
-            f"'now' is {now!r}, which is no ISO 8601 time. Write one such as 2024-05-01T00:00:00Z."
-        ) from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)

@@ -217,6 +217,8 @@ class PostgresSource(BaseSqlSource):
 
     type: Literal["postgres"] = "postgres"
 
+    keeps_tags = True
+
     @property
     def label(self) -> str:
         return f"PostgreSQL table {self.table}" if self.table else "PostgreSQL query"
@@ -260,6 +262,8 @@ class SqlSource(BaseSqlSource):
     driver: Text | None = None
     """For a jdbc: URL, the driver's class. The default is the one in `jars` that accepts the URL."""
     jars: Annotated[tuple[Location, ...], BeforeValidator(as_list)] = ()
+
+    keeps_tags = True
 
     @property
     def worker_paths(self) -> tuple[str, ...]:

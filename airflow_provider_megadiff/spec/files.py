@@ -191,6 +191,7 @@ class DatasetSource(FileSource):
 
     opener = "airflow_provider_megadiff.stores.dataset.source:open_source"
     capabilities = frozenset({Capability.NARROW_COLUMNS})  # not COUNT: only reading its parts shows that they are whole
+    keeps_tags = True
 
 
 class InferredSource(FileSource):

@@ -46,6 +46,7 @@ class DeltaSource(Source):
     capabilities = _CAPABILITIES
     marker = "_delta_log"
     catalog = FOLDER_CATALOG
+    keeps_tags = True
 
     @model_validator(mode="after")
     def _check_one_version(self) -> Self:
@@ -114,6 +115,7 @@ class DeltaTableSource(ObjectSource):
     opener = f"{_STORES}.delta:open_object"
     extra = "delta"
     capabilities = _CAPABILITIES
+    keeps_tags = True
 
     @property
     def location(self) -> str:

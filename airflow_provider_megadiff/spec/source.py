@@ -81,6 +81,8 @@ class Source(StoreSpec):
     """A file or folder, such as "_delta_log", by which a bare path to the folder that holds it gets this type."""
     repair_opener: ClassVar[str]
     """With `Capability.REPAIR`, the function that returns the `RepairTarget`, as "module:function"."""
+    keeps_tags: ClassVar[bool] = False
+    """Whether the store can itself say that a field is protected. A comparison opens such a side first."""
     required_engine: ClassVar[str | None] = None
     """The only engine that can read this source. That engine opens it, so it needs no `opener`."""
     catalog: ClassVar[CatalogSpec | None] = None

@@ -1,7 +1,7 @@
 """Opening the two sides of a comparison, and lining them up."""
 
 import glob
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,18 +13,17 @@ from airflow_provider_megadiff.diff.planning.coercions import OTHER
 from airflow_provider_megadiff.diff.planning.flatten import JoinCells, flatten
 from airflow_provider_megadiff.diff.planning.side import Contents
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.jobs.compare.requests import check_columns_were_read, plan_sides
 from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
 from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.pipeline.steps.decrypt import plan_all_tagged
 from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.spec.compare import CompareJob
-from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource, TextSource
+from airflow_provider_megadiff.spec.files import TextSource
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
-from airflow_provider_megadiff.stores.dataset.source import is_dataset
+from airflow_provider_megadiff.stores.dataset.source import is_dataset, locate_dataset
 from airflow_provider_megadiff.stores.view import DocumentStats, View
 from airflow_provider_megadiff.values.aliases import fold
 from airflow_provider_megadiff.values.json.documents import JsonType
@@ -58,13 +57,7 @@ def open_sides(run: Run, job: CompareJob, *, every_column: bool = False) -> Side
     texts = {side: text for side in SIDES if (text := _find_line_format(inputs[side]))}
     if not texts:  # lines of text have no use for marks
         inputs = {side: opened.with_marks() for side, opened in inputs.items()}
-    contents = {side: _describe(inputs[side], keyring, marked=not texts) for side in SIDES}
-    for side, other in OTHER.items():
-        contents[side] = _survey_stream(inputs[side], keyring, contents[side], contents[other], is_lines=bool(texts))
-        if side in texts and _protects_any(inputs[other].source):  # even if it is empty, and has no column to tag
-            contents[side] = _protect_all(contents[side])
-        if run.redactor.active and not texts:
-            _refuse_unknown_header(run, contents[side], contents[other])
+    contents = _describe_sides(run, inputs, keyring, texts.keys())
     joins: dict[Side, JoinCells] = {}
     if len(texts) == 1:
         ((side, text),) = texts.items()
@@ -96,6 +89,22 @@ def _open_inputs(
     return inputs, requests
 
 
+def _describe_sides(
+    run: Run, inputs: Mapping[Side, Input], keyring: Keyring | None, text_sides: Collection[Side]
+) -> dict[Side, Contents]:
+    """Describe the rows of each side as they are compared. `text_sides` are those that are lines of text."""
+    contents = {side: _describe(inputs[side], keyring, marked=not text_sides) for side in SIDES}
+    for side, other in OTHER.items():
+        contents[side] = _survey_stream(
+            inputs[side], keyring, contents[side], contents[other], is_lines=bool(text_sides)
+        )
+        if side in text_sides and _protects_any(inputs[other].source):  # even if it is empty, and has no column to tag
+            contents[side] = _protect_all(contents[side])
+        if run.redactor.active and not text_sides:
+            _refuse_unknown_header(run, contents[side], contents[other])
+    return contents
+
+
 def _check_job_early(
     job: CompareJob, sources: Mapping[Side, Source], readings: Mapping[Side, OpenSource], keyring: Keyring | None
 ) -> None:
@@ -118,11 +127,16 @@ def _check_job_early(
 
 
 def _rank_for_opening(run: Run, source: Source) -> int:
-    """Put datasets first: their tags may protect a field that the other side's messages would quote."""
-    if isinstance(source, InferredSource):
-        place = locate(source.path, source.conn_id, run.resolve)
-        return 0 if is_dataset(place) else 1 if glob.has_magic(source.path) else 2
-    return 0 if isinstance(source, DatasetSource) else 2
+    """Put first a side whose tags may protect a field that the other side's messages would quote.
+
+    Datasets come first, then globs that may match some, and then tables that keep tags.
+    """
+    path = locate_dataset(source, run.resolve)
+    if path is None:
+        return 2 if source.keeps_tags else 3
+    if source.keeps_tags or is_dataset(path):
+        return 0
+    return 1 if glob.has_magic(path.label) else 3
 
 
 def _find_line_format(opened: Input) -> TextSource | None:

@@ -14,7 +14,8 @@ from airflow_provider_megadiff.fs.names import MANIFEST
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.files import DatasetSource, FileSource
+from airflow_provider_megadiff.spec.files import DatasetSource, FileSource, InferredSource
+from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dataset.folder import Folder, folder_at, is_part
@@ -62,6 +63,13 @@ class _PartSplit:
         if current is not None and self.part.name.encode() in current.data:
             return DataError(f"{self.folder.path} lacks its part {self.part.name}. {_CURE}")
         return TransientError(f"{self.folder.path} was replaced while it was being read. Run the job again.")
+
+
+def locate_dataset(source: Source, resolve: Resolver) -> FilePath | None:
+    """Return the source's path, if it is of a type that can name a dataset's folder."""
+    if not isinstance(source, DatasetSource | InferredSource):
+        return None
+    return locate(source.path, source.conn_id, resolve)
 
 
 def is_dataset(path: FilePath) -> bool:

@@ -15,7 +15,6 @@ from airflow_provider_megadiff.fs.names import MANIFEST
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.files import DatasetSource, InferredSource
 from airflow_provider_megadiff.spec.overlap import lies_in_sink, reads_sink
 from airflow_provider_megadiff.spec.registry import SINKS, known_extensions
 from airflow_provider_megadiff.spec.sinks import DatasetSink, SameFormatSink
@@ -24,6 +23,7 @@ from airflow_provider_megadiff.stores.dataset.folder import STAGED_NAME, folder_
 from airflow_provider_megadiff.stores.dataset.formats import part_format
 from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME, DamagedManifestError, DataFile, Manifest
 from airflow_provider_megadiff.stores.dataset.parts import PartWriter, written_at
+from airflow_provider_megadiff.stores.dataset.source import locate_dataset
 from airflow_provider_megadiff.stores.sink import Contents, Draft, Overlap, Transaction
 from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.schema import Schema
@@ -67,7 +67,7 @@ class DatasetWriter(Transaction[DataFile]):
                 self._folder.remove_if_empty()
 
     def overlap_with(self, source: Source) -> Overlap:
-        if self._locate_dataset(source) == self.path:
+        if locate_dataset(source, self._resolve) == self.path:
             return Overlap.SAME
         if not reads_sink(source, self.sink):
             return Overlap.NONE
@@ -78,7 +78,7 @@ class DatasetWriter(Transaction[DataFile]):
         if not isinstance(self.sink, SameFormatSink):
             return
         manifest = self._base
-        folder = self._locate_dataset(source)
+        folder = locate_dataset(source, self._resolve)
         if manifest is None and folder is not None and (folder / MANIFEST).exists():
             manifest = Manifest.load((folder / MANIFEST).read_bytes(), str(folder / MANIFEST))
         chosen = manifest.part_format if manifest else "parquet"
@@ -125,12 +125,6 @@ class DatasetWriter(Transaction[DataFile]):
             raise self._conflict()
         self._committed = True
         self._sweep([file for file in listed if file.name not in names])
-
-    def _locate_dataset(self, source: Source) -> FilePath | None:
-        """Return the source's path, if it is of a type that can name a dataset's folder."""
-        if not isinstance(source, DatasetSource | InferredSource):
-            return None
-        return locate(source.path, source.conn_id, self._resolve)
 
     def _conflict(self) -> TransientError:
         return TransientError(

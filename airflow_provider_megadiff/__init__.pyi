@@ -27,7 +27,6 @@ from .spec.databases import (
     PostgresSource as PostgresSource,
     SqlSource as SqlSource,
 )
-from .spec.encryption import DecryptStep as DecryptStep, EncryptStep as EncryptStep, HashStep as HashStep
 from .spec.excel import ExcelSource as ExcelSource
 from .spec.files import (
     AvroSource as AvroSource,
@@ -38,8 +37,8 @@ from .spec.files import (
     TextSource as TextSource,
 )
 from .spec.job import CompactJob as CompactJob, IngestJob as IngestJob
-from .spec.keyring import KeyringRef as KeyringRef
 from .spec.lakes import DeltaSource as DeltaSource, IcebergSource as IcebergSource
+from .spec.objects import ArrowSource as ArrowSource
 from .spec.reconcile import ReconcileJob as ReconcileJob
 from .spec.sinks import (
     AvroSink as AvroSink,
@@ -48,17 +47,20 @@ from .spec.sinks import (
     PostgresSink as PostgresSink,
 )
 from .spec.source import Window as Window
-from .spec.sources import ArrowSource as ArrowSource
 from .spec.spark import SparkEngine as SparkEngine, SparkSqlSource as SparkSqlSource
 from .spec.steps import (
     Baseline as Baseline,
     BatchStep as BatchStep,
     CastStep as CastStep,
     CleanseStep as CleanseStep,
+    DecryptStep as DecryptStep,
     DerivedField as DerivedField,
     DeriveStep as DeriveStep,
+    EncryptStep as EncryptStep,
     ExplodeStep as ExplodeStep,
     FilterStep as FilterStep,
+    HashStep as HashStep,
+    KeyringRef as KeyringRef,
     PythonStep as PythonStep,
     Rate as Rate,
     SelectStep as SelectStep,

@@ -19,8 +19,8 @@ from airflow_provider_megadiff.errors import DataError, MegadiffError
 from airflow_provider_megadiff.monitor import CURRENT, Monitor
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.compare import Rule
-from airflow_provider_megadiff.spec.encryption import EncryptStep, HashStep
 from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.spec.steps import EncryptStep, HashStep
 
 WITHHELD = "<withheld>"
 

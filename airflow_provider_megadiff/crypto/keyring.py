@@ -16,7 +16,7 @@ from typing import Any
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import KeyringAccess, Resolver, access
 from airflow_provider_megadiff.spec.base import is_url
-from airflow_provider_megadiff.spec.keyring import KeyringRef
+from airflow_provider_megadiff.spec.steps import KeyringRef
 
 FORMAT = 1
 KEY_ID = r"[0-9A-Za-z_-]{1,32}"

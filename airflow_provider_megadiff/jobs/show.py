@@ -13,7 +13,8 @@ from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.job import Job
-from airflow_provider_megadiff.spec.sources import SourceLike, parse_source
+from airflow_provider_megadiff.spec.registry import parse_source
+from airflow_provider_megadiff.spec.source import SourceLike
 from airflow_provider_megadiff.values.aliases import follow, rewrite_aliases
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path

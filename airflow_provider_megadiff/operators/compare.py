@@ -26,7 +26,7 @@ from airflow_provider_megadiff.operators.reporting import ReportingOperator, rec
 from airflow_provider_megadiff.operators.settings import StorageLocation
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.compare import CompareJob, Recheck, Rule
-from airflow_provider_megadiff.spec.keyring import KeyringRef
+from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.summary import Summary
 
 if TYPE_CHECKING:

@@ -27,9 +27,9 @@ from airflow_provider_megadiff.operators.reporting import ReportingOperator, rec
 from airflow_provider_megadiff.operators.settings import StorageLocation
 from airflow_provider_megadiff.spec.compare import Recheck, Rule
 from airflow_provider_megadiff.spec.history import Result, find_outcome
-from airflow_provider_megadiff.spec.keyring import KeyringRef
 from airflow_provider_megadiff.spec.reconcile import ReconcileJob
 from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary
+from airflow_provider_megadiff.spec.steps import KeyringRef
 
 _MAX_NAMED_TABLES = 50
 _MAX_NAME_LENGTH = 200

@@ -24,8 +24,8 @@ from airflow_provider_megadiff.operators.parameters import (
 from airflow_provider_megadiff.operators.settings import StorageLocation, report_location
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.compare import CompareJob, Rule
-from airflow_provider_megadiff.spec.keyring import KeyringRef
 from airflow_provider_megadiff.spec.repair import RepairOptions
+from airflow_provider_megadiff.spec.steps import KeyringRef
 
 
 class _FailureSetting(Spec):

@@ -14,8 +14,7 @@ from airflow_provider_megadiff.operators.parameters import (
     SourceArg,
     Templated,
 )
-from airflow_provider_megadiff.spec.keyring import KeyringRef
-from airflow_provider_megadiff.spec.steps import Rate
+from airflow_provider_megadiff.spec.steps import KeyringRef, Rate
 
 
 class StepOperator(SourceOperator):

@@ -9,11 +9,11 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
 from airflow_provider_megadiff.spec.base import Location, Names, Spec
 from airflow_provider_megadiff.spec.job import Job
-from airflow_provider_megadiff.spec.keyring import KeyringRef
 from airflow_provider_megadiff.spec.limits import MAX_RECHECKED_KEYS
 from airflow_provider_megadiff.spec.overlap import reads
+from airflow_provider_megadiff.spec.registry import AnySource
 from airflow_provider_megadiff.spec.source import EpochUnit, Instant, TimeZone
-from airflow_provider_megadiff.spec.sources import AnySource
+from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.summary import SIDES, TABLES
 
 Bound = Annotated[Decimal, Field(ge=0, max_digits=60)]

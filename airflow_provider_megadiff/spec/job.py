@@ -9,9 +9,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SerializeAsAny, model_validator
 
 from airflow_provider_megadiff.spec.base import Location, Names, Spec, as_list
-from airflow_provider_megadiff.spec.registry import SINKS, AnySink
+from airflow_provider_megadiff.spec.registry import SINKS, AnySink, AnySource
 from airflow_provider_megadiff.spec.sinks import Sink
-from airflow_provider_megadiff.spec.sources import AnySource
 from airflow_provider_megadiff.spec.spark import SparkEngine
 from airflow_provider_megadiff.spec.steps import AnyStep, ValidateStep
 

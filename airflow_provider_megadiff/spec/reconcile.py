@@ -20,11 +20,11 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.base import Location, Names, Spec, as_list
 from airflow_provider_megadiff.spec.compare import CompareJob, Recheck, Rule, Share
 from airflow_provider_megadiff.spec.job import Job
-from airflow_provider_megadiff.spec.keyring import KeyringRef
 from airflow_provider_megadiff.spec.overlap import reads
 from airflow_provider_megadiff.spec.reconcile_summary import StructureKind
 from airflow_provider_megadiff.spec.registry import SOURCES, AnySource, expand_source
 from airflow_provider_megadiff.spec.source import Instant, Source, TimeZone
+from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.store import CatalogSpec
 from airflow_provider_megadiff.spec.summary import SIDES
 

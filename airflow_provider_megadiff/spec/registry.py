@@ -53,7 +53,7 @@ _BUILT_IN_SOURCES = {
     "duckdb_relation": f"{_SPEC}.objects:DuckDBRelationSource",  # before "arrow", since it exports Arrow too
     "spark_sql": f"{_SPEC}.spark:SparkSqlSource",
     "spark_frame": f"{_SPEC}.spark:SparkFrameSource",  # before "arrow", since a DataFrame may export Arrow too
-    "arrow": f"{_SPEC}.sources:ArrowSource",
+    "arrow": f"{_SPEC}.objects:ArrowSource",
 }
 _BUILT_IN_SINKS = {
     "avro": f"{_SPEC}.sinks:AvroSink",

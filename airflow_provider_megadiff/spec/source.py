@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
-from typing import Annotated, Any, ClassVar, Literal, Self
+from os import PathLike
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, TypeAlias
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
@@ -116,3 +117,27 @@ class Source(StoreSpec):
     def stored_name(self, name: str) -> str:
         """Return the store's own name for the column that the job calls `name`."""
         return next((old for old, new in self.rename.items() if new == name), name)
+
+
+class ArrowStream(Protocol):
+    """An object that exports an Arrow stream, such as an Arrow table or a pandas or polars frame."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+class SparkFrame(Protocol):
+    """A Spark DataFrame."""
+
+    @property
+    def sparkSession(self) -> Any: ...  # noqa: N802 - Spark's name
+
+
+class HasSchema(Protocol):
+    """A `pyarrow.dataset`, a polars `LazyFrame`, a `DeltaTable` or a pyiceberg table."""
+
+    @property
+    def schema(self) -> Any: ...
+
+
+SourceLike: TypeAlias = Source | Mapping[str, Any] | str | PathLike[str] | ArrowStream | SparkFrame | HasSchema
+"""What a caller may give as a source: a spec, its settings, inline JSON, a path, a table or a data frame."""

@@ -16,7 +16,7 @@ from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, Batches
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.runtime.spool import HeldBatch, StoredBatch
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.sources import ArrowSource
+from airflow_provider_megadiff.spec.objects import ArrowSource
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.json.unions import needs_marks, render_marked

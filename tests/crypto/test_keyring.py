@@ -11,7 +11,7 @@ from hypothesis import given, strategies as st
 from airflow_provider_megadiff.crypto.keyring import keygen, load_keyring, parse_keyring
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.access import KeyringAccess, no_connections
-from airflow_provider_megadiff.spec.keyring import KeyringRef
+from airflow_provider_megadiff.spec.steps import KeyringRef
 
 
 def load(path):

@@ -6,7 +6,7 @@ import shlex
 import yaml
 
 from airflow_provider_megadiff.spec.files import CsvSource, JsonSource, ParquetSource, TextSource
-from airflow_provider_megadiff.spec.sources import parse_source
+from airflow_provider_megadiff.spec.registry import parse_source
 from tests.support.cli import run_command
 from tests.support.docs import ROOT, blocks
 from tests.support.files import read

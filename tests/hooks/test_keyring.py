@@ -8,7 +8,7 @@ import tests.support.airflow  # noqa: F401 - it must precede Airflow
 from airflow_provider_megadiff.crypto.keyring import keygen, load_keyring
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks import resolve
-from airflow_provider_megadiff.spec.keyring import KeyringRef
+from airflow_provider_megadiff.spec.steps import KeyringRef
 
 pytestmark = pytest.mark.xdist_group("airflow")
 

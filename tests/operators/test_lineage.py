@@ -8,7 +8,7 @@ from openlineage.client.serde import Serde
 
 from airflow_provider_megadiff.operators import CompareOperator, ValidateOperator
 from airflow_provider_megadiff.operators.lineage import Lineage
-from airflow_provider_megadiff.spec.sources import parse_source
+from airflow_provider_megadiff.spec.registry import parse_source
 from tests.support.airflow import run_dag
 
 pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.usefixtures("work")]

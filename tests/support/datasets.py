@@ -8,7 +8,7 @@ from airflow_provider_megadiff.jobs.session import start
 from airflow_provider_megadiff.jobs.write import write_rows
 from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.spec.job import Job
-from airflow_provider_megadiff.spec.sources import parse_source
+from airflow_provider_megadiff.spec.registry import parse_source
 from airflow_provider_megadiff.stores.dataset.writer import DatasetWriter
 from airflow_provider_megadiff.stores.registry import open_source
 from airflow_provider_megadiff.values.json.from_arrow import column_texts

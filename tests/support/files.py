@@ -3,7 +3,7 @@
 import pickle
 
 from airflow_provider_megadiff.spec.access import no_connections
-from airflow_provider_megadiff.spec.sources import parse_source
+from airflow_provider_megadiff.spec.registry import parse_source
 from airflow_provider_megadiff.stores.registry import open_source
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff.spec.access import no_connections
-from airflow_provider_megadiff.spec.sources import parse_source
+from airflow_provider_megadiff.spec.registry import parse_source
 from airflow_provider_megadiff.stores.registry import open_source
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.schema import Column

@@ -40,8 +40,7 @@ from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.job import CompactJob
 from airflow_provider_megadiff.spec.sinks import SinkLike
-from airflow_provider_megadiff.spec.source import Source, Window
-from airflow_provider_megadiff.spec.sources import SourceLike
+from airflow_provider_megadiff.spec.source import Source, SourceLike, Window
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.globs import expand_datasets
 from airflow_provider_megadiff.stores.sink import Draft, Overlap, Receipt, SinkWriter, Transaction

@@ -11,7 +11,7 @@ from airflow_provider_megadiff.errors import JobError, MegadiffError
 from airflow_provider_megadiff.spec.access import Resolver, no_connections
 from airflow_provider_megadiff.spec.base import Location, Spec
 from airflow_provider_megadiff.spec.overlap import reads
-from airflow_provider_megadiff.spec.sources import AnySource
+from airflow_provider_megadiff.spec.registry import AnySource
 from airflow_provider_megadiff.spec.summary import SIDES
 
 _VERDICT_FILES = ("summary.json", "report.html")

@@ -30,9 +30,9 @@ from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.runtime.workspace import private_folder
 from airflow_provider_megadiff.spec.access import Resolver, no_connections
 from airflow_provider_megadiff.spec.compare import CompareJob, Recheck, Rule
-from airflow_provider_megadiff.spec.keyring import KeyringRef
-from airflow_provider_megadiff.spec.sources import SourceLike
+from airflow_provider_megadiff.spec.source import SourceLike
 from airflow_provider_megadiff.spec.spark import SparkEngine
+from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.summary import SIDES, Side, Summary
 from airflow_provider_megadiff.values.parse.decimal_marks import MixedMarksError
 

@@ -9,8 +9,8 @@ from airflow_provider_megadiff.jobs.load import EngineLike, NamesLike, PathLike,
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.compare import CompareJob, Recheck, Rule
-from airflow_provider_megadiff.spec.keyring import KeyringRef
-from airflow_provider_megadiff.spec.sources import SourceLike
+from airflow_provider_megadiff.spec.source import SourceLike
+from airflow_provider_megadiff.spec.steps import KeyringRef
 
 
 def assert_match(

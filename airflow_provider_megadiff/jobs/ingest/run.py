@@ -44,8 +44,7 @@ from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.job import IngestJob
 from airflow_provider_megadiff.spec.job_files import fill_in
 from airflow_provider_megadiff.spec.sinks import SinkLike
-from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.spec.sources import SourceLike
+from airflow_provider_megadiff.spec.source import Source, SourceLike
 from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.stores.sink import Draft, Overlap, SinkWriter, Transaction, Verification
 from airflow_provider_megadiff.values.exact_cast import count_text_marks

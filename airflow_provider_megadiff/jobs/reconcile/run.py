@@ -30,9 +30,9 @@ from airflow_provider_megadiff.runtime.connections import reuse_connections
 from airflow_provider_megadiff.runtime.memory import default_memory_limit
 from airflow_provider_megadiff.spec.access import Resolver, no_connections
 from airflow_provider_megadiff.spec.compare import Recheck, Rule
-from airflow_provider_megadiff.spec.keyring import KeyringRef
 from airflow_provider_megadiff.spec.reconcile import ReconcileJob, TableSet, matches_any
 from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary, TableResult
+from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.stores.catalog import Catalog, CatalogRequest, list_tables
 

@@ -22,10 +22,10 @@ from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.plurals import format_count
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.compare import CompareJob, Rule
-from airflow_provider_megadiff.spec.keyring import KeyringRef
 from airflow_provider_megadiff.spec.overlap import reads
 from airflow_provider_megadiff.spec.repair import RepairOptions
-from airflow_provider_megadiff.spec.sources import SourceLike
+from airflow_provider_megadiff.spec.source import SourceLike
+from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.store import Capability
 from airflow_provider_megadiff.spec.summary import SIDES, Summary
 from airflow_provider_megadiff.stores.registry import open_repair_target

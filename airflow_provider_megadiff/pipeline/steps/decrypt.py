@@ -12,7 +12,7 @@ from airflow_provider_megadiff.crypto.tags import plan_encryptions, remove_encry
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts, set_column
 from airflow_provider_megadiff.pipeline.steps.encrypt import EncryptedField, load_step_keyring, locate_paths
-from airflow_provider_megadiff.spec.encryption import DecryptStep
+from airflow_provider_megadiff.spec.steps import DecryptStep
 from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.paths import Path, overlap
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption, Schema

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.crypto.keyring import Keyring, load_keyring
 from airflow_provider_megadiff.crypto.tags import add_encryption, plan_encryptions
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts, set_column
-from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
+from airflow_provider_megadiff.spec.steps import DecryptStep, EncryptStep
 from airflow_provider_megadiff.values.aliases import Rest, follow, rewrite_aliases
 from airflow_provider_megadiff.values.fields import FieldRef, PathSearch
 from airflow_provider_megadiff.values.json.from_arrow import column_texts

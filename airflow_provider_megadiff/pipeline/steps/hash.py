@@ -14,7 +14,7 @@ from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCo
 from airflow_provider_megadiff.pipeline.lineage import covers
 from airflow_provider_megadiff.pipeline.marked import unmark_documents
 from airflow_provider_megadiff.pipeline.steps.encrypt import Alias, Protect, check_aliases, find_aliases, locate_paths
-from airflow_provider_megadiff.spec.encryption import HashStep
+from airflow_provider_megadiff.spec.steps import HashStep
 from airflow_provider_megadiff.values.fields import FieldRef, field_name
 from airflow_provider_megadiff.values.paths import Path, overlap
 from airflow_provider_megadiff.values.schema import Column, Encryption, Notation, Schema, path_among

@@ -18,7 +18,7 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import Context
 from airflow_provider_megadiff.pipeline.steps import decrypt, encrypt
 from airflow_provider_megadiff.spec.access import KeyringAccess
-from airflow_provider_megadiff.spec.encryption import DecryptStep, EncryptStep
+from airflow_provider_megadiff.spec.steps import DecryptStep, EncryptStep
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.from_arrow import render

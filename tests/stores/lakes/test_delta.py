@@ -14,7 +14,7 @@ from deltalake import DeltaTable, write_deltalake
 from airflow_provider_megadiff import DataError, JobError, TransientError, compare, ingest
 from airflow_provider_megadiff.fs import byte_ranges
 from airflow_provider_megadiff.spec.access import FileAccess, no_connections
-from airflow_provider_megadiff.spec.sources import parse_source
+from airflow_provider_megadiff.spec.registry import parse_source
 from tests.support.cli import run_command
 from tests.support.lakes import delta_actions, delta_commit, delta_delete
 from tests.support.reading import ids, opened, read_texts, texts_of

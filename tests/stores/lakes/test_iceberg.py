@@ -16,7 +16,7 @@ from airflow_provider_megadiff import DataError, JobError, MegadiffError, compar
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.spec.access import FileAccess
 from airflow_provider_megadiff.spec.lakes import IcebergAccess
-from airflow_provider_megadiff.spec.sources import parse_source
+from airflow_provider_megadiff.spec.registry import parse_source
 from tests.support.airflow import run_dag
 from tests.support.lakes import delta_delete, iceberg_catalog, iceberg_delete
 from tests.support.reading import ids, opened, read_texts

@@ -4,8 +4,7 @@ import sys
 import pytest
 
 from airflow_provider_megadiff.errors import JobError, TransientError
-from airflow_provider_megadiff.spec.registry import literal_secrets
-from airflow_provider_megadiff.spec.sources import parse_source
+from airflow_provider_megadiff.spec.registry import literal_secrets, parse_source
 from tests.support.jdbc import JARS, database, execute_jdbc
 from tests.support.postgres import free_port
 from tests.support.reading import WITH_SERVERS, read_texts

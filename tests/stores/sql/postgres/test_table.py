@@ -7,7 +7,7 @@ import pytest
 
 from airflow_provider_megadiff.errors import CancelledError, DataError, JobError, TransientError
 from airflow_provider_megadiff.monitor import CURRENT, Monitor
-from airflow_provider_megadiff.spec.sources import parse_source
+from airflow_provider_megadiff.spec.registry import parse_source
 from airflow_provider_megadiff.stores.sql.jdbc import rows as jdbc_rows
 from airflow_provider_megadiff.stores.sql.postgres import server
 from airflow_provider_megadiff.stores.sql.postgres.login import url_access

@@ -296,7 +296,7 @@ def ingest(
     variables = options.parse_variables(var)
     job = load_ingest_job(file, variables, options.single_input(input_), out)
     if allow_empty:
-        job = job.changed(sink=job.sink.changed(allow_empty=True))
+        job = job.with_settings(sink=job.sink.with_settings(allow_empty=True))
     with watch() as monitor:
         result = ingest(
             job=job,

@@ -150,7 +150,7 @@ class CompareOperator(ReportingOperator[CompareJob]):
             with remove_result_if_invalid(in_file, variables, settings, resolve, self._folder()):
                 fails = FailureSetting(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
                 job = self._job(CompareJob, settings)
-            job = job.changed(now=job.now or run_time(context))
+            job = job.with_settings(now=job.now or run_time(context))
             if job.out:
                 claim_outputs(context, StorageLocation(job.out, job.out_conn_id))
                 remove_previous_result(job.out, job.out_conn_id, resolve)  # first, in case the work folder fails

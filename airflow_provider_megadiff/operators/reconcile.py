@@ -166,7 +166,7 @@ class ReconcileOperator(ReportingOperator[ReconcileJob]):
             with remove_result_if_invalid(in_file, variables, settings, resolve, self._folder()):
                 fails = FailureSetting(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
                 job = self._job(ReconcileJob, settings)
-            job = job.changed(now=job.now or run_time(context))
+            job = job.with_settings(now=job.now or run_time(context))
             if job.out:
                 claim_outputs(context, StorageLocation(job.out, job.out_conn_id))
             summary = self._run(lambda monitor: self._reconcile(job, variables, attempt.location, monitor))
@@ -195,7 +195,7 @@ class ReconcileOperator(ReportingOperator[ReconcileJob]):
         if job.resume and not job.out:
             raise JobError("'resume' needs 'out', since each try has a report folder of its own.")
         result = reconcile(
-            job=job if job.out else job.changed(out=report.path, out_conn_id=report.conn_id),
+            job=job if job.out else job.with_settings(out=report.path, out_conn_id=report.conn_id),
             variables=variables,
             resolve=resolve,
             monitor=monitor,

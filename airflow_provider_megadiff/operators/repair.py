@@ -137,7 +137,7 @@ class RepairOperator(JobOperator[CompareJob]):
             fails = _FailureSetting(fail_on_remaining=settings.pop("fail_on_remaining", True)).fail_on_remaining
             options = self._take_options(context, settings)
             job, variables = self._job(CompareJob, settings), settings.get("variables")
-            job = job.changed(now=job.now or run_time(context))
+            job = job.with_settings(now=job.now or run_time(context))
             claim_outputs(context, StorageLocation(options.out, options.out_conn_id))
             self._lineage = Lineage([job.left, job.right])
             start = partial(repair, job=job, variables=variables, resolve=resolve, **dict(options))

@@ -21,7 +21,7 @@ def envelope_columns(source: Source, steps: Iterable[Step]) -> dict[str, str]:
 def add_envelope(source: Source, steps: Iterable[Step]) -> Source:
     """Make a source also read the envelope values that the steps may need."""
     columns = envelope_columns(source, steps)
-    return source.changed(envelope={**(source.envelope_fields or {}), **columns}) if columns else source
+    return source.with_settings(envelope={**(source.envelope_fields or {}), **columns}) if columns else source
 
 
 def envelope_moves(source: Source) -> tuple[Move, ...]:

@@ -88,7 +88,7 @@ class Spec(BaseModel):
         """Return the spec as plain data, without its defaults. Secrets are replaced by asterisks."""
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
-    def changed(self, **settings: object) -> Self:
+    def with_settings(self, **settings: object) -> Self:
         """Return a copy with some settings changed, and validate it."""
         return self.parse({name: getattr(self, name) for name in self.model_fields_set} | settings)
 

@@ -132,10 +132,10 @@ class DeriveStep(Step):
         return [field.source for field in self.fields if field.source and not CLOCK.fullmatch(field.source)]
 
     def split(self) -> Sequence[Self]:
-        return [self.changed(fields=[field]) for field in self.fields]
+        return [self.with_settings(fields=[field]) for field in self.fields]
 
     def for_empty_input(self) -> Self:
-        return self.changed(fields=[field.changed(optional=True) for field in self.fields])
+        return self.with_settings(fields=[field.with_settings(optional=True) for field in self.fields])
 
 
 class FilterStep(Step):

@@ -29,7 +29,7 @@ def good(tmp_path):
 
 @pytest.fixture
 def bad(tmp_path, good):
-    return good.changed(right=write_lines(tmp_path / "bad.jsonl", range(48), last="{oops\n"))
+    return good.with_settings(right=write_lines(tmp_path / "bad.jsonl", range(48), last="{oops\n"))
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_the_sessions_monitor_cancels_a_job_that_has_its_own(good):
 
 def test_a_job_cannot_change_the_sessions_settings(good):
     with Session(Job()) as session, pytest.raises(JobError, match="share one 'memory_limit'"):
-        compare_in(session, good.changed(memory_limit="1GB"))
+        compare_in(session, good.with_settings(memory_limit="1GB"))
 
 
 def test_only_the_job_that_protects_a_field_is_redacted(good, caplog):
@@ -112,7 +112,7 @@ def test_only_the_job_that_protects_a_field_is_redacted(good, caplog):
         with session.start(job):
             logging.getLogger("airflow_provider_megadiff.test").warning("in/name=Ann/1.csv")
 
-    protected = good.changed(left=good.left.changed(protect=["name"]))
+    protected = good.with_settings(left=good.left.with_settings(protect=["name"]))
     with Session(Job(), max_jobs=2) as session, session.start(protected), ThreadPoolExecutor(1) as pool:
         pool.submit(log, good).result()
         logging.getLogger("airflow_provider_megadiff.test").warning("in/name=Bob/1.csv")

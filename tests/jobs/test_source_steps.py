@@ -56,7 +56,7 @@ def test_the_steps_that_loaded_a_table_prove_it(orders, tmp_path):
 def test_steps_as_specs_and_as_inline_json(orders):
     spec = CsvSource(path=orders()["path"], steps=[CastStep(**CAST)])
     assert spec.settings()["steps"] == [CAST]
-    for source in (spec, spec.changed(rename={}), json.dumps(orders(CAST))):
+    for source in (spec, spec.with_settings(rename={}), json.dumps(orders(CAST))):
         assert all_strings(source)["total"].to_pylist() == ["1250.5", "12.5"]
 
 

@@ -75,7 +75,7 @@ def flatten(
     is_protected = any(column.protected for column in table.schema.columns) or any(
         clause.settings.get("mask") for clause in rules.clauses
     )
-    line_job = job.changed(
+    line_job = job.with_settings(
         fields=None,
         rules=[rule for rank, rule in enumerate(job.rules) if rank not in cell_rules],
         ignore=[path for rank, path in enumerate(job.ignore, len(job.rules)) if rank not in cell_rules],

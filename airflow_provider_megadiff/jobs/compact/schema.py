@@ -26,7 +26,7 @@ def span_windows(increments: Sequence[Increment]) -> Window | None:
     windows = [increment.window for increment in increments if increment.window]
     if not windows:
         return None
-    return max(windows, key=lambda window: window.end).changed(start=min(window.start for window in windows))
+    return max(windows, key=lambda window: window.end).with_settings(start=min(window.start for window in windows))
 
 
 def refuse_gaps(increments: Sequence[Increment], label: str) -> None:

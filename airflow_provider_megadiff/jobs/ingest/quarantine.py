@@ -24,7 +24,7 @@ _FIRST_NOTE = -4  # a quarantine's last four columns are notes, and the first of
 
 def open_quarantine(run: Run, sink: Sink) -> Transaction[Any]:
     """Open the transaction of a quarantine. It may become empty, but may not replace rows of another kind."""
-    quarantine = open_sink(run, sink.changed(allow_empty=True))
+    quarantine = open_sink(run, sink.with_settings(allow_empty=True))
     previous = quarantine.previous
     if previous is not None and previous.has_rows and not _is_quarantine(previous.schema):
         raise JobError(

@@ -202,7 +202,7 @@ def _unit_sources(job: IngestJob) -> list[Source]:
     if not job.units or job.source.location is None:
         return [job.source]
     paths = {name: value for name, value in job.source if isinstance(value, str) and value == job.source.location}
-    return [job.source.changed(**fill_in(paths, unit)) for unit in job.each_unit()]
+    return [job.source.with_settings(**fill_in(paths, unit)) for unit in job.each_unit()]
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> 
     if source.required_engine:
         raise JobError(f"A source of type {source.type!r} takes no 'units'. Select them all in its query.")
     texts = {name: value for name, value in source if name in source.model_fields_set and isinstance(value, str)}
-    readings = [run.plan(source.changed(**fill_in(texts, unit)))[0] for unit in units]
+    readings = [run.plan(source.with_settings(**fill_in(texts, unit)))[0] for unit in units]
     first = readings[0]
     _check_discovered_alike(readings)
     schema = union_schemas([(reading.label, reading.schema) for reading in readings])

@@ -127,7 +127,7 @@ class TableChecker:
         job = table_job.build()
         if self.job.out and self.keep_rows:
             out = f"{self.job.out.rstrip('/')}/tables/{name}"
-            job = job.changed(out=out, out_conn_id=self.job.out_conn_id)
+            job = job.with_settings(out=out, out_conn_id=self.job.out_conn_id)
         return compare_in(self.session, job, monitor=_RowsOnly(self.monitor), keep_rows=False, variables=self.variables)
 
 

@@ -60,7 +60,7 @@ class Difference:
 def find_difference(run: Run, job: CompareJob, target: RepairTarget, max_rows: int) -> Difference:
     """Compare the sides, and refuse a job whose difference cannot be repaired safely."""
     if job.keys is None and target.primary_key and not _has_tagged_key(run, job):
-        job = job.changed(keys=[format_path((job.right.rename.get(name, name),)) for name in target.primary_key])
+        job = job.with_settings(keys=[format_path((job.right.rename.get(name, name),)) for name in target.primary_key])
     sides = open_sides(run, job, every_column=True)
     keys = sides.alignment.plan.keys
     if sides.inputs["left"].reading.text and not job.left.steps:

@@ -150,7 +150,7 @@ def repair(
     options = RepairOptions.parse({n: arguments[n] for n in RepairOptions.model_fields if arguments[n] is not None})
     settings = pick_settings(CompareJob, arguments, unknown) | {"out": None, "out_conn_id": None}
     spec = build_job(CompareJob, job, variables, settings)
-    spec = spec.changed(out=join(options.out, COMPARISON), out_conn_id=options.out_conn_id)
+    spec = spec.with_settings(out=join(options.out, COMPARISON), out_conn_id=options.out_conn_id)
     _check_job(spec, options)
     with Session(spec, resolve, monitor) as session:
         with session.start(spec) as started:
@@ -161,7 +161,7 @@ def repair(
             result, compared = repairer.repair()
         if result.undo_path is None:
             return result
-        summary = compare_in(session, compared.changed(now=run.now), variables=variables).summary
+        summary = compare_in(session, compared.with_settings(now=run.now), variables=variables).summary
         return replace(result, remaining=summary.differing_rows, summary=summary)
 
 

@@ -245,7 +245,7 @@ def _plan_field(field: DerivedField, schema: Schema, context: Context) -> Planne
         column = replace(formula.column(template.column), nullable=field.optional)
         return _Derive(schema.with_column(column), formula, template)
     if CLOCK.fullmatch(field.source) and (is_time(formula.to) or field.source not in schema.names):
-        formula = _Formula.of(field.changed(truncate_times=True), context)
+        formula = _Formula.of(field.with_settings(truncate_times=True), context)
         return _plan_constant(formula, _read_clock(field.source, field.timezone, context.now), schema)
     return _plan_lookup(formula, _Lookup.of(field.source, schema, context, optional=field.optional), schema)
 

@@ -29,7 +29,9 @@ def expand_datasets(source: Source, resolve: Resolver) -> tuple[list[Source], Sk
     root = listing.root
     pattern = path_glob.label.removeprefix(root.label)
     folders = [posixpath.dirname(manifest.label.removeprefix(root.label)) for manifest in listing.files]
-    sources: list[Source] = [source.changed(path=source.path.removesuffix(pattern) + folder) for folder in folders]
+    sources: list[Source] = [
+        source.with_settings(path=source.path.removesuffix(pattern) + folder) for folder in folders
+    ]
     unfinished = list_skipped("no_manifest", _find_unfinished(root, pattern, set(folders)))
     return sources, merge_skipped([listing.skipped, unfinished])
 

@@ -92,8 +92,8 @@ class EmbeddedRunner:
     ) -> Iterator[tuple[OpenSource, Rows]]:
         if engine := source.required_engine:
             raise JobError(f"Only {engine.title()} can read a source of type {source.type!r}. Set 'engine: {engine}'.")
-        with open_source(source, resolve, replace(request, temp_folder=self._workspace.folder)) as reading:
-            yield reading, self.rows(reading.splits)
+        with open_source(source, resolve, replace(request, temp_folder=self._workspace.folder)) as store:
+            yield store, self.rows(store.splits)
 
     def rows(self, splits: Sequence[Split]) -> Rows:
         return _LocalRows(splits, self._workspace)

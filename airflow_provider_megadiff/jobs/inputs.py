@@ -37,7 +37,7 @@ class Input:
 
     Attributes:
         source: Its settings.
-        reading: What the store said of it, under the store's own column names.
+        store: What the store said of it, under the store's own column names.
         stream: Gives its rows as the job sees them. It has no stage yet, and a job may add some.
         rows: Its splits, which are staged if it has documents or steps.
         stats: What its documents hold, under the stream's column names. None if its rows have not been read yet.
@@ -45,7 +45,7 @@ class Input:
     """
 
     source: Source
-    reading: OpenSource
+    store: OpenSource
     stream: RowStream
     rows: AccountedRows
     redactor: Redactor
@@ -55,14 +55,14 @@ class Input:
     @property
     def expected_rows(self) -> int | None:
         """How many rows a pass will read, if that is known. A window may leave some of them out."""
-        return self.stats.rows if self.stats else self.reading.rows
+        return self.stats.rows if self.stats else self.store.rows
 
     @property
     def skipped(self) -> Skips:
         """What the source left out. The counts of rows are complete once all the rows have been read."""
         return {
             cause: found.model_copy(update={"names": list(map(self.redactor.redact_path, found.names))})
-            for cause, found in merge_skipped([self.reading.skipped, self.rows.skipped]).items()
+            for cause, found in merge_skipped([self.store.skipped, self.rows.skipped]).items()
         }
 
     def with_marks(self) -> "Input":
@@ -75,37 +75,37 @@ def open_input(run: Run, source: Source, *, protect_only: bool = True) -> Input:
     return apply_steps(run, survey_input(run, source, *run.plan(source)), protect_only=protect_only)
 
 
-def survey_input(run: Run, source: Source, reading: OpenSource, planned: Rows) -> Input:
+def survey_input(run: Run, source: Source, store: OpenSource, planned: Rows) -> Input:
     """Complete the schema of a source, up to but without its steps.
 
     Documents are read at once, and staged, since only the data can tell their fields and types.
     """
-    if reading.with_marks:
-        planned = run.engine.rows(list(map(reading.with_marks, reading.splits)))
-    schema, rows = reading.schema, AccountedRows(planned)
+    if store.with_marks:
+        planned = run.engine.rows(list(map(store.with_marks, store.splits)))
+    schema, rows = store.schema, AccountedRows(planned)
     if not schema.discovered and all(column.kind is not ColumnKind.DOCUMENT for column in schema.columns):
-        view = View.of(source, schema, reading.label)
+        view = View.of(source, schema, store.label)
         if not view.undeclared_paths.paths:
-            return Input(source, reading, RowStream.of(view), rows, run.redactor)
-    run.monitor.begin(f"Reading {reading.label}", reading.rows)
-    rows, by_split = rows.stage(partial(survey, schema, reading.label))
+            return Input(source, store, RowStream.of(view), rows, run.redactor)
+    run.monitor.begin(f"Reading {store.label}", store.rows)
+    rows, by_split = rows.stage(partial(survey, schema, store.label))
     stats = DocumentStats.combine(by_split)
-    schema = stats.complete(schema, reading.label)
+    schema = stats.complete(schema, store.label)
     run.hide_undeclared_names(source, schema)
-    view = View.of(source, schema, reading.label, empty=not stats.rows)
+    view = View.of(source, schema, store.label, empty=not stats.rows)
     undeclared = view.undeclared_paths
     if undeclared.paths:
         run.monitor.begin("Looking for protected fields")
-        undeclared.check(rows.run(undeclared.follow), reading.label)
+        undeclared.check(rows.run(undeclared.follow), store.label)
     mixed_sets: dict[str, tuple[Path, ...]] = {}
-    if reading.with_marks:
+    if store.with_marks:
         if stats.sets:
             run.monitor.begin("Telling sets from lists")
             view, mixed_sets = settle_sets(view, set().union(*rows.run(partial(find_sets_and_lists, view))))
         view = replace(view, drops_marks=True)
     names = dict(zip(view.stored_names, view.schema.names, strict=True))
     stats = DocumentStats(stats.rows, {names[name]: types for name, types in stats.types.items()})
-    return Input(source, reading, RowStream.of(view), rows, run.redactor, stats, mixed_sets)
+    return Input(source, store, RowStream.of(view), rows, run.redactor, stats, mixed_sets)
 
 
 def apply_steps(run: Run, opened: Input, *, protect_only: bool = True, masked: Sequence[str] = ()) -> Input:
@@ -122,7 +122,7 @@ def apply_steps(run: Run, opened: Input, *, protect_only: bool = True, masked: S
     Raises:
         DataError: A step rejected a row. Its subclass `ValidationFailedError` means that a check failed.
     """
-    source, label = opened.source, opened.reading.label
+    source, label = opened.source, opened.store.label
     if not source.steps:
         return opened
     envelope = envelope_columns(source, source.steps)
@@ -149,7 +149,7 @@ def apply_steps(run: Run, opened: Input, *, protect_only: bool = True, masked: S
                 stats.types.pop(name, None)
     view = View.of_staged(source, replace(stream.schema, columns=(*stream.schema.columns, *carried)))
     view, mixed_sets = replace(view, drops_marks=stream.has_marks), _follow_mixed_sets(opened.mixed_sets, stream)
-    return Input(source, opened.reading, RowStream.of(view), staged, run.redactor, stats, mixed_sets)
+    return Input(source, opened.store, RowStream.of(view), staged, run.redactor, stats, mixed_sets)
 
 
 def _follow_mixed_sets(mixed_sets: Mapping[str, tuple[Path, ...]], stream: RowStream) -> dict[str, tuple[Path, ...]]:

@@ -31,13 +31,13 @@ def read_batches(source: Source, resolve: Resolver) -> Iterator[pa.RecordBatch]:
 
 def _read_batches(source: Source, resolve: Resolver) -> Generator[pa.RecordBatch, None, None]:
     with start(Job(), resolve, None) as run:
-        reading, rows = run.plan(source)
-        if source.steps or (reading.schema.discovered and (source.window or source.rename or source.protect)):
-            opened = apply_steps(run, survey_input(run, source, reading, rows), protect_only=False)
+        store, rows = run.plan(source)
+        if source.steps or (store.schema.discovered and (source.window or source.rename or source.protect)):
+            opened = apply_steps(run, survey_input(run, source, store, rows), protect_only=False)
             stream, splits = opened.stream, opened.rows.run(lambda split: split)
         else:
-            stream, splits = RowStream.of(View.of(source, reading.schema, reading.label)), list(reading.splits)
-            if reading.schema.discovered:
+            stream, splits = RowStream.of(View.of(source, store.schema, store.label)), list(store.splits)
+            if store.schema.discovered:
                 yield from (batch for split in splits for batch in split.read())
                 return
         yield from (batch for split in splits for batch, _ in stream.read(split))

@@ -45,12 +45,12 @@ class Run:
         """Open a source without reading its rows."""
         self.redactor.add_settings(source)
         opening = self.engine.open(add_envelope(source, source.steps), self.resolve, request)
-        reading, rows = self.cleanup.enter_context(opening)
-        if tagged := [column.name for column in reading.schema.columns if column.protected or column.encrypted]:
+        store, rows = self.cleanup.enter_context(opening)
+        if tagged := [column.name for column in store.schema.columns if column.protected or column.encrypted]:
             self.redactor.add_tagged_names(tagged)
         else:
-            self.hide_undeclared_names(source, reading.schema)
-        return reading, rows
+            self.hide_undeclared_names(source, store.schema)
+        return store, rows
 
     def hide_undeclared_names(self, source: Source, schema: Schema) -> None:
         """Keep the names that no schema declares out of messages."""

@@ -113,13 +113,13 @@ class SparkRunner:
     ) -> Iterator[tuple[OpenSource, Rows]]:
         if isinstance(source, SparkSource):
             self._cluster.sees_values = True
-            reading, frame, reader = open_frame(self._cluster.session, source)
-            yield reading, _Rows(self._cluster, frame, reader, self._cluster.files_behind(frame))
+            store, frame, reader = open_frame(self._cluster.session, source)
+            yield store, _Rows(self._cluster, frame, reader, self._cluster.files_behind(frame))
             return
-        with open_source(source, resolve, request) as reading:
+        with open_source(source, resolve, request) as store:
             for path in source.worker_paths:
                 self._cluster.require_readable(path)
-            yield reading, self.rows(reading.splits)
+            yield store, self.rows(store.splits)
 
     def rows(self, splits: Sequence[Split]) -> Rows:
         return _distribute(self._cluster, splits)

@@ -131,12 +131,10 @@ def _run_compaction(
 def _open_inputs(run: Run, sources: Sequence[Source]) -> tuple[list[Input], list[Period | None]]:
     """Open the sources, and list the windows that they and their rows have, from the oldest."""
     planned = [(source, *run.plan(source)) for source in sources]
-    found = {period_of(source.window or reading.window) for source, reading, _ in planned}
-    found.update(*(list_periods(reading) for _, reading, _ in planned))
+    found = {period_of(source.window or store.window) for source, store, _ in planned}
+    found.update(*(list_periods(store) for _, store, _ in planned))
     periods = sorted(found, key=age_order)
-    surveyed = (
-        survey_input(run, source, *add_windows(run, reading, rows, periods)) for source, reading, rows in planned
-    )
+    surveyed = (survey_input(run, source, *add_windows(run, store, rows, periods)) for source, store, rows in planned)
     return [apply_steps(run, opened, protect_only=False) for opened in surveyed], periods
 
 
@@ -177,12 +175,12 @@ def _write(
     work: list[tuple[Rows, Work[tuple[int, Forms]]]] = [
         (each.rows, partial(candidates, each.stream, own)) for each, own in versioned
     ]
-    total = sum(each.reading.rows or 0 for each in inputs)
+    total = sum(each.store.rows or 0 for each in inputs)
     if guarded and sink.previous:
-        reading, rows = guarded
-        stream = RowStream.of(View.of(sink.previous.source, reading.schema, reading.label))
-        work.append((rows, partial(placeholders, stream, replace(versions[0], label=reading.label))))
-        total += reading.rows or 0
+        store, rows = guarded
+        stream = RowStream.of(View.of(sink.previous.source, store.schema, store.label))
+        work.append((rows, partial(placeholders, stream, replace(versions[0], label=store.label))))
+        total += store.rows or 0
     run.monitor.begin("Compacting", total)
     recorded = None if periods == [period_of(window)] else periods
     loader = Loader.of(sink, writer, schema)
@@ -210,8 +208,8 @@ def _prepare_writer(
 
 def _describe_increment(opened: Input) -> Increment:
     columns = tuple(column for column in opened.stream.schema.columns if column.name != WINDOW_COLUMN.name)
-    window = opened.source.window or opened.reading.window
-    return Increment(opened.reading.label, replace(opened.stream.schema, columns=columns), window)
+    window = opened.source.window or opened.store.window
+    return Increment(opened.store.label, replace(opened.stream.schema, columns=columns), window)
 
 
 def _set_window(sink: Transaction[Any], window: Window | None) -> None:

@@ -45,24 +45,24 @@ def list_rule_effects(job: CompareJob, scans: Iterable[ScanStats], tolerated: Co
 
 def describe_sources(job: CompareJob, inputs: Mapping[Side, Input]) -> dict[str, Any]:
     """Return the fields of the summary that describe its sources. Call it once the rows have been read."""
-    left, right = _identify(job.left, inputs["left"].reading), _identify(job.right, inputs["right"].reading)
-    dialects = {side: source.reading.dialect for side, source in inputs.items() if source.reading.dialect}
+    left, right = _identify(job.left, inputs["left"].store), _identify(job.right, inputs["right"].store)
+    dialects = {side: source.store.dialect for side, source in inputs.items() if source.store.dialect}
     return {
         "job": record_settings(job, {side: used.name for side, used in dialects.items()}, inputs["left"].redactor),
-        "sources": {side: source.reading.origin for side, source in inputs.items()},
+        "sources": {side: source.store.origin for side, source in inputs.items()},
         "skipped": {side: skipped for side, source in inputs.items() if (skipped := source.skipped)},
-        "detected": {side: source.reading.detected for side, source in inputs.items() if source.reading.detected},
+        "detected": {side: source.store.detected for side, source in inputs.items() if source.store.detected},
         "dialects": dialects,
         "same_source": left == right,
     }
 
 
-def _identify(source: Source, reading: OpenSource) -> object:
+def _identify(source: Source, store: OpenSource) -> object:
     """Return a value that is equal for two sources that read the same data with the same settings."""
     defaults = type(source).model_fields
     # A table or a frame in memory is the same only as itself.
     settings = {name: id(value) if name in _IN_MEMORY else value for name, value in source if name != "protect"}
     chosen = {name: value for name, value in settings.items() if value != defaults[name].default}
-    if reading.files:
-        return reading.files, {name: value for name, value in chosen.items() if name not in _FILE_LOCATION}
+    if store.files:
+        return store.files, {name: value for name, value in chosen.items() if name not in _FILE_LOCATION}
     return source.type, chosen

@@ -26,10 +26,10 @@ class Rechecker:
             raise JobError("'recheck' fetches rows again by their keys. Give the job 'keys'.")
         if any(key.is_masked for key in self._keys):
             raise JobError("'recheck' cannot fetch rows by a masked or protected key. Drop one or the other.")
-        if not any(source.reading.fetch for source in sides.inputs.values()):
+        if not any(source.store.fetch for source in sides.inputs.values()):
             raise JobError("'recheck' is for live tables, and neither side is DynamoDB or SQL. Drop it.")
         for side, opened in sides.inputs.items():
-            if opened.reading.fetch and opened.source.steps:
+            if opened.store.fetch and opened.source.steps:
                 raise JobError(
                     f"'recheck' cannot fetch rows of the {side} side again: it has 'steps', so its keys may not be "
                     "those of its table. Drop 'recheck', or do the steps' work in a 'query' or with 'rules'."
@@ -59,16 +59,16 @@ class Rechecker:
         return second, RecheckCount(keys=len(keys), settled=len(keys) - len(set(second.keys)))
 
     def _rows(self, run: Run, side: Side, keys: pa.Array) -> Rows | None:
-        """At least the rows with these keys. None if they now have a field that the plan does not know."""
+        """Read at least the rows with these keys. Return None if they now have a field that the plan does not know."""
         source = self._sides.inputs[side]
-        reading = source.reading
-        if reading.fetch is None:
+        store = source.store
+        if store.fetch is None:
             return source.rows
-        splits = reading.fetch(build_lookups(self._sides, side, keys))
-        if reading.with_marks:
-            splits = list(map(reading.with_marks, splits))
-        rows, surveys = run.engine.rows(splits).stage(partial(survey, reading.schema, reading.label))
-        return rows if DocumentStats.combine(surveys).types.keys() <= set(source.stream.view.stored_names) else None
+        splits = store.fetch(build_lookups(self._sides, side, keys))
+        if store.with_marks:
+            splits = list(map(store.with_marks, splits))
+        rows, by_split = run.engine.rows(splits).stage(partial(survey, store.schema, store.label))
+        return rows if DocumentStats.combine(by_split).types.keys() <= set(source.stream.view.stored_names) else None
 
 
 def build_lookups(sides: Sides, side: Side, keys: pa.Array) -> pa.Table:

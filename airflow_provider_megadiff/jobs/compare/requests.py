@@ -84,10 +84,10 @@ def check_columns_were_read(opened: Input, request: ScanRequest, names: Collecti
     if not opened.source.can(Capability.NARROW_COLUMNS):
         return
     view = opened.stream.view
-    read = set(request.narrow(opened.reading.schema).names)
+    read = set(request.narrow(opened.store.schema).names)
     for name, stored in zip(view.schema.names, view.stored_names, strict=True):
         if name in names and stored not in read and not request.needs(stored):
-            raise RuntimeError(f"megadiff did not request a column of {opened.reading.label} that it compares.")
+            raise RuntimeError(f"megadiff did not request a column of {opened.store.label} that it compares.")
 
 
 def _needs_every_column(source: Source) -> bool:

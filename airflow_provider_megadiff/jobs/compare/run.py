@@ -180,15 +180,15 @@ def _count(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary,
     inputs, known = {}, {}
     for side in SIDES:
         source = getattr(job, side)
-        reading, rows = run.plan(source, request_for_counting(source))
-        count = count_at_store(source, reading)
+        store, rows = run.plan(source, request_for_counting(source))
+        count = count_at_store(source, store)
         if count is not None:
             known[side], rows = count, run.engine.rows([])
-        inputs[side] = apply_steps(run, survey_input(run, source, reading, rows))
+        inputs[side] = apply_steps(run, survey_input(run, source, store, rows))
     tally = _count_rows(run, inputs, known)
     if folder:  # an earlier run's rows must not pass for this one's
         SavedDifference(folder, {}).commit([])
-    labels = {side: source.reading.label for side, source in inputs.items()}
+    labels = {side: source.store.label for side, source in inputs.items()}
     return summarise(job, labels, tally, None).model_copy(update=describe_sources(job, inputs)), tally
 
 
@@ -198,7 +198,7 @@ def _count_rows(run: Run, inputs: dict[Side, Input], known: Mapping[Side, int]) 
     for side, source in inputs.items():
         if side in known:
             continue
-        run.monitor.begin(f"Counting {source.reading.label}", source.reading.rows)
+        run.monitor.begin(f"Counting {source.store.label}", source.store.rows)
         counts[side] = sum(source.rows.run(partial(_rows_in, source.stream)))
     equal = min(counts.values())
     return MatchCounts(equal, only=Counter({side: rows - equal for side, rows in counts.items()}))

@@ -78,8 +78,8 @@ def _open_inputs(
 ) -> tuple[dict[Side, Input], dict[Side, ScanRequest]]:
     sources: dict[Side, Source] = {"left": job.left, "right": job.right}
     order = sorted(SIDES, key=lambda side: _rank_for_opening(run, sources[side]))
-    reading = job.model_copy(update={"fields": None, "ignore": ()}) if every_column else job
-    planned, requests = plan_sides(run, reading, {side: sources[side] for side in order})
+    requesting = job.model_copy(update={"fields": None, "ignore": ()}) if every_column else job
+    planned, requests = plan_sides(run, requesting, {side: sources[side] for side in order})
     _check_job_early(job, sources, {side: planned[side][0] for side in SIDES}, keyring)
     masked = [rule.path for rule in job.rules if rule.mask]
     inputs = {}
@@ -106,23 +106,23 @@ def _describe_sides(
 
 
 def _check_job_early(
-    job: CompareJob, sources: Mapping[Side, Source], readings: Mapping[Side, OpenSource], keyring: Keyring | None
+    job: CompareJob, sources: Mapping[Side, Source], stores: Mapping[Side, OpenSource], keyring: Keyring | None
 ) -> None:
     """Refuse a job that is wrong whatever the documents hold, before the long read that finds their fields."""
-    has_unknown_keys = any(own.schema.discovered and own.schema.primary_key for own in readings.values())
-    has_one_text = sum(own.text is not None for own in readings.values()) == 1
+    has_unknown_keys = any(own.schema.discovered and own.schema.primary_key for own in stores.values())
+    has_one_text = sum(own.text is not None for own in stores.values()) == 1
     has_documents = any(
         own.schema.discovered or any(column.kind is ColumnKind.DOCUMENT for column in own.schema.columns)
-        for own in readings.values()
+        for own in stores.values()
     )
     if not has_documents or has_unknown_keys or has_one_text or job.left.steps or job.right.steps:
         return
     declared = {}
-    for side, reading in readings.items():
+    for side, store in stores.items():
         schema = Schema((), discovered=True)
-        if not reading.schema.discovered:
-            schema = decrypt_stream(RowStream.of(View.of(sources[side], reading.schema, reading.label)), keyring).schema
-        declared[side] = Contents(reading.label, schema)
+        if not store.schema.discovered:
+            schema = decrypt_stream(RowStream.of(View.of(sources[side], store.schema, store.label)), keyring).schema
+        declared[side] = Contents(store.label, schema)
     Alignment(job, declared)
 
 
@@ -142,10 +142,10 @@ def _rank_for_opening(run: Run, source: Source) -> int:
 def _find_line_format(opened: Input) -> TextSource | None:
     """Return the settings of a text file, unless its steps have made a table of its lines."""
     if opened.source.steps:
-        before = [(opened.source.rename.get(c.name, c.name), c.type) for c in opened.reading.schema.columns]
+        before = [(opened.source.rename.get(c.name, c.name), c.type) for c in opened.store.schema.columns]
         if before != [(column.name, column.type) for column in opened.stream.schema.columns]:
             return None
-    return opened.reading.text
+    return opened.store.text
 
 
 def decrypt_stream(stream: RowStream, keyring: Keyring | None) -> RowStream:
@@ -157,11 +157,11 @@ def decrypt_stream(stream: RowStream, keyring: Keyring | None) -> RowStream:
 
 def _describe(opened: Input, keyring: Keyring | None, *, marked: bool) -> Contents:
     """Describe a side from what opening it found."""
-    label, schema = opened.reading.label, decrypt_stream(opened.stream, keyring).schema
+    label, schema = opened.store.label, decrypt_stream(opened.stream, keyring).schema
     if opened.stats is None:
-        return Contents(label, schema, empty=opened.reading.rows == 0 and not schema.columns)
+        return Contents(label, schema, empty=opened.store.rows == 0 and not schema.columns)
     contents = Contents(label, schema, opened.stats.types, empty=not opened.stats.rows)
-    if marked and opened.reading.with_marks:
+    if marked and opened.store.with_marks:
         return replace(contents, marked=True, some_sets=opened.mixed_sets)
     return contents
 

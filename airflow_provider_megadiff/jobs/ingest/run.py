@@ -153,7 +153,7 @@ def _run_ingest(
         in_place = _check_overlap(spec, sink, rejects)
         opened, metadata_columns = open_units(run, spec)
         for each in filter(None, (sink, rejects)):
-            each.set_window(spec.source.window or opened.reading.window)
+            each.set_window(spec.source.window or opened.store.window)
 
         steps = [*number_steps(spec.source.steps, "source " if spec.steps else ""), *number_steps(spec.steps)]
         stream = plan_steps(replace(run, now=clock, variables=variables or {}), opened, steps, metadata_columns)
@@ -163,7 +163,7 @@ def _run_ingest(
         rows = opened.rows.as_one_split() if stream.needs_order or sink.needs_one_worker else opened.rows
         draft, counts = _write(run, stream, rows, sink, rejects, in_place=in_place)
         if spec.source.window is None:  # a window of the job's own becomes that of all its rows
-            draft = keep_windows(draft, list_periods(opened.reading), counts.window_runs)
+            draft = keep_windows(draft, list_periods(opened.store), counts.window_runs)
         sink.commit(draft, run.monitor)
     quarantine = spec.quarantine.as_source() if spec.quarantine else None
     return IngestResult(

@@ -30,35 +30,35 @@ def open_units(run: Run, job: IngestJob) -> tuple[Input, list[str]]:
     steps = [*job.source.steps, *job.steps]
     source, envelope = add_envelope(job.source, steps), envelope_columns(job.source, steps)
     if job.units:
-        reading = _all_units(run, source, list(job.each_unit()))
-        rows = run.engine.rows(reading.splits)
+        store = _all_units(run, source, list(job.each_unit()))
+        rows = run.engine.rows(store.splits)
     else:
-        reading, rows = run.plan(source)
-        reading, rows = add_windows(run, reading, rows, list_periods(reading))
-    windows = [WINDOW_COLUMN.name] if any(reading.row_windows) else []
-    return survey_input(run, source, reading, rows), [*map(unit_column, job.units), *envelope, *windows]
+        store, rows = run.plan(source)
+        store, rows = add_windows(run, store, rows, list_periods(store))
+    windows = [WINDOW_COLUMN.name] if any(store.row_windows) else []
+    return survey_input(run, source, store, rows), [*map(unit_column, job.units), *envelope, *windows]
 
 
 def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> OpenSource:
     if source.required_engine:
         raise JobError(f"A source of type {source.type!r} takes no 'units'. Select them all in its query.")
     texts = {name: value for name, value in source if name in source.model_fields_set and isinstance(value, str)}
-    readings = [run.plan(source.with_settings(**fill_in(texts, unit)))[0] for unit in units]
-    first = readings[0]
-    _check_discovered_alike(readings)
-    schema = union_schemas([(reading.label, reading.schema) for reading in readings])
+    stores = [run.plan(source.with_settings(**fill_in(texts, unit)))[0] for unit in units]
+    first = stores[0]
+    _check_discovered_alike(stores)
+    schema = union_schemas([(store.label, store.schema) for store in stores])
     splits: list[Split] = []
-    for reading, unit in zip(readings, units, strict=True):
-        own_types = {column.name: column.type for column in reading.schema.columns}
+    for store, unit in zip(stores, units, strict=True):
+        own_types = {column.name: column.type for column in store.schema.columns}
         wider = [column for column in schema.columns if own_types.get(column.name, column.type) != column.type]
-        splits += [_UnitSplit(split, unit, reading.label, wider) for split in reading.splits]
+        splits += [_UnitSplit(split, unit, store.label, wider) for split in store.splits]
     # Among discovered fields they turn up like any other, and so an empty source still has no columns.
     variables = [] if schema.discovered and not schema.columns else map(unit_column, units[0])
     columns = (*schema.columns, *(Column(name, pa.string()) for name in variables))
-    label = first.label if len(readings) == 1 else f"{first.label} and {len(readings) - 1} more"
-    skipped = merge_skipped(reading.skipped for reading in readings)
+    label = first.label if len(stores) == 1 else f"{first.label} and {len(stores) - 1} more"
+    skipped = merge_skipped(store.skipped for store in stores)
     with_marks = first.with_marks and partial(_with_marks, first.with_marks)
-    window = first.window if all(reading.window == first.window for reading in readings) else None
+    window = first.window if all(store.window == first.window for store in stores) else None
     schema = replace(schema, columns=columns)
     return OpenSource(label, schema, splits, window=window, skipped=skipped, with_marks=with_marks)
 
@@ -68,10 +68,10 @@ def _with_marks(mark: Callable[[Split], Split], split: Split) -> Split:
     return replace(unit, split=mark(unit.split))
 
 
-def _check_discovered_alike(readings: Sequence[OpenSource]) -> None:
+def _check_discovered_alike(stores: Sequence[OpenSource]) -> None:
     """Refuse documents beside declared columns. Their fields are not known yet, so no union can check them."""
-    first = readings[0]
-    for other in readings:
+    first = stores[0]
+    for other in stores:
         if other.schema.discovered != first.schema.discovered and set(other.schema.names) != set(first.schema.names):
             raise DataError(
                 f"Only one of {first.label} and {other.label} holds documents. Ingest these units in separate jobs."

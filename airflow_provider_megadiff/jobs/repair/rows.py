@@ -63,7 +63,7 @@ def find_difference(run: Run, job: CompareJob, target: RepairTarget, max_rows: i
         job = job.with_settings(keys=[format_path((job.right.rename.get(name, name),)) for name in target.primary_key])
     sides = open_sides(run, job, every_column=True)
     keys = sides.alignment.plan.keys
-    if sides.inputs["left"].reading.text and not job.left.steps:
+    if sides.inputs["left"].store.text and not job.left.steps:
         raise JobError("A repair cannot tell the columns in lines of text. Read the left side as CSV.")
     if not keys:
         raise JobError(f"A repair writes rows by key, and {target.label} has no primary key. Give the job 'keys'.")
@@ -156,7 +156,7 @@ def read_again(
 def _open_target(run: Run, found: Difference, keys: pa.Array, target: RepairTarget) -> tuple[Rows, View]:
     first = found.sides.inputs["right"]
     reading, view = target.read(build_lookups(found.sides, "right", keys)), _drop_window(first.stream.view)
-    _check_types(first.reading.schema, reading.schema, reading.label)
+    _check_types(first.store.schema, reading.schema, reading.label)
     schema = view.schema.with_column(Column(STORED_ROW, pa.string()))
     return run.engine.rows(reading.splits), replace(view, schema=schema, stored_names=(*view.stored_names, STORED_ROW))
 
@@ -166,10 +166,10 @@ def _open_left(run: Run, found: Difference, keys: pa.Array) -> tuple[Rows, View]
     source, view = first.source.model_copy(update={"window": None}), _drop_window(first.stream.view)
     if source.steps:
         again = open_input(run, source)
-        _check_types(view.schema, again.stream.schema, again.reading.label)
+        _check_types(view.schema, again.stream.schema, again.store.label)
         return again.rows, replace(view, is_staged=again.stream.view.is_staged)
     reading, rows = run.plan(source)
-    _check_types(first.reading.schema, reading.schema, reading.label)
+    _check_types(first.store.schema, reading.schema, reading.label)
     splits: Sequence[Split] = reading.splits
     if reading.fetch:
         splits = reading.fetch(build_lookups(found.sides, "left", keys))

@@ -103,11 +103,11 @@ def datasets_or_files(
     partitioning = Partitioning.find(listing.root, files, enabled=source.hive_partitioning)
     request = request.including(partitioning.names)
     folders = list(dict.fromkeys(FilePath(file.fs, dirname(file.path), dirname(file.label) or ".") for file in files))
-    readings = dict(zip(folders, map_files(partial(_open_current_version, request=request), folders), strict=True))
+    stores = dict(zip(folders, map_files(partial(_open_current_version, request=request), folders), strict=True))
     # A dataset that has lost all its parts must fail when it is read, like one that has lost some.
-    bare = (folder for folder in listing.manifest_folders if folder not in readings and not folder_at(folder).parts())
-    readings |= {folder: reading for folder in bare if (reading := _open_current_version(folder, request)).splits}
-    return union(str(path), partitioning, readings).with_listing(listing)
+    bare = (folder for folder in listing.manifest_folders if folder not in stores and not folder_at(folder).parts())
+    stores |= {folder: store for folder in bare if (store := _open_current_version(folder, request)).splits}
+    return union(str(path), partitioning, stores).with_listing(listing)
 
 
 def _open_folder(path: FilePath, request: ScanRequest) -> OpenSource:

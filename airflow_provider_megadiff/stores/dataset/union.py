@@ -25,19 +25,19 @@ class _WidenedSplit:
         return self.split.location(row)
 
 
-def union(label: str, folders: Partitioning, readings: Mapping[FilePath, OpenSource]) -> OpenSource:
+def union(label: str, folders: Partitioning, stores: Mapping[FilePath, OpenSource]) -> OpenSource:
     """Join open datasets, given by folder. The result has a window only if they all have the same.
 
     Several datasets have no key or delta. A key may recur in them, and compaction must not take them for one input.
     """
-    datasets = [TypedFile(folder, own.schema, folders.read(folder / "")) for folder, own in readings.items()]
+    datasets = [TypedFile(folder, own.schema, folders.read(folder / "")) for folder, own in stores.items()]
     schema = union_file_schemas(datasets)
     if len(datasets) > 1:
         schema = replace(schema, primary_key=(), delta=())
-    splits = [_WidenedSplit(split, own, schema) for own in datasets for split in readings[own.path].splits]
-    windows = {own.window for own in readings.values()}
-    rows = sum(own.rows or 0 for own in readings.values())
-    row_windows = readings[datasets[0].path].row_windows if len(datasets) == 1 else ()
+    splits = [_WidenedSplit(split, own, schema) for own in datasets for split in stores[own.path].splits]
+    windows = {own.window for own in stores.values()}
+    rows = sum(own.rows or 0 for own in stores.values())
+    row_windows = stores[datasets[0].path].row_windows if len(datasets) == 1 else ()
     return OpenSource(
         label, schema, splits, rows, windows.pop() if len(windows) == 1 else None, row_windows=row_windows
     )

@@ -7,8 +7,9 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from airflow.sdk import ObjectStoragePath
+from airflow.sdk import Context, ObjectStoragePath
 from airflow.sdk.exceptions import AirflowFailException
+from jinja2 import UndefinedError
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.secrets import has_password, has_secret_setting
@@ -17,6 +18,8 @@ from airflow_provider_megadiff.spec.reconcile import expand_side
 from airflow_provider_megadiff.spec.registry import literal_secrets
 from airflow_provider_megadiff.spec.spark import holds_secret
 from airflow_provider_megadiff.spec.steps import PythonStep
+
+_DATE_VARIABLES = ("'data_interval_", "'logical_date'", "'ds'", "'ds_nodash'", "'ts'", "'ts_nodash")
 
 
 class ArgumentError(JobError, AirflowFailException):
@@ -123,3 +126,17 @@ def _parse_inline_json(text: str) -> object:
         return json.loads(text)
     except (ValueError, RecursionError):
         return None
+
+
+def explain_undefined(name: str, error: UndefinedError, context: Context) -> ArgumentError:
+    """Build the error for an argument whose template names something that this run lacks. A retry cannot help."""
+    cause = str(error)
+    if cause.startswith(_DATE_VARIABLES) and not context.get("logical_date"):
+        return ArgumentError(
+            f"{name}: this run has no logical date, so {cause}. Trigger the DAG with a logical date, or backfill it."
+        )
+    if "InletEventsAccessor" in cause:
+        return ArgumentError(
+            f"{name}: the asset that this task reads has no such event yet. First run the DAG that updates the asset."
+        )
+    return ArgumentError(f"{name}: its template cannot be filled in: {cause}. Correct the name, or give it a value.")

@@ -12,8 +12,7 @@ from airflow.sdk._shared.secrets_masker import redact
 from airflow.sdk.definitions.mappedoperator import MappedOperator, OperatorPartial
 from jinja2 import UndefinedError
 
-from airflow_provider_megadiff.operators.arguments import refuse_literal_secrets
-from airflow_provider_megadiff.operators.templates import explain_undefined
+from airflow_provider_megadiff.operators.arguments import explain_undefined, refuse_literal_secrets
 from airflow_provider_megadiff.spec.parameters import move_variables_to_parameters
 
 

@@ -49,6 +49,8 @@ def follow_moves(path: Path, moves: Iterable[Move]) -> Iterator[Path]:
 
 
 class Scan(Protocol):
+    """Lets a step that is being planned read the rows. `Context.scan` is one."""
+
     def __call__(self, look: Callable[[Schema, pa.RecordBatch], T], source: Source | None = None) -> list[T]:
         """Call a picklable function on each batch of a source, or else of the rows that reach this step."""
 
@@ -89,10 +91,12 @@ class Chunk:
         return Chunk(self.batch[rows], self.metadata[rows], self.origins[rows])
 
     def take(self, rows: Indices) -> "Chunk":
+        """Select rows, with their metadata columns and origins."""
         return Chunk(_take(self.batch, rows), _take(self.metadata, rows), self.origins.take(rows))
 
     @classmethod
     def concat(cls, chunks: Sequence["Chunk"]) -> "Chunk":
+        """Join chunks into one, in order."""
         return cls(
             pa.concat_batches([chunk.batch for chunk in chunks]),
             pa.concat_batches([chunk.metadata for chunk in chunks]),

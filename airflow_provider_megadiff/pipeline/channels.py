@@ -27,6 +27,7 @@ _CHANNEL_KEY = b"megadiff.channel"
 
 
 def is_metadata_column(name: str) -> bool:
+    """Tell whether a column holds a value from around the row, and not one of the row's own."""
     return name.startswith(_METADATA_PREFIX)
 
 
@@ -51,6 +52,7 @@ def stage_channel(index: int) -> str:
 
 
 def put_on_channel(batch: pa.RecordBatch, channel: str) -> pa.RecordBatch:
+    """Label a batch, so that `read_channel` finds it."""
     return batch.replace_schema_metadata({_CHANNEL_KEY: channel})
 
 

@@ -68,6 +68,7 @@ def _follow_table_key(key: Sequence[str], moves: Sequence[Move]) -> tuple[str, .
 
 
 def has_path(column: Column, path: Path) -> bool:
+    """Tell whether a column's type allows a path. A document allows any."""
     return column.kind is ColumnKind.DOCUMENT or bool(types_at(column.type, path))
 
 

@@ -47,6 +47,7 @@ class StreamCounts:
 
     @classmethod
     def total(cls, parts: Sequence["StreamCounts"]) -> "StreamCounts":
+        """Add up the counts of several splits."""
         total = cls(sum(part.read for part in parts), sum(part.rejected for part in parts))
         for part in parts:
             total.window_runs += part.window_runs
@@ -55,6 +56,7 @@ class StreamCounts:
         return total
 
     def add(self, index: int, counts: StepCounts) -> None:
+        """Add to the counts of the stage at this index."""
         self.by_stage.setdefault(index, Counter()).update(counts)
 
     def add_windows(self, ranks: pa.Array) -> None:

@@ -52,6 +52,7 @@ class DocumentStats:
 
     @classmethod
     def combine(cls, parts: Iterable["DocumentStats"]) -> "DocumentStats":
+        """Add up the statistics of several splits."""
         total = cls()
         for part in parts:
             total.rows += part.rows

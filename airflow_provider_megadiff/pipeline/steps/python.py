@@ -30,6 +30,7 @@ _WORDS = re.compile(r"[^\W_]{2,}")
 
 
 def plan(step: PythonStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
+    """Plan a call of the user's function on each batch. A call on an empty batch gives the output's columns."""
     function = _Function(step.name, step.function, step.options, schema)
     try:
         empty, _ = function(batch_of({column.name: pa.nulls(0, column.type) for column in schema.columns}, 0))

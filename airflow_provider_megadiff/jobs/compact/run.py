@@ -80,7 +80,7 @@ def compact(
         now: The time that steps see. Without a zone it is in UTC. The default is the start of the run.
         resolve: Looks up a `conn_id`, as `hooks.resolve` does in Airflow.
         monitor: Receives progress, and can cancel the run.
-        **unknown: Misspelt settings. Each raises a `JobError` that suggests the right name.
+        **unknown: Misspelled settings. Each raises a `JobError` that suggests the right name.
 
     Returns:
         The counts of rows, and the source that reads the output.

@@ -37,7 +37,7 @@ class Move:
     intact: bool = True
     """Whether what lies inside the value keeps its place there."""
 
-    def reversed(self) -> "Move":
+    def reverse(self) -> "Move":
         return Move(self.target, self.source, self.intact)
 
 
@@ -170,7 +170,7 @@ class PlannedStep:
 
     def inputs_of(self, path: Path) -> list[Path]:
         """List the paths in the step's input that may reveal the value at a path in its output."""
-        return [path, *follow_moves(path, [move.reversed() for move in self.moves])]
+        return [path, *follow_moves(path, [move.reverse() for move in self.moves])]
 
 
 class BadValues(BadRows):

@@ -290,7 +290,7 @@ class KeyringRef(Spec):
     conn_id: str | None = None
 
     @model_validator(mode="after")
-    def _one_place(self) -> Self:
+    def _check_one_location(self) -> Self:
         if (self.path is None) == (self.conn_id is None):
             raise ValueError("give either 'path' or 'conn_id'.")
         return self
@@ -331,7 +331,7 @@ class DecryptStep(Step):
     """For fields that carry no tag, as in files that another tool wrote."""
 
     @model_validator(mode="after")
-    def _codec_has_fields(self) -> Self:
+    def _check_codec(self) -> Self:
         if self.codec and not self.fields:
             raise ValueError("'codec' is for fields that carry no tag. List them in 'fields'.")
         return self

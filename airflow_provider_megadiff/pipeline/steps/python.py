@@ -76,8 +76,8 @@ class _Function:
             raise
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[:2][-1]
-            place = f"{frame.filename}, line {frame.lineno}"
-            raise StepError(f"{self.name} raised {type(error).__name__} ({place}).", str(error)) from None
+            location = f"{frame.filename}, line {frame.lineno}"
+            raise StepError(f"{self.name} raised {type(error).__name__} ({location}).", str(error)) from None
         output, rows = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         if not isinstance(output, pa.RecordBatch):
             raise JobError(f"{self.name} gave a {type(output).__name__}. It must give a pyarrow.RecordBatch.")

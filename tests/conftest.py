@@ -1,6 +1,7 @@
 """Settings that every test runs under: fake AWS credentials, no metadata lookup, and seeded property tests."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -53,3 +54,16 @@ def _forget_written_modules(tmp_path_factory):
         origin = getattr(getattr(sys.modules[name], "__spec__", None), "origin", None)
         if origin and Path(origin).is_relative_to(tmp_path_factory.getbasetemp()):
             del sys.modules[name]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_javas_signal_handler():
+    """Keep Airflow from taking over SIGSEGV when it parses a DAG file, which makes a running JVM hang."""
+    install = signal.signal
+
+    def install_others(number, handler):
+        return signal.SIG_DFL if number == signal.SIGSEGV else install(number, handler)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(signal, "signal", install_others)
+        yield

@@ -54,7 +54,7 @@ class TryRecord(_Record):
     key_digest: str | None = None
     """Equal for two runs whose keys have the same meaning."""
     source_digest: str | None = None
-    """Equal for two runs whose sources have the same settings."""
+    """Equal for two runs whose sources have the same settings. None if that cannot be known."""
 
 
 def find_outcome(verdict: str, passed: bool) -> Outcome:

@@ -17,6 +17,7 @@ from airflow_provider_megadiff.diff.differing_keys import DifferingKeys
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.jobs.history.records import KEYS, IndexEntry, read_record, summarise_result
 from airflow_provider_megadiff.spec.history import KeyChanges, TryRecord, UntrackedCause
+from airflow_provider_megadiff.spec.sql_literals import HIDDEN
 from airflow_provider_megadiff.spec.summary import SIDES, Summary
 
 Hashes = npt.NDArray[np.uint64]
@@ -49,7 +50,7 @@ def track_keys(
         try_id=try_id,
         result=summarise_result(summary),
         key_digest=_digest([summary.keys, label]),
-        source_digest=_digest([[getattr(summary, side), summary.job.get(side)] for side in SIDES]),
+        source_digest=_digest_sources(summary),
     )
     changes: KeyChanges | UntrackedCause | None = _find_obstacle(summary, keys)
     if changes is None:
@@ -88,7 +89,7 @@ def _compare_keys(
         new=len(hashes) - persisting,
         persisting=persisting,
         healed=len(earlier_hashes) - persisting,
-        same_sources=earlier.source_digest == record.source_digest,
+        same_sources=record.source_digest is not None and earlier.source_digest == record.source_digest,
     )
 
 
@@ -97,6 +98,12 @@ def _hash_keys(texts: pa.ChunkedArray) -> Hashes:
     plain = pc.replace_substring_regex(texts, _QUOTED_NUMBER, r"\1").cast(pa.binary())
     digests = b"".join(hashlib.blake2b(key, digest_size=_HASH.itemsize).digest() for key in plain.to_pylist())
     return np.unique(np.frombuffer(digests, _HASH))
+
+
+def _digest_sources(summary: Summary) -> str | None:
+    """Return None if the summary hides a literal, such as a date in a query, which may differ from run to run."""
+    sources = [[getattr(summary, side), summary.job.get(side)] for side in SIDES]
+    return None if HIDDEN in json.dumps(sources) else _digest(sources)
 
 
 def _digest(settings: object) -> str:

@@ -1,6 +1,7 @@
 """Remove the files that hold data values from old reports, and keep the counts."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -10,6 +11,7 @@ from airflow_provider_megadiff.jobs.history.records import CAUSE, KEYS, REPORT
 _TRY_FOLDER = r"(?:[^/]+/){3}(?:[0-9]+/)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _DATA_FILE = re.compile(rf"{_TRY_FOLDER}/(?:tables/[^/]+/)?(?:{'|'.join(map(re.escape, (REPORT, KEYS, CAUSE)))})")
 _LAST_SWEEP = ".last-sweep"
+_THREADS = 16
 
 
 def expire_reports(reports: FilePath, days: int, now: datetime) -> int:
@@ -20,16 +22,17 @@ def expire_reports(reports: FilePath, days: int, now: datetime) -> int:
     marker, sweep = reports / _LAST_SWEEP, f"{now:%Y-%m-%d} {days}\n".encode()
     if marker.exists() and marker.read_bytes() == sweep:
         return 0
+    marker.write_bytes(sweep)  # first, so that tasks which end together do not all sweep
     with reports.translate_errors("list"):
-        files = reports.fs.find(reports.path, detail=True)
-    removed = 0
-    for path, info in files.items():
-        name = path.removeprefix(reports.path).lstrip("/")
-        if _DATA_FILE.fullmatch(name) and now - _read_modified_time(reports / name, info, now) > timedelta(days):
-            (reports / name).remove()
-            removed += 1
-    marker.write_bytes(sweep)
-    return removed
+        listing = reports.fs.find(reports.path, detail=True)
+    files = {path.removeprefix(reports.path).lstrip("/"): info for path, info in listing.items()}
+    expired = [
+        reports / name
+        for name, info in files.items()
+        if _DATA_FILE.fullmatch(name) and now - _read_modified_time(reports / name, info, now) > timedelta(days)
+    ]
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return len(list(pool.map(FilePath.remove, expired)))
 
 
 def _read_modified_time(file: FilePath, info: dict[str, Any], now: datetime) -> datetime:

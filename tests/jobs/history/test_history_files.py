@@ -85,6 +85,19 @@ def test_keys_are_not_called_healed_where_that_is_unknown(track, settings, label
     assert track(compare_rows(**settings), label) == cause
 
 
+def test_a_window_that_moved_is_noticed(tmp_path):
+    (file := tmp_path / "a.csv").write_text("id,day\n1,2026-01-01\n2,2026-01-02\n")
+
+    def digest(end, **settings):
+        source = {"path": file, "window": {"field": "day", "start": "2026-01-01", "end": end}} | settings
+        result = compare(source, file, keys="id")
+        arguments = {"try_id": uuid.uuid4(), "label": None, "before": None}
+        return track_keys(result.summary, result.evidence.keys, local(tmp_path), **arguments).source_digest
+
+    assert digest("2026-01-02") == digest("2026-01-02") != digest("2026-01-03")
+    assert digest("2026-01-02", steps=[{"type": "filter", "where": "id <> '7'"}]) is None
+
+
 def test_too_many_keys_are_dropped_whole(track, monkeypatch):
     monkeypatch.setattr(differing_keys, "MAX_TRACKED_KEYS", 3)
     assert track(compare_rows(changed=[1, 2], missing=[3, 4])) == "too_many"

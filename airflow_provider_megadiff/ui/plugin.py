@@ -32,5 +32,5 @@ class MegadiffPlugin(AirflowPlugin):
             "url_route": "megadiff-history",
             "href": page_url("history") + "/{DAG_ID}/{TASK_ID}",
         },
-        {"name": "Comparisons", "destination": "nav", "url_route": "megadiff-comparisons", "href": page_url()},
+        {"name": "megadiff", "destination": "nav", "url_route": "megadiff-comparisons", "href": page_url()},
     ]

@@ -188,7 +188,7 @@ def test_a_week_is_backfilled_three_days_at_a_time_and_one_day_is_corrected(airf
 
 def open_report(page, task):
     page.goto(task)
-    page.get_by_role("link", name="megadiff", exact=True).click()
+    page.locator("a[href$='/plugin/megadiff']").click()
     return page.frame_locator("iframe").frame_locator("iframe").locator("body")
 
 
@@ -256,7 +256,7 @@ def test_an_open_tab_follows_a_cleared_task_into_the_history(airflow, page, tmp_
     expect(report).to_contain_text("All 80 rows are equal", timeout=300_000)
     expect(tab.locator("#tab")).to_contain_text("This is an earlier try")
 
-    page.goto("/plugin/megadiff-comparisons")
+    page.locator("a[href$='/plugin/megadiff-comparisons']").click()
     row = tab.get_by_role("row").filter(has_text="compare_form")
     row.wait_for()
     page.screenshot(path=airflow.home.parent / "comparisons.png")

@@ -109,6 +109,8 @@ class OpenSource:
     """For a snapshot: the windows that the rows of each split were loaded in. Without them, all have `window`."""
     detected: dict[str, str | int] = field(default_factory=dict)
     """What the store guessed about how to read the source, such as a CSV separator. Holds no data value."""
+    assumes_header: bool = False
+    """The names come from a first line that the job did not declare to be a header, so they may be data."""
     count: Callable[[], int] | None = None
     """Count exactly the rows that the splits would give, without reading them. It is not used with a window."""
     dialect: DialectUse | None = None

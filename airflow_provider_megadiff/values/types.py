@@ -19,6 +19,11 @@ def is_binary(data_type: pa.DataType) -> bool:
     return bool(data_type == pa.binary() or pa.types.is_fixed_size_binary(data_type))
 
 
+def is_whole_number(data_type: pa.DataType) -> bool:
+    """Tell whether a type is an integer, or a decimal without decimal places."""
+    return bool(pa.types.is_integer(data_type) or (pa.types.is_decimal(data_type) and data_type.scale <= 0))
+
+
 def is_number(data_type: pa.DataType) -> bool:
     """Tell whether a type is an integer, a float or a decimal."""
     return bool(pa.types.is_integer(data_type) or pa.types.is_floating(data_type) or pa.types.is_decimal(data_type))

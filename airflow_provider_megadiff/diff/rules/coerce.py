@@ -17,7 +17,7 @@ from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.time.patterns import CLOCK, DATE, OFFSET
 from airflow_provider_megadiff.values.time.reference import TimeKind
 from airflow_provider_megadiff.values.type_names import NamedType
-from airflow_provider_megadiff.values.types import is_number
+from airflow_provider_megadiff.values.types import is_number, is_whole_number
 from airflow_provider_megadiff.values.uuids import parse_uuids
 
 _BOOLEAN = NamedType.of(pa.bool_())
@@ -168,7 +168,7 @@ def parse_cells(cells: pa.Array, to: pa.DataType, reader: TextReader) -> tuple[p
 def _keep_unparsed(to: pa.DataType, reader: TextReader, texts: pa.Array) -> pa.Array:
     """Keep a number or time that only has too many digits as a number or time, so that a tolerance can accept it."""
     if is_number(to):
-        return _read_strings(texts, partial(reader.number_texts, whole=pa.types.is_integer(to)))
+        return _read_strings(texts, partial(reader.number_texts, whole=is_whole_number(to)))
     kind = iso.time_kind(to)
     return as_times(kind, reader, texts) if kind else texts
 

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.values.parse.reader import Format, is_time
 from airflow_provider_megadiff.values.time.iso import UNIT_DIGITS, time_kind
 from airflow_provider_megadiff.values.time.reference import ExactTime, TimeKind
 from airflow_provider_megadiff.values.type_names import NamedType
-from airflow_provider_megadiff.values.types import is_number
+from airflow_provider_megadiff.values.types import is_number, is_whole_number
 
 _BLANK = (
     "is blank, which is not null, and does not fit the type {}. "
@@ -42,7 +42,7 @@ def explain(to: NamedType, given: Format, decimal_mark: str | None, text: str) -
     if is_time(to):
         return _explain_time(to, given, content)
     is_text = not isinstance(value, reference.Number)
-    if is_text and pa.types.is_integer(to.arrow) and not decimal_mark and re.fullmatch(POINT_OR_THOUSANDS, content):
+    if is_text and is_whole_number(to.arrow) and not decimal_mark and re.fullmatch(POINT_OR_THOUSANDS, content):
         return _TWO_NUMBERS
     if is_number(to.arrow):
         return _explain_number(to, decimal_mark if is_text else None, content)

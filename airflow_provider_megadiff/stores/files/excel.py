@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.formats.excel.table import SheetTable
 from airflow_provider_megadiff.formats.excel.workbook import open_workbook
 from airflow_provider_megadiff.fs.listing import list_files
@@ -25,6 +25,8 @@ from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.schema import Column, Schema
 
 _log = logging.getLogger(__name__)
+
+_OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods")
 
 
 @dataclass(frozen=True)
@@ -80,11 +82,15 @@ class _SheetCollector:
 def open_source(source: ExcelSource, resolve: Resolver, request: ScanRequest) -> Iterator[OpenSource]:
     """Read the sheets into a spool, with a split for each batch of their rows."""
     root = locate(source.path, source.conn_id, resolve)
-    listing = list_files(root, source.extensions, source.exclude)
+    listing = list_files(root, (*source.extensions, *_OTHER_WORKBOOKS), source.exclude)
+    if other := next((path for path in listing.files if path.extension in _OTHER_WORKBOOKS), None):
+        raise JobError(f"{other} is a kind of workbook that cannot be read. Save it as .xlsx, or list it in 'exclude'.")
     partitioning = Partitioning.find(listing.root, listing.files, enabled=source.hive_partitioning)
     with open_spool(request.temp_folder) as spool:
         collector = _SheetCollector(source, partitioning, spool)
         for path in listing.files:
             collector.add(path)
         label = str(root) if source.sheet is None else f"{root} (sheet {source.sheet})"
-        yield collector.finish(label).with_listing(listing)
+        yield replace(collector.finish(label), assumes_header="header" not in source.model_fields_set).with_listing(
+            listing
+        )

@@ -21,7 +21,7 @@ from airflow_provider_megadiff.values.parse.time_formats import EPOCHS, check_pa
 from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.time.reference import TimeKind, parse_exact_time
 from airflow_provider_megadiff.values.type_names import NamedType
-from airflow_provider_megadiff.values.types import is_binary, is_number
+from airflow_provider_megadiff.values.types import is_binary, is_number, is_whole_number
 
 Format = tuple[str, ...]
 """Time patterns to try in order, a boolean's pairs of texts, or the encoding of bytes."""
@@ -90,7 +90,7 @@ class TextReader:
             return _read_or_clean(partial(self._read_times, to, given), strings)
         if is_number(to.arrow):
             parse = parse_nearest_floats if self.nearest_float and pa.types.is_floating(to.arrow) else parse_scalars
-            return self._read_numbers(partial(parse, to=to.arrow), strings, whole=pa.types.is_integer(to.arrow))
+            return self._read_numbers(partial(parse, to=to.arrow), strings, whole=is_whole_number(to.arrow))
         if pa.types.is_boolean(to.arrow):
             return _read_or_clean(
                 partial(parse_booleans, pairs=(*given, *TRUE_OR_FALSE) if given else _BOOLEAN_WORDS), strings

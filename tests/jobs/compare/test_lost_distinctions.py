@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+from openpyxl import Workbook
 
-from airflow_provider_megadiff import DataError, all_strings, compact, compare, ingest
+from airflow_provider_megadiff import DataError, JobError, all_strings, compact, compare, ingest
 from tests.support.dynamodb import write_export
 
 BYTES, BASE64 = b"\xff\x00", "/wA="
@@ -86,3 +87,25 @@ def test_an_arrow_dataset_reads_legacy_dates(tmp_path):
     table = pa.table({"day": pa.array([-719164], pa.date32())}, metadata={"org.apache.spark.legacyDateTime": ""})
     pq.write_table(table, tmp_path / "old.parquet")
     assert all_strings(ds.dataset(tmp_path)).to_pylist() == [{"day": '"0001-01-01"'}]
+
+
+def test_a_thousands_separator_opposite_a_decimal_without_places(tmp_path):
+    (tmp_path / "counts.csv").write_text("n\n1.000\n")
+    cells = {"type": "csv", "path": str(tmp_path / "counts.csv")}
+    one, thousand = (pa.table({"n": pa.array([value], pa.decimal128(9, 0))}) for value in (1, 1000))
+    assert not matches(cells, one)
+    assert matches(cells | {"decimal_mark": ","}, thousand)
+    steps = [{"type": "cast", "columns": {"n": "decimal(9,0)"}}]
+    with pytest.raises(DataError, match="two numbers"):
+        ingest(source=cells, steps=steps, sink={"type": "jsonl", "path": str(tmp_path / "out")})
+
+
+def test_an_old_workbook_among_new_ones_stops_the_job(tmp_path):
+    workbook = Workbook()
+    workbook.active.append(["id"])
+    workbook.active.append([1])
+    workbook.save(tmp_path / "new.xlsx")
+    (tmp_path / "old.xls").write_bytes(b"\xd0\xcf\x11\xe0")
+    with pytest.raises(JobError, match=r"old\.xls is a kind of workbook"):
+        all_strings(tmp_path)
+    assert matches({"path": str(tmp_path), "exclude": ["*.xls"]}, pa.table({"id": [1]}))

@@ -19,7 +19,7 @@ from airflow_provider_megadiff.jobs.ingest.quarantine import (
     write_rejected,
 )
 from airflow_provider_megadiff.jobs.ingest.units import open_units
-from airflow_provider_megadiff.jobs.inputs import number_steps, plan_steps
+from airflow_provider_megadiff.jobs.inputs import Input, number_steps, plan_steps
 from airflow_provider_megadiff.jobs.load import (
     EngineLike,
     NamesLike,
@@ -45,6 +45,7 @@ from airflow_provider_megadiff.spec.job import IngestJob
 from airflow_provider_megadiff.spec.job_files import fill_in
 from airflow_provider_megadiff.spec.sinks import SinkLike
 from airflow_provider_megadiff.spec.source import Source, SourceLike
+from airflow_provider_megadiff.spec.steps import EncryptStep, HashStep
 from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.stores.sink import Draft, Overlap, SinkWriter, Transaction, Verification
 from airflow_provider_megadiff.values.exact_cast import count_text_marks
@@ -157,6 +158,7 @@ def _run_ingest(
 
         steps = [*number_steps(spec.source.steps, "source " if spec.steps else ""), *number_steps(spec.steps)]
         stream = plan_steps(replace(run, now=clock, variables=variables or {}), opened, steps, metadata_columns)
+        _refuse_unknown_header(run, spec, opened)
         stream = finish_stream(_with_sink_check(stream, sink), quarantine=rejects is not None)
 
         run.monitor.begin("Ingesting", opened.expected_rows)
@@ -196,6 +198,18 @@ def _check_overlap(job: IngestJob, sink: Transaction[Any], rejects: Transaction[
                 )
             in_place = True
     return in_place
+
+
+def _refuse_unknown_header(run: Run, job: IngestJob, opened: Input) -> None:
+    """Refuse a header that may be a row. An optional field would then seem absent, and be stored in clear."""
+    steps = [*job.source.steps, *job.steps]
+    if not any(isinstance(step, EncryptStep | HashStep) and step.optional for step in steps):
+        return
+    if opened.store.assumes_header and not any(map(run.redactor.is_known, opened.stream.schema.names)):
+        raise JobError(
+            f"{opened.store.label} has none of the columns that the job names, so its first line may be a row, and "
+            "a protected field may be among its cells. Set 'header: true', or 'header: false' and its 'columns'."
+        )
 
 
 def _unit_sources(job: IngestJob) -> list[Source]:

@@ -60,7 +60,10 @@ def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> 
     with_marks = first.with_marks and partial(_with_marks, first.with_marks)
     window = first.window if all(store.window == first.window for store in stores) else None
     schema = replace(schema, columns=columns)
-    return OpenSource(label, schema, splits, window=window, skipped=skipped, with_marks=with_marks)
+    assumes_header = any(store.assumes_header for store in stores)
+    return OpenSource(
+        label, schema, splits, window=window, skipped=skipped, with_marks=with_marks, assumes_header=assumes_header
+    )
 
 
 def _with_marks(mark: Callable[[Split], Split], split: Split) -> Split:

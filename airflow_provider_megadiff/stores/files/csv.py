@@ -114,4 +114,5 @@ def open_source(source: CsvSource, resolve: Resolver, request: ScanRequest) -> I
     groups = plan_pieces(files, partial(_find_cuts, source, partitioning.names))
     splits = [TextSplit(text_format, pieces) for pieces in groups]
     detected = describe_guesses(options) if options else {}
-    yield OpenSource(str(root), schema, splits, detected=detected).with_listing(listing)
+    assumes_header = bool(names) and not source.model_fields_set & {"header", "columns"}
+    yield OpenSource(str(root), schema, splits, detected=detected, assumes_header=assumes_header).with_listing(listing)

@@ -13,6 +13,8 @@ DAYS = "s3://lake/shipments/daily"
 
 with DAG(
     "daily_load",
+    description="Load, verify and merge each day",
+    tags=["megadiff"],
     doc_md=__doc__,
     schedule=CronDataIntervalTimetable("@daily", timezone="UTC"),  # a plain "@daily" has intervals of zero length
     start_date=datetime(2026, 1, 1),

@@ -32,6 +32,10 @@ def test_the_form_refuses_doubtful_shares_and_passwords(name, good, bad):
     assert [value for value in good + bad if Draft202012Validator(schema).is_valid(value)] == good
 
 
+def test_every_example_has_a_description_and_a_tag():
+    assert [name for name, dag in examples().items() if not (dag.description and dag.tags)] == []
+
+
 @pytest.mark.parametrize(
     ("template", "cure"),
     [

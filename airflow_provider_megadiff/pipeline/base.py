@@ -38,6 +38,7 @@ class Move:
     """Whether what lies inside the value keeps its place there."""
 
     def reverse(self) -> "Move":
+        """Return the move from the target back to the source."""
         return Move(self.target, self.source, self.intact)
 
 

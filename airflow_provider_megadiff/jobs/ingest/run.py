@@ -86,6 +86,7 @@ class IngestResult:
         return self.dataset.location or self.dataset.label
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as JSON data."""
         names = ("format", "rows_read", "rows_rejected", "rows_written", "rows_superseded", "verified", "path")
         skipped = {cause: found.model_dump() for cause, found in self.skipped.items()}
         when = {"verification": self.verification.value} if self.verification else {}

@@ -126,7 +126,7 @@ def ingest(
         now: The time that steps see. Without a zone it is in UTC. The default is the start of the run.
         resolve: Looks up a `conn_id`, as `hooks.resolve` does in Airflow.
         monitor: Receives progress, and can cancel the run.
-        **unknown: Misspelt settings. Each raises a `JobError` that suggests the right name.
+        **unknown: Misspelled settings. Each raises a `JobError` that suggests the right name.
 
     Returns:
         The counts of rows, and the source that reads the output.
@@ -283,7 +283,7 @@ def _write(
             rejected = write_rejected(run, rejects, stream.quarantine, staged)
         rejects.commit(rejected, run.monitor)
 
-    # A fault of the job, such as a misspelt path to encrypt, must end it before the quarantine is written.
+    # A fault of the job, such as a misspelled path to encrypt, must end it before the quarantine is written.
     if failure := check_run(run, stream, counts, staged):
         commit_quarantine()  # its rows tell why
         raise ValidationFailedError(f"{failure}{note}")

@@ -12,6 +12,7 @@ from airflow_provider_megadiff.spec.summary import SIDES
 _MAX_TABLES = 25
 _MAX_NAME_WIDTH = 32
 _MAX_SKIPPED = 10
+_MAX_COLUMNS = 4
 _CHOOSING_ROWS = ("window", "query", "filter")
 
 
@@ -57,7 +58,7 @@ def describe_finding(table: TableResult) -> str | None:
         "Columns only on the left:": summary.columns_left_only,
         "Columns only on the right:": summary.columns_right_only,
     }
-    sentences = [f"{title} {_format_names(names, 4)}." for title, names in lists.items() if names]
+    sentences = [f"{title} {_format_names(names, _MAX_COLUMNS)}." for title, names in lists.items() if names]
     if qualification := qualify_match(summary):
         sentences.append(f"Compared{qualification.removeprefix(',').replace(' comparing', '', 1)}.")
     return " ".join(sentences) or None
@@ -136,7 +137,9 @@ def format_reconciliation(summary: ReconcileSummary) -> str:
     width = min(_MAX_NAME_WIDTH, max((len(table.name) for table in shown), default=0))
     lines = []
     for table in shown:
-        lines.append(f"{format_state(table.state):<10}  {table.name:<{width}}  {describe_table(table)}")
+        changed = list(table.summary.column_changes) if table.summary else []
+        columns = f". Changed: {_format_names(changed, _MAX_COLUMNS)}" if changed else ""
+        lines.append(f"{format_state(table.state):<10}  {table.name:<{width}}  {describe_table(table)}{columns}")
         lines += [f"{'':<{width + 14}}{describe_structure(difference)}" for difference in table.structure[:3]]
     if len(notable) > len(shown):
         lines.append(f"... and {format_count(len(notable) - len(shown), 'more table')}")

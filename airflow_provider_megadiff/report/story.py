@@ -68,6 +68,14 @@ def describe_limits(summary: Summary) -> str | None:
     return f"Failed: {allowed}{', and no column on one side only' if one_sided else ''}."
 
 
+def _suggest_key_rule(summary: Summary) -> str:
+    """Say which rule could make keys pair, when none does."""
+    for difference in summary.type_differences:
+        if difference.path in summary.keys and {difference.left, difference.right} == {"bytes", "uuid"}:
+            return f"If the bytes in {difference.path} are UUIDs, give it the rule 'as: uuid'."
+    return "If the keys are formatted differently, add a rule such as 'as' or 'trim'."
+
+
 def list_notes(summary: Summary) -> Iterator[str]:
     """Yield the caveats that a reader needs in order to interpret the counts."""
     yield from _describe_sources(summary)
@@ -76,7 +84,7 @@ def list_notes(summary: Summary) -> Iterator[str]:
     elif not summary.keys and summary.left_only and summary.right_only:
         yield "Without a key, a changed row counts once on each side. Give a key to see what changed."
     elif summary.left_only and summary.right_only and not summary.equal + summary.changed:
-        yield "No key is on both sides. If the keys are formatted differently, add a rule such as 'as' or 'trim'."
+        yield f"No key is on both sides. {_suggest_key_rule(summary)}"
     if summary.tolerated:
         yield f"A tolerance accepted {summary.tolerated:,} of the equal rows."
     duplicates = summary.duplicate_keys

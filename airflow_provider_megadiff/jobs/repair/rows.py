@@ -66,7 +66,10 @@ def find_difference(run: Run, job: CompareJob, target: RepairTarget, max_rows: i
     if sides.inputs["left"].store.text and not job.left.steps:
         raise JobError("A repair cannot tell the columns in lines of text. Read the left side as CSV.")
     if not keys:
-        raise JobError(f"A repair writes rows by key, and {target.label} has no primary key. Give the job 'keys'.")
+        raise JobError(
+            f"A repair writes rows by key, and {target.label} has no primary key. "
+            "Give the job 'keys', or load the table again with 'mode: replace'."
+        )
     if any(key.inner for key in keys):
         raise JobError(
             "A repair needs keys that are whole columns, and not paths inside one. Give the job other 'keys'."

@@ -19,6 +19,8 @@ _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED, READ WRITE"
 _OLDEST_VERSION = 120_000
 UNCHANGED = "The table was left as it is."
 _RERUN = "The table has either its old rows or all the new ones. Run the job again."
+_ORDER_TABLES = "Add rows to the parent table first, and delete rows from the child table first."
+_FOREIGN_KEY_VIOLATION = "23503"
 _UNDEFINED_TABLE = "42P01"
 
 
@@ -81,7 +83,8 @@ def _convert_error(label: str, error: psycopg.Error) -> MegadiffError:
     if state == _UNDEFINED_TABLE and "_megadiff_" in message:
         return lost_staging(label)
     if state.startswith("23") and error.diag.source_function != "exec_stmt_raise":
-        return DataError(f"{cause} {UNCHANGED} Fix the rows, or the constraint.")
+        cure = _ORDER_TABLES if state == _FOREIGN_KEY_VIOLATION else "Fix the rows, or the constraint."
+        return DataError(f"{cause} {UNCHANGED} {cure}")
     if state.startswith(("0A", "25", "3F", "42", "54", "55", "57")):
         return JobError(f"{cause} {UNCHANGED} Check the sink's 'table', and the user's rights and limits.")
     return mark_quotes(DataError(f"{cause} {UNCHANGED} The server refused a row, with SQLSTATE {state}."), message)

@@ -110,7 +110,7 @@ class ReconcileJob(Job):
     """Globs for the tables to compare, in any letter case. The default is all."""
     exclude: Names = ()
     tables: dict[str, dict[str, Any]] = {}  # noqa: RUF012 - pydantic copies defaults
-    """For some tables, any settings of a comparison. `rules` and `ignore` add to the job's, and others replace them."""
+    """For some tables, any settings of a comparison. `rules`, `ignore` and `protect` add, and the others replace."""
     ignore: Names = ()
     rules: tuple[Rule, ...] = ()
     """Like `ignore`, each applies to the tables that have its column."""

@@ -58,7 +58,8 @@ def build_table_job(job: ReconcileJob, pair: Pair) -> TableJob:
     settings: dict[str, Any] = {name: getattr(job, name) for name in _PASSED_ON if name in job.model_fields_set}
     settings |= {"allow_empty": True, **pair.settings}
     for side, table in pair.tables.items():
-        settings[side] = getattr(job, side).build_source({**pair.settings.get(side, {}), **table.settings})
+        given = {**pair.settings.get(side, {}), **table.settings}
+        settings[side] = getattr(job, side).build_source(_keep_protection(getattr(job, side).source, table, given))
     own = CompareJob.parse(settings, folder=os.getcwd())
     sources: list[Source] = [own.left, own.right]
     tables = [
@@ -75,6 +76,20 @@ def build_table_job(job: ReconcileJob, pair: Pair) -> TableJob:
         if key := next(_list_usable_keys(tables, {path.casefold() for path in ignored}), None):
             own = own.model_copy(update={"keys": tuple(format_path((name,)) for name in key)})
     return TableJob(own, rules, ignore)
+
+
+def _keep_protection(shared: Source, table: TableInfo, given: dict[str, Any]) -> dict[str, Any]:
+    """Add what the side protects to a table's settings that would replace it. Only `protect: []` takes it off."""
+    if given.keys().isdisjoint(("protect", "steps", "type")) or given.get("protect") == ():
+        return given
+    paths = list(shared.protect)
+    if "steps" in given or "type" in given:
+        paths += [path for step in shared.steps for path in step.protected_paths()]
+    if table.nullable:
+        columns = {name.casefold() for name in (*table.nullable, *given.get("rename", shared.rename).values())}
+        paths = [path for path in paths if _may_apply(path, columns)]
+    protect = tuple(dict.fromkeys([*paths, *given.get("protect", ())]))
+    return given | {"protect": protect} if protect or shared.protect else given
 
 
 def _follow_renames(rules: Iterable[Rule], sources: Iterable[Source]) -> Iterator[Rule]:

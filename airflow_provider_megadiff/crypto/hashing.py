@@ -4,6 +4,7 @@ A hash reads `mh1:KEY_ID:DIGEST`. docs/steps.md defines it.
 """
 
 import hmac
+import re
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -16,6 +17,11 @@ from airflow_provider_megadiff.values.json import marks
 
 _FORMAT = "mh1"
 _PURPOSE = b"megadiff hash 1"
+
+
+def is_hash(value: object) -> bool:
+    """Tell whether a value has the form of a hash."""
+    return isinstance(value, str) and re.fullmatch(f"{_FORMAT}:[^:]+:[0-9a-f]{{64}}", value) is not None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from datetime import datetime
 from posixpath import join
 from typing import Any, Never
 
+from airflow_provider_megadiff.crypto.hashing import is_hash
 from airflow_provider_megadiff.crypto.keyring import Keyring, load_keyring
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.paths import FilePath, locate
@@ -30,6 +31,7 @@ from airflow_provider_megadiff.spec.store import Capability
 from airflow_provider_megadiff.spec.summary import SIDES, Summary
 from airflow_provider_megadiff.stores.registry import open_repair_target
 from airflow_provider_megadiff.stores.repair import Outcomes, RepairTarget
+from airflow_provider_megadiff.values.schema import find_name, path_among
 
 _HIDDEN_KEY = '["<masked>"]'
 
@@ -194,7 +196,7 @@ class _Repairer:
         """Plan and write. Return the result as it stands before any new comparison, and the job with its keys."""
         found = find_difference(self._run, self._job, self._target, self._options.max_rows)
         plan = plan_repair(self._run, found, self._target, self._keyring, delete=self._options.delete)
-        result = self._carry_out(plan, protected=_has_protected_field(found))
+        result = self._carry_out(plan, protected=_has_protected_field(found) or _saves_unhashed(found, plan))
         one_sided = [name for names in found.sides.alignment.one_sided.values() for name in names]
         return replace(result, remaining=found.counts.differing - plan.settled, one_sided_columns=one_sided), found.job
 
@@ -257,5 +259,23 @@ def _has_protected_field(found: Difference) -> bool:
     columns = (column for side in SIDES for column in found.sides.inputs[side].stream.schema.columns)
     job = found.job
     is_named = job.left.protect or job.right.protect or any(rule.mask for rule in job.rules)
-    is_named = is_named or any(step.protected_paths() for step in job.left.steps)
+    is_named = is_named or any(step.protected_paths() for step in job.left.steps if step.type != "hash")
     return bool(is_named) or any(column.protected or column.encrypted for column in columns)
+
+
+def _saves_unhashed(found: Difference, plan: RepairPlan) -> bool:
+    """Tell whether the old rows may hold, in plain, a field that the left side hashes. A hash itself is no secret."""
+    job, names = found.job, found.sides.inputs["right"].stream.schema.names
+    hashed = (text for step in job.left.steps if step.type == "hash" for text in step.protected_paths())
+    for first, *inner in (path_among(text, names) for text in hashed):
+        name = find_name(str(first), names)
+        stored = job.right.stored_name(name) if name else None
+        values = [change.before.get(stored) for change in plan.changes if change.before and stored]
+        if any(inner or not is_hash(_read_text(value)) for value in values if value is not None):
+            return True
+    return False
+
+
+def _read_text(stored: object) -> object:
+    """Return the string in a DynamoDB attribute. PostgreSQL's values are text already."""
+    return stored.get("S") if isinstance(stored, dict) else stored

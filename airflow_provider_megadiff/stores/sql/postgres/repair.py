@@ -3,8 +3,11 @@
 A `Row` holds each value as the server's own text. The script that a dry run saves has the statements that are run.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
+from typing import Literal
 
 import psycopg
 import pyarrow as pa
@@ -117,7 +120,7 @@ class PostgresTarget(RepairTarget):
 
     def write_script(self, changes: Sequence[Change]) -> str:
         statements = [_SCRIPT_HEADER, "BEGIN", build_setup(accept_row_security=False), _DEFER]
-        for change in changes:
+        for change in _order_by_references(changes, self._table.references):
             statements += filter(None, [self._build_lock(change), self._build_statement(change)])
         return "".join(f"{text};\n" for text in [*statements, *self._list_sequence_moves(changes), "COMMIT"])
 
@@ -220,6 +223,49 @@ class PostgresTarget(RepairTarget):
 
 class _CascadeError(DataError):
     """A delete would change the rows that refer to its row."""
+
+
+def _order_by_references(changes: Sequence[Change], references: Sequence[Reference]) -> list[Change]:
+    """Order the changes of a table that refers to itself, for a script, which cannot try a statement again.
+
+    A parent is written before a row refers to it, and is removed after the last row has stopped referring to it.
+    """
+    order = TopologicalSorter(dict.fromkeys(range(len(changes)), ()))
+    for reference in (reference for reference in references if reference.is_own):
+        for child, parent in _pair_with_parents(changes, reference, "after"):
+            order.add(child, parent)
+        for child, parent in _pair_with_parents(changes, reference, "before"):
+            order.add(parent, child)
+    try:
+        order.prepare()
+    except CycleError:  # only a deferred constraint allows it, and then any order does
+        return list(changes)
+    ordered: list[Change] = []
+    ready = sorted(order.get_ready())
+    while ready:  # the earliest first, since the plan's order frees a unique value before it is taken
+        ordered.append(changes[index := heappop(ready)])
+        order.done(index)
+        for freed in order.get_ready():
+            heappush(ready, freed)
+    return ordered
+
+
+def _pair_with_parents(
+    changes: Sequence[Change], reference: Reference, state: Literal["before", "after"]
+) -> list[tuple[int, int]]:
+    """Pair the position of each change that alters a reference with that of the one that alters its target."""
+
+    def read_changed(names: Sequence[str]) -> Iterator[tuple[int, tuple[object, ...]]]:
+        for index, change in enumerate(changes):
+            if getattr(change, state) is None or (change.after is not None and change.after.keys().isdisjoint(names)):
+                continue
+            row = (change.before or {}) | getattr(change, state)
+            if None not in (values := tuple(map(row.get, names))):
+                yield index, values
+
+    parents = {values: index for index, values in read_changed(reference.targets)}
+    pairs = ((index, parents.get(values, index)) for index, values in read_changed(reference.columns))
+    return [(child, parent) for child, parent in pairs if child != parent]
 
 
 def _quote(text: str | None) -> str:

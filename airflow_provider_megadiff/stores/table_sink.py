@@ -19,6 +19,20 @@ def check_mode(sink: TableSink, *, has_rows: bool) -> None:
         raise JobError(f"{sink.label} already has rows, and was left as it is. Set {modes} on the sink.")
 
 
+def check_merge_tags(label: str, schema: Schema) -> None:
+    """Refuse to merge rows that a step left without their delta or key, since the wrong ones would win."""
+    if "delta" in schema.lost_tags:
+        raise JobError(
+            f"{label}: a step removed the tagged delta, so an older row could overwrite a newer one. Keep that field, "
+            "or tag another. To let the job's rows always win, add the step {type: tag, delta: []}."
+        )
+    if "primary_key" in schema.lost_tags and schema.delta:
+        raise JobError(
+            f"{label}: after 'explode' the rows have no key, so the elements of one list could supersede each other. "
+            "Give that step a 'position', or tag the new key after it."
+        )
+
+
 def check_not_emptied(sink: TableSink, *, rows: int, would_delete: bool) -> None:
     """Refuse to replace rows by none, unless the sink allows it."""
     if would_delete and not rows and not sink.allow_empty:

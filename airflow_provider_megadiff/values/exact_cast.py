@@ -66,9 +66,12 @@ class Target:
     @property
     def holds_fractions(self) -> bool:
         """Whether each value is a float or a decimal."""
-        return not self.is_list and bool(
-            self.digits or pa.types.is_floating(self.type) or pa.types.is_decimal(self.type)
-        )
+        return not self.is_list and bool(self.digits or is_fractional(self.type))
+
+
+def is_fractional(data_type: pa.DataType) -> bool:
+    """Tell whether a type is a float or a decimal."""
+    return bool(pa.types.is_floating(data_type) or pa.types.is_decimal(data_type))
 
 
 def cast_exactly(column: Column, values: pa.Array, target: Target) -> pa.Array:

@@ -109,6 +109,8 @@ class Schema:
     """The columns are whichever fields the documents had, so any other field is null in every row."""
     table_key: tuple[str, ...] = field(default=(), compare=False)
     """The columns of the primary key that a database declares. Unlike a tag, it is not stored or matched by."""
+    lost_tags: frozenset[str] = field(default=frozenset(), compare=False)
+    """The tags that steps took off unasked, and that a merge would miss: "primary_key" or "delta". Not stored."""
 
     @property
     def names(self) -> list[str]:

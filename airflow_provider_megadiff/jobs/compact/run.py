@@ -1,5 +1,6 @@
 """Merge increments into one dataset that has the latest version of each row."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -45,7 +46,9 @@ from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.dataset.globs import expand_datasets
 from airflow_provider_megadiff.stores.sink import Draft, Overlap, Receipt, SinkWriter, Transaction
 from airflow_provider_megadiff.stores.view import View
+from airflow_provider_megadiff.values.exact_cast import count_text_marks
 from airflow_provider_megadiff.values.inference import InferredType, infer_types, merge_types
+from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
 from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order, period_of
 from airflow_provider_megadiff.values.schema import Schema
 
@@ -171,6 +174,7 @@ def _write(
     ]
     versioned = list(zip(inputs, versions, strict=True))
     writer = _prepare_writer(run, sink, schema, versioned)
+    _check_decimal_marks(writer, schema, versioned)
 
     work: list[tuple[Rows, Work[tuple[int, Forms]]]] = [
         (each.rows, partial(candidates, each.stream, own)) for each, own in versioned
@@ -204,6 +208,21 @@ def _prepare_writer(
     run.monitor.begin("Surveying documents")
     found = [each.rows.run(partial(_infer_document_types, each.stream, versions)) for each, versions in inputs]
     return sink.prepare(schema, merge_types(chain.from_iterable(found)))
+
+
+def _check_decimal_marks(writer: SinkWriter[Any], schema: Schema, inputs: Sequence[tuple[Input, Versions]]) -> None:
+    """Refuse text whose decimal mark the sink would have to guess. That takes a pass, if any text becomes fractions."""
+    if names := [name for name in writer.fraction_columns if schema[name].type == pa.string()]:
+        found = [each.rows.run(partial(_count_marks, names, each.stream, versions)) for each, versions in inputs]
+        check_marks(sum(chain.from_iterable(found), Counter[str]()))
+
+
+def _count_marks(names: Sequence[str], stream: RowStream, versions: Versions, split: Split) -> Counter[str]:
+    counts = Counter[str]()
+    for batch in (versions.widen(batch) for batch, _ in stream.read(split)):
+        for name in names:
+            count_text_marks(versions.schema[name], batch[name], counts)
+    return counts
 
 
 def _describe_increment(opened: Input) -> Increment:

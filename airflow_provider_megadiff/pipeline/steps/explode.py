@@ -44,7 +44,8 @@ def plan(step: ExplodeStep, schema: Schema, context: Context) -> Iterator[Planne
         table_key=tuple(str(name) for (name,) in table_key),
         delta=() if _meets(schema.delta, field) else schema.delta,
     )
-    yield _Explode(after, field, step, accepts_marks=True)
+    lost = {tag for tag in ("primary_key", "delta") if getattr(schema, tag) and not getattr(after, tag)}
+    yield _Explode(replace(after, lost_tags=schema.lost_tags | lost), field, step, accepts_marks=True)
 
 
 def _extend_key(key: tuple[Path, ...], field: FieldRef, step: ExplodeStep) -> tuple[Path, ...]:

@@ -30,6 +30,8 @@ def plan(step: SelectStep, schema: Schema, context: Context) -> Iterator[Planned
             raise JobError("'drop' lists every column. Keep at least one.")
     names = [column.name for column in kept if column.name in schema.names]
     tagged = replace(schema, primary_key=_keep_whole(schema.primary_key, names), delta=_keep_whole(schema.delta, names))
+    if schema.delta and not tagged.delta:
+        tagged = replace(tagged, lost_tags=schema.lost_tags | {"delta"})
     after = rearrange_schema(tagged, kept, [Move((name,), (name,)) for name in names])
     yield _Select(replace(after, discovered=schema.discovered and not step.columns), accepts_marks=True)
 

@@ -24,6 +24,7 @@ def plan(step: TagStep, schema: Schema, context: Context) -> Iterator[PlannedSte
         schema,
         primary_key=schema.primary_key if step.primary_key is None else tuple(field.path for field in key),
         delta=schema.delta if step.delta is None else tuple(field.path for field in delta),
+        lost_tags=frozenset(tag for tag in schema.lost_tags if getattr(step, tag) is None),
     )
     yield _Tag(after, text_deltas, in_documents)
     if not step.allow_nulls:

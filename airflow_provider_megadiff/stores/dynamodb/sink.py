@@ -27,7 +27,7 @@ from airflow_provider_megadiff.stores.dynamodb.writes import (
     count_units,
 )
 from airflow_provider_megadiff.stores.sink import Draft, SinkWriter, TaskWriter, Transaction
-from airflow_provider_megadiff.stores.table_sink import check_mode
+from airflow_provider_megadiff.stores.table_sink import check_merge_tags, check_mode
 from airflow_provider_megadiff.values import arrays, deltas
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.fields import FieldRef, field_name
@@ -198,6 +198,7 @@ class DynamoDBTransaction(Transaction[Written]):
         self.needs_one_worker = sink.write_capacity is not None
 
     def prepare(self, schema: Schema, document_types: Mapping[str, InferredType] | None = None) -> _Writer:
+        check_merge_tags(self.label, schema)
         key = ", ".join(self.merge_key)
         if schema.primary_key and set(schema.primary_key) != {(name,) for name in self.merge_key}:
             raise JobError(

@@ -18,7 +18,7 @@ from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.schema import Column, ColumnKind
 from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.type_names import format_type
-from airflow_provider_megadiff.values.types import is_binary, is_list, is_number
+from airflow_provider_megadiff.values.types import is_binary, is_list
 
 DeltaType = str | dict[str, Any]
 """A type as the JSON of a table's schema spells it."""
@@ -107,9 +107,6 @@ def _cast_scalars(column: Column, values: pa.Array, target: Target) -> pa.Array:
     if to == pa.string():  # Delta's strings may hold U+0000, which `cast_exactly` refuses
         return values if column.type == to and not is_document else canonical.content(column_texts(column, values))
     cast = cast_exactly(column, values, target)
-    if is_number(to) and column.type == pa.string() and column.kind is not ColumnKind.UNTYPED:
-        # A string such as "007" is a code, which would not come back from a number.
-        return arrays.keep(cast, ~arrays.matching(values, '"?[+-]?0[0-9].*'))
     if iso.time_kind(to):
         days = cast.view(iso.storage_type(to)).fill_null(0).to_numpy()
         days = days // _DAY_MICROSECONDS if pa.types.is_timestamp(to) else days

@@ -29,6 +29,7 @@ from airflow_provider_megadiff.stores.lakes.delta_sink.layout import NULL_FOLDER
 from airflow_provider_megadiff.stores.sink import SinkWriter, TaskWriter
 from airflow_provider_megadiff.stores.table_sink import check_in_window
 from airflow_provider_megadiff.values.arrays import Indices
+from airflow_provider_megadiff.values.exact_cast import is_fractional
 from airflow_provider_megadiff.values.nested import to_plain
 from airflow_provider_megadiff.values.parse import parse_scalars
 from airflow_provider_megadiff.values.schema import Schema
@@ -92,6 +93,11 @@ class FileWriter(SinkWriter[StagedFile]):
     @property
     def needs_document_types(self) -> bool:
         return self.awaits_document_types
+
+    @property
+    def fraction_columns(self) -> list[str]:
+        stored = {column.name.lower() for column in self.layout.schema.columns if is_fractional(column.type)}
+        return [name for name in self.schema.names if name.lower() in stored]
 
     def open(self, origin: Split | None = None) -> "FileTask":
         return FileTask(self)

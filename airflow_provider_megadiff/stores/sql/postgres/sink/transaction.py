@@ -22,7 +22,12 @@ from airflow_provider_megadiff.stores.sql.postgres.sink.plan import LoadPlan, ne
 from airflow_provider_megadiff.stores.sql.postgres.sink.publish import Publisher
 from airflow_provider_megadiff.stores.sql.postgres.sink.staging import StagedTable, Staging, StagingWriter, unite
 from airflow_provider_megadiff.stores.sql.postgres.table import PostgresDialect
-from airflow_provider_megadiff.stores.table_sink import check_mode, check_not_emptied, find_window_column
+from airflow_provider_megadiff.stores.table_sink import (
+    check_merge_tags,
+    check_mode,
+    check_not_emptied,
+    find_window_column,
+)
 from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.schema import Schema, find_name, path_among
 
@@ -100,6 +105,7 @@ class PostgresLoad(Transaction[StagedTable]):
                 ", or give the table a primary key, whose columns the rows must have unencrypted."
             )
         if self._sink.mode == "merge":
+            check_merge_tags(self.label, plan.schema)
             plan.find(plan.schema.delta, "delta")
         if self._window:
             find_window_column(self._window, plan.schema)

@@ -8,7 +8,7 @@ import boto3
 import pyarrow as pa
 import pytest
 
-from airflow_provider_megadiff import compare
+from airflow_provider_megadiff import compare, ingest
 from airflow_provider_megadiff.diff import differing_keys
 from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.jobs.history.keys import track_keys
@@ -69,6 +69,14 @@ def test_nothing_is_stored_of_a_masked_or_protected_key(track, tmp_path):
         assert (track(result), len(result.evidence.keys.read())) == ("protected", 0)
     assert not list(tmp_path.rglob("keys.bin"))
     assert track(compare_rows()) == "protected"
+
+
+def test_nothing_is_stored_of_an_encrypted_key(track, tmp_path):
+    keyring = {"path": ROOT / "tests" / "fixtures" / "format-1" / "keyring.json"}
+    steps = [{"type": "encrypt", "fields": ["id"], "keyring": keyring}]
+    ingest(source=pa.table({"id": ["a"]}), steps=steps, sink={"type": "parquet", "path": tmp_path / "sealed"})
+    result = compare(tmp_path / "sealed", pa.table({"id": ["b"]}), keys="id", keyring=keyring)
+    assert (track(result), len(result.evidence.keys.read())) == ("protected", 0)
 
 
 @pytest.mark.parametrize(

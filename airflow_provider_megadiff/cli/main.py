@@ -40,6 +40,7 @@ def configure_process() -> None:
     logging.getLogger("airflow_provider_megadiff").addHandler(logging.StreamHandler())
     gc.set_threshold(500_000)  # imports create many objects and almost no garbage
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that we never use
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # the search reads every installed package's metadata
     command = sys.argv[1] if len(sys.argv) > 1 else "--help"
     if not command.startswith("-") and command not in _COMMANDS_WITHOUT_ROWS:
         _import_arrow_without_pandas()

@@ -30,7 +30,7 @@ AllowEmpty = Annotated[bool, Option("--allow-empty", help="Allow an empty result
 
 def parse_rule(text: str) -> Any:
     """Parse the YAML of one `--rule`, which may be a line copied from a job file's list."""
-    from airflow_provider_megadiff.spec.job_files import parse_yaml
+    from airflow_provider_megadiff.spec.yaml_text import parse_yaml
 
     rule = parse_yaml(text, "--rule")
     return rule[0] if isinstance(rule, list) and len(rule) == 1 else rule

@@ -106,7 +106,7 @@ def _salvage(job: object, variables: object, settings: Mapping[str, object], fol
 
 def _read_settings(file: str) -> dict[str, Any]:
     """Read a job file. If its syntax is broken, read the settings that still stand on their own."""
-    from airflow_provider_megadiff.spec.job_files import parse_yaml
+    from airflow_provider_megadiff.spec.yaml_text import parse_yaml
 
     text = _read_any_encoding(file)
     if text.lstrip().startswith("{"):

@@ -1,6 +1,7 @@
 """Parse dates and times that have no stated format. A text is read only if it has a single possible meaning."""
 
 import re
+from functools import cache
 
 from airflow_provider_megadiff.values.time.patterns import MONTHS
 from airflow_provider_megadiff.values.time.reference import ExactTime, parse_exact_time
@@ -9,16 +10,13 @@ _MONTHS = {name: number for number, full in enumerate(MONTHS, 1) for name in (fu
 _CLOCK = r"(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?(?P<zone> ?(?:z|utc|[+-][\d:]+))?"
 _FLAGS = re.ASCII | re.IGNORECASE
 _TIME = re.compile(_CLOCK, _FLAGS)
-_DATES = [
-    re.compile(rf"{day}(?:(?:T|,? ){_CLOCK})?", _FLAGS)
-    for day in (
-        r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
-        r"(?P<day>\d\d?)(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<year>\d{4})",
-        r"(?P<month>\d\d?)(?P<mark>[-/.])(?P<day>\d\d?)(?P=mark)(?P<year>\d{4})",
-        r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- ](?P<month>[a-z]{3,9})\.?,?[- ](?P<year>\d{4})",
-        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})",
-    )
-]
+_DAYS = (
+    r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+    r"(?P<day>\d\d?)(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<year>\d{4})",
+    r"(?P<month>\d\d?)(?P<mark>[-/.])(?P<day>\d\d?)(?P=mark)(?P<year>\d{4})",
+    r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- ](?P<month>[a-z]{3,9})\.?,?[- ](?P<year>\d{4})",
+    r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})",
+)
 _POSTGRES_YEAR = re.compile(r"(?P<year>\d{4,7})(?P<rest>-\d\d-\d\d.*?)(?P<bc> BC)?", re.ASCII)
 """PostgreSQL prints a year after 9999 without a sign, and one before the year 1 with a trailing BC."""
 
@@ -34,10 +32,16 @@ def time_readings(text: str) -> set[ExactTime]:
     if match and int(match["year"]):
         year = int(match["year"])
         candidates.append(f"{1 - year if match['bc'] else year:+05}{match['rest']}")
-    for match in filter(None, (pattern.fullmatch(text) for pattern in _DATES)):
+    for match in filter(None, (pattern.fullmatch(text) for pattern in _compile_dates())):
         day = f"{match['year']}-{_MONTHS.get(match['month'].lower(), match['month']):0>2}-{match['day']:0>2}"
         candidates.append(f"{day}T{_format_clock(match)}" if match["hour"] else day)
     return set(filter(None, map(parse_exact_time, candidates)))
+
+
+@cache
+def _compile_dates() -> list[re.Pattern[str]]:
+    """Compile the patterns on first use, since most jobs never need them."""
+    return [re.compile(rf"{day}(?:(?:T|,? ){_CLOCK})?", _FLAGS) for day in _DAYS]
 
 
 def _format_clock(match: re.Match[str]) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -20,11 +20,6 @@ GROUP_MARKS = {".": ", \u00a0\u202f'", ",": ". \u00a0\u202f'"}
 _MINUS, _ZERO, _NINE = b"-09"
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?")
 """Leading zeros do not fit: 00501 is a code."""
-_NUMBERS_BY_MARKS = [
-    (re.compile(rf"[+-]?(?:0|[1-9][0-9]*|[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+)(?:[{point}][0-9]+)?"), group, point)
-    for point, groups in GROUP_MARKS.items()
-    for group in groups
-]
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "infinity": "Infinity", "-inf": "-Infinity", "-infinity": "-Infinity"}
 
 
@@ -37,9 +32,20 @@ def number_readings(text: str) -> set[reference.Number]:
         return {reference.Number(special)}
     return {
         reference.number(text.replace(group, "").replace(point, "."))
-        for pattern, group, point in _NUMBERS_BY_MARKS
+        for pattern, group, point in _compile_numbers_by_marks()
         if pattern.fullmatch(text)
     }
+
+
+@cache
+def _compile_numbers_by_marks() -> list[tuple[re.Pattern[str], str, str]]:
+    """Compile a pattern for each thousands separator and decimal mark, on first use, since most jobs need none."""
+    pattern = r"[+-]?(?:0|[1-9][0-9]*|[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+)(?:[{point}][0-9]+)?"
+    return [
+        (re.compile(pattern.format(group=group, point=point)), group, point)
+        for point, groups in GROUP_MARKS.items()
+        for group in groups
+    ]
 
 
 def read_number(text: str) -> reference.Number | None:

@@ -10,7 +10,7 @@ import pytest
 import airflow_provider_megadiff as md
 from airflow_provider_megadiff.jobs.reconcile.folder import name_folders
 from airflow_provider_megadiff.jobs.reconcile.job_file import format_job_file
-from airflow_provider_megadiff.spec.job_files import parse_yaml
+from airflow_provider_megadiff.spec.yaml_text import parse_yaml
 from tests.support.cli import run_command
 from tests.support.reconcile import make_shops, run_sqlite
 

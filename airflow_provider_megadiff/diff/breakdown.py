@@ -18,6 +18,7 @@ from airflow_provider_megadiff.diff.frequencies import (
     Frequencies,
     count_hours,
     count_values,
+    has_too_many_values,
     holds_typed_times,
 )
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
@@ -74,6 +75,16 @@ class Breakdown:
         """Count differing rows, which are in the engine's form."""
         for dimension, counted in self._count(plan, rows, list(_list_dimensions(plan.columns))):
             self._add_counts(kind, dimension, counted)
+
+    def rule_out_columns(self, plan: Plan, left: pa.RecordBatch) -> None:
+        """Stop counting the columns that have too many values in these left rows.
+
+        A few differing rows cannot show that, and in a wide table it is slow to count them by every column.
+        """
+        for column in plan.columns:
+            dimension = Dimension(column.name, is_time=False)
+            if dimension not in self._unfit and has_too_many_values(left[column.field]):
+                self._unfit.add(dimension)
 
     def add_left(self, plan: Plan, read: Callable[[], Batches], rows: int, equal_rows: int) -> None:
         """Count all the left rows of a partition. Call this once, when its differing rows are counted."""

@@ -175,11 +175,17 @@ class Evidence:
     def _render_rows(self, rows: pa.StructArray) -> Iterator[tuple[str, ...]]:
         if not len(rows):
             return iter(())
-        texts = (
-            values if column.displays_text else render(values)
-            for column, values in zip(self.columns.values(), rows.flatten(), strict=True)
-        )
-        return zip(*(column.fill_null("null").to_pylist() for column in texts), strict=True)
+        # Each call of `render` has a fixed cost, so the columns of one type go through it together.
+        groups: dict[pa.DataType | None, list[int]] = {}
+        for index, column in enumerate(self.columns.values()):
+            groups.setdefault(None if column.displays_text else column.native, []).append(index)
+        fields, columns = rows.flatten(), {}
+        for data_type, indices in groups.items():
+            values = pa.concat_arrays([fields[index] for index in indices])
+            texts = (values if data_type is None else render(values)).fill_null("null").to_pylist()
+            for index, start in zip(indices, range(0, len(texts), len(rows)), strict=True):
+                columns[index] = texts[start : start + len(rows)]
+        return zip(*(columns[index] for index in range(len(fields))), strict=True)
 
     def at(self, pattern: str) -> dict[str, Sample[ValueChange]]:
         """Return the samples of one path pattern by reason, the most common reason first."""

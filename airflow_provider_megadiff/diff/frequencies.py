@@ -61,11 +61,16 @@ def holds_typed_times(column: ColumnPlan) -> bool:
     return column.native is not None and (pa.types.is_timestamp(column.native) or pa.types.is_date(column.native))
 
 
+def has_too_many_values(values: pa.Array) -> bool:
+    """Check quickly whether the first rows alone have too many distinct values to group rows by."""
+    return len(values) > MAX_VALUES and len(values[:_PROBED_ROWS].unique()) > MAX_VALUES
+
+
 def count_values(column: ColumnPlan, rows: pa.RecordBatch) -> Frequencies | None:
     """Count rows by their canonical text. Return None if the values are too many or too long to group rows by."""
     has_unparsed = column.parses_cells and rows[column.fields[1]].null_count < len(rows)
     values = column.texts(rows) if has_unparsed else rows[column.field]
-    if len(values) > _PROBED_ROWS and len(values[:_PROBED_ROWS].unique()) > MAX_VALUES:
+    if has_too_many_values(values):
         return None
     found = Frequencies.count(values)
     if len(found.values) > MAX_VALUES:

@@ -8,6 +8,7 @@ import pyarrow.csv
 import pytest
 
 from airflow_provider_megadiff.diff.breakdown import Breakdown
+from airflow_provider_megadiff.diff.frequencies import count_values
 from airflow_provider_megadiff.jobs.compare.run import compare
 from airflow_provider_megadiff.report.patterns import Share, list_gatherings
 from airflow_provider_megadiff.report.terminal import detailed_text
@@ -43,6 +44,20 @@ def test_missing_rows_are_counted_beside_all_rows(count, settings):
     assert all(pattern.exact for pattern in found.patterns)
     assert [bar.all_rows for bar in found.histogram.bars] == [count // 50] * 50
     assert [bar.rows for bar in found.histogram.bars] == np.bincount(ids[lost] * 50 // count, minlength=50).tolist()
+
+
+def test_a_few_differing_rows_are_not_counted_by_columns_with_too_many_values(monkeypatch):
+    counted = set()
+
+    def note_column(column, rows):
+        counted.add(column.name)
+        return count_values(column, rows)
+
+    monkeypatch.setattr("airflow_provider_megadiff.diff.breakdown.count_values", note_column)
+    left = orders(8000)
+    (found,) = gather(left, left.filter(np.arange(8000) % 80 != 0)).values()
+    assert counted == {"region", "size"}
+    assert found.patterns[0].shares == [Share('"US"', 100, 1000)]
 
 
 def test_counts_are_exact_when_the_rows_are_spilled():

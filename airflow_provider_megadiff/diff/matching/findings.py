@@ -48,6 +48,7 @@ class Findings:
         self.counts = MatchCounts()
         self._plan, self._max_keys, self._writer = task.plan, task.max_keys, writer
         self._only, self._unequal = {side: BatchCoalescer() for side in SIDES}, BatchCoalescer()
+        self._has_unequal = False
 
     def add_only(self, side: Side, rows: pa.RecordBatch) -> None:
         """Record rows that have no partner on the other side."""
@@ -64,9 +65,15 @@ class Findings:
         unequal &= partners
         self.counts.equal += int(np.count_nonzero(partners & ~unequal))
         if unequal.any():
+            self._has_unequal = True
             pairs = pa.record_batch({"left": left.to_struct_array(), "right": right.to_struct_array()})
             for batch in self._unequal.add(arrays.select(pairs, unequal)):
                 self._explain(batch)
+
+    @property
+    def has_candidates(self) -> bool:
+        """Whether any row so far has no partner, or is not identical to its partner."""
+        return self._has_unequal or any(self.counts.only.values())
 
     def finish(self) -> None:
         """Process the rows that are still buffered."""

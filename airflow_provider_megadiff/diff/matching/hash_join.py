@@ -58,6 +58,8 @@ def _match_rows(task: MatchTask, part: Partition) -> MatchCounts:
                     if len(rest):
                         kept.append(rest)
                 workspace.monitor.advance(sum(map(len, pair)))
+                if section == sections[-1] and findings.has_candidates:  # a few of them are counted only at the end
+                    findings.counts.evidence.breakdown.rule_out_columns(task.plan, pair[0])
         return findings.counts
 
     threads = min(workspace.threads, count)

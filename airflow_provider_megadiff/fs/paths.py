@@ -61,7 +61,7 @@ class FilePath:
     @property
     def name(self) -> str:
         """The last part of the path."""
-        return posixpath.basename(self.label.rstrip("/"))
+        return self.label.rstrip("/").rpartition("/")[2]
 
     @property
     def codec(self) -> str | None:
@@ -211,6 +211,16 @@ class FilePath:
     def list(self) -> Sequence["FilePath"]:
         """List the files and folders directly inside, sorted by name. A folder that does not exist is empty."""
         return [self._build_child(info) for info in self._list_infos()]
+
+    def list_names(self) -> Sequence[str]:
+        """List only the names that `list` gives, in any order. On a disk, that saves a system call for each."""
+        if not self.is_local:
+            return [inner.name for inner in self.list()]
+        with self.translate_errors("list"):
+            try:
+                return os.listdir(self.path)
+            except (FileNotFoundError, NotADirectoryError):
+                return []
 
     def remove(self) -> None:
         """Remove a file, if it exists, or a folder with all that it holds."""

@@ -45,16 +45,12 @@ class Decoder:
     pandas: PandasMetadata | None
 
     @classmethod
-    def of(cls, parquet: pq.ParquetFile, int96_fields: frozenset[FieldNames]) -> Self:
-        """Build the decoder for an open file from its footer."""
-        metadata = parquet.metadata.metadata or {}
+    def of(cls, footer: pq.FileMetaData, arrow: pa.Schema, schema_text: str, int96: frozenset[FieldNames]) -> Self:
+        """Build the decoder for a file from its footer. The caller gives the schemas, which are slow to build."""
+        metadata = footer.metadata or {}
         # Arrow shows the annotation of a group only in the schema's text. Spark 4.0 wrote none.
-        has_variants = "(Variant(" in str(parquet.schema) or b'"variant"' in metadata.get(_SPARK_SCHEMA, b"")
-        return cls(
-            LegacyCalendar.of(metadata, int96_fields),
-            has_variants,
-            PandasMetadata.of(parquet.schema_arrow, parquet.metadata.num_rows),
-        )
+        has_variants = "(Variant(" in schema_text or b'"variant"' in metadata.get(_SPARK_SCHEMA, b"")
+        return cls(LegacyCalendar.of(metadata, int96), has_variants, PandasMetadata.of(arrow, footer.num_rows))
 
     def decode(self, batch: pa.RecordBatch, first_row: int) -> pa.RecordBatch:
         """Decode a batch whose first row has this number in the file."""
@@ -162,8 +158,9 @@ def read_footer(path: FilePath) -> Footer:
     """Read a file's metadata. INT96 columns that Spark did not write are also scanned, to find a type that fits."""
     with _open(path, "us") as parquet:
         arrow = in_nanoseconds = parquet.schema_arrow
-        metadata, int96 = parquet.metadata, {}
-        int96_columns = [column.path for column in parquet.schema if column.physical_type == "INT96"]
+        metadata, schema_text, int96 = parquet.metadata, str(parquet.schema), {}
+        candidates = parquet.schema if "int96" in schema_text else ()  # much faster than looking at each column
+        int96_columns = [column.path for column in candidates if column.physical_type == "INT96"]
         if int96_columns:
             with _open(path, "ns") as in_nanos:
                 in_nanoseconds = in_nanos.schema_arrow
@@ -171,7 +168,7 @@ def read_footer(path: FilePath) -> Footer:
                 if SPARK_VERSION not in (metadata.metadata or {}):
                     streams = (file.iter_batches(columns=int96_columns) for file in (parquet, in_nanos))
                     int96 = merge_needs([dict.fromkeys(int96, Int96Needs()), *map(find_needs, *streams)])
-        decoder = Decoder.of(parquet, frozenset(int96))
+        decoder = Decoder.of(metadata, arrow, schema_text, frozenset(int96))
     return Footer(path, decoder, arrow, in_nanoseconds, int96, list(_list_row_groups(path, metadata, len(arrow))))
 
 

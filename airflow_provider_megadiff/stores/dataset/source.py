@@ -76,7 +76,7 @@ def is_dataset(path: FilePath) -> bool:
     """Tell whether a folder is a dataset. Parts without a manifest count, since an unfinished job left them."""
     if (path / MANIFEST).exists():
         return True
-    return path.exists() and any(is_part(file.name) for file in path.list())
+    return path.exists() and any(map(is_part, path.list_names()))
 
 
 def open_source(source: DatasetSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:

@@ -36,8 +36,8 @@ def except_all(pair: Pair, target: float | None = None) -> Contender:
 def few_changed(setup: Setup) -> Iterator[list[Contender]]:
     """5M rows by key; the right side is shuffled, with 0.1% changed and 0.02% missing."""
     pair = flat_pair(setup)
-    join = peer("bare DuckDB join", "with_duckdb.py", pair.left, pair.right, "id", expect=pair.keyed, target=0.5)
-    yield [keyed(setup, pair, "id"), diffly(pair, "id", target=4), datacompy(pair, 8), join]
+    join = peer("bare DuckDB join", "with_duckdb.py", pair.left, pair.right, "id", expect=pair.keyed, target=0.7)
+    yield [keyed(setup, pair, "id"), diffly(pair, "id", target=6), datacompy(pair, 5), join]
 
 
 @workload("flat-no-key", memory=True)

@@ -76,7 +76,7 @@ def ingest_encrypted(setup: Setup) -> Iterator[list[Contender]]:
     """The same with one derived and one encrypted field, which the peer does without."""
     keyring = setup.data("keys.json", lambda path: _megadiff("keygen", path))
     derive = {"type": "derive", "fields": [{"name": "shard", "type": "regexp", "source": "token", "format": "^(..)"}]}
-    encrypt = {"type": "encrypt", "fields": ["token"], "keyring": {"path": keyring.name}}
+    encrypt = {"type": "encrypt", "fields": ["token"], "clear": ["shard"], "keyring": {"path": keyring.name}}
     job = _job(setup, "ingest-encrypted", derive, encrypt)
     yield _contenders(setup, job, 3.5, lambda record: record["token"].startswith("md1:") and len(record["shard"]) == 2)
 

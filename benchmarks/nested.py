@@ -16,4 +16,4 @@ def script(pair: Pair, target: float | None = None) -> Contender:
 def nested(setup: Setup) -> Iterator[list[Contender]]:
     """500,000 documents by key, 3 levels deep; keys are shuffled, and 0.1% are changed in a leaf."""
     pair = document_pair(setup, "nested", 500_000)
-    yield [keyed(setup, pair, "id"), script(pair, 3), datacompy(pair, 6)]
+    yield [keyed(setup, pair, "id"), script(pair, 4), datacompy(pair, 6)]

@@ -14,8 +14,8 @@ from benchmarks.harness import Measurement, Workload
 
 GROWTH = 10
 MEMORY_LIMIT = "1GB"
-_MAX_PEAK_BYTES = 1.5e9
-_MAX_SLOWDOWN = 25
+_MAX_PEAK_BYTES = 1.3e9
+_MAX_SLOWDOWN = 15
 
 Entry = dict[str, Any]
 Results = dict[str, dict[str, Entry]]

@@ -1,4 +1,4 @@
-"""Workloads on shapes of data that are often slow. They have no targets, and a peer runs only for comparison."""
+"""Workloads on shapes of data that are often slow. A peer without a target runs only for comparison."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -43,7 +43,7 @@ def wide(setup: Setup) -> Iterator[list[Contender]]:
         return f"SELECT id, {changed or 'false'} AS c1, {others} FROM {side}"
 
     pair = _pair(setup, "wide", rows, query)
-    yield [keyed(setup, pair, "id"), diffly(pair, "id")]
+    yield [keyed(setup, pair, "id"), diffly(pair, "id", target=2)]
 
 
 @workload("small-files")
@@ -80,7 +80,7 @@ def composite_key(setup: Setup) -> Iterator[list[Contender]]:
 def repeated_key(setup: Setup) -> Iterator[list[Contender]]:
     """1M rows that all have one key. The peer does not pair them."""
     pair = _flat_with(setup, "repeated-key", "1 AS batch, *")
-    yield [keyed(setup, pair, "batch"), except_all(pair)]
+    yield [keyed(setup, pair, "batch"), except_all(pair, 1.2)]
 
 
 @workload("long-floats")
@@ -88,7 +88,7 @@ def long_floats(setup: Setup) -> Iterator[list[Contender]]:
     """500,000 documents, each with floats of 17 digits, one of them with an exponent."""
     floats = {"latitude": f"{random_below(2**53, 20)} / 1e14", "error": f"{random_below(2**53, 21)} / 1e22"}
     pair = document_pair(setup, "long-floats", 500_000, lambda changed: order(changed) | floats)
-    yield [keyed(setup, pair, "id"), script(pair)]
+    yield [keyed(setup, pair, "id"), script(pair, 3)]
 
 
 @workload("large-documents")
@@ -97,4 +97,4 @@ def large_documents(setup: Setup) -> Iterator[list[Contender]]:
     event = f"""'{{"n": ' || n || ', "by": ' || {quoted("md5((id * n)::VARCHAR)")} || '}}'"""
     events = {"events": f"'[' || array_to_string([{event} FOR n IN range(7500)], ', ') || ']'"}
     pair = document_pair(setup, "large-documents", 300, lambda changed: order(changed) | events)
-    yield [keyed(setup, pair, "id"), script(pair)]
+    yield [keyed(setup, pair, "id"), script(pair, 3)]

@@ -60,5 +60,5 @@ def test_results_merge_and_say_which_targets_are_missed(tmp_path):
     saved = results.load(file)
     assert list(saved["speed"]) == ["kept"]
     assert "3x: **missed**" in results.tables(saved)
-    assert "2.5x, of 25x: met" in results.tables(saved)
+    assert "2.5x, of 15x: met" in results.tables(saved)
     assert "a <b>" in ElementTree.fromstring(draw.chart(saved["speed"])).itertext()

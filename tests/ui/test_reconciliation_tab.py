@@ -27,7 +27,7 @@ ODD_TABLE = 'CREATE TABLE "a/b 50%" (id INTEGER PRIMARY KEY, v TEXT); INSERT INT
 def serve_plugin():
     [mounted], app = MegadiffPlugin.fastapi_apps, FastAPI()
     app.mount(mounted["url_prefix"], mounted["app"])
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
@@ -52,4 +52,6 @@ def test_the_tab_shows_the_report_and_follows_its_links(needs_server, dag, work,
         report = page.frame_locator("iframe")
         expect(report.locator("h1")).to_have_text("1 of 5 tables does not match", timeout=120_000)
         report.get_by_role("link", name="a/b 50%").click()
-        expect(report.locator("h1")).to_have_text("1 of 1 row differs", timeout=60_000)
+        expect(report.locator("h1")).to_have_text("1 of 1 row differs", timeout=30_000)
+        page.evaluate("history.back()")
+        expect(report.locator("h1")).to_have_text("1 of 5 tables does not match", timeout=30_000)

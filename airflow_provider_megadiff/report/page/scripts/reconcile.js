@@ -22,6 +22,15 @@ if (tables) {
     });
   });
 
+  // In Airflow's tab this page has no origin and no cookie, so the page around it follows the links.
+  body.addEventListener("click", (event) => {
+    const link = event.target.closest("a");
+    if (link && window.name === "megadiff-report") {
+      event.preventDefault();
+      parent.postMessage({ table: link.dataset.folder }, "*");
+    }
+  });
+
   const filter = document.getElementById("filter");
   filter.hidden = false;
   filter.addEventListener("input", () => {

@@ -10,3 +10,13 @@ async function checkState() {
   setTimeout(() => checkState().finally(keepChecking), 2000);
 })();
 document.addEventListener("visibilitychange", checkState);
+
+// The report's frame has no origin, so a link that it followed by itself would go without the user's cookie.
+// It names the table instead, and this page opens that table's report.
+const frame = document.querySelector("iframe");
+const wholeReport = frame?.src;
+addEventListener("message", ({ source, data }) => {
+  if (frame && source === frame.contentWindow && typeof data?.table === "string") {
+    frame.contentWindow.location.href = new URL(`tables/${encodeURIComponent(data.table)}/report.html`, wholeReport);
+  }
+});

@@ -195,3 +195,9 @@ def test_tables_run_at_once_and_keep_no_rows_afterwards(tmp_path, monkeypatch):
     result = md.reconcile(*make_shops(tmp_path), max_tables=2, memory_limit="1GB")
     assert result.matches
     assert pa.total_allocated_bytes() <= before
+
+
+def test_a_table_may_have_a_source_of_another_type(tmp_path):
+    (tmp_path / "log.csv").write_text("line,size\na,1\nb,2\na,1\n")
+    own = {"log": {"right": {"type": "csv", "path": tmp_path / "log.csv"}}}
+    assert get_states(md.reconcile(*make_shops(tmp_path, right="DELETE FROM log"), tables=own)) == ALL_MATCH

@@ -46,6 +46,13 @@ def test_a_retry_resumes_after_a_transient_error(dag, work, tmp_path, monkeypatc
     assert len(list(work.glob(f"reports/*/*/reconcile/{outcome.tasks['reconcile'].id}/tables/*/report.html"))) == 4
 
 
+def test_a_password_in_the_side_of_one_table_is_refused():
+    sides = {"task_id": "sign_off", "left": "old", "right": "new"}
+    ReconcileOperator(**sides, tables={"users": {"left": {"rename": {"password": "password_hash"}}}})
+    with pytest.raises(JobError, match="holds a password"):
+        ReconcileOperator(**sides, tables={"users": {"left": {"user": "ann", "password": "s3cret"}}})
+
+
 @pytest.mark.parametrize("url", ["postgresql://ann:s3cret@db/shop", "jdbc:sqlserver://db;password=s3cret"])
 def test_a_password_in_a_side_is_refused(url):
     with pytest.raises(JobError, match="holds a password"):

@@ -1,4 +1,4 @@
-"""Transactions that write to a server, and what their errors mean for a load."""
+"""Transactions that write to a server, and what their errors mean for a load or a repair."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -60,7 +60,7 @@ def begin(server: Server) -> Iterator[WriteTransaction]:
         connection = psycopg.connect(connection_string(server.access), autocommit=True, prepare_threshold=None)
     with closing(connection), convert_errors(server.label):
         if connection.info.server_version < _OLDEST_VERSION:
-            raise JobError(f"{server.label}: a load needs PostgreSQL 12 or later. Upgrade the server.")
+            raise JobError(f"{server.label}: writing needs PostgreSQL 12 or later. Upgrade the server.")
         connection.execute(f"{_BEGIN}; {build_setup(accept_row_security=False)}")
         yield WriteTransaction(server, connection)
 
@@ -86,7 +86,7 @@ def _convert_error(label: str, error: psycopg.Error) -> MegadiffError:
         cure = _ORDER_TABLES if state == _FOREIGN_KEY_VIOLATION else "Fix the rows, or the constraint."
         return DataError(f"{cause} {UNCHANGED} {cure}")
     if state.startswith(("0A", "25", "3F", "42", "54", "55", "57")):
-        return JobError(f"{cause} {UNCHANGED} Check the sink's 'table', and the user's rights and limits.")
+        return JobError(f"{cause} {UNCHANGED} Check 'table', and the user's rights and limits.")
     return mark_quotes(DataError(f"{cause} {UNCHANGED} The server refused a row, with SQLSTATE {state}."), message)
 
 

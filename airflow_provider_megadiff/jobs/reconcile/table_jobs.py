@@ -1,6 +1,7 @@
 """Build the comparison of one pair of tables, from the job's shared settings and the table's own."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -45,7 +46,25 @@ class TableJob:
         reduced = replace(self, shared_rules=tuple(filter(None, rules)), shared_ignore=ignore)
         if reduced == self:
             raise error
+        if not error.settings and any(rule.mask and rule.path == error.path for rule in self.shared_rules):
+            sides: dict[str, Source] = {side: _protect_if_read(getattr(self.own, side), error.path) for side in SIDES}
+            return replace(reduced, own=self.own.model_copy(update=sides))
         return reduced
+
+
+def _protect_if_read(source: Source, path: str) -> Source:
+    """Protect a masked field that the steps name and then drop, so that what they make from it stays hidden."""
+    name = re.compile(rf"(?<!\w){re.escape(str(parse_path(path)[0]))}(?!\w)", re.IGNORECASE)
+    is_read = any(_mentions(step.settings(), name) for step in source.steps)
+    return source.model_copy(update={"protect": (*source.protect, path)}) if is_read else source
+
+
+def _mentions(setting: object, name: re.Pattern[str]) -> bool:
+    if isinstance(setting, Mapping):
+        return any(_mentions(value, name) for key, value in setting.items() if key != "type")
+    if isinstance(setting, list | tuple):
+        return any(_mentions(value, name) for value in setting)
+    return isinstance(setting, str) and name.search(setting) is not None
 
 
 def _drop_settings(rule: Rule, names: Collection[str]) -> Rule | None:

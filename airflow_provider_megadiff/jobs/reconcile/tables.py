@@ -26,6 +26,8 @@ from airflow_provider_megadiff.spec.reconcile import ReconcileJob
 from airflow_provider_megadiff.spec.reconcile_summary import TableResult
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 
+_NO_COLUMNS = "No column was compared. Check 'fields' and 'ignore', or set 'count_only' to compare the numbers of rows."
+
 
 class _RowsOnly(Monitor):
     """Passes on the rows of a table but not its phases, which would mix with those of other tables."""
@@ -84,6 +86,8 @@ class TableChecker:
         found |= {"summary": summary, "checked_at": checkpoint.checked_at, "seconds": checkpoint.seconds}
         if unchecked and "sequence" in self.job.fail_on_structure:
             return TableResult(state="error", error=unchecked[0], **found), checkpoint.hints
+        if summary.verdict == "match" and summary.equal and not (summary.columns or summary.count_only):
+            return TableResult(state="error", error=_NO_COLUMNS, **found), checkpoint.hints
         if any(difference.kind in self.job.fail_on_structure for difference in found["structure"]):
             return TableResult(state="differ", **found), checkpoint.hints
         return TableResult(state=summary.verdict, passed=summary.passed, **found), checkpoint.hints

@@ -94,6 +94,11 @@ def test_shared_rules_apply_where_they_can(tmp_path):
     assert (own.state, "there is no column 'seen'" in own.error) == ("error", True)
 
 
+def test_a_table_whose_columns_are_all_ignored_is_no_match(tmp_path):
+    table = md.reconcile(*make_shops(tmp_path), tables={"log": {"ignore": "*"}}).tables["log"]
+    assert (table.state, table.error.startswith("No column was compared")) == ("error", True)
+
+
 def test_an_ignored_key_gives_way_to_a_unique_one(tmp_path):
     sides = make_shops(tmp_path, right="UPDATE customers SET id = id + 10")
     summary = md.reconcile(*sides, include="customers", ignore="id").tables["customers"].summary

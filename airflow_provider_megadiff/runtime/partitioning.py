@@ -42,21 +42,34 @@ _MIXER = np.uint64(0xD6E8FEB86659FD93)
 
 def add_hash(batch: pa.RecordBatch, by: Sequence[str], workspace: Workspace) -> pa.RecordBatch:
     """Append the `HASH` column. The columns `by` must hold scalars that DuckDB reads exactly."""
-    if all(pa.types.is_integer(batch[name].type) for name in by):  # the commonest key needs no DuckDB started
-        hashes = np.zeros(batch.num_rows, np.uint64)
-        for name in by:
-            hashes ^= batch[name].fill_null(0).to_numpy().astype(np.uint64)
-            if batch[name].null_count:
-                hashes[~arrays.present(batch[name])] += _MIXER
-            for _ in range(2):
-                hashes *= _MIXER
-                hashes ^= hashes >> 32
-        return batch.append_column(HASH, pa.array(hashes))
+    # The commonest key is an integer, which needs no DuckDB started. If it comes from CSV, a column of unparsed text
+    # goes with it, and is nearly always null. A row must get the same hash whatever batch it is in.
+    integers = [name for name in by if pa.types.is_integer(batch[name].type)]
+    others = [batch[name] for name in by if name not in integers]
+    if all(column.null_count == len(batch) for column in others):
+        return batch.append_column(HASH, _hash_integers(batch, integers))
     keys = pa.table({f"k{index}": batch.column(name) for index, name in enumerate(by)})
     with workspace.sql() as sql:
         # The outer hash spreads the combined bits evenly.
         found = sql.from_arrow(keys).project(f"hash(hash({', '.join(keys.column_names)}))").to_arrow_table()
-    return batch.append_column(HASH, found.column(0).combine_chunks())
+    hashes = found.column(0).combine_chunks()
+    if all(column.null_count for column in others):
+        has_others = np.logical_or.reduce([arrays.present(column) for column in others])
+        if not has_others.all():
+            hashes = pc.if_else(has_others, hashes, _hash_integers(batch, integers))
+    return batch.append_column(HASH, hashes)
+
+
+def _hash_integers(batch: pa.RecordBatch, names: Sequence[str]) -> pa.Array:
+    hashes = np.zeros(batch.num_rows, np.uint64)
+    for name in names:
+        hashes ^= batch[name].fill_null(0).to_numpy().astype(np.uint64)
+        if batch[name].null_count:
+            hashes[~arrays.present(batch[name])] += _MIXER
+        for _ in range(2):
+            hashes *= _MIXER
+            hashes ^= hashes >> 32
+    return pa.array(hashes)
 
 
 def scatter(batch: pa.RecordBatch, buckets: Indices) -> Iterator[tuple[int, pa.RecordBatch]]:

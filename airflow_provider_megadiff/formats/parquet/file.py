@@ -32,6 +32,7 @@ from airflow_provider_megadiff.values.types import walk
 
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _FIRST_BATCH_ROWS = 16
+_TEXT_TYPE_IDS = frozenset(text.id for text in (pa.string(), pa.large_string(), pa.string_view()))
 _SPARK_TIMES = Int96Needs(far_years=True)
 """Spark writes microseconds of any year, so its INT96 values need not be scanned."""
 
@@ -133,8 +134,7 @@ class ParquetReader:
                 _check_size(self.path, row_bytes)
                 for reader in readers:
                     reader.set_batch_size(min(BATCH_ROWS, budget // row_bytes + 1, batch.num_rows * 64))
-                for column in batch.columns:
-                    _check_text(column)
+                _check_text(batch)
                 exact = combine_units(batch, in_nanos[0], self.int96, self.int96_unit) if in_nanos else batch
                 yield first_row, self._decode(exact, first_row)
                 first_row += batch.num_rows
@@ -232,12 +232,17 @@ def _open(path: FilePath, int96_unit: str) -> Iterator[pq.ParquetFile]:
         yield parquet
 
 
-def _check_text(column: pa.Array) -> None:
+def _check_text(batch: pa.RecordBatch) -> None:
     """Check that strings are valid UTF-8, which Arrow's reader does not do."""
-    if column.type == pa.string() and np.frombuffer(column.buffers()[2] or b"", np.uint8).max(initial=0) < 128:
-        return
-    if column.type in (pa.string(), pa.large_string(), pa.string_view()) or pa.types.is_nested(column.type):
-        column.validate(full=True)
+    for index, data_type in enumerate(batch.schema.types):
+        if data_type.id in _TEXT_TYPE_IDS or pa.types.is_nested(data_type):
+            column = batch.column(index)
+            if not (pa.types.is_string(data_type) and _is_ascii(column.buffers()[2] or b"")):
+                column.validate(full=True)
+
+
+def _is_ascii(data: pa.Buffer | bytes) -> bool:
+    return bool(np.frombuffer(data, np.uint8).max(initial=0) < 128)
 
 
 def _check_size(path: FilePath, row_bytes: int) -> None:

@@ -116,6 +116,8 @@ def run_dag(dag, **options):
             run = dag.test(**{"logical_date": None} | options)
     finally:
         signal.signal(signal.SIGTERM, handler)
+        if "run_conf" in options:  # Airflow leaves it in the DAG's params, where the next run would find it
+            examples.cache_clear()
     tasks = run.get_task_instances()
     return Outcome(run, {task.task_id + (f"[{task.map_index}]" if task.map_index >= 0 else ""): task for task in tasks})
 

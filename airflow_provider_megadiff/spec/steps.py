@@ -118,7 +118,7 @@ class DerivedField(Spec):
     @model_validator(mode="after")
     def _check_one_origin(self) -> Self:
         if sum(origin is not None for origin in (self.source, self.value, self.sql)) != 1:
-            raise ValueError(f"the field {self.name!r} needs one of 'source', 'value' and 'sql'.")
+            raise ValueError(f"the field {self.name!r} needs either 'source' or 'value', or else 'sql'.")
         return self
 
 

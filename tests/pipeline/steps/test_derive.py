@@ -110,7 +110,7 @@ def test_no_value_is_invented(jobs):
         ({"value": "a", "type": "regexp", "format": "a"}, "parentheses"),
         ({"value": "a", "type": "regexp", "format": "(a"}, "not a regular expression"),
         ({"value": "a", "type": "regexp", "format": "([a-z&&[^b]])"}, "set within a set"),
-        ({}, "one of 'source', 'value' and 'sql'"),
+        ({}, "either 'source' or 'value', or else 'sql'"),
     ],
 )
 def test_a_faulty_field_is_refused(jobs, field, message):

@@ -9,7 +9,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.monitor import Monitor
-from airflow_provider_megadiff.operators.base import JobOperator, run_time, without_retry
+from airflow_provider_megadiff.operators.base import JobOperator, without_retry
 from airflow_provider_megadiff.operators.lineage import Lineage
 from airflow_provider_megadiff.operators.mapping import claim_outputs
 from airflow_provider_megadiff.operators.parameters import (
@@ -24,19 +24,12 @@ from airflow_provider_megadiff.operators.parameters import (
 )
 from airflow_provider_megadiff.operators.reporting import ReportingOperator, record_try
 from airflow_provider_megadiff.operators.settings import StorageLocation
-from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.compare import CompareJob, Recheck, Rule
 from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.summary import Summary
 
 if TYPE_CHECKING:
     from airflow_provider_megadiff.jobs.compare.result import Comparison
-
-
-class FailureSetting(Spec):
-    """Parses `fail_on_difference` like any other setting, because a template renders it as the text "False"."""
-
-    fail_on_difference: bool
 
 
 class CompareOperator(ReportingOperator[CompareJob]):
@@ -141,16 +134,11 @@ class CompareOperator(ReportingOperator[CompareJob]):
 
     def execute(self, context: Context) -> dict[str, Any]:
         """Run the comparison and save its report. The summary is pushed to XCom even when the task then fails."""
-        from airflow_provider_megadiff.jobs.compare.previous import remove_previous_result, remove_result_if_invalid
+        from airflow_provider_megadiff.jobs.compare.previous import remove_previous_result
         from airflow_provider_megadiff.report.terminal import summary_text
 
         with record_try(context) as attempt, without_retry():
-            settings = self._arguments()
-            in_file, variables = settings.get("job"), settings.get("variables")
-            with remove_result_if_invalid(in_file, variables, settings, resolve, self._folder()):
-                fails = FailureSetting(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
-                job = self._job(CompareJob, settings)
-            job = job.with_settings(now=job.now or run_time(context))
+            job, variables, fails = self._prepare_job(CompareJob, context)
             if job.out:
                 claim_outputs(context, StorageLocation(job.out, job.out_conn_id))
                 remove_previous_result(job.out, job.out_conn_id, resolve)  # first, in case the work folder fails

@@ -10,8 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_provider_megadiff.errors import JobError, TransientError
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.monitor import Monitor
-from airflow_provider_megadiff.operators.base import JobOperator, run_time, without_retry
-from airflow_provider_megadiff.operators.compare import FailureSetting
+from airflow_provider_megadiff.operators.base import JobOperator, without_retry
 from airflow_provider_megadiff.operators.mapping import claim_outputs
 from airflow_provider_megadiff.operators.parameters import (
     EngineArg,
@@ -157,16 +156,10 @@ class ReconcileOperator(ReportingOperator[ReconcileJob]):
 
     def execute(self, context: Context) -> dict[str, Any]:
         """Run the reconciliation and save its reports. The totals are pushed to XCom even when the task then fails."""
-        from airflow_provider_megadiff.jobs.compare.previous import remove_result_if_invalid
         from airflow_provider_megadiff.report.reconcile_text import format_headline, format_reconciliation
 
         with record_try(context) as attempt, without_retry():
-            settings = self._arguments()
-            in_file, variables = settings.get("job"), settings.get("variables")
-            with remove_result_if_invalid(in_file, variables, settings, resolve, self._folder()):
-                fails = FailureSetting(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
-                job = self._job(ReconcileJob, settings)
-            job = job.with_settings(now=job.now or run_time(context))
+            job, variables, fails = self._prepare_job(ReconcileJob, context)
             if job.out:
                 claim_outputs(context, StorageLocation(job.out, job.out_conn_id))
             summary = self._run(lambda monitor: self._reconcile(job, variables, attempt.location, monitor))

@@ -1,19 +1,19 @@
 """What the operators that have a report share: its link, and the record of each try for the history pages."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
 
 from airflow_provider_megadiff.errors import MegadiffError
 from airflow_provider_megadiff.hooks import resolve
-from airflow_provider_megadiff.operators.base import JobOperator
+from airflow_provider_megadiff.operators.base import JobOperator, run_time
 from airflow_provider_megadiff.operators.compat import mask_secrets
-from airflow_provider_megadiff.operators.jobs import J
+from airflow_provider_megadiff.operators.jobs import J, build_operator_job
 from airflow_provider_megadiff.operators.links import ReportLink, absolute_url, task_instance_url
 from airflow_provider_megadiff.operators.mapping import map_index
 from airflow_provider_megadiff.operators.settings import (
@@ -22,7 +22,10 @@ from airflow_provider_megadiff.operators.settings import (
     reports_location,
     retention_days,
 )
+from airflow_provider_megadiff.spec.base import Spec
+from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.history import Result, TryRecord
+from airflow_provider_megadiff.spec.reconcile import ReconcileJob
 
 if TYPE_CHECKING:
     from airflow_provider_megadiff.fs.paths import FilePath
@@ -33,11 +36,28 @@ RECORD_KEY = "megadiff_record"
 
 _log = logging.getLogger("airflow.task.megadiff")
 
+C = TypeVar("C", CompareJob, ReconcileJob)
+
 
 class ReportingOperator(JobOperator[J]):
     """The base of the operators that have a report and a history in the UI. `execute` must use `record_try`."""
 
     operator_extra_links = (ReportLink(),)
+
+    def _prepare_job(self, kind: type[C], context: Context) -> tuple[C, Mapping[str, str] | None, bool]:
+        """Build the job from the arguments. If they are wrong, an earlier verdict in `out` is removed.
+
+        Returns:
+            The job, its variables, and whether differences fail the task.
+        """
+        from airflow_provider_megadiff.jobs.compare.previous import remove_result_if_invalid
+
+        settings = self._arguments()
+        variables = settings.get("variables")
+        with remove_result_if_invalid(settings.get("job"), variables, settings, resolve, self._folder()):
+            fails = FailureSetting(fail_on_difference=settings.pop("fail_on_difference", True)).fail_on_difference
+            job = build_operator_job(kind, settings, self._folder())
+        return job.with_settings(now=job.now or run_time(context)), variables, fails
 
     def _note_render_failure(self, context: Context, error: Exception) -> None:
         Attempt(context).record_failure(error)
@@ -155,3 +175,9 @@ def _locate(path: str, conn_id: str | None) -> "FilePath":
     from airflow_provider_megadiff.fs.paths import locate
 
     return locate(path, conn_id, resolve)
+
+
+class FailureSetting(Spec):
+    """Parses `fail_on_difference` like any other setting, because a template renders it as the text "False"."""
+
+    fail_on_difference: bool

@@ -3,11 +3,12 @@
 import argparse
 import compileall
 import sys
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 from benchmarks import results
-from benchmarks.harness import FOLDER, HERE, BenchmarkError, Setup, Workload, measure
+from benchmarks.harness import FOLDER, HERE, MEGADIFF, BenchmarkError, Setup, Workload, measure
 
 FAMILIES = (
     "flat",
@@ -21,6 +22,7 @@ FAMILIES = (
     "dynamodb",
     "spark",
     "shapes",
+    "memory",
     "start",
 )
 """The modules that declare workloads."""
@@ -45,6 +47,21 @@ def _measure_memory(workload: Workload, scale: float) -> results.Entry:
     return results.entry(workload, scale, measured)
 
 
+def _measure_bounded(workload: Workload, scale: float) -> results.Entry:
+    setup = Setup(scale, results.SMALL_MEMORY_LIMIT)
+    with workload.prepare(setup) as contenders:
+        ours = [contender for contender in contenders if contender.command[0] == MEGADIFF]
+        return results.entry(workload, scale, measure(ours, setup, 1))
+
+
+def _choose_sections(workload: Workload, *, memory: bool, is_named: bool) -> list[str]:
+    """List the sections of the results that a workload is measured for."""
+    if not memory:
+        return ["speed"] if workload.timed or is_named else []
+    sections = ["memory"] * workload.memory + ["bounded"] * workload.bounded
+    return sections or ["memory"] * is_named
+
+
 def main() -> int:
     """Run the chosen workloads, and return 1 if any failed."""
     known = _find_workloads()
@@ -53,28 +70,30 @@ def main() -> int:
     parser.add_argument("--scale", type=float, default=1, help="the share of the full size (default: 1)")
     parser.add_argument("--runs", type=int, default=3, help="how many runs to take the median of (default: 3)")
     parser.add_argument("--no-peers", action="store_true", help="measure megadiff alone, and save nothing")
-    parser.add_argument("--memory", action="store_true", help="run at 1x and 10x the size, with a 1GB limit")
+    parser.add_argument("--memory", action="store_true", help="run 1x and 10x within 1GB, and hard shapes within 256MB")
     parser.add_argument("--results", type=Path, default=FOLDER / "results.json", help="the file to merge results into")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(known):
         parser.error(f"unknown workload {unknown.pop()!r}. Choose from {', '.join(known)}.")
-    names = options.workloads or [name for name in known if known[name].memory or not options.memory]
     compileall.compile_dir(HERE.parent / "airflow_provider_megadiff", quiet=1)  # as pip does for the peers
-    section = "memory" if options.memory else "speed"
-    entries, failed = {}, False
-    for name in names:
-        print(f"{name}: {known[name].about}", file=sys.stderr, flush=True)
-        try:
-            if options.memory:
-                entries[name] = _measure_memory(known[name], options.scale)
-            else:
-                entries[name] = _measure_speed(known[name], options.scale, options.runs, not options.no_peers)
-        except BenchmarkError as error:
-            print(f"{name}: {error}", file=sys.stderr)
-            failed = True
-        if not options.no_peers:
-            results.save(options.results, section, name, entries.get(name))
-    print(results.tables({section: entries}))
+    measurers = {
+        "speed": partial(_measure_speed, scale=options.scale, runs=options.runs, peers=not options.no_peers),
+        "memory": partial(_measure_memory, scale=options.scale),
+        "bounded": partial(_measure_bounded, scale=options.scale),
+    }
+    entries: results.Results = {section: {} for section in measurers}
+    failed = False
+    for name in options.workloads or known:
+        for section in _choose_sections(known[name], memory=options.memory, is_named=bool(options.workloads)):
+            print(f"{name}: {known[name].about}", file=sys.stderr, flush=True)
+            try:
+                entries[section][name] = measurers[section](known[name])
+            except BenchmarkError as error:
+                print(f"{name}: {error}", file=sys.stderr)
+                failed = True
+            if not options.no_peers:
+                results.save(options.results, section, name, entries[section].get(name))
+    print(results.tables(entries))
     return int(failed)
 
 

@@ -104,15 +104,25 @@ class Workload:
     prepare: Callable[[Setup], AbstractContextManager[Sequence[Contender]]]
     """Gives megadiff first, and then its peers."""
     memory: bool
-    """Whether it is one of the memory runs."""
+    """Whether `--memory` runs it at its size and at ten times it."""
+    bounded: bool
+    """Whether `--memory` runs each of its megadiff commands with a small limit."""
+    timed: bool
+    """Whether it is one of the speed runs."""
 
 
-def workload(name: str, *, memory: bool = False) -> Callable[[Callable[[Setup], Iterator[list[Contender]]]], Workload]:
+def workload(
+    name: str, *, memory: bool = False, bounded: bool = False, timed: bool = True
+) -> Callable[[Callable[[Setup], Iterator[list[Contender]]]], Workload]:
     """Declare a workload by a generator that prepares it, yields its contenders once, and cleans up.
 
     The first line of its docstring describes it in the results.
     """
-    return lambda prepare: Workload(name, (prepare.__doc__ or "").splitlines()[0], contextmanager(prepare), memory)
+
+    def declare(prepare: Callable[[Setup], Iterator[list[Contender]]]) -> Workload:
+        return Workload(name, (prepare.__doc__ or "").splitlines()[0], contextmanager(prepare), memory, bounded, timed)
+
+    return declare
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,12 @@ GROWTH = 10
 MEMORY_LIMIT = "1GB"
 _MAX_PEAK_BYTES = 1.3e9
 _MAX_SLOWDOWN = 15
+SMALL_MEMORY_LIMIT = "256MB"
+_MAX_BOUNDED_PEAK_BYTES = 600e6
 
 Entry = dict[str, Any]
 Results = dict[str, dict[str, Entry]]
-"""By section, `speed` or `memory`, and then by workload."""
+"""By section, `speed`, `memory` or `bounded`, and then by workload."""
 
 
 def entry(workload: Workload, scale: float, measured: Iterable[Measurement]) -> Entry:
@@ -90,6 +92,15 @@ def _memory_rows(entries: dict[str, Entry]) -> Iterator[Sequence[str]]:
         )
 
 
+def _bounded_rows(entries: dict[str, Entry]) -> Iterator[Sequence[str]]:
+    yield "Workload", "Command", "Time", f"Peak memory with a limit of {SMALL_MEMORY_LIMIT}"
+    for name, found in entries.items():
+        for measured in found["measured"]:
+            peak = f"{measured['peak_bytes'] / 1e6:,.0f} MB, of {_MAX_BOUNDED_PEAK_BYTES / 1e6:.0f} MB"
+            is_met = measured["peak_bytes"] < _MAX_BOUNDED_PEAK_BYTES
+            yield title(name, found), measured["name"], seconds(measured), _against(peak, is_met)
+
+
 def _markdown(rows: Iterable[Sequence[str]]) -> str:
     header, *body = rows
     widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
@@ -99,7 +110,7 @@ def _markdown(rows: Iterable[Sequence[str]]) -> str:
 
 def tables(results: Results) -> str:
     """Format the results as Markdown tables, followed by the machines that they were measured on."""
-    sections = {"speed": _speed_rows, "memory": _memory_rows}
+    sections = {"speed": _speed_rows, "memory": _memory_rows, "bounded": _bounded_rows}
     machines = {found["machine"] for entries in results.values() for found in entries.values()}
     drawn = [_markdown(rows(results[name])) for name, rows in sections.items() if results.get(name)]
     return "\n\n".join([*drawn, *(f"Measured on {machine}." for machine in sorted(machines))])

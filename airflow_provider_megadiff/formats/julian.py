@@ -14,13 +14,14 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.nested import replace_arrays
+from airflow_provider_megadiff.values.time import iso
+from airflow_provider_megadiff.values.time.reference import DAY
 
 SPARK_VERSION = b"org.apache.spark.version"
 
 _FIRST_GREGORIAN_DAY = -141_427  # 1582-10-15
 _FIRST_DAY_OF_1900 = -25_567
 _JULIAN_MARCH_1_OF_YEAR_0 = -719_470
-_TICKS_PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,12 @@ class LegacyCalendar:
 
     def _convert(self, names: tuple[str, ...], array: pa.Array) -> pa.Array | None:
         if self.dates and pa.types.is_date32(array.type):
-            days = array.view(pa.int32()).fill_null(0).to_numpy().astype(np.int64)
+            days = iso.read_ticks(array).astype(np.int64)
             return pa.array(_rebase_days(days).astype(np.int32), array.type, mask=~arrays.present(array))
         if not pa.types.is_timestamp(array.type) or not (names in self.int96 or (self.dates and array.type.tz)):
             return None
-        per_day = _TICKS_PER_DAY[array.type.unit]
-        days, ticks = np.divmod(array.view(pa.int64()).fill_null(0).to_numpy(), per_day)
+        per_day = DAY * 10 ** iso.UNIT_DIGITS[array.type.unit]
+        days, ticks = np.divmod(iso.read_ticks(array), per_day)
         # Before 1900, Java's two time libraries also disagree about the offsets of time zones.
         if not self.written_in_utc and (days < _FIRST_DAY_OF_1900).any():
             raise DataError(

@@ -24,7 +24,8 @@ from airflow_provider_megadiff.spec.step import Step
 from airflow_provider_megadiff.spec.summary import Skips
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.sets import find_sets_and_lists, settle_sets
-from airflow_provider_megadiff.stores.view import DocumentStats, View, survey
+from airflow_provider_megadiff.stores.survey import DocumentStats, survey
+from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 

@@ -46,7 +46,7 @@ class Run:
         self.redactor.add_settings(source)
         opening = self.engine.open(add_envelope(source, source.steps), self.resolve, request)
         store, rows = self.cleanup.enter_context(opening)
-        if tagged := [column.name for column in store.schema.columns if column.protected or column.encrypted]:
+        if tagged := [column.name for column in store.schema.columns if column.holds_secrets]:
             self.redactor.add_tagged_names(tagged)
         else:
             self.hide_undeclared_names(source, store.schema)

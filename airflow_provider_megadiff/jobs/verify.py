@@ -94,7 +94,7 @@ class Loader(Generic[R]):
 
     def _find_inner_path(self, name: str, before: str | None, after: str | None) -> Path:
         """Find where two values differ. Where any field is protected, even the key of a map is not shown."""
-        hidden = any(column.protected or column.encrypted for column in self.schema.columns)
+        hidden = any(column.holds_secrets for column in self.schema.columns)
         if hidden or before is None or after is None or find_name(name, self.schema.names) is None:
             return ()
         values = [reference.parse(text) for text in (before, after)]

@@ -18,7 +18,8 @@ from airflow_provider_megadiff.pipeline.channels import REJECTED, WINDOW_COLUMN,
 from airflow_provider_megadiff.pipeline.marked import apply_without_marks, unmark_documents
 from airflow_provider_megadiff.pipeline.rejects import Rejection, build_quarantine_rows
 from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.stores.view import ROW_NUMBER, DocumentStats, View
+from airflow_provider_megadiff.stores.survey import DocumentStats
+from airflow_provider_megadiff.stores.view import ROW_NUMBER, View
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.schema import Schema

@@ -68,8 +68,7 @@ class ScanRequest:
             for column in schema.columns
             if self.needs(column.name)
             or column.name in tags
-            or column.protected
-            or column.encrypted
+            or column.holds_secrets
             or (column.kind is ColumnKind.DOCUMENT and not all_exist)
         )
         return replace(schema, columns=kept or schema.columns[:1])

@@ -18,7 +18,8 @@ from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.schema import Column, ColumnKind
 
-_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+"""Stands for null in the name of a partition's folder."""
 _TURN_OFF = "or set 'hive_partitioning: false' to ignore the folders' names."
 
 Partition = Mapping[str, str]
@@ -71,12 +72,12 @@ def repeat_text(text: str | None, rows: int) -> pa.Array:
 
 def folder_values(texts: pa.Array) -> pa.Array:
     """Turn the texts of folders into untyped values, with null for Hive's default partition."""
-    return arrays.keep(texts, ~arrays.to_flags(pc.equal(texts, _NULL_FOLDER)))
+    return arrays.keep(texts, ~arrays.to_flags(pc.equal(texts, NULL_FOLDER)))
 
 
 def fill_column(column: Column, text: str | None, rows: int, file: FilePath) -> pa.Array:
     """Build a column that a file lacks from its folder's text, or from nulls if it has no such folder."""
-    if text is None or text == _NULL_FOLDER:
+    if text is None or text == NULL_FOLDER:
         return pa.nulls(rows, column.type)
     value = repeat_text(text, 1)
     try:
@@ -98,9 +99,7 @@ def check_agreement(column: Column, values: pa.Array, texts: pa.Array, location:
         texts: For each row, its folder's text, or null if there is nothing to check.
         location: Describes where a row is, given its number.
     """
-    stored = (
-        values if column.type == pa.string() and column.kind is not ColumnKind.DOCUMENT else _to_text(column, values)
-    )
+    stored = values if column.holds_text else _to_text(column, values)
     rows = np.flatnonzero(arrays.present(texts) & ~arrays.to_flags(pc.equal(stored, texts)))
     if not len(rows):
         return
@@ -120,8 +119,8 @@ def _to_text(column: Column, values: pa.Array) -> pa.Array:
 
 def _is_same_value(stored: str | None, folder: str) -> bool:
     """Compare by value, not by text, since a writer may name a folder `month=05` for the number 5."""
-    if not stored or folder in ("", _NULL_FOLDER):
-        return not stored and folder in ("", _NULL_FOLDER)
+    if not stored or folder in ("", NULL_FOLDER):
+        return not stored and folder in ("", NULL_FOLDER)
     with suppress(InvalidOperation):
         return Decimal(stored) == Decimal(folder)
     with suppress(ValueError):

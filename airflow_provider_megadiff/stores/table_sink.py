@@ -5,7 +5,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.spec.sinks import TableSink
 from airflow_provider_megadiff.spec.source import Window
-from airflow_provider_megadiff.stores.view import find_rows_within
+from airflow_provider_megadiff.stores.windows import find_rows_within
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.schema import Column, Schema
 

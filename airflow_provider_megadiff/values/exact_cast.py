@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags
-from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.bad_rows import BadRows, belonging_to
 from airflow_provider_megadiff.values.json import canonical, documents, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
@@ -23,12 +23,12 @@ from airflow_provider_megadiff.values.parse.containers import parse_lists
 from airflow_provider_megadiff.values.parse.decimal_marks import count_marks
 from airflow_provider_megadiff.values.schema import Column, ColumnKind
 from airflow_provider_megadiff.values.time import iso
+from airflow_provider_megadiff.values.time.reference import DAY_MICROSECONDS
 from airflow_provider_megadiff.values.type_names import NamedType
 from airflow_provider_megadiff.values.types import is_binary, is_list
 
 _CURE = "Fix the value, change it in a step, or give the column another type."
 _MAY_NOT_BE_STANDARD = r"\\u|NaN|Infinity"
-_DAY_MICROSECONDS = 86_400 * 10**6
 
 
 @dataclass(frozen=True)
@@ -99,12 +99,8 @@ def count_text_marks(column: Column, values: pa.Array, counts: Counter[str]) -> 
     """Count the decimal marks in the strings of a column that is cast to fractions, for `check_marks`."""
     if column.kind is ColumnKind.DOCUMENT:
         count_marks(canonical.content(values.filter(json_types(values) == JsonType.STRING)), column.name, counts)
-    elif _holds_text(column) and not column.notation.decimal_mark:
+    elif column.holds_text and not column.notation.decimal_mark:
         count_marks(values, column.name, counts)
-
-
-def _holds_text(column: Column) -> bool:
-    return column.kind is not ColumnKind.DOCUMENT and column.type == pa.string()
 
 
 def _cast_lists(column: Column, values: pa.Array, target: Target) -> pa.Array:
@@ -114,19 +110,15 @@ def _cast_lists(column: Column, values: pa.Array, target: Target) -> pa.Array:
         offsets, items = items_of(arrays.select(values, is_given))
         item_column = replace(column, type=column.type.value_type)
     else:
-        texts = parse_lists(values) if _holds_text(column) else column_texts(column, values)
+        texts = parse_lists(values) if column.holds_text else column_texts(column, values)
         is_given = json_types(texts) == JsonType.LIST
         members = documents.split(arrays.select(texts, is_given), JsonType.LIST)
         offsets, items = members.offsets, documents.nulls_as_absent(members.values)
         item_column = Column.document(column.name)
     if isinstance(item_column.type, pa.JsonType):
         item_column, items = Column.document(column.name), column_texts(item_column, items)
-    try:
+    with belonging_to(np.repeat(np.flatnonzero(is_given), np.diff(offsets)), len(values)):
         cast = _cast_scalars(item_column, items, target)
-    except BadRows as bad:
-        rows = np.zeros(len(values), np.bool_)
-        rows[is_given] = arrays.rows_containing(bad.rows, offsets)
-        raise BadRows(rows, bad.field, bad.cause) from None
     misfits = arrays.rows_containing(arrays.present(items) & ~arrays.present(cast), offsets)
     return arrays.spread(pa.ListArray.from_arrays(offsets, cast, mask=pa.array(misfits)), is_given)
 
@@ -139,9 +131,9 @@ def _cast_scalars(column: Column, values: pa.Array, target: Target) -> pa.Array:
     if isinstance(target.type, pa.JsonType):
         return target.type.wrap_array(_cast_documents(column, values))
     if target.type == pa.string():
-        strings = values if _holds_text(column) else canonical.content(column_texts(column, values))
+        strings = values if column.holds_text else canonical.content(column_texts(column, values))
         return _limit_strings(column, strings, target)
-    if _holds_text(column):
+    if column.holds_text:
         cast = reader.read(values, NamedType.of(target.type))
     else:
         cast = _cast_typed(values, target.type) if column.kind is ColumnKind.TYPED else None
@@ -160,8 +152,8 @@ def _cast_typed(values: pa.Array, to: pa.DataType) -> pa.Array | None:
         return arrays.keep(floats, arrays.same(floats.cast(given), values))
     if pa.types.is_duration(given) and pa.types.is_time(to):  # MySQL's TIME
         per_microsecond = 10.0 ** (iso.UNIT_DIGITS[given.unit] - 6)
-        ticks = values.view(pa.int64()).fill_null(0).to_numpy()
-        fits = (ticks >= 0) & (ticks <= _DAY_MICROSECONDS * per_microsecond) & (ticks % max(per_microsecond, 1) == 0)
+        ticks = iso.read_ticks(values)
+        fits = (ticks >= 0) & (ticks <= DAY_MICROSECONDS * per_microsecond) & (ticks % max(per_microsecond, 1) == 0)
         return arrays.keep(values, fits).cast(pa.duration("us")).view(to)
     if is_binary(given) and isinstance(to, pa.UuidType):
         return arrays.keep(values, arrays.to_flags(pc.equal(pc.binary_length(values), 16))).cast(pa.binary(16)).cast(to)
@@ -175,7 +167,7 @@ def _cast_typed(values: pa.Array, to: pa.DataType) -> pa.Array | None:
 def _cast_numbers(
     column: Column, values: pa.Array, reader: TextReader, digits: tuple[int, int], allows_infinity: bool
 ) -> pa.Array:
-    if _holds_text(column):
+    if column.holds_text:
         numbers = reader.number_texts(values)
     else:
         texts = column_texts(column, values)
@@ -201,7 +193,7 @@ def _has_room(whole_digits: int, scale: int, text: str) -> bool:
 
 def _cast_documents(column: Column, values: pa.Array) -> pa.Array:
     """Give the canonical text of values that are standard JSON. A string is taken to hold JSON text."""
-    texts = canonical.read_json(values) if _holds_text(column) else column_texts(column, values)
+    texts = canonical.read_json(values) if column.holds_text else column_texts(column, values)
     is_doubtful = arrays.to_flags(pc.match_substring_regex(texts, _MAY_NOT_BE_STANDARD))
     return _keep_fitting(texts, is_doubtful, lambda text: _is_standard(reference.parse(text)))
 
@@ -244,7 +236,7 @@ def _limit_times(values: pa.Array, target: Target) -> pa.Array:
         return arrays.keep(values, nanoseconds % (step * 1000) == 0)
     if not iso.time_kind(target.type):
         return values
-    ticks = values.view(iso.storage_type(target.type)).fill_null(0).to_numpy()
+    ticks = iso.read_ticks(values)
     fits = ticks % step == 0
     if target.min_ticks is not None:
         fits &= ticks >= target.min_ticks

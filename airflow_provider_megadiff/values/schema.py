@@ -97,6 +97,16 @@ class Column:
         """Create a column of text whose type is not known yet."""
         return cls(name, pa.string(), ColumnKind.UNTYPED, notation=Notation(decimal_mark))
 
+    @property
+    def holds_text(self) -> bool:
+        """Whether its values are plain strings, typed or untyped, and not canonical text."""
+        return self.kind is not ColumnKind.DOCUMENT and self.type == pa.string()
+
+    @property
+    def holds_secrets(self) -> bool:
+        """Whether any part of its values is protected or encrypted."""
+        return bool(self.protected or self.encrypted)
+
 
 @dataclass(frozen=True)
 class Schema:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.values.paths import Path, format_path, parse_path
 from airflow_provider_megadiff.values.schema import ColumnKind, Encryption
-from airflow_provider_megadiff.values.types import is_list
+from airflow_provider_megadiff.values.types import decimal_type, is_list
 
 _TYPES = {
     "null": pa.null(),
@@ -74,7 +74,7 @@ def read_type(name_or_object: Any) -> pa.DataType:
             return _TYPES[name_or_object]
     match re.split(r"[(,)]", str(name_or_object)):
         case ["decimal", precision, scale, ""]:
-            return (pa.decimal128 if int(precision) <= 38 else pa.decimal256)(int(precision), int(scale))
+            return decimal_type(int(precision), int(scale))
         case ["binary", width, ""]:
             return pa.binary(int(width))
         case ["timestamp", unit, zone, ""]:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.values.paths import Segment, Wildcard, is_plain_name
 from airflow_provider_megadiff.values.time.iso import UNIT_DIGITS
-from airflow_provider_megadiff.values.types import is_binary, is_list, plain_type
+from airflow_provider_megadiff.values.types import decimal_type, is_binary, is_list, plain_type
 
 T = TypeVar("T")
 
@@ -228,7 +228,7 @@ class _Parser:
             precision = int(numbers[0])
             scale = int(numbers[1]) if len(numbers) == 2 else 0
             if 1 <= precision <= 76 and scale <= precision:
-                return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+                return decimal_type(precision, scale)
         raise self._error("give its digits (at most 76), and how many of them follow the point, as in decimal(12,2).")
 
     def _parse_record(self, inner: Callable[[], NamedType]) -> NamedType:

@@ -29,6 +29,11 @@ def is_number(data_type: pa.DataType) -> bool:
     return bool(pa.types.is_integer(data_type) or pa.types.is_floating(data_type) or pa.types.is_decimal(data_type))
 
 
+def decimal_type(precision: int, scale: int) -> pa.DataType:
+    """Return the plain type of decimals with up to 76 digits."""
+    return pa.decimal128(precision, scale) if precision <= 38 else pa.decimal256(precision, scale)
+
+
 def children(data_type: pa.DataType) -> dict[Segment, pa.DataType]:
     """Return the types directly inside a struct, list or map, by the path segment that leads to each."""
     if pa.types.is_struct(data_type):

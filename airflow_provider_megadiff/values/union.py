@@ -10,12 +10,11 @@ from airflow_provider_megadiff.values.nested import to_plain
 from airflow_provider_megadiff.values.paths import Path, Segment, format_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
+from airflow_provider_megadiff.values.time.iso import UNIT_DIGITS
 from airflow_provider_megadiff.values.type_names import format_type
-from airflow_provider_megadiff.values.types import children, is_binary, is_list, types_at
+from airflow_provider_megadiff.values.types import children, decimal_type, is_binary, is_list, types_at
 
-_UNITS = ("s", "ms", "us", "ns")
 _SIGNED_INTEGERS = (pa.int8(), pa.int16(), pa.int32(), pa.int64())
-_DECIMAL128_DIGITS = 38
 _DECIMAL256_DIGITS = 76
 
 
@@ -73,11 +72,10 @@ def union_types(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
     if all(pa.types.is_integer(each) or pa.types.is_decimal(each) for each in types):
         return _union_exact_numbers(first, second)
     if all(map(pa.types.is_timestamp, types)) and bool(first.tz) == bool(second.tz):
-        return pa.timestamp(
-            max(first.unit, second.unit, key=_UNITS.index), first.tz if first.tz == second.tz else "UTC"
-        )
+        unit = max(first.unit, second.unit, key=UNIT_DIGITS.__getitem__)
+        return pa.timestamp(unit, first.tz if first.tz == second.tz else "UTC")
     if all(map(pa.types.is_time, types)) or all(map(pa.types.is_duration, types)):
-        return max(types, key=lambda each: _UNITS.index(each.unit))
+        return max(types, key=lambda each: UNIT_DIGITS[each.unit])
     return None
 
 
@@ -177,9 +175,7 @@ def _union_exact_numbers(first: pa.DataType, second: pa.DataType) -> pa.DataType
                 return candidate
     scale = max(each.scale if pa.types.is_decimal(each) else 0 for each in types)
     precision = max(map(_whole_digits, types)) + scale
-    if precision <= _DECIMAL128_DIGITS:
-        return pa.decimal128(precision, scale)
-    return pa.decimal256(precision, scale) if precision <= _DECIMAL256_DIGITS else None
+    return decimal_type(precision, scale) if precision <= _DECIMAL256_DIGITS else None
 
 
 def _signed_bits(integer: pa.DataType) -> int:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.spec.limits import MAX_COLUMNS, MAX_DEPTH
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import schema_of
+from airflow_provider_megadiff.values.types import decimal_type
 
 ORIGINAL_NAME = "megadiff.name"
 """The attribute that keeps a field's real name, if Avro does not allow that name."""
@@ -230,5 +231,5 @@ def _parse_decimal(spec: dict[str, Any], max_digits: float) -> pa.DataType | Non
         case "decimal", int(precision), int(scale) if 0 <= scale <= precision <= max_digits and precision:
             if precision > 76:
                 return pa.json_()
-            return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+            return decimal_type(precision, scale)
     return None

@@ -8,12 +8,12 @@ from enum import Enum, auto
 from openpyxl.styles.numbers import BUILTIN_FORMATS, STRIP_RE, is_date_format, is_timedelta_format
 
 from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.values.time.reference import DAY_MICROSECONDS
 
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _LOCAL_DATE_FORMATS = frozenset({*range(27, 37), *range(50, 59), *range(71, 82)})
 """Built-in formats of East Asian and Thai dates and times, which a workbook does not define."""
 _MAX_PLAIN_EXPONENT = 40
-_DAY_MICROSECONDS = 86_400 * 10**6
 _SERIAL_ERROR_MICROSECONDS = 10
 """How far from a whole millisecond a time can land, once it is written as a count of days with 15 digits."""
 _PHANTOM_LEAP_DAY = 60
@@ -65,10 +65,10 @@ def format_number(stored: str) -> str:
 
 def format_serial(stored: str, display: Display, *, counts_from_1904: bool) -> str:
     """Write a count of days as a date or time. A part that the format hides is kept unless it is zero."""
-    microseconds = round(float(stored) % 1 * _DAY_MICROSECONDS) + int(float(stored) // 1) * _DAY_MICROSECONDS
+    microseconds = round(float(stored) % 1 * DAY_MICROSECONDS) + int(float(stored) // 1) * DAY_MICROSECONDS
     if abs(microseconds - round(microseconds, -3)) <= _SERIAL_ERROR_MICROSECONDS:
         microseconds = round(microseconds, -3)
-    days = microseconds // _DAY_MICROSECONDS
+    days = microseconds // DAY_MICROSECONDS
     # In the calendar of 1900, day 0 is no date: a value below 1 is only a time of day.
     is_time = days == 0 and (display is Display.TIME or not counts_from_1904)
     if display is Display.DURATION or is_time:
@@ -83,7 +83,7 @@ def format_serial(stored: str, display: Display, *, counts_from_1904: bool) -> s
         moment = epoch + timedelta(microseconds=microseconds)
     except OverflowError:
         raise DataError("is formatted as a date, but its number is too large for one. Change its format") from None
-    is_date = display is Display.DATE and microseconds % _DAY_MICROSECONDS == 0
+    is_date = display is Display.DATE and microseconds % DAY_MICROSECONDS == 0
     return moment.date().isoformat() if is_date else moment.isoformat(" ")
 
 

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.jobs.compare.sides import Sides
 from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.spec.compare import Recheck
 from airflow_provider_megadiff.spec.summary import SIDES, RecheckCount, Side
-from airflow_provider_megadiff.stores.view import DocumentStats, survey
+from airflow_provider_megadiff.stores.survey import DocumentStats, survey
 from airflow_provider_megadiff.values.json import documents
 
 

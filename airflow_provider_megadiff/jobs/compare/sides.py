@@ -24,7 +24,8 @@ from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dataset.source import is_dataset, locate_dataset
-from airflow_provider_megadiff.stores.view import DocumentStats, View
+from airflow_provider_megadiff.stores.survey import DocumentStats
+from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values.aliases import fold
 from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema

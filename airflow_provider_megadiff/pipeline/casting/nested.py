@@ -51,7 +51,7 @@ def cast_column(column: Column, to: NamedType) -> Column:
                 f"{field_name((column.name, *tag.path))!r} is encrypted, so its type can only be string. "
                 "Put this step before 'encrypt', or after 'decrypt'."
             )
-    if to.name == "json" and column.kind is not ColumnKind.DOCUMENT and column.type == pa.string():
+    if to.name == "json" and column.holds_text:
         column = replace(column, notation=Notation(json=True))
     if to.is_open:
         return replace(column, type=pa.string(), kind=ColumnKind.DOCUMENT, nullable=not to.required)
@@ -84,7 +84,7 @@ class Caster:
         return values
 
     def _column(self, column: Column, values: pa.Array, to: NamedType, path: Path) -> pa.Array:
-        if column.kind is not ColumnKind.DOCUMENT and column.type == pa.string():
+        if column.holds_text:
             return self._strings(
                 values, to, path, blank_is_null=self.blank_is_null and column.kind is ColumnKind.UNTYPED
             )

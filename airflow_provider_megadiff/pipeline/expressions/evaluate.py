@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import duckdb
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import BadValues, Chunk, Context, StepError
@@ -33,6 +33,7 @@ from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.nested import to_plain
 from airflow_provider_megadiff.values.parse import parse_scalars
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
+from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.types import plain_type, walk
 
 _ROW = "#"
@@ -40,7 +41,6 @@ _ROW = "#"
 _NUMBER = re.compile(r"[-(\s]*[0-9.].*")
 _WIDE_INTEGERS = ("HUGEINT", "UHUGEINT")
 _UNSUPPORTED = re.compile(r"\b(U?HUGEINT|BIT|BIGNUM|UNION|VARIANT|GEOMETRY|TIME WITH TIME ZONE)\b")
-_INFINITY = {32: 2**31 - 1, 64: 2**63 - 1}
 _FAILS = (
     "makes the expression fail, as when a cast does not fit or a number overflows. "
     "Fix the row, or guard the expression with CASE, try_cast() or try()."
@@ -255,6 +255,5 @@ def _find_infinite_times(values: pa.Array) -> Flags | None:
     """Find DuckDB's infinite dates and timestamps, which Arrow would take for very distant ones."""
     if not (pa.types.is_date32(values.type) or pa.types.is_timestamp(values.type)):
         return None
-    ticks = values.view(pa.int32() if values.type.bit_width == 32 else pa.int64())
-    infinite = arrays.to_flags(pc.equal(pc.abs(ticks), _INFINITY[values.type.bit_width]))
+    infinite = np.abs(iso.read_ticks(values)) == iso.infinity_of(values.type)
     return infinite if infinite.any() else None

@@ -12,7 +12,7 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
 from airflow_provider_megadiff.stores.dynamodb.encoding import KEY_BYTES, is_storable_number
 from airflow_provider_megadiff.stores.dynamodb.service import Request
-from airflow_provider_megadiff.stores.view import epoch_bounds
+from airflow_provider_megadiff.stores.windows import epoch_bounds
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.parse import number_texts, parse_scalars
 from airflow_provider_megadiff.values.paths import is_plain_name

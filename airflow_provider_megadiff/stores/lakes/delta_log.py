@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from deltalake import DeltaTable
@@ -16,10 +16,10 @@ from fsspec.asyn import sync
 from airflow_provider_megadiff.errors import DataError, JobError, TransientError
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.fs.table_formats import DELTA
+from airflow_provider_megadiff.values.time.reference import UTC_EPOCH
 
 _COMMIT = re.compile(r"\d{20}\.json")
 _UNSUPPORTED_FEATURE = re.compile(r"Feature '([\w-]+)' is not supported")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def open_table(root: FilePath, version: int | None = None, as_of: datetime | None = None) -> DeltaTable:
@@ -129,6 +129,6 @@ def _read_commit_time(commit: FilePath) -> datetime:
         line = next((line for line in file if b'"commitInfo"' in line), b"")
     try:
         info = json.loads(line)["commitInfo"]
-        return _EPOCH + timedelta(milliseconds=info.get("inCommitTimestamp") or info["timestamp"])
+        return UTC_EPOCH + timedelta(milliseconds=info.get("inCommitTimestamp") or info["timestamp"])
     except (ValueError, KeyError, TypeError):
         raise JobError(f"{commit} does not record when it was made. Give 'version' in place of 'as_of'.") from None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cache
 
 from pyiceberg.catalog import load_catalog
@@ -23,8 +23,7 @@ from airflow_provider_megadiff.stores.lakes.fields import Field
 from airflow_provider_megadiff.stores.lakes.iceberg_io import Locator, ReadOnlyIO, build_locator, translate_errors
 from airflow_provider_megadiff.stores.lakes.iceberg_types import index_by_id, read_fields, to_constant
 from airflow_provider_megadiff.stores.lakes.scan import DataFile, pin_file, plan_scan
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from airflow_provider_megadiff.values.time.reference import UTC_EPOCH
 
 
 def open_source(source: IcebergSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
@@ -76,7 +75,7 @@ def _load_from_file(path: str, conn_id: str | None, resolve: Resolver) -> tuple[
 def _find_snapshot(metadata: TableMetadata, as_of: datetime, label: str) -> int:
     """Find the snapshot that was current at a time. pyiceberg would give None, which its scans take as the latest."""
     for entry in reversed(metadata.snapshot_log):
-        if _EPOCH + timedelta(milliseconds=entry.timestamp_ms) <= as_of:
+        if UTC_EPOCH + timedelta(milliseconds=entry.timestamp_ms) <= as_of:
             return entry.snapshot_id
     raise JobError(f"{label}: {as_of.isoformat()} is before the first snapshot that it keeps. Give a later 'as_of'.")
 

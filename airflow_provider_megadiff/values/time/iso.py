@@ -38,9 +38,23 @@ def storage_type(data_type: pa.DataType) -> pa.DataType:
     return pa.int32() if data_type.bit_width == 32 else pa.int64()
 
 
+def read_ticks(times: pa.Array) -> arrays.Indices:
+    """Return the integers that store some dates, times or durations. A null gives 0."""
+    ticks: arrays.Indices = times.view(storage_type(times.type)).fill_null(0).to_numpy()
+    return ticks
+
+
 def infinity_of(data_type: pa.DataType) -> int:
     """Return the stored value that stands for SQL's `infinity`. Its negative stands for `-infinity`."""
     return int(2 ** (data_type.bit_width - 1) - 1)
+
+
+def has_four_digit_year(times: pa.Array) -> arrays.Flags:
+    """Return a mask of the dates or timestamps that lie in the years 1 to 9999. Nulls count too."""
+    ticks = read_ticks(times).astype(np.int64)
+    seconds = ticks * DAY if pa.types.is_date(times.type) else ticks // 10 ** UNIT_DIGITS[times.type.unit]
+    in_range: arrays.Flags = (seconds >= _FOUR_DIGIT_YEARS[0]) & (seconds < _FOUR_DIGIT_YEARS[1])
+    return in_range
 
 
 def format_times(times: pa.Array) -> pa.Array:

@@ -8,6 +8,8 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 DAY = 86_400
+DAY_MICROSECONDS = DAY * 10**6
+UTC_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH = datetime(1970, 1, 1)
 _CYCLE_DAYS = 146_097  # the calendar repeats every 400 years, which takes any year into the range of `datetime`
 
@@ -144,3 +146,8 @@ def parse_exact_time(text: str) -> ExactTime | None:
         offset = _count_seconds(match["zh"], match["zm"], match["zs"])
         return ExactTime(TimeKind.INSTANT, seconds + (offset if match["sign"] == "-" else -offset), fraction)
     return ExactTime(TimeKind.LOCAL if match["hour"] else TimeKind.DATE, seconds, fraction)
+
+
+def count_microseconds(moment: datetime) -> int:
+    """Count the microseconds from 1970 to a time that has a zone."""
+    return (moment - UTC_EPOCH) // timedelta(microseconds=1)

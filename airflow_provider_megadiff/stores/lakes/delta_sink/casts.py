@@ -1,7 +1,6 @@
 """Choose the Delta type for a column, and cast values exactly to a Delta type at any depth."""
 
 from dataclasses import replace
-from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -30,8 +29,6 @@ _TYPE_NAMES = {arrow: name for name, arrow in ARROW_TYPES.items() if name != "vo
     pa.uint32(): "long",
     pa.uint64(): "decimal(20,0)",
 }
-_FIRST_DAY, _LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date.min, date.max))
-_DAY_MICROSECONDS = timedelta(days=1) // timedelta(microseconds=1)
 
 
 def build_field(name: str, delta_type: DeltaType) -> dict[str, Any]:
@@ -101,17 +98,13 @@ def cast_to_field(column: Column, values: pa.Array, field: dict[str, Any], to: p
 
 def _cast_scalars(column: Column, values: pa.Array, target: Target) -> pa.Array:
     """Cast scalars, with null for those that do not fit."""
-    to, is_document = target.type, column.kind is ColumnKind.DOCUMENT
+    to = target.type
     if to == pa.null():
         return pa.nulls(len(values))
     if to == pa.string():  # Delta's strings may hold U+0000, which `cast_exactly` refuses
-        return values if column.type == to and not is_document else canonical.content(column_texts(column, values))
+        return values if column.holds_text else canonical.content(column_texts(column, values))
     cast = cast_exactly(column, values, target)
-    if iso.time_kind(to):
-        days = cast.view(iso.storage_type(to)).fill_null(0).to_numpy()
-        days = days // _DAY_MICROSECONDS if pa.types.is_timestamp(to) else days
-        return arrays.keep(cast, (days >= _FIRST_DAY) & (days <= _LAST_DAY))
-    return cast
+    return arrays.keep(cast, iso.has_four_digit_year(cast)) if iso.time_kind(to) else cast
 
 
 def _cast_nested(column: Column, values: pa.Array, field: dict[str, Any], target: Target) -> pa.Array:
@@ -138,12 +131,13 @@ def _has_shape_of(given: pa.DataType, to: pa.DataType) -> bool:
 
 def _open_one_level(column: Column, values: pa.Array, target: Target) -> pa.Array:
     """Read values as containers of the target's shape, whose members are JSON. A string is taken to hold JSON text."""
-    to, holds_text = target.type, column.type == pa.string() and column.kind is not ColumnKind.DOCUMENT
+    to = target.type
     if pa.types.is_struct(to):
         shape = pa.struct((name, pa.json_()) for name in to.names)
     else:
         shape = pa.map_(pa.string(), pa.json_()) if pa.types.is_map(to) else pa.list_(pa.json_())
-    opened, misfits = from_texts(canonical.read_json(values) if holds_text else column_texts(column, values), shape)
+    texts = canonical.read_json(values) if column.holds_text else column_texts(column, values)
+    opened, misfits = from_texts(texts, shape)
     if (misfits := misfits | ~arrays.present(opened)).any():
         raise refuse_values(misfits, column.name, target)
     return opened

@@ -25,7 +25,8 @@ from airflow_provider_megadiff.monitor import current_monitor
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.dataset.folder import folder_at
-from airflow_provider_megadiff.stores.lakes.delta_sink.layout import NULL_FOLDER, Layout
+from airflow_provider_megadiff.stores.lakes.delta_sink.layout import Layout
+from airflow_provider_megadiff.stores.partitions import NULL_FOLDER
 from airflow_provider_megadiff.stores.sink import SinkWriter, TaskWriter
 from airflow_provider_megadiff.stores.table_sink import check_in_window
 from airflow_provider_megadiff.values.arrays import Indices
@@ -248,7 +249,7 @@ def _compute_statistics(rows: pa.Table, schema: Schema) -> Mapping[str, object]:
     nulls, least, greatest = {}, {}, {}
     for column in map(schema.__getitem__, rows.column_names):
         values, own = rows[column.name], column.type
-        if column.protected or column.encrypted or pa.types.is_nested(own):
+        if column.holds_secrets or pa.types.is_nested(own):
             continue
         nulls[column.name] = values.null_count
         if values.null_count < len(rows) and (pa.types.is_integer(own) or pa.types.is_temporal(own)):

@@ -18,6 +18,7 @@ from airflow_provider_megadiff.stores.lakes.delta_sink.casts import (
 )
 from airflow_provider_megadiff.stores.lakes.delta_tags import Tags
 from airflow_provider_megadiff.stores.lakes.delta_types import read_fields
+from airflow_provider_megadiff.stores.partitions import NULL_FOLDER
 from airflow_provider_megadiff.stores.table_sink import check_new_columns
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
@@ -26,9 +27,6 @@ from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.type_names import format_type
-
-NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
-"""Stands for null in the name of a partition's folder."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ class Layout:
         if len(self.partition_by) == len(self.fields):
             raise JobError(f"{self.label} needs at least one column that is not in 'partition_by'. Add one.")
         for column in map(self.schema.__getitem__, self.partition_by):
-            if column.protected or column.encrypted:
+            if column.holds_secrets:
                 raise JobError(
                     f"{self.label} cannot be partitioned by {column.name!r}, which is protected: its values would be "
                     "the names of folders. Partition by another column."

@@ -20,7 +20,7 @@ from airflow_provider_megadiff.stores.lakes.delta import list_live_files
 from airflow_provider_megadiff.stores.lakes.delta_log import open_table, translate_errors
 from airflow_provider_megadiff.stores.lakes.delta_sink.layout import Layout, walk_fields
 from airflow_provider_megadiff.stores.lakes.scan import DataFile, plan_scan
-from airflow_provider_megadiff.stores.view import find_rows_within
+from airflow_provider_megadiff.stores.windows import find_rows_within
 from airflow_provider_megadiff.values.arrays import Flags
 
 _MAX_WRITER_VERSION = 7

@@ -26,8 +26,9 @@ from airflow_provider_megadiff.stores.sql.reader.names import (
     quote_table,
 )
 from airflow_provider_megadiff.values.tables import check_names
+from airflow_provider_megadiff.values.time.reference import DAY
 
-_MAX_NANOSECOND_POSITION = 2**63 // 10**9 - 86_400
+_MAX_NANOSECOND_POSITION = 2**63 // 10**9 - DAY
 _MAX_LISTED_TABLES = 10_000
 _VERIFIED_DRIVERS = ("derby", "h2", "mariadb", "postgresql", "sqlite")
 

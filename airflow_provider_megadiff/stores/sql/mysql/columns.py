@@ -19,10 +19,10 @@ from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.parse import number_texts, parse_scalars
 from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column, Notation
+from airflow_provider_megadiff.values.time.reference import DAY_MICROSECONDS
 
 _ZERO_DATE = r"0000-00-00(?: 00:00:00(?:\.0+)?)?"
 _TIME = r"^(?P<sign>-?)(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>\d\d)\.?(?P<fraction>\d*)$"
-_MICROSECONDS_PER_DAY = 86_400 * 10**6
 
 # The protocol's numbers for types.
 _INTEGER_TYPES = {
@@ -143,7 +143,7 @@ class MySqlColumn(DialectColumn):
         )
         ticks = ((hours * 60 + minutes) * 60 + seconds) * 10**6 + microseconds
         ticks[arrays.to_flags(pc.equal(sign, "-"))] *= -1
-        if pa.types.is_time(self.type) and ((ticks < 0) | (ticks >= _MICROSECONDS_PER_DAY)).any():
+        if pa.types.is_time(self.type) and ((ticks < 0) | (ticks >= DAY_MICROSECONDS)).any():
             raise type_changed()
         return pa.array(ticks, mask=~arrays.present(texts)).view(self.type)
 

@@ -21,21 +21,21 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
-from airflow_provider_megadiff.stores.view import View, epoch_bounds, microseconds
+from airflow_provider_megadiff.stores.view import View
+from airflow_provider_megadiff.stores.windows import epoch_bounds
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.documents import nulls_as_absent
 from airflow_provider_megadiff.values.parse import number_texts, parse_scalars
 from airflow_provider_megadiff.values.schema import Column, Schema
-from airflow_provider_megadiff.values.time.reference import DAY, parse_exact_time
+from airflow_provider_megadiff.values.time.reference import DAY, UTC_EPOCH, count_microseconds, parse_exact_time
 
 Parameter = int | Decimal | date | str | UUID
 
 DEFAULT_PARTITIONS = 8
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Every database accepts the times between these two.
-_FIRST_SECOND = microseconds(datetime(1753, 1, 1, tzinfo=UTC)) // 10**6
-_LAST_SECOND = microseconds(datetime(9999, 1, 1, tzinfo=UTC)) // 10**6
+_FIRST_SECOND = count_microseconds(datetime(1753, 1, 1, tzinfo=UTC)) // 10**6
+_LAST_SECOND = count_microseconds(datetime(9999, 1, 1, tzinfo=UTC)) // 10**6
 
 
 class Family(Enum):
@@ -175,7 +175,7 @@ def _find_value(column: SqlColumn, position: Fraction | int) -> Parameter | None
     if column.family in TIMES:
         if not _FIRST_SECOND <= position <= _LAST_SECOND:
             return None
-        instant = _EPOCH + timedelta(seconds=math.floor(position))
+        instant = UTC_EPOCH + timedelta(seconds=math.floor(position))
         if column.family is Family.INSTANT:
             return instant
         return instant.date() if column.family is Family.DATE else instant.replace(tzinfo=None)
@@ -205,7 +205,8 @@ def build_window_ranges(source: BaseSqlSource, columns: Sequence[SqlColumn], lab
         return []
     if column.family in TIMES and window.unit is None:
         margin = 0 if column.family is Family.INSTANT or window.timezone == "UTC" else DAY
-        return _cover(column, microseconds(window.start) // 10**6 - margin, microseconds(window.end) // 10**6 + margin)
+        start, end = (count_microseconds(bound) // 10**6 for bound in (window.start, window.end))
+        return _cover(column, start - margin, end + margin)
     if column.family in (Family.INTEGER, Family.DECIMAL) and window.unit:
         return _cover(column, *epoch_bounds(window, window.unit))
     if column.family in NUMBERS and window.unit is None:  # raised here so that an empty table fails too

@@ -15,9 +15,6 @@ from airflow_provider_megadiff.values.uuids import format_uuids
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 _HEX_DIGITS = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
 _YEAR = re.compile(r"([+-]?[0-9]+)(-.*)")
-_FIRST_DAY, _END_DAY = -719_162, 2_932_897
-"""The years 1 to 9999, as days since 1970. ISO 8601 and PostgreSQL write only these alike."""
-_DAY_MICROSECONDS = 86_400 * 10**6
 
 
 def format_lines(batch: pa.RecordBatch) -> memoryview:
@@ -77,9 +74,7 @@ def _format_interval(value: tuple[int, int, int]) -> str:
 
 def _format_times(times: pa.Array) -> pa.Array:
     is_date = pa.types.is_date(times.type)
-    ticks = times.view(iso.storage_type(times.type)).fill_null(0).to_numpy()
-    per_day = 1 if is_date else _DAY_MICROSECONDS
-    is_usual = (ticks >= _FIRST_DAY * per_day) & (ticks < _END_DAY * per_day)
+    is_usual = iso.has_four_digit_year(times)  # ISO 8601 and PostgreSQL write only these alike
     usual = arrays.keep(times, is_usual)
     texts = (usual if is_date else usual.view(pa.timestamp("us"))).cast(pa.string())
     if not is_date and times.type.tz:

@@ -7,13 +7,11 @@ from decimal import Decimal
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.stores.sql.postgres.columns import PostgresColumn
-from airflow_provider_megadiff.stores.sql.reader.conditions import TIMES, Family
+from airflow_provider_megadiff.stores.sql.reader.conditions import NUMBERS, TIMES, Family
 from airflow_provider_megadiff.stores.sql.reader.names import quote_name
-from airflow_provider_megadiff.stores.view import microseconds
 from airflow_provider_megadiff.values.time import iso
-from airflow_provider_megadiff.values.time.reference import find_zone
+from airflow_provider_megadiff.values.time.reference import count_microseconds, find_zone
 
-_NUMBERS = (Family.INTEGER, Family.DECIMAL, Family.FLOAT)
 _HAS_OFFSET = "'[0-9]:[0-9]{2}.*([Zz]|[+-][0-9]{2}|UTC|GMT)'"
 _FRACTION = "'(?<=:[0-9]{2})[.,]([0-9]+)'"
 
@@ -24,8 +22,8 @@ def build_window_test(window: Window, column: PostgresColumn, alias: str) -> str
     instants = [window.start, window.end]
     local_times = [bound.astimezone(find_zone(window.timezone)).replace(tzinfo=None) for bound in instants]
     if window.unit and family not in TIMES:
-        counts = [Decimal(microseconds(bound)).scaleb(iso.UNIT_DIGITS[window.unit] - 6) for bound in instants]
-        number = value if family in _NUMBERS else f"{_as_text(column, value, 'window')}::numeric"
+        counts = [Decimal(count_microseconds(bound)).scaleb(iso.UNIT_DIGITS[window.unit] - 6) for bound in instants]
+        number = value if family in NUMBERS else f"{_as_text(column, value, 'window')}::numeric"
         return _between(number, [f"{count.normalize():f}" for count in counts])
     if family is Family.INSTANT:
         return _between(value, [f"'{bound.isoformat()}'::timestamptz" for bound in instants])
@@ -41,7 +39,7 @@ def list_order_terms(column: PostgresColumn, alias: str) -> list[str]:
     value, family = f"{alias}.{quote_name(column.name)}", column.sql_column.family
     if family in TIMES:
         return [f"{value} IS NOT NULL", f"coalesce({value}, '-infinity')"]
-    if family in _NUMBERS:
+    if family in NUMBERS:
         return [f"{value} IS NOT NULL", f"coalesce({value}, 0)"]
     text = _as_text(column, value, "delta")
     number = f"CASE WHEN {text} ~ '^-?[0-9]+$' THEN {text}::numeric ELSE {_count_seconds(text)} END"
@@ -70,4 +68,4 @@ def _count_seconds(text: str) -> str:
 
 
 def _to_seconds(moment: datetime) -> str:
-    return f"{Decimal(microseconds(moment.replace(tzinfo=moment.tzinfo or UTC))).scaleb(-6):f}"
+    return f"{Decimal(count_microseconds(moment.replace(tzinfo=moment.tzinfo or UTC))).scaleb(-6):f}"

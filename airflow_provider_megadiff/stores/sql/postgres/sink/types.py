@@ -13,6 +13,7 @@ from airflow_provider_megadiff.stores.sql.reader.names import quote_name
 from airflow_provider_megadiff.values.exact_cast import Target
 from airflow_provider_megadiff.values.inference import InferredType, shredding_of
 from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column, ColumnKind
+from airflow_provider_megadiff.values.time.reference import DAY_MICROSECONDS
 from airflow_provider_megadiff.values.types import is_binary, is_list
 
 _NAMES = {
@@ -33,7 +34,6 @@ _NAMES = {
 _ANY_NUMBER_DIGITS = (131_072, 16_383)
 _FIRST_DAY, _LAST_DAY = -2_440_588, 2_145_042_905
 """24 November 4714 BC and the last day of the year 5874897, as days since 1970."""
-_DAY_MICROSECONDS = 86_400 * 10**6
 _HEADER_BYTES = 4
 _ANY_PRECISION = 0xFFFF
 _IS_ACCEPTED = "num_nulls({value}) = 0"
@@ -154,7 +154,7 @@ def _limit(target: Target, name: str | None, modifier: int) -> Target:
     if name == "date":
         return replace(target, min_ticks=_FIRST_DAY, max_ticks=_LAST_DAY)
     if name in ("timestamp", "timestamptz"):
-        target = replace(target, min_ticks=_FIRST_DAY * _DAY_MICROSECONDS)
+        target = replace(target, min_ticks=_FIRST_DAY * DAY_MICROSECONDS)
     time_digits = modifier & _ANY_PRECISION
     has_digits = name in ("time", "timestamp", "timestamptz", "interval") and time_digits != _ANY_PRECISION
     return replace(target, time_digits=time_digits) if has_digits else target

@@ -10,6 +10,7 @@ _KINDS_OF_KEY = "access|account|api|app|auth|client|encryption|license|master|pr
 
 _SETTING = re.compile(rf"(?:{_NAMES}|(?:{_KINDS_OF_KEY}).?key)(?<!bypass)$|\.account\.key\.", re.IGNORECASE)
 _PARAMETER = re.compile(rf"(?:{_NAMES}|key)\w*\s*=\s*(\{{[^}}]*|[^;&]*)", re.IGNORECASE)
+_IN_SQL = re.compile(rf"(?<![a-z])(?:{_NAMES}|(?:{_KINDS_OF_KEY}).?key)(?![a-z])|crypt|hmac|://[^/]*@", re.IGNORECASE)
 _DATABASE_LOGIN = re.compile(r"://[^/;?]*:.*@|:[^:/@]+/[^/].*@", re.DOTALL)
 """As in postgresql://user:password@host, and in jdbc:oracle:thin:user/password@host."""
 _DATABASE_PASSWORD = re.compile(r"[:/]([^:/]+)@")
@@ -27,6 +28,11 @@ def has_secret_setting(settings: Mapping[Any, Any]) -> bool:
 def has_secret(url: str) -> bool:
     """Tell whether the URL of a database or a Spark cluster holds a password or a secret parameter."""
     return bool(_DATABASE_LOGIN.search(url) or _PARAMETER.search(url))
+
+
+def mentions_secret(sql: str) -> bool:
+    """Tell whether SQL names a credential, a cipher or a login, so that any of its literals may be a secret."""
+    return _IN_SQL.search(sql) is not None
 
 
 def find_secrets(url: str) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from airflow_provider_megadiff.diff.matching.counts import MAX_PATHS, MatchCounts
 from airflow_provider_megadiff.diff.planning.align import Alignment
-from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.summary import SIDES, Side, Summary
 
@@ -15,6 +15,7 @@ def summarise(job: CompareJob, labels: dict[Side, str], counts: MatchCounts, ali
 
     Raises:
         DataError: Both sides are empty, and the job does not allow that.
+        JobError: The rows would pass although none of their columns was compared.
     """
     paired = counts.equal + counts.changed
     if not paired + counts.differing and not job.allow_empty:
@@ -23,6 +24,10 @@ def summarise(job: CompareJob, labels: dict[Side, str], counts: MatchCounts, ali
             "Check the sources and their windows, or set 'allow_empty'."
         )
     same_columns = alignment is None or not any(alignment.one_sided.values())
+    if job.allow_empty == "rows" and paired and same_columns and alignment and not alignment.plan.columns:
+        raise JobError(
+            "No column was compared. Check 'fields' and 'ignore', or set 'count_only' to compare the numbers of rows."
+        )
     return Summary(
         verdict="match" if same_columns and not counts.differing else "differ",
         passed=same_columns and _is_within_limits(job, counts),

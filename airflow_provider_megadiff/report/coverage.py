@@ -82,10 +82,11 @@ def list_settings(summary: Summary) -> list[tuple[str, str]]:
     """List the job's settings as names and text, apart from the rules, which are listed with their effects."""
     own = {name: value for name, value in summary.job.items() if name not in (*SIDES, "rules", "ignore")}
     of_sides = {f"{side}.{name}": value for side in SIDES for name, value in summary.job.get(side, {}).items()}
-    return [(name, _format_setting(value)) for name, value in (of_sides | own).items() if value is not None]
+    return [(name, format_setting(value)) for name, value in (of_sides | own).items() if value is not None]
 
 
-def _format_setting(value: Any) -> str:
+def format_setting(value: Any) -> str:
+    """Show a setting as its text, or else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -99,7 +100,7 @@ def list_coverage(summary: Summary) -> Iterator[tuple[str, list[str]]]:
     for side in SIDES:
         settings = summary.job.get(side, {})
         limits = (name for name in ("query", "filter", "window", "steps") if settings.get(name))
-        yield f"The {side} has", [f"{name} {_format_setting(settings[name])}" for name in limits]
+        yield f"The {side} has", [f"{name} {format_setting(settings[name])}" for name in limits]
 
 
 def describe_reading(summary: Summary) -> str | None:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from airflow_provider_megadiff.report import reconcile_text
 from airflow_provider_megadiff.report.causes import find_recurring_causes
 from airflow_provider_megadiff.report.layout import render_page
+from airflow_provider_megadiff.report.reconcile_text import list_allowances
 from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary
 
 
@@ -29,6 +30,7 @@ def render_reconciliation(summary: ReconcileSummary, hints: Mapping[str, list[st
         causes=find_recurring_causes(summary, hints),
         notes=list(reconcile_text.list_notes(summary)),
         rules=[json.dumps(rule, ensure_ascii=False) for rule in summary.rules],
+        allowances={table.name: found for table in summary.tables if (found := list_allowances(summary, table))},
         words=reconcile_text,
         format_time=_format_time,
     )

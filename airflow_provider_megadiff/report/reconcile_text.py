@@ -4,16 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from airflow_provider_megadiff.plurals import format_count
 from airflow_provider_megadiff.report import story
-from airflow_provider_megadiff.report.coverage import qualify_match
+from airflow_provider_megadiff.report.coverage import describe_effect, describe_rule, format_setting, qualify_match
 from airflow_provider_megadiff.report.visible import show_invisible
 from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary, StructureDifference, TableResult
-from airflow_provider_megadiff.spec.summary import SIDES
+from airflow_provider_megadiff.spec.summary import SIDES, RuleEffect
 
 _MAX_TABLES = 25
 _MAX_NAME_WIDTH = 32
 _MAX_SKIPPED = 10
 _MAX_COLUMNS = 4
 _CHOOSING_ROWS = ("window", "query", "filter")
+_OF_A_TABLE = ("fields", "count_only", "max_differing_rows", "max_differing_share", "recheck")
+_OF_A_SIDE = (*_CHOOSING_ROWS, "fields", "index", "rename", "steps", "zero_dates_as_null", "accept_row_security")
 
 
 def format_headline(summary: ReconcileSummary) -> str:
@@ -80,6 +82,41 @@ def list_tags(table: TableResult) -> list[str]:
     return [tag for tag, applies in tags.items() if applies]
 
 
+def list_allowances(summary: ReconcileSummary, table: TableResult) -> list[tuple[str, str, str]]:
+    """List all that makes a table's comparison less than exact: where it applies, its setting and its effect.
+
+    A rule for every table is listed only where it had an effect.
+    """
+    own = table.summary
+    if own is None:
+        return []
+    found = [
+        (effect.path, describe_rule(effect), describe_effect(effect))
+        for effect in own.rule_effects
+        if effect.path not in own.unused_rules and (_had_effect(effect) or not _is_shared(summary, effect))
+    ]
+    settings = [("", name, own.job.get(name)) for name in _OF_A_TABLE]
+    settings += [("", "timezone", zone) for zone in {own.job.get("timezone")} - {"UTC"}]
+    settings += [(side, name, own.job.get(side, {}).get(name)) for side in SIDES for name in _OF_A_SIDE]
+    for place, name, value in settings:
+        if value:
+            found.append((place, name if value is True else f"{name}: {format_setting(value)}", ""))
+    for side, causes in own.skipped.items():
+        for cause, skipped in causes.items():
+            counts = (format_count(n, noun) for noun, n in (("file", skipped.files), ("row", skipped.rows)) if n)
+            found.append((side, format_state(cause), f"skipped {' and '.join(counts)}"))
+    return found
+
+
+def _had_effect(effect: RuleEffect) -> bool:
+    return bool(effect.settings.get("ignore") or effect.changed or effect.tolerated)
+
+
+def _is_shared(summary: ReconcileSummary, effect: RuleEffect) -> bool:
+    """Tell whether a rule is one for every table, or what is left of one that only partly applies."""
+    return any(rule["path"] == effect.path and effect.settings.items() <= rule.items() for rule in summary.rules)
+
+
 def _format_names(names: Sequence[str], limit: int) -> str:
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return f"{', '.join(names[:limit])}{more}"
@@ -109,6 +146,9 @@ def list_notes(summary: ReconcileSummary) -> Iterator[str]:
         "{} had a sequence that the login could not check.": sum(bool(own.structure_unchecked) for own in tables),
     }
     yield from (text.format(format_count(number, "table")) for text, number in counted.items() if number)
+    if loose := [table.name for table in tables if table.summary and any(map(_had_effect, table.summary.rule_effects))]:
+        listed = _format_names(loose, _MAX_SKIPPED)
+        yield f"Rules ignored, changed or tolerated values in {format_count(len(loose), 'table')} ({listed})."
     for side, skipped in summary.skipped.items():
         for cause, names in skipped.items():
             listed = _format_names(names, _MAX_SKIPPED)

@@ -84,7 +84,8 @@ class CompareJob(Job):
     timezone: TimeZone = "UTC"
     now: Instant | None = None
     """The time that the steps of both sources see. The default is the start of the run."""
-    allow_empty: bool = False
+    allow_empty: Literal["rows"] | bool = False
+    """Whether two empty sides may match. True also lets rows match in which no column is compared."""
     count_only: bool = False
     max_differing_rows: NonNegativeInt | None = None
     max_differing_share: Share | None = None

@@ -16,6 +16,9 @@ J = TypeVar("J", bound=Spec)
 
 JobFile = str | os.PathLike[str]
 VARIABLE = re.compile(r"\{\{ ?([\w.$-]+) ?\}\}")
+BRACES = "{{ '{{' }}"
+"""Stands for two opening braces that start no variable, as it does in Jinja."""
+_PLACEHOLDER = re.compile(f"{VARIABLE.pattern}|{re.escape(BRACES).replace(' ', ' ?')}")
 
 
 def read_job_text(file: JobFile, encoding: str = "utf-8-sig") -> str:
@@ -44,6 +47,8 @@ def fill_in(settings: Any, variables: Mapping[str, str]) -> Any:
     """Replace the variables in every string. This follows parsing, so a value can never add a setting."""
 
     def value_of(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return "{{"
         if match[1] not in variables:
             raise JobError(f"the variable {match[0]} has no value. Give it one, as in --var {match[1]}=VALUE.")
         return str(variables[match[1]])
@@ -53,7 +58,7 @@ def fill_in(settings: Any, variables: Mapping[str, str]) -> Any:
     if isinstance(settings, list):
         return [fill_in(value, variables) for value in settings]
     if isinstance(settings, str) and not isinstance(settings, Numeral):
-        return VARIABLE.sub(value_of, settings)
+        return _PLACEHOLDER.sub(value_of, settings)
     return settings
 
 

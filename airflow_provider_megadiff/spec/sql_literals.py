@@ -1,7 +1,7 @@
 """Remove the literals and comments from SQL text, so that it can be shown where data values may not be."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -81,19 +81,24 @@ _BY_DIALECT = {"postgres": _POSTGRES, "duckdb": _POSTGRES, "mysql": _MYSQL, "sql
 _ALL = (*_POSTGRES, *_MYSQL, _SQLITE, _SQL_SERVER, _ORACLE, _SNOWFLAKE, _SPARK, _BIGQUERY)
 
 
-def hide_literals(sql: str, dialect: str | None = None) -> str:
+def hide_literals(sql: str, dialect: str | None = None, replace: Callable[[str], str] = lambda _: HIDDEN) -> str:
     """Replace each string, number, boolean and comment with `?`.
 
     Args:
         sql: A statement or an expression. It need not be valid.
         dialect: The database's name. For an unknown one, whatever any database may take for a literal is hidden.
+        replace: Gives the text that takes the place of a literal or a comment, if that is not to be `?`.
     """
     syntaxes = _BY_DIALECT.get(dialect or "", _ALL)
     spans = sorted((span.start, span.stop) for syntax in syntaxes for span in syntax.find_hidden(sql))
-    pieces: list[str] = []
-    position = 0
+    merged: list[tuple[int, int]] = []
     for start, stop in spans:
-        if start > position or not pieces:
-            pieces += [sql[position:start], HIDDEN]
-        position = max(position, stop)
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(merged[-1][1], stop))
+        else:
+            merged.append((start, stop))
+    pieces, position = [], 0
+    for start, stop in merged:
+        pieces += [sql[position:start], replace(sql[start:stop])]
+        position = stop
     return "".join([*pieces, sql[position:]])

@@ -7,6 +7,7 @@ from typing import Literal
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.report.reconcile_text import format_reconciliation
 from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary, TableResult
+from airflow_provider_megadiff.spec.source import Source
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,11 +18,13 @@ class Reconciliation:
         summary: The verdict and the result of each table.
         hints: For the tables that have any, the likely causes of their differences. They may quote data.
         report_path: Where the HTML report is, if the job has `out`.
+        sources: For the tables that both sides have, the left and the right source.
     """
 
     summary: ReconcileSummary
     hints: Mapping[str, list[str]] = field(default_factory=dict)
     report_path: str | None = None
+    sources: Mapping[str, tuple[Source, ...]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return format_reconciliation(self.summary)

@@ -22,7 +22,7 @@ from airflow_provider_megadiff.jobs.reconcile.pairing import Pair, pair_tables
 from airflow_provider_megadiff.jobs.reconcile.result import Reconciliation
 from airflow_provider_megadiff.jobs.reconcile.structure import Target
 from airflow_provider_megadiff.jobs.reconcile.table_jobs import check_shared_rules
-from airflow_provider_megadiff.jobs.reconcile.tables import TableChecker
+from airflow_provider_megadiff.jobs.reconcile.tables import CheckedTable, TableChecker
 from airflow_provider_megadiff.jobs.session import Session
 from airflow_provider_megadiff.monitor import Monitor, job_monitor
 from airflow_provider_megadiff.report.junit import format_junit
@@ -164,17 +164,18 @@ def _run(
         clear_tables(out, keep=set(folders.values()))
     at_once, threads = _share_resources(job, len(waiting))
     origin = ascii((own_version, keep_rows, [(catalog.label, catalog.address) for catalog in catalogs.values()]))
-    hints = {}
+    hints, sources = {}, {}
     with Session(job, resolve, monitor, max_jobs=at_once, max_threads=threads) as session:
         checker = TableChecker(
             job, session, monitor, variables, _list_targets(job, pairs), origin, out, folders, keep_rows
         )
         monitor.begin("Comparing tables")
         with closing(_check_all(checker, waiting, at_once)) as results:
-            for done, (result, causes) in enumerate(results, 1):
-                settled[result.name], hints[result.name] = result, causes
+            for done, checked in enumerate(results, 1):
+                name = checked.result.name
+                settled[name], hints[name], sources[name] = checked.result, checked.hints, checked.sources
                 if on_table:
-                    on_table(result, done, len(waiting))
+                    on_table(checked.result, done, len(waiting))
     tables = [settled[pair.name] for pair in pairs]
     counted = [table for table in tables if table.state != "excluded"]
     summary = ReconcileSummary(
@@ -191,7 +192,7 @@ def _run(
         skipped={side: found for side in SIDES if (found := _list_skipped(side, catalogs[side], pairs))},
         tables=tables,
     )
-    return Reconciliation(summary, hints, str(out / "report.html") if out else None)
+    return Reconciliation(summary, hints, str(out / "report.html") if out else None, sources)
 
 
 def _list_side(job: ReconcileJob, side: Side, resolve: Resolver) -> Catalog:
@@ -240,7 +241,7 @@ def _list_targets(job: ReconcileJob, pairs: Sequence[Pair]) -> dict[Side, dict[s
     }
 
 
-def _check_all(checker: TableChecker, pairs: Sequence[Pair], at_once: int) -> Generator[tuple[TableResult, list[str]]]:
+def _check_all(checker: TableChecker, pairs: Sequence[Pair], at_once: int) -> Generator[CheckedTable]:
     """Yield each table's result as it ends. An interrupt, or closing the generator, stops those that are running."""
     with ThreadPoolExecutor(at_once, "megadiff-table") as pool:
         try:

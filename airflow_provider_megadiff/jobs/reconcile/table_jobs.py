@@ -75,7 +75,7 @@ def _drop_settings(rule: Rule, names: Collection[str]) -> Rule | None:
 def build_table_job(job: ReconcileJob, pair: Pair) -> TableJob:
     """Build the comparison of a table that both sides have."""
     settings: dict[str, Any] = {name: getattr(job, name) for name in _PASSED_ON if name in job.model_fields_set}
-    settings |= {"allow_empty": True, **pair.settings}
+    settings |= {"allow_empty": "rows", **pair.settings}
     for side, table in pair.tables.items():
         given = {**pair.settings.get(side, {}), **table.settings}
         settings[side] = getattr(job, side).build_source(_keep_protection(getattr(job, side).source, table, given))

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from airflow_provider_megadiff.diff.rules.clauses import InapplicableRuleError
@@ -15,18 +16,34 @@ from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.jobs.compare.result import Comparison
 from airflow_provider_megadiff.jobs.compare.run import compare_in, save_report
 from airflow_provider_megadiff.jobs.reconcile.folder import Checkpoint, clear_table, load_checkpoint, save_checkpoint
-from airflow_provider_megadiff.jobs.reconcile.job_file import format_job_file
+from airflow_provider_megadiff.jobs.reconcile.job_file import JobFile, build_job_file
 from airflow_provider_megadiff.jobs.reconcile.pairing import Pair
 from airflow_provider_megadiff.jobs.reconcile.structure import Target, compare_structure
 from airflow_provider_megadiff.jobs.reconcile.table_jobs import TableJob, build_table_job
 from airflow_provider_megadiff.jobs.session import Session
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.report.causes import list_hints
+from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.reconcile import ReconcileJob
 from airflow_provider_megadiff.spec.reconcile_summary import TableResult
+from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import SIDES, Side
+from airflow_provider_megadiff.values.paths import format_path
 
-_NO_COLUMNS = "No column was compared. Check 'fields' and 'ignore', or set 'count_only' to compare the numbers of rows."
+
+@dataclass(frozen=True)
+class CheckedTable:
+    """What checking one table gave.
+
+    Attributes:
+        result: Its line in the summary.
+        hints: The likely causes of its differences.
+        sources: Its left and right source, unless its settings are wrong.
+    """
+
+    result: TableResult
+    hints: list[str]
+    sources: tuple[Source, ...]
 
 
 class _RowsOnly(Monitor):
@@ -66,46 +83,66 @@ class TableChecker:
     folders: Mapping[str, str]
     keep_rows: bool
 
-    def check(self, pair: Pair) -> tuple[TableResult, list[str]]:
-        """Compare a table that both sides have. Return its result, and the likely causes of its differences."""
+    def check(self, pair: Pair) -> CheckedTable:
+        """Compare a table that both sides have."""
         self.monitor.check()
         right = pair.tables["right"].name
         found: dict[str, Any] = {"name": pair.name, "right_name": None if right == pair.name else right}
+        sources: dict[Side, Source] = {}
         try:
             table_job = build_table_job(self.job, pair)
             sources = {side: getattr(table_job.own, side) for side in SIDES}
             found["structure"] = compare_structure(pair.tables, sources, self.targets)
             found["folder"] = self.folders[pair.name] if self.out else None
-            checkpoint, found["resumed"] = self._compare_or_resume(table_job, self.folders[pair.name])
+            checkpoint, found["resumed"] = self._compare_or_resume(table_job, pair)
         except Exception as error:
             self.monitor.check()
             found |= {"error": _describe_error(error), "transient": isinstance(error, TransientError)}
-            return TableResult(state="error", checked_at=datetime.now(UTC), **found), []
+            failed = TableResult(state="error", checked_at=datetime.now(UTC), **found)
+            return CheckedTable(failed, [], tuple(sources.values()))
         summary = checkpoint.summary
         unchecked = found["structure_unchecked"] = _list_unchecked(pair)
         found |= {"summary": summary, "checked_at": checkpoint.checked_at, "seconds": checkpoint.seconds}
         if unchecked and "sequence" in self.job.fail_on_structure:
-            return TableResult(state="error", error=unchecked[0], **found), checkpoint.hints
-        if summary.verdict == "match" and summary.equal and not (summary.columns or summary.count_only):
-            return TableResult(state="error", error=_NO_COLUMNS, **found), checkpoint.hints
-        if any(difference.kind in self.job.fail_on_structure for difference in found["structure"]):
-            return TableResult(state="differ", **found), checkpoint.hints
-        return TableResult(state=summary.verdict, passed=summary.passed, **found), checkpoint.hints
+            found |= {"state": "error", "error": unchecked[0]}
+        elif any(difference.kind in self.job.fail_on_structure for difference in found["structure"]):
+            found |= {"state": "differ"}
+        else:
+            found |= {"state": summary.verdict, "passed": summary.passed}
+        return CheckedTable(TableResult(**found), checkpoint.hints, tuple(sources.values()))
 
-    def _compare_or_resume(self, table_job: TableJob, name: str) -> tuple[Checkpoint, bool]:
+    def _compare_or_resume(self, table_job: TableJob, pair: Pair) -> tuple[Checkpoint, bool]:
         """Return the table's comparison, and whether it is that of an earlier run."""
+        name = self.folders[pair.name]
         if self.out is None:
             return self._compare(table_job, name, None, ""), False
-        folder, text = self.out / "tables" / name, format_job_file(table_job.build(), self.variables)
+        folder = self.out / "tables" / name
+        try:
+            file = self._build_job_file(table_job)
+        except MegadiffError:
+            clear_table(folder)
+            raise
         places = [getattr(table_job.own, side).lineage_name(self.session.resolve) for side in SIDES]
-        fingerprint = hashlib.sha256(ascii((self.origin, places, text)).encode()).hexdigest()
-        if self.job.resume and (earlier := load_checkpoint(folder, fingerprint)):
+        columns = [list(pair.tables[side].nullable or ()) for side in SIDES]
+        fingerprint = hashlib.sha256(ascii((self.origin, places, columns, file)).encode()).hexdigest()
+        if self.job.resume and file.is_whole and (earlier := load_checkpoint(folder, fingerprint)):
             return earlier, True
         clear_table(folder)
-        (folder / "job.yaml").write_bytes(text.encode())
+        (folder / "job.yaml").write_bytes(file.text.encode())
         checkpoint = self._compare(table_job, name, folder, fingerprint)
         save_checkpoint(folder, checkpoint)
         return checkpoint, False
+
+    def _build_job_file(self, table_job: TableJob) -> JobFile:
+        job = table_job.build()
+        return build_job_file(job, self.variables, partial(self._list_protected, job))
+
+    def _list_protected(self, job: CompareJob) -> list[str]:
+        """List the paths that shared rules mask, and the columns that the stores' own tags protect."""
+        with self.session.start(job, Monitor()) as run:
+            stores = [run.plan(source)[0] for source in (job.left, job.right) if source.keeps_tags or source.location]
+        tagged = [own.name for store in stores for own in store.schema.columns if own.protected or own.encrypted]
+        return [*(rule.path for rule in self.job.rules if rule.mask), *(format_path((name,)) for name in tagged)]
 
     def _compare(self, table_job: TableJob, name: str, folder: FilePath | None, fingerprint: str) -> Checkpoint:
         checked_at, started = datetime.now(UTC), time.monotonic()
@@ -116,7 +153,7 @@ class TableChecker:
             except InapplicableRuleError as error:
                 table_job = table_job.without(error)
                 if folder:
-                    (folder / "job.yaml").write_bytes(format_job_file(table_job.build(), self.variables).encode())
+                    (folder / "job.yaml").write_bytes(self._build_job_file(table_job).text.encode())
         if folder and not self.keep_rows:
             save_report(comparison, folder)
         return Checkpoint(

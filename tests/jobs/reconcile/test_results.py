@@ -9,7 +9,7 @@ import pytest
 
 import airflow_provider_megadiff as md
 from airflow_provider_megadiff.jobs.reconcile.folder import name_folders
-from airflow_provider_megadiff.jobs.reconcile.job_file import format_job_file
+from airflow_provider_megadiff.jobs.reconcile.job_file import build_job_file
 from airflow_provider_megadiff.spec.yaml_text import parse_yaml
 from tests.support.cli import run_command
 from tests.support.reconcile import make_shops, run_sqlite
@@ -62,7 +62,7 @@ def test_each_table_has_a_job_that_runs_from_any_folder(tmp_path, monkeypatch):
 )
 def test_a_table_job_holds_no_secret(given, written):
     job = md.CompareJob(left={"type": "sql", "table": "t", **given}, right="https://host/t.csv?sig=s3cret")
-    text = format_job_file(job, {"token": "from-a-variable"})
+    text = build_job_file(job, {"token": "from-a-variable"}).text
     assert "s3cret" not in text
     assert parse_yaml(text, "job")["left"] == {"type": "sql", "table": "t", **written}
 

@@ -130,13 +130,13 @@ def order(changed: str) -> dict[str, object]:
     }
 
 
-def documents(shape: dict[str, object], rows: int, *, shuffled: bool = False) -> str:
-    """Return SQL for the `text` of documents of a shape. `shuffled` reorders the documents and their keys."""
+def documents(shape: dict[str, object], rows: int, *, shuffled: bool = False, shuffled_keys: bool = False) -> str:
+    """Return SQL for the `text` of documents of a shape, optionally with them or their keys in shuffled order."""
     shuffler = random.Random(SEED)
 
     def to_template(value: object) -> object:
         if isinstance(value, dict):
-            keys = shuffler.sample(list(value), len(value)) if shuffled else list(value)
+            keys = shuffler.sample(list(value), len(value)) if shuffled_keys else list(value)
             return {key: to_template(value[key]) for key in keys}
         if isinstance(value, list):
             return list(map(to_template, value))
@@ -150,9 +150,12 @@ def documents(shape: dict[str, object], rows: int, *, shuffled: bool = False) ->
     return f"SELECT CASE {random_below(16, 99)} {choices} END AS text FROM ({inner})"
 
 
-def document_pair(setup: Setup, name: str, full: int, shape: Callable[[str], dict[str, object]] = order) -> Pair:
+def document_pair(
+    setup: Setup, name: str, full: int, shape: Callable[[str], dict[str, object]] = order, *, shuffled_keys: bool = True
+) -> Pair:
     """Write two JSON Lines files. `shape` is called with the SQL condition that picks the documents to change."""
     rows = setup.size(full)
+    changed = documents(shape(CHANGED), rows, shuffled=True, shuffled_keys=shuffled_keys)
     left = setup.data(f"{name}-left.jsonl", lambda path: copy(documents(shape("false"), rows), path))
-    right = setup.data(f"{name}-right.jsonl", lambda path: copy(documents(shape(CHANGED), rows, shuffled=True), path))
+    right = setup.data(f"{name}-right.jsonl", lambda path: copy(changed, path))
     return Pair.planted(left, right, rows, missing=False)

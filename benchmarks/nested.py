@@ -1,4 +1,4 @@
-"""A workload on two JSON Lines files of nested documents."""
+"""Workloads on two JSON Lines files of nested documents."""
 
 from collections.abc import Iterator
 
@@ -17,3 +17,10 @@ def nested(setup: Setup) -> Iterator[list[Contender]]:
     """500,000 documents by key, 3 levels deep; keys are shuffled, and 0.1% are changed in a leaf."""
     pair = document_pair(setup, "nested", 500_000)
     yield [keyed(setup, pair, "id"), script(pair, 4), datacompy(pair, 6)]
+
+
+@workload("nested-identical")
+def nested_identical(setup: Setup) -> Iterator[list[Contender]]:
+    """The same documents from one writer, so that the keys have one order and most text is identical."""
+    pair = document_pair(setup, "nested-identical", 500_000, shuffled_keys=False)
+    yield [keyed(setup, pair, "id"), script(pair, 7)]

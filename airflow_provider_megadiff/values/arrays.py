@@ -116,8 +116,13 @@ def slices(data: Bytes, starts: Indices, ends: Indices) -> pa.Array:
 
 def rows_containing(found: Flags, offsets: Indices) -> Flags:
     """Return a mask of the strings that contain a byte that is marked in `found`."""
+    return rows_at(np.flatnonzero(found), offsets)
+
+
+def rows_at(positions: Indices, offsets: Indices) -> Flags:
+    """Return a mask of the strings that contain any of these byte positions."""
     rows = np.zeros(len(offsets) - 1, np.bool_)
-    rows[np.searchsorted(offsets, np.flatnonzero(found).astype(offsets.dtype), "right") - 1] = True
+    rows[np.searchsorted(offsets, positions.astype(offsets.dtype), "right") - 1] = True
     return rows
 
 
@@ -126,6 +131,14 @@ def offsets_of(counts: Indices) -> Indices:
     offsets = np.zeros(len(counts) + 1, np.int32)
     np.cumsum(counts, out=offsets[1:])
     return offsets
+
+
+def ranges(starts: Indices, counts: Indices) -> Indices:
+    """Return the indices of several ranges, one after the other."""
+    offsets = offsets_of(counts)
+    indices = np.repeat(starts.astype(np.intp) - offsets[:-1], counts)
+    indices += np.arange(offsets[-1])
+    return indices
 
 
 def same(left: pa.Array, right: pa.Array) -> Flags:

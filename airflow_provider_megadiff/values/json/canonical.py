@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Bytes, Flags, Indices
+from airflow_provider_megadiff.values.arrays import Bytes, Flags, Indices, Transform
 from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.json.documents import (
     BACKSLASH,
@@ -21,9 +22,15 @@ from airflow_provider_megadiff.values.json.documents import (
     json_types,
     outside_strings,
 )
+from airflow_provider_megadiff.values.json.numbers import number_changes
+from airflow_provider_megadiff.values.json.shapes import CutLists, Fillers, Scalars, Shapes
 from airflow_provider_megadiff.values.json.tokens import Tokens, splice
 
-_ZERO, _E, _MINUS, _SPACE = b"0e- "
+_ZERO, _MINUS, _SPACE, _U, _SLASH = b"0- u/"
+_WHITE_SPACE = " \t\r\n"
+_MIN_BYTES_FOR_SHAPES = 2**16
+_FEW_SHAPES, _TOO_MANY_SHAPES = 1 / 8, 1 / 3
+"""The size of the distinct shapes, as a share of the size of all."""
 _CHECKER = msgspec.json.Decoder(msgspec.Raw)
 
 
@@ -60,19 +67,7 @@ def _has_escape(texts: pa.Array) -> Flags:
 
 def numbers(texts: pa.Array) -> pa.Array:
     """Return the canonical text of numbers that are in JSON's syntax."""
-    data, offsets = arrays.text_bytes(texts)
-    if not len(data):
-        return texts
-    unusual = arrays.rows_containing((data | 32) == _E, offsets) | (np.diff(offsets) > reference.PLAIN_EXPONENT)
-    padded = (data.take(offsets[1:] - 1, mode="clip") == _ZERO) & arrays.present(texts) & ~unusual
-    texts = arrays.update(texts, padded, _drop_trailing_zeros)
-    return arrays.update(texts, unusual, lambda rest: arrays.each(rest, reference.number))
-
-
-def _drop_trailing_zeros(texts: pa.Array) -> pa.Array:
-    fractions = arrays.to_flags(pc.match_substring(texts, "."))
-    texts = arrays.update(texts, fractions, lambda found: pc.ascii_rtrim(pc.ascii_rtrim(found, "0"), "."))
-    return arrays.update(texts, arrays.to_flags(pc.equal(texts, "-0")), lambda zeros: pa.repeat("0", len(zeros)))
+    return arrays.update_all(texts, number_changes(texts))
 
 
 def compact(texts: pa.Array) -> pa.Array:
@@ -92,18 +87,72 @@ def _find_white_space(data: Bytes) -> Flags:
 
 def canonicalise(texts: pa.Array, *, sort_keys: bool = True) -> pa.Array:
     """Return the canonical text of well-formed JSON. For text that may be malformed, use `read_json`."""
-    texts = compact(texts)
+    texts = pc.ascii_trim(texts, _WHITE_SPACE)
     types = json_types(texts)
     changes = (
         (types == JsonType.NUMBER, numbers),
         (types == JsonType.STRING, _canonical_strings),
-        (types >= JsonType.LIST, lambda containers: _canonical_containers(containers, sort_keys)),
+        (types >= JsonType.LIST, partial(_canonical_containers, sort_keys=sort_keys)),
     )
     return arrays.update_all(texts, changes)
 
 
+def _canonical_containers(containers: pa.Array, *, sort_keys: bool) -> pa.Array:
+    rewrite = partial(_rewrite_containers, sort_keys=sort_keys)
+    if found := _separate(containers, rewrite):
+        shapes, fillers = found
+        return shapes.rewrite(rewrite, fillers)
+    return rewrite(containers)
+
+
 def fields(maps: pa.Array) -> Members:
     """Split well-formed JSON maps into canonical members, in the order written. The last of a repeated key wins."""
+    if found := _separate(maps, partial(_rewrite_containers, sort_keys=True)):
+        shapes, fillers = found
+        return shapes.split(_split_maps, fillers)
+    return _split_maps(maps)
+
+
+def _separate(containers: pa.Array, rewrite: Transform) -> tuple[Shapes, Fillers] | None:
+    """Separate lists and maps into shapes and canonical fillers. Return None unless the shapes repeat enough to pay.
+
+    Where lists have to be fillers too, `rewrite` makes the shapes of their items canonical.
+    """
+    data, offsets = arrays.text_bytes(containers)
+    if len(data) < _MIN_BYTES_FOR_SHAPES:
+        return None
+    scalars = Scalars.find(data)
+    shapes = Shapes.of(scalars, offsets)
+    size = len(arrays.text_bytes(shapes.texts)[0])
+    cut = CutLists.of(shapes) if shapes.distinct_bytes > size * _FEW_SHAPES else None
+    parts = [cut.around, cut.items] if cut else [shapes]
+    if sum(part.distinct_bytes for part in parts) > size * _TOO_MANY_SHAPES:
+        return None
+    if sum(part.depth for part in parts) > MAX_DEPTH:  # only the whole text can tell whether it is past the limit
+        return None
+    if any(part.has_hole_for_key for part in parts):
+        return _separate(compact(containers), rewrite)
+    fillers = _canonical_fillers(scalars)
+    return (cut.around, cut.rewrite_items(rewrite, fillers)) if cut else (shapes, fillers)
+
+
+def _canonical_fillers(scalars: Scalars) -> Fillers:
+    fillers = scalars.as_fillers()
+    found = np.flatnonzero(_starts_a_number(scalars.data.take(scalars.starts)))
+    written = scalars.take(found)
+    for where, change in number_changes(written):
+        if where.any():
+            fillers = fillers.put(found[where], change(arrays.select(written, where)))
+    escaped = scalars.find_holders(_find_rewritten_escapes(scalars.data))
+    return fillers.put(escaped, _reescape(scalars.take(escaped))) if len(escaped) else fillers
+
+
+def _starts_a_number(first_bytes: Bytes) -> Flags:
+    starts: Flags = (first_bytes - np.uint8(_ZERO) <= 9) | (first_bytes == _MINUS)
+    return starts
+
+
+def _split_maps(maps: pa.Array) -> Members:
     data, _ = arrays.text_bytes(maps)
     blank = _find_white_space(data)
     tokens, order = _canonical_tokens(data.compress(~blank) if blank.any() else data)
@@ -146,10 +195,17 @@ def _reescape(texts: pa.Array) -> pa.Array:
         return arrays.each(texts, reference.canonical)
 
 
-def _canonical_containers(containers: pa.Array, sort_keys: bool) -> pa.Array:
-    tokens, order = _canonical_tokens(arrays.text_bytes(containers)[0])
-    starts = tokens.bounds[:-1][(tokens.levels == 1) & ((tokens.marks | 32) == OPENER)]
-    return arrays.from_bytes(tokens.reorder(order) if sort_keys else tokens.data, np.append(starts, len(tokens.data)))
+def _rewrite_containers(texts: pa.Array, *, sort_keys: bool) -> pa.Array:
+    """Make the lists and maps among some values canonical, token by token, and remove all white space."""
+
+    def rewrite(containers: pa.Array) -> pa.Array:
+        tokens, order = _canonical_tokens(arrays.text_bytes(containers)[0])
+        starts = tokens.bounds[:-1][(tokens.levels == 1) & ((tokens.marks | 32) == OPENER)]
+        data = tokens.reorder(order) if sort_keys else tokens.data
+        return arrays.from_bytes(data, np.append(starts, len(data)))
+
+    texts = compact(texts)
+    return arrays.update(texts, json_types(texts) >= JsonType.LIST, rewrite)
 
 
 def _canonical_tokens(data: Bytes) -> tuple[Tokens, Indices]:
@@ -163,7 +219,7 @@ def _canonical_tokens(data: Bytes) -> tuple[Tokens, Indices]:
         raise reference.depth_error()
     # Where a token holds no scalar, this is the next one's mark.
     first_bytes = tokens.data.take(tokens.value_starts, mode="clip")
-    number_tokens = np.flatnonzero((first_bytes - np.uint8(_ZERO) <= 9) | (first_bytes == _MINUS))
+    number_tokens = np.flatnonzero(_starts_a_number(first_bytes))
     written = tokens.scalars(number_tokens)
     wanted = numbers(written)
     if wanted is not written:
@@ -173,10 +229,15 @@ def _canonical_tokens(data: Bytes) -> tuple[Tokens, Indices]:
     return _canonical_tokens(tokens.drop_members(repeated)) if len(repeated) else (tokens, order)
 
 
-def _with_canonical_strings(data: Bytes) -> Bytes:
-    """Rewrite the strings with `\\u` or `\\/`, the only escapes that may not be canonical."""
+def _find_rewritten_escapes(data: Bytes) -> Indices:
+    """Return the position of each `\\u` and `\\/`, the only escapes that may not be canonical."""
     escapes = np.flatnonzero(data == BACKSLASH)
-    escapes = escapes[np.isin(data.take(escapes + 1), list(b"u/"))]
+    escaped = data.take(escapes + 1)
+    return escapes.compress((escaped == _U) | (escaped == _SLASH))
+
+
+def _with_canonical_strings(data: Bytes) -> Bytes:
+    escapes = _find_rewritten_escapes(data)
     if not len(escapes):
         return data
     outside = outside_strings(data)

@@ -73,13 +73,19 @@ def outside_strings(data: Bytes) -> Flags:
     return np.unpackbits((~words).view(np.uint8), count=len(data), bitorder="little").view(np.bool_)
 
 
-def punctuation(data: Bytes) -> tuple[Indices, Bytes, Indices]:
-    """Find the brackets, commas and colons of JSON text. Return their positions, bytes and the depth after each."""
+def find_delimiters(data: Bytes) -> Flags:
+    """Return a mask of the brackets, commas and colons, including those in strings."""
     folded = data | 32
-    found = folded == OPENER
+    found: Flags = folded == OPENER
     found |= folded == CLOSER
     found |= data == COMMA
     found |= data == COLON
+    return found
+
+
+def punctuation(data: Bytes) -> tuple[Indices, Bytes, Indices]:
+    """Find the brackets, commas and colons of JSON text. Return their positions, bytes and the depth after each."""
+    found = find_delimiters(data)
     found &= outside_strings(data)
     positions = np.flatnonzero(found)
     marks = data.take(positions)

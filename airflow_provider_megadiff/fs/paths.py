@@ -80,7 +80,8 @@ class FilePath:
         return isinstance(self.fs, LocalFileSystem)
 
     @property
-    def _is_on_s3(self) -> bool:
+    def is_on_s3(self) -> bool:
+        """Whether the path is on S3, or on a store that speaks its protocol."""
         return "s3" in self.fs.protocol
 
     @cached_property
@@ -141,13 +142,13 @@ class FilePath:
         if self.is_local:
             found = local_version(os.stat(self.path))
         else:  # s3fs asks for each range on the condition that the ETag is still the one in `details`
-            found = remote_version(cast(Any, file).details if self._is_on_s3 else self.fs.info(self.path))
+            found = remote_version(cast(Any, file).details if self.is_on_s3 else self.fs.info(self.path))
         if not is_same_version(self.version, found):
             raise self._changed_error()
 
     def _is_gone(self, error: Exception) -> bool:
         """Tell whether an error means that the file was removed, or replaced so that s3fs finds another ETag."""
-        if self._is_on_s3:
+        if self.is_on_s3:
             from s3fs.utils import FileExpired  # s3fs is an optional dependency
 
             return isinstance(error, FileNotFoundError | FileExpired)
@@ -191,7 +192,7 @@ class FilePath:
 
     def list_entries(self) -> Sequence["Entry"]:
         """List all that is directly inside, with links followed and without the empty objects that mark folders."""
-        entries = [self._build_entry(info) for info in (self._list_s3() if self._is_on_s3 else self._list_infos())]
+        entries = [self._build_entry(info) for info in (self._list_s3() if self.is_on_s3 else self._list_infos())]
         folders = {entry.path.path for entry in entries if entry.is_folder}
         return [entry for entry in entries if entry.is_folder or entry.path.size or entry.path.path not in folders]
 

@@ -7,14 +7,12 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.paths import FilePath
-
-_REQUESTS_AT_ONCE = 16
+from airflow_provider_megadiff.runtime.concurrency import map_at_once
 
 
 @dataclass(frozen=True)
@@ -71,8 +69,7 @@ def find_table_around(start: FilePath) -> Table | None:
     candidates = [Table(table_format, folder) for folder in _list_parents(start) for table_format in _FORMATS]
     if start.is_local or not start.fs.async_impl:
         return next(filter(_has_log, candidates), None)
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        found = list(pool.map(_has_log, candidates))
+    found = map_at_once(_has_log, candidates)
     return candidates[found.index(True)] if any(found) else None
 
 

@@ -12,17 +12,16 @@ from airflow_provider_megadiff.engines.base import Rows
 from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.pipeline.channels import WINDOW_COLUMN
 from airflow_provider_megadiff.runtime.batches import Batches
-from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.runtime.splits import WrappedSplit
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.sink import Draft
 from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order
 
 
 @dataclass(frozen=True)
-class _SnapshotSplit:
+class _SnapshotSplit(WrappedSplit):
     """A split of a snapshot, whose batches also have `WINDOW_COLUMN`."""
 
-    split: Split
     ranks: Sequence[int]
     """The rank of the window of each run of rows."""
     lengths: Sequence[int]
@@ -33,9 +32,6 @@ class _SnapshotSplit:
         for batch in self.split.read():
             yield batch.append_column(WINDOW_COLUMN.name, ranks.slice(start, batch.num_rows))
             start += batch.num_rows
-
-    def location(self, row: int) -> str:
-        return self.split.location(row)
 
 
 def list_periods(reading: OpenSource) -> list[Period | None]:

@@ -22,6 +22,16 @@ class Split(RowLocations, Protocol):
         """Yield the rows in order. Several splits are read at once, on threads or on other machines."""
 
 
+@dataclass(frozen=True)
+class WrappedSplit:
+    """The base of a split that converts the batches of another, and keeps each row in its place."""
+
+    split: Split
+
+    def location(self, row: int) -> str:
+        return self.split.location(row)
+
+
 @dataclass
 class JoinedLocations:
     """The locations of the rows of several splits that are read one after another."""

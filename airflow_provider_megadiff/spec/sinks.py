@@ -125,7 +125,7 @@ class DatasetSink(Sink):
     private: bool = False
     """On a local disk, whether only this user may read the dataset."""
 
-    opener = "airflow_provider_megadiff.stores.dataset.writer:open_transaction"
+    opener = "airflow_provider_megadiff.stores.dataset.writer:DatasetWriter"
     capabilities = frozenset({Capability.ATOMIC_COMMIT})
 
     def as_source(self) -> Source:

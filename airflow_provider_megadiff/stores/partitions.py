@@ -1,6 +1,6 @@
 """Read Hive-style partition columns, whose values are in the names of folders: `day=2024-05-01/`."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,7 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError
+from airflow_provider_megadiff.fs.listing import Listing
 from airflow_provider_megadiff.fs.paths import FilePath
+from airflow_provider_megadiff.spec.files import FileSource
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
@@ -34,11 +36,10 @@ class Partitioning:
     names: tuple[str, ...]
 
     @classmethod
-    def find(
-        cls, root: FilePath, files: Iterable[FilePath], *, enabled: bool = True, only: Collection[str] | None = None
-    ) -> "Partitioning":
-        """Find the columns in the folders between the root and the files, keeping `only` those if it is given."""
-        names = dict.fromkeys(name for file in files for name, _ in _parse_folders(root, file)) if enabled else {}
+    def find(cls, listing: Listing, source: FileSource, only: Collection[str] | None = None) -> "Partitioning":
+        """Find the columns in the folders between a listing's root and its files. With `only`, keep just those."""
+        root, files = listing.root, listing.files if source.hive_partitioning else []
+        names = dict.fromkeys(name for file in files for name, _ in _parse_folders(root, file))
         return cls(root, tuple(name for name in names if only is None or name in only))
 
     def read(self, file: FilePath) -> Partition:

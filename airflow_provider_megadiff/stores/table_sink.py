@@ -9,7 +9,7 @@ from airflow_provider_megadiff.stores.windows import find_rows_within
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.schema import Column, Schema
 
-_WINDOW_CURE = "Keep the field as it is, or use 'mode: merge'."
+WINDOW_CURE = "Keep the field as it is, or use 'mode: merge'."
 
 
 def check_mode(sink: TableSink, *, has_rows: bool) -> None:
@@ -33,9 +33,9 @@ def check_merge_tags(label: str, schema: Schema) -> None:
         )
 
 
-def check_not_emptied(sink: TableSink, *, rows: int, would_delete: bool) -> None:
-    """Refuse to replace rows by none, unless the sink allows it."""
-    if would_delete and not rows and not sink.allow_empty:
+def check_may_empty(sink: TableSink) -> None:
+    """Refuse a load that has no rows and would delete some, unless the sink allows it."""
+    if not sink.allow_empty:
         raise DataError(
             f"The job has no rows to write, and would delete rows from {sink.label}, which was left as it is. Check "
             "the source. If no rows is right, set 'allow_empty: true' on the sink, or pass --allow-empty."
@@ -60,7 +60,7 @@ def find_window_column(window: Window, schema: Schema) -> Column:
     if column is None or inner or column.encrypted:
         raise JobError(
             f"To replace only the rows of a window, its field {window.field!r} must reach the table unchanged, as a "
-            f"column of its own. {_WINDOW_CURE}"
+            f"column of its own. {WINDOW_CURE}"
         )
     return column
 
@@ -69,4 +69,4 @@ def check_in_window(window: Window, schema: Schema, batch: pa.RecordBatch) -> No
     """Reject the rows that lie outside the window. The next load of that window would not replace them."""
     within, _ = find_rows_within(window, schema, batch)
     if not within.all():
-        raise BadRows(~within, window.field, f"the row lies outside the window that the load replaces. {_WINDOW_CURE}")
+        raise BadRows(~within, window.field, f"the row lies outside the window that the load replaces. {WINDOW_CURE}")

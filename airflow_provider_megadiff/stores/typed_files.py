@@ -1,7 +1,6 @@
 """Read files that each declare their own columns, as Parquet and Avro files do, as one table."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -9,14 +8,13 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.fs.paths import FilePath
+from airflow_provider_megadiff.runtime.concurrency import map_at_once
 from airflow_provider_megadiff.stores.partitions import Partition, check_agreement, fill_column, repeat_text
 from airflow_provider_megadiff.values.schema import Column, Schema
 from airflow_provider_megadiff.values.tables import plain_batch
 from airflow_provider_megadiff.values.union import conform, union_schemas
 
 T = TypeVar("T")
-
-_REMOTE_REQUESTS = 16
 
 
 @dataclass(frozen=True)
@@ -48,10 +46,7 @@ class TypedFile:
 
 def map_files(read: Callable[[FilePath], T], paths: Sequence[FilePath]) -> list[T]:
     """Call `read` on each file. Remote files are read several at a time, since that is mostly waiting."""
-    if paths[0].is_local:
-        return list(map(read, paths))
-    with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
-        return list(pool.map(read, paths))
+    return list(map(read, paths)) if paths[0].is_local else map_at_once(read, paths)
 
 
 def union_file_schemas(files: Sequence[TypedFile]) -> Schema:

@@ -1,17 +1,16 @@
 """Remove the files that hold data values from old reports, and keep the counts."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from typing import Any
 
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.jobs.history.records import CAUSE, KEYS, REPORT
+from airflow_provider_megadiff.runtime.concurrency import map_at_once
 
 _TRY_FOLDER = r"(?:[^/]+/){3}(?:[0-9]+/)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _DATA_FILE = re.compile(rf"{_TRY_FOLDER}/(?:tables/[^/]+/)?(?:{'|'.join(map(re.escape, (REPORT, KEYS, CAUSE)))})")
 _LAST_SWEEP = ".last-sweep"
-_THREADS = 16
 
 
 def expire_reports(reports: FilePath, days: int, now: datetime) -> int:
@@ -31,8 +30,8 @@ def expire_reports(reports: FilePath, days: int, now: datetime) -> int:
         for name, info in files.items()
         if _DATA_FILE.fullmatch(name) and now - _read_modified_time(reports / name, info, now) > timedelta(days)
     ]
-    with ThreadPoolExecutor(_THREADS) as pool:
-        return len(list(pool.map(FilePath.remove, expired)))
+    map_at_once(FilePath.remove, expired)
+    return len(expired)
 
 
 def _read_modified_time(file: FilePath, info: dict[str, Any], now: datetime) -> datetime:

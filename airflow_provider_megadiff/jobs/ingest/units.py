@@ -15,7 +15,7 @@ from airflow_provider_megadiff.pipeline.channels import WINDOW_COLUMN, unit_colu
 from airflow_provider_megadiff.pipeline.envelope import add_envelope, envelope_columns
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
-from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.runtime.splits import Split, WrappedSplit
 from airflow_provider_megadiff.spec.job import IngestJob
 from airflow_provider_megadiff.spec.job_files import fill_in
 from airflow_provider_megadiff.spec.source import Source
@@ -82,8 +82,7 @@ def _check_discovered_alike(stores: Sequence[OpenSource]) -> None:
 
 
 @dataclass(frozen=True)
-class _UnitSplit:
-    split: Split
+class _UnitSplit(WrappedSplit):
     variables: Mapping[str, str]
     label: str
     wider: Sequence[Column]
@@ -97,6 +96,3 @@ class _UnitSplit:
             for name, value in self.variables.items():
                 batch = batch.append_column(unit_column(name), pa.repeat(reference.string(value), len(batch)))
             yield batch
-
-    def location(self, row: int) -> str:
-        return self.split.location(row)

@@ -3,17 +3,17 @@
 import fcntl
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
-from typing import BinaryIO, ClassVar, TypeVar
+from typing import BinaryIO, ClassVar
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.names import MANIFEST
 from airflow_provider_megadiff.fs.paths import FilePath
+from airflow_provider_megadiff.runtime.concurrency import map_at_once
 from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME
 
 NEXT_MANIFEST = "_manifest.next"
@@ -21,10 +21,7 @@ NEXT_MANIFEST = "_manifest.next"
 STAGED_NAME = re.compile(r"_staged-[0-9a-f]{24}-[0-9a-f]{16}")
 """A part before its commit. The `_` hides it from Spark and pyarrow, and the missing extension from globs."""
 
-S = TypeVar("S")
-T = TypeVar("T")
 
-_REQUESTS_AT_ONCE = 16
 _REFUSED_CONDITION = (
     HTTPStatus.NOT_FOUND,
     HTTPStatus.CONFLICT,
@@ -95,7 +92,7 @@ class Folder:
                     return False
             return True
 
-        return all(self._map(publish_one, names))
+        return all(map_at_once(publish_one, names))
 
     def swap(self, expected: Version | None, data: bytes) -> bool:
         """Write the manifest, unless it is no longer the expected one."""
@@ -106,21 +103,13 @@ class Folder:
 
     def remove(self, files: Iterable[FilePath]) -> None:
         """Remove files, several at once."""
-        self._map(FilePath.remove, files)
+        map_at_once(FilePath.remove, files)
 
     def remove_if_empty(self) -> None:
         """Remove the folder itself, unless it holds anything."""
         if not self.path.fs.async_impl:  # object stores have no folders, and s3fs would remove a bucket
             with suppress(OSError):
                 self.path.fs.rmdir(self.path.path)
-
-    def _map(self, request: Callable[[S], T], items: Iterable[S]) -> list[T]:
-        """Make a request for each item, several at once. For a single one, a thread would cost more than it saves."""
-        listed = list(items)
-        if len(listed) < 2:
-            return list(map(request, listed))
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            return list(pool.map(request, listed))
 
     def _fetch(self, file: FilePath) -> Version:
         return Version(file.fs.cat_file(file.path))
@@ -238,6 +227,6 @@ def folder_at(path: FilePath, *, private: bool = False) -> Folder:
     """Choose the class of folder that commits most safely on this path's file system."""
     if path.is_local:
         return _LocalFolder(path, private)
-    if "s3" in path.fs.protocol:
+    if path.is_on_s3:
         return _S3Folder(path, private)
     return Folder(path, private)

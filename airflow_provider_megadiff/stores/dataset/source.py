@@ -100,7 +100,7 @@ def datasets_or_files(
         return listing
     if plain:
         raise JobError(f"{path} holds both datasets and other files, such as {plain[0]}. Name one kind with a glob.")
-    partitioning = Partitioning.find(listing.root, files, enabled=source.hive_partitioning)
+    partitioning = Partitioning.find(listing, source)
     request = request.including(partitioning.names)
     folders = list(dict.fromkeys(FilePath(file.fs, dirname(file.path), dirname(file.label) or ".") for file in files))
     stores = dict(zip(folders, map_files(partial(_open_current_version, request=request), folders), strict=True))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.runtime.batches import Batches
-from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.runtime.splits import WrappedSplit
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.stores.partitions import Partitioning
 from airflow_provider_megadiff.stores.typed_files import TypedFile, union_file_schemas
@@ -13,16 +13,12 @@ from airflow_provider_megadiff.values.schema import Schema
 
 
 @dataclass(frozen=True)
-class _WidenedSplit:
-    split: Split
+class _WidenedSplit(WrappedSplit):
     dataset: TypedFile
     schema: Schema
 
     def read(self) -> Batches:
         return (self.dataset.widen(batch, self.schema) for batch in self.split.read())
-
-    def location(self, row: int) -> str:
-        return self.split.location(row)
 
 
 def union(label: str, folders: Partitioning, stores: Mapping[FilePath, OpenSource]) -> OpenSource:

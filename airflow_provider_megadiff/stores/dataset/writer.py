@@ -33,11 +33,6 @@ _log = logging.getLogger(__name__)
 _LONGEST_WRITE_SECONDS = 24 * 3600
 
 
-def open_transaction(sink: DatasetSink, resolve: Resolver) -> "DatasetWriter":
-    """Begin to replace the dataset at a sink."""
-    return DatasetWriter(sink, resolve)
-
-
 class DatasetWriter(Transaction[DataFile]):
     """Replaces a dataset. The commit succeeds only if the dataset is still as it was when the transaction began."""
 

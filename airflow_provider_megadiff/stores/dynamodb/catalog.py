@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
-from airflow_provider_megadiff.spec.access import AwsAccess, Resolver, access
+from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
 from airflow_provider_megadiff.stores.catalog import Catalog, CatalogRequest, TableInfo
+from airflow_provider_megadiff.stores.dynamodb.encoding import TableKeys
 from airflow_provider_megadiff.stores.dynamodb.service import Request, Service
 
 
@@ -14,7 +14,7 @@ def list_tables(source: DynamoDBSource, resolve: Resolver, request: CatalogReque
     """List the tables with their keys. They are named without the prefix."""
     prefix, place = request.scope or "", source.conn_id or source.region
     label = f"DynamoDB tables {prefix}*" + (f" in {place}" if place else "")
-    service = Service(access(resolve, source.conn_id, AwsAccess) if source.conn_id else OWN_CREDENTIALS, source, label)
+    service = Service.of(source, resolve, label)
     tables = []
     for name in _list_names(service):
         if name.startswith(prefix):
@@ -37,7 +37,6 @@ def _list_names(service: Service) -> Iterator[str]:
 
 def _find_key(service: Service, name: str) -> tuple[str, ...] | None:
     try:
-        schema = service.call("describe_table", {"TableName": name})["Table"]["KeySchema"]
+        return TableKeys.of(service.describe_table(name)).names
     except JobError:  # permission to scan is enough, and if the table is gone, its scan says so
         return None
-    return tuple(key["AttributeName"] for key in sorted(schema, key=lambda key: key["KeyType"]))  # HASH, then RANGE

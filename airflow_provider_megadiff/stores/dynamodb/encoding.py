@@ -65,15 +65,20 @@ class TableKeys:
         types = {own["AttributeName"]: own["AttributeType"] for own in table["AttributeDefinitions"]}
 
         def read(owner: Mapping[str, Any]) -> Iterator[KeyAttribute]:
-            for key in owner["KeySchema"]:
+            for key in sorted(owner["KeySchema"], key=lambda key: key["KeyType"]):  # HASH, and then RANGE
                 yield KeyAttribute(key["AttributeName"], types[key["AttributeName"]], KEY_BYTES[key["KeyType"]])
 
         indexes = [*table.get("LocalSecondaryIndexes", ()), *table.get("GlobalSecondaryIndexes", ())]
         return cls(tuple(read(table)), tuple(key for index in indexes for key in read(index)))
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the primary key's attributes, with the partition key first."""
+        return tuple(key.name for key in self.primary)
+
     def pick(self, item: Item) -> Item:
         """Return the attributes of an item's primary key."""
-        return {key.name: item[key.name] for key in self.primary}
+        return {name: item[name] for name in self.names}
 
     def identify(self, item: Item) -> tuple[object, ...]:
         """Return a hashable value that is equal for items with the same primary key."""

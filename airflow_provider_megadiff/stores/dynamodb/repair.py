@@ -1,26 +1,26 @@
 """Repair a DynamoDB table with one conditional request for each item. A `Row` is an item in DynamoDB JSON."""
 
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
 
 import msgspec
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError, JobError
-from airflow_provider_megadiff.monitor import CURRENT, current_monitor
-from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
+from airflow_provider_megadiff.monitor import current_monitor
 from airflow_provider_megadiff.runtime.batches import Batches
-from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.spec.access import AwsAccess, Resolver, access
+from airflow_provider_megadiff.runtime.concurrency import cut_into_groups, map_at_once
+from airflow_provider_megadiff.runtime.splits import WrappedSplit
+from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
 from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource
 from airflow_provider_megadiff.stores.dynamodb.encoding import Item, TableKeys, decode_items, encode_items
+from airflow_provider_megadiff.stores.dynamodb.expressions import Attributes, Expressions
 from airflow_provider_megadiff.stores.dynamodb.items import with_marks
+from airflow_provider_megadiff.stores.dynamodb.pages import CONCURRENCY
 from airflow_provider_megadiff.stores.dynamodb.requests import for_boto
-from airflow_provider_megadiff.stores.dynamodb.service import CONCURRENCY, Request
+from airflow_provider_megadiff.stores.dynamodb.service import Request
 from airflow_provider_megadiff.stores.dynamodb.source import open_source
 from airflow_provider_megadiff.stores.dynamodb.writes import MAX_GETS, ItemChangedError, Table, WriteService
 from airflow_provider_megadiff.stores.repair import (
@@ -48,26 +48,22 @@ def open_target(source: DynamoDBSource, resolve: Resolver) -> "DynamoDBTarget":
 
 
 @dataclass(frozen=True)
-class _WholeItems:
+class _WholeItems(WrappedSplit):
     """Gets the items whose keys a split finds, since a scan's batches do not tell a null from a missing attribute."""
 
-    split: Split
     table: Table
 
     def read(self) -> Batches:
         keys = TableKeys(self.table.keys.primary)
-        schema = Schema(tuple(Column.document(key.name) for key in keys.primary))
+        schema = Schema(tuple(map(Column.document, keys.names)))
         for batch in self.split.read():
-            for start in range(0, batch.num_rows, MAX_GETS):
-                wanted = encode_items(schema, batch[start : start + MAX_GETS], keys).values
+            for group in cut_into_groups(batch, MAX_GETS):
+                wanted = encode_items(schema, group, keys).values
                 items = list(filter(None, self.table.get_all(wanted)))
                 if items:
                     names = sorted({name for item in items for name in item})
                     rows = pa.array(map(msgspec.json.encode, items), pa.string())
                     yield decode_items(items, names, self.table.label).append_column(STORED_ROW, rows)
-
-    def location(self, row: int) -> str:
-        return self.split.location(row)
 
 
 class DynamoDBTarget(RepairTarget):
@@ -76,12 +72,11 @@ class DynamoDBTarget(RepairTarget):
     def __init__(self, source: DynamoDBSource, resolve: Resolver) -> None:
         self.label, self.name = source.label, source.table
         self._source, self._resolve = source, resolve
-        credentials = access(resolve, source.conn_id, AwsAccess) if source.conn_id else OWN_CREDENTIALS
-        self._service = WriteService(credentials, source, self.label)
-        keys = TableKeys.of(self._service.call("describe_table", {"TableName": self.name})["Table"])
+        self._service = WriteService.of(source, resolve)
+        keys = TableKeys.of(self._service.describe_table(self.name))
         self._table = Table(self._service, self.name, keys)
         self.origin = self._service.origin
-        self.primary_key = tuple(key.name for key in keys.primary)
+        self.primary_key = keys.names
 
     def check_key(self, names: Collection[str]) -> None:
         if set(names) != set(self.primary_key):
@@ -103,8 +98,7 @@ class DynamoDBTarget(RepairTarget):
         return Converted(decode_items(items, [name], self.label)[name], stored)
 
     def write(self, changes: Sequence[Change], record: Callable[[Outcomes], None]) -> None:
-        with ThreadPoolExecutor(CONCURRENCY, "megadiff-dynamodb", CURRENT.set, (current_monitor(),)) as pool:
-            record(list(pool.map(self._write_one, changes)))
+        record(map_at_once(self._write_one, changes, CONCURRENCY))
 
     def _write_one(self, change: Change) -> str | None:
         """Read the item again before writing, since a condition cannot rule out attributes that it does not name."""
@@ -130,16 +124,17 @@ class DynamoDBTarget(RepairTarget):
         return bool(texts[0] == texts[1])
 
     def _send(self, change: Change) -> str | None:
-        key, expressions = _build_item(change.key), _Expressions()
+        key, expressions = _build_item(change.key), Expressions()
         if change.before is None:
             self._table.put_if(_build_item(change.after or {}), 1, dict.fromkeys(key))
             return None
         written = change.after or {}
         expected = change.key | {name: change.before.get(name) for name in written} | change.before
+        tested = dict(islice(expected.items(), _MAX_TESTS))
         request: Request = {"TableName": self.name, "Key": key}
-        request["ConditionExpression"] = expressions.build_condition(dict(islice(expected.items(), _MAX_TESTS)))
+        request["ConditionExpression"] = expressions.build_condition(_build_attributes(tested))
         if change.after is not None:
-            request["UpdateExpression"] = expressions.build_update(change.after)
+            request["UpdateExpression"] = expressions.build_update(_build_attributes(change.after))
             self._service.call("update_item", request | expressions.parameters)
             return None
         deleted = self._service.call("delete_item", request | expressions.parameters | {"ReturnValues": "ALL_OLD"})
@@ -149,38 +144,8 @@ class DynamoDBTarget(RepairTarget):
         return CHANGED_SINCE
 
 
-class _Expressions:
-    """Builds the expressions of one request, with placeholders for all names and values."""
-
-    def __init__(self) -> None:
-        self._names: dict[str, str] = {}
-        self._values: Item = {}
-
-    @property
-    def parameters(self) -> Request:
-        names = {placeholder: name for name, placeholder in self._names.items()}
-        return {"ExpressionAttributeNames": names, "ExpressionAttributeValues": self._values}
-
-    def build_condition(self, expected: Row) -> str:
-        return " AND ".join(
-            f"attribute_not_exists({self._name(name)})" if value is None else self._pair(name, value)
-            for name, value in expected.items()
-        )
-
-    def build_update(self, values: Row) -> str:
-        clauses = {
-            "SET": [self._pair(name, value) for name, value in values.items() if value is not None],
-            "REMOVE": [self._name(name) for name, value in values.items() if value is None],
-        }
-        return " ".join(f"{verb} {', '.join(parts)}" for verb, parts in clauses.items() if parts)
-
-    def _name(self, name: str) -> str:
-        return self._names.setdefault(name, f"#a{len(self._names)}")
-
-    def _pair(self, name: str, value: Any) -> str:
-        placeholder = f":a{len(self._values)}"
-        self._values[placeholder] = for_boto(value)
-        return f"{self._name(name)} = {placeholder}"
+def _build_attributes(row: Row) -> Attributes:
+    return {name: for_boto(value) for name, value in row.items()}
 
 
 def _build_item(row: Row) -> Item:

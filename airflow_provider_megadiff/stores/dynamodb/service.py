@@ -1,13 +1,9 @@
-"""Call DynamoDB with retries, and page through several Scan segments or Queries at once within a capacity limit."""
+"""Call DynamoDB with retries, and turn its errors into megadiff's."""
 
 import threading
-import time
 import zlib
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import msgspec
@@ -15,13 +11,14 @@ from botocore import exceptions
 from botocore.config import Config
 
 from airflow_provider_megadiff.errors import JobError, MegadiffError
-from airflow_provider_megadiff.monitor import CURRENT, current_monitor
+from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
 from airflow_provider_megadiff.runtime.aws_errors import AwsErrorKind, classify_aws_error
 from airflow_provider_megadiff.runtime.retries import RetryableError, ThrottledError, call_with_retries
-from airflow_provider_megadiff.spec.access import AwsAccess
+from airflow_provider_megadiff.spec.access import AwsAccess, Resolver, access
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
 from airflow_provider_megadiff.spec.summary import Origin
 
+Request = dict[str, Any]
 Reply = dict[str, Any]
 """What boto3 returns, but with `Items` as the bytes of a JSON list."""
 
@@ -44,12 +41,22 @@ class Service:
         self._client: Any = None
         self._lock = threading.Lock()
 
+    @classmethod
+    def of(cls, source: DynamoDBSource, resolve: Resolver, label: str | None = None) -> Self:
+        """Reach a source's endpoint through its connection, or else with the machine's own credentials."""
+        login = access(resolve, source.conn_id, AwsAccess) if source.conn_id else OWN_CREDENTIALS
+        return cls(login, source, label or source.label)
+
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._access, self._source, self.label)
 
-    def call(self, operation: str, request: dict[str, Any]) -> Reply:
+    def call(self, operation: str, request: Request) -> Reply:
         """Call a boto3 operation, and retry transient errors."""
         return call_with_retries(partial(self._attempt, operation, request))
+
+    def describe_table(self, name: str) -> dict[str, Any]:
+        """Return the `Table` that DescribeTable gives."""
+        return dict(self.call("describe_table", {"TableName": name}).get("Table", {}))
 
     @property
     def origin(self) -> Origin:
@@ -58,7 +65,7 @@ class Service:
         url = urlsplit(client.endpoint_url)
         return Origin(host=url.hostname, port=url.port, region=client.region_name)
 
-    def _attempt(self, operation: str, request: dict[str, Any]) -> Reply:
+    def _attempt(self, operation: str, request: Request) -> Reply:
         try:
             reply: Reply = getattr(self._get_client(), operation)(**request)
         except msgspec.DecodeError:
@@ -123,69 +130,3 @@ def _set_items_aside(response_dict: dict[str, Any], customized_response_dict: Re
         raise msgspec.DecodeError("no page")
     customized_response_dict["Items"] = bytes(page.pop("Items"))
     response_dict["body"] = msgspec.json.encode(page)
-
-
-Request = dict[str, Any]
-
-CONCURRENCY = 4
-"""How many requests one split sends at once, since it spends most of its time waiting for replies."""
-
-_UNIT_BYTES = 4096
-_UNITS_PER_THREAD = 500
-_MAX_CONCURRENCY = 32
-
-
-class RateLimiter:
-    """Limits the read capacity units used per second.
-
-    Each round of pages uses about one second's worth, and the next round waits for it.
-    """
-
-    def __init__(self, rate: float) -> None:
-        self.concurrency = min(_MAX_CONCURRENCY, int(rate // _UNITS_PER_THREAD) + 1)
-        self._rate = rate
-        self._page_size = 1  # the size of items is still unknown
-        self._due = time.monotonic()
-
-    def begin_round(self) -> Request:
-        """Wait until the next round is due, and return the parameters that limit each of its requests."""
-        current_monitor().check(wait=max(0, self._due - time.monotonic()))
-        self._due = time.monotonic()  # idle time does not allow a burst later
-        return {"Limit": self._page_size, "ReturnConsumedCapacity": "TOTAL"}
-
-    def record_usage(self, replies: Sequence[Reply]) -> None:
-        """Record the capacity that a round used, and size the pages of the next."""
-        units = sum(map(_capacity_used, replies))
-        self._due += units / self._rate
-        scanned = sum(reply.get("ScannedCount", 0) for reply in replies)
-        if scanned:
-            affordable = int(self._rate / self.concurrency * scanned / units)
-            self._page_size = max(1, min(affordable, 8 * self._page_size, 2**20))
-
-
-def _capacity_used(reply: Reply) -> float:
-    return float(reply.get("ConsumedCapacity", {}).get("CapacityUnits") or len(reply["Items"]) // _UNIT_BYTES + 1)
-
-
-def read_pages(
-    service: Service, operation: str, requests: Sequence[Request], rate: float | None
-) -> Iterator[list[bytes]]:
-    """Yield the items of each round of pages.
-
-    Only a missing LastEvaluatedKey ends a request: an empty page does not.
-    """
-    limiter = RateLimiter(rate) if rate else None
-    waiting = deque(requests)
-    concurrency = limiter.concurrency if limiter else CONCURRENCY
-    with ThreadPoolExecutor(concurrency, "megadiff-dynamodb", CURRENT.set, (current_monitor(),)) as pool:
-        while waiting:
-            current_monitor().check()
-            limit = limiter.begin_round() if limiter else {}
-            sent = [waiting.popleft() | limit for _ in range(min(concurrency, len(waiting)))]
-            replies = list(pool.map(lambda request: service.call(operation, request), sent))
-            if limiter:
-                limiter.record_usage(replies)
-            for request, reply in zip(sent, replies, strict=True):
-                if key := reply.get("LastEvaluatedKey"):
-                    waiting.append(request | {"ExclusiveStartKey": key})
-            yield [reply["Items"] for reply in replies]

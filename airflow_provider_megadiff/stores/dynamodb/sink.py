@@ -1,20 +1,19 @@
 """Merge rows into a DynamoDB table. It cannot stage them, so each item is visible as soon as it is put."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError, JobError, suggest
-from airflow_provider_megadiff.monitor import CURRENT, Monitor, current_monitor
-from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
+from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.runtime.concurrency import cut_into_groups, map_at_once
 from airflow_provider_megadiff.runtime.retries import RetryableError, call_with_retries
 from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.spec.access import AwsAccess, Resolver, access
+from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.table_sinks import DynamoDBSink
 from airflow_provider_megadiff.stores.dynamodb.encoding import Item, TableKeys, decode_items, encode_items
 from airflow_provider_megadiff.stores.dynamodb.service import Request, Service
@@ -35,9 +34,6 @@ from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Column, Schema
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 _REQUESTS_AT_ONCE = 8
 _ROWS_AT_ONCE = 2000
@@ -112,15 +108,18 @@ class _Writer(SinkWriter[Written]):
 
     def convert(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Return the rows as marked text, so that a set or bytes that came back as a list or a string would differ."""
-        items = (encode_items(self.schema, rows, self.table.keys).values for rows in _slice_rows(batch))
+        items = (
+            encode_items(self.schema, rows, self.table.keys).values for rows in cut_into_groups(batch, _ROWS_AT_ONCE)
+        )
         return pa.concat_batches([decode_items(own, self.schema.names, self.table.label) for own in items])
 
     def read_back(self, receipts: Sequence[Written], sent: Sequence[pa.RecordBatch]) -> Generator[pa.RecordBatch]:
         """Get the items by their keys. A row for which the table holds a newer version stands for itself."""
         schema = Schema(tuple(map(Column.document, self.schema.names)))
-        for rows in chain.from_iterable(map(_slice_rows, sent)):
+        for rows in (rows for batch in sent for rows in cut_into_groups(batch, _ROWS_AT_ONCE)):
             items = encode_items(schema, rows, self.table.keys).values
-            stored = list(chain.from_iterable(_map_at_once(self.table.get_all, _group(items, MAX_GETS))))
+            by_group = map_at_once(self.table.get_all, cut_into_groups(items, MAX_GETS), _REQUESTS_AT_ONCE)
+            stored = list(chain.from_iterable(by_group))
             if self.order:
                 versions = zip(items, stored, self.order.find_superseded(items, stored), strict=True)
                 stored = [ours if is_superseded else theirs for ours, theirs, is_superseded in versions]
@@ -135,7 +134,7 @@ class _Task(TaskWriter[Written]):
         self._rows = self._superseded = 0
 
     def write(self, batch: pa.RecordBatch) -> None:
-        for rows in _slice_rows(batch):
+        for rows in cut_into_groups(batch, _ROWS_AT_ONCE):
             items, sizes = encode_items(self._writer.schema, rows, self._table.keys)
             puts = list(map(_Put, items, map(count_units, sizes.tolist())))
             if self._writer.order:
@@ -155,7 +154,7 @@ class _Task(TaskWriter[Written]):
             self._table.put_all([put.item for put in group], sum(put.units for put in group))
 
         affordable = self._table.limiter.rate / max(put.units for put in puts)  # in one second
-        _map_at_once(put_group, _group(puts, int(max(1, min(MAX_PUTS, affordable)))))
+        map_at_once(put_group, cut_into_groups(puts, int(max(1, min(MAX_PUTS, affordable)))), _REQUESTS_AT_ONCE)
 
     def _put_newer(self, puts: Sequence[_Put], order: _DeltaOrder) -> None:
         """Read the stored deltas, and put each item that is not older, on the condition that they have not changed."""
@@ -173,11 +172,11 @@ class _Task(TaskWriter[Written]):
             versions = zip(pending, stored, order.find_superseded(items, stored), strict=True)
             due = [(put, theirs) for put, theirs, is_superseded in versions if not is_superseded]
             self._superseded += len(pending) - len(due)
-            pending[:] = filter(None, _map_at_once(lambda pair: put_if_unchanged(*pair), due))
+            pending[:] = filter(None, map_at_once(lambda pair: put_if_unchanged(*pair), due, _REQUESTS_AT_ONCE))
             if pending:
                 raise RetryableError(f"{self._table.label}: another writer is changing the same items.")
 
-        for group in _group(puts, MAX_GETS):
+        for group in cut_into_groups(puts, MAX_GETS):
             pending = list(group)
             call_with_retries(attempt)
 
@@ -189,12 +188,11 @@ class DynamoDBTransaction(Transaction[Written]):
 
     def __init__(self, sink: DynamoDBSink, resolve: Resolver) -> None:
         self.label = sink.label
-        login = access(resolve, sink.conn_id, AwsAccess) if sink.conn_id else OWN_CREDENTIALS
-        service = WriteService(login, sink.as_source(), self.label)
-        keys = TableKeys.of(service.call("describe_table", {"TableName": sink.table})["Table"])
+        service = WriteService.of(sink.as_source(), resolve)
+        keys = TableKeys.of(service.describe_table(sink.table))
         check_mode(sink, has_rows=sink.mode is None and _has_items(service, sink.table))
         self._table = Table(service, sink.table, keys, sink.write_capacity)
-        self.merge_key = tuple(key.name for key in keys.primary)
+        self.merge_key = keys.names
         self.needs_one_worker = sink.write_capacity is not None
 
     def prepare(self, schema: Schema, document_types: Mapping[str, InferredType] | None = None) -> _Writer:
@@ -233,17 +231,3 @@ def _has_items(service: Service, table: str) -> bool:
             return False
         request["ExclusiveStartKey"] = reply["LastEvaluatedKey"]
     return True
-
-
-def _slice_rows(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    return (batch.slice(start, _ROWS_AT_ONCE) for start in range(0, batch.num_rows, _ROWS_AT_ONCE))
-
-
-def _group(values: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [values[start : start + size] for start in range(0, len(values), size)]
-
-
-def _map_at_once(request: Callable[[T], U], values: Iterable[T]) -> list[U]:
-    """Make a request for each value, several at once, since each is mostly waiting."""
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE, "megadiff-dynamodb", CURRENT.set, (current_monitor(),)) as pool:
-        return list(pool.map(request, values))

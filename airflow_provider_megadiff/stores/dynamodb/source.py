@@ -9,21 +9,15 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError, suggest
-from airflow_provider_megadiff.runtime.aws import OWN_CREDENTIALS
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches
-from airflow_provider_megadiff.spec.access import AwsAccess, Resolver, access
+from airflow_provider_megadiff.runtime.concurrency import cut_into_groups
+from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.databases import DynamoDBSource
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_of, with_marks
+from airflow_provider_megadiff.stores.dynamodb.pages import CONCURRENCY, RateLimiter, read_pages
 from airflow_provider_megadiff.stores.dynamodb.requests import key_queries, scan_request
-from airflow_provider_megadiff.stores.dynamodb.service import (
-    CONCURRENCY,
-    DeniedError,
-    RateLimiter,
-    Request,
-    Service,
-    read_pages,
-)
+from airflow_provider_megadiff.stores.dynamodb.service import DeniedError, Request, Service
 
 SEGMENT_BYTES = 16 * 2**20
 _MIN_SEGMENTS = 16
@@ -61,7 +55,7 @@ class _Split:
 def open_source(source: DynamoDBSource, resolve: Resolver, request: ScanRequest) -> Iterator[OpenSource]:
     """Describe the table, and plan its Scan segments as splits."""
     label = source.label
-    service = Service(access(resolve, source.conn_id, AwsAccess) if source.conn_id else OWN_CREDENTIALS, source, label)
+    service = Service.of(source, resolve)
     table = _describe_table(service, source)
     rate = _choose_rate(source, table, label)
     count = source.segments or _count_segments(table, rate)
@@ -74,7 +68,7 @@ def open_source(source: DynamoDBSource, resolve: Resolver, request: ScanRequest)
     # Splits may run on many machines, so a limit can be kept only by a single one.
     splits = [whole]
     if count > CONCURRENCY and not whole.rate:
-        groups = [segments[start : start + CONCURRENCY] for start in range(0, count, CONCURRENCY)]
+        groups = cut_into_groups(segments, CONCURRENCY)
         splits = [replace(whole, requests=group, part=f"part {n}, ") for n, group in enumerate(groups, 1)]
 
     def fetch(keys: pa.Table) -> list[_Split]:
@@ -95,9 +89,9 @@ def _choose_projection(
     if request.columns is None or source.fields:
         return ()
     if not request.columns <= set(key):
-        sample = {"TableName": source.table, "Limit": _SAMPLE_ITEMS} | (
-            {"IndexName": source.index} if source.index else {}
-        )
+        sample: Request = {"TableName": source.table, "Limit": _SAMPLE_ITEMS}
+        if source.index:
+            sample["IndexName"] = source.index
         try:
             items = service.call("scan", sample)["Items"]
         except DeniedError:  # the scan itself will say so, unless its filter makes it allowed
@@ -121,7 +115,7 @@ def _count_segments(table: dict[str, Any], rate: float | None) -> int:
 def _describe_table(service: Service, source: DynamoDBSource) -> dict[str, Any]:
     """Call DescribeTable. For an index, replace the table's keys, size and capacity with the index's own."""
     try:
-        table: dict[str, Any] = service.call("describe_table", {"TableName": source.table}).get("Table", {})
+        table = service.describe_table(source.table)
     except DeniedError:  # permission to scan is enough
         return {}
     if source.index is None:

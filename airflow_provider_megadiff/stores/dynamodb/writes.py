@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,7 +11,8 @@ from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError
 from airflow_provider_megadiff.monitor import current_monitor
 from airflow_provider_megadiff.runtime import retries
 from airflow_provider_megadiff.runtime.retries import RetryableError, ThrottledError, call_with_retries
-from airflow_provider_megadiff.stores.dynamodb.encoding import Attribute, Item, TableKeys
+from airflow_provider_megadiff.stores.dynamodb.encoding import Item, TableKeys
+from airflow_provider_megadiff.stores.dynamodb.expressions import Attributes, Expressions
 from airflow_provider_megadiff.stores.dynamodb.service import Reply, Request, Service
 
 T = TypeVar("T")
@@ -97,17 +98,11 @@ class Table:
 
         self._process_all(put, [{"PutRequest": {"Item": item}} for item in items])
 
-    def put_if(self, item: Item, units: int, expected: Mapping[str, Attribute | None]) -> None:
+    def put_if(self, item: Item, units: int, expected: Attributes) -> None:
         """Put an item, or raise `ItemChangedError` unless the stored one has these attributes. None means absent."""
-        names = {f"#a{index}": name for index, name in enumerate(expected)}
-        values = {f":a{index}": value for index, value in enumerate(expected.values()) if value is not None}
-        tests = [
-            f"attribute_not_exists(#a{index})" if value is None else f"#a{index} = :a{index}"
-            for index, value in enumerate(expected.values())
-        ]
-        condition: Request = {"ConditionExpression": " AND ".join(tests), "ExpressionAttributeNames": names}
-        condition |= {"ExpressionAttributeValues": values} if values else {}
-        self._write("put_item", {"TableName": self._name, "Item": item, **condition}, units)
+        expressions = Expressions()
+        request = {"TableName": self._name, "Item": item, "ConditionExpression": expressions.build_condition(expected)}
+        self._write("put_item", request | expressions.parameters, units)
 
     def get_all(self, items: Sequence[Item], attributes: Sequence[str] | None = None) -> list[Item | None]:
         """Read what the table now holds for the key of each of up to `MAX_GETS` items. Reads are strongly consistent.
@@ -118,7 +113,7 @@ class Table:
         """
         settings: Request = {"ConsistentRead": True}
         if attributes is not None:
-            wanted = dict.fromkeys([*(key.name for key in self.keys.primary), *attributes])
+            wanted = dict.fromkeys([*self.keys.names, *attributes])
             names = {f"#a{index}": name for index, name in enumerate(wanted)}
             settings |= {"ProjectionExpression": ",".join(names), "ExpressionAttributeNames": names}
         found: dict[object, Item] = {}

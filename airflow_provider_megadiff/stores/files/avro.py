@@ -137,7 +137,7 @@ def open_source(source: AvroSource, resolve: Resolver, request: ScanRequest) -> 
     found = datasets_or_files(root, source.extensions, source, request)
     if isinstance(found, OpenSource):
         return nullcontext(found)
-    partitioning = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
+    partitioning = Partitioning.find(found, source)
     files = map_files(partial(_read_header, partitioning, cache(_parse_schema)), found.files)
     schema = union_file_schemas(files)
     splits = [

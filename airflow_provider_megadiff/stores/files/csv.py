@@ -103,7 +103,7 @@ def open_source(source: CsvSource, resolve: Resolver, request: ScanRequest) -> I
     listing = list_files(root, (*source.extensions, *TextSource.extensions), source.exclude)
     # Without a header, or with `positions`, `columns` only gives names and does not choose.
     chosen = source.columns if source.header and source.positions is None else None
-    partitioning = Partitioning.find(listing.root, listing.files, enabled=source.hive_partitioning, only=chosen)
+    partitioning = Partitioning.find(listing, source, only=chosen)
     files = as_text_files(listing.files, source)
     options = _sniff_first_file(source, files, partitioning.names)
     in_files = source.columns or (options.cell_map.positions if options else ())

@@ -85,12 +85,11 @@ def open_source(source: ExcelSource, resolve: Resolver, request: ScanRequest) ->
     listing = list_files(root, (*source.extensions, *_OTHER_WORKBOOKS), source.exclude)
     if other := next((path for path in listing.files if path.extension in _OTHER_WORKBOOKS), None):
         raise JobError(f"{other} is a kind of workbook that cannot be read. Save it as .xlsx, or list it in 'exclude'.")
-    partitioning = Partitioning.find(listing.root, listing.files, enabled=source.hive_partitioning)
+    partitioning = Partitioning.find(listing, source)
     with open_spool(request.temp_folder) as spool:
         collector = _SheetCollector(source, partitioning, spool)
         for path in listing.files:
             collector.add(path)
         label = str(root) if source.sheet is None else f"{root} (sheet {source.sheet})"
-        yield replace(collector.finish(label), assumes_header="header" not in source.model_fields_set).with_listing(
-            listing
-        )
+        opened = replace(collector.finish(label), assumes_header="header" not in source.model_fields_set)
+        yield opened.with_listing(listing)

@@ -173,7 +173,7 @@ def open_source(source: JsonSource, resolve: Resolver, request: ScanRequest) -> 
         if source.fields or source.data_field:
             raise JobError(f"{root} is a dataset, whose manifest lists its columns. Drop 'fields' and 'data_field'.")
         return nullcontext(found)
-    partitioning = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning, only=source.fields)
+    partitioning = Partitioning.find(found, source, only=source.fields)
     reader = _JsonFormat(data_path, envelope_paths, partitioning)
     groups = plan_pieces(as_text_files(found.files, source), reader.cuts)
     names = () if source.fields is None else dict.fromkeys([*source.fields, *source.envelope])

@@ -67,7 +67,7 @@ def open_source(source: ParquetSource, resolve: Resolver, request: ScanRequest) 
     found = datasets_or_files(root, source.extensions, source, request)
     if isinstance(found, OpenSource):
         return nullcontext(found)
-    partitioning = Partitioning.find(found.root, found.files, enabled=source.hive_partitioning)
+    partitioning = Partitioning.find(found, source)
     footers = map_files(read_footer, found.files)
     readers = plan_readers(footers, source.int96_unit)
     files = [_File(reader.path, reader.schema, partitioning.read(reader.path), reader) for reader in readers]

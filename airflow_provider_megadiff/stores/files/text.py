@@ -57,7 +57,7 @@ def open_source(source: TextSource, resolve: Resolver, request: ScanRequest) -> 
     """List the files, and plan their splits."""
     root = locate(source.path, source.conn_id, resolve)
     listing = list_files(root, None, source.exclude)
-    partitioning = Partitioning.find(listing.root, listing.files, enabled=source.hive_partitioning)
+    partitioning = Partitioning.find(listing, source)
     schema = Schema((_LINE, *(Column.untyped(name) for name in partitioning.names if name != _LINE.name)))
     groups = plan_pieces(as_text_files(listing.files, source), partial(find_cuts, re.compile(rb"\n")))
     splits = [TextSplit(_LineFormat(partitioning), pieces) for pieces in groups]

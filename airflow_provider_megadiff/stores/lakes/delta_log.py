@@ -51,7 +51,7 @@ def storage_options(root: FilePath) -> dict[str, str]:
     """Give deltalake the endpoint and the current credentials of a folder's file system. They hold secrets."""
     if root.is_local:
         return {}
-    if "s3" not in root.fs.protocol:
+    if not root.is_on_s3:
         raise JobError(f"{root}: Delta tables can be reached only on a disk or on S3. Use a 'spark_sql' source.")
     fs = root.fs
     with root.translate_errors("reach"):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.runtime.batches import Batches
-from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.runtime.splits import WrappedSplit
 from airflow_provider_megadiff.stores.base import OpenSource
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, documents
@@ -98,10 +98,9 @@ def restore_tags(opened: OpenSource, tags: Mapping[str, Tags]) -> OpenSource:
 
 
 @dataclass(frozen=True)
-class _DocumentSplit:
+class _DocumentSplit(WrappedSplit):
     """Makes JSON columns canonical, since other programs may have written some of their rows."""
 
-    split: Split
     names: frozenset[str]
 
     def read(self) -> Batches:
@@ -116,6 +115,3 @@ class _DocumentSplit:
                 columns[name] = documents.nulls_as_absent(texts)
             first += batch.num_rows
             yield pa.record_batch(columns)
-
-    def location(self, row: int) -> str:
-        return self.split.location(row)

@@ -29,7 +29,7 @@ from airflow_provider_megadiff.stores.lakes.delta_sink.files import (
 from airflow_provider_megadiff.stores.lakes.delta_sink.layout import Layout, plan_layout
 from airflow_provider_megadiff.stores.lakes.delta_sink.snapshot import Replaced, Snapshot
 from airflow_provider_megadiff.stores.sink import Draft, Overlap, Transaction
-from airflow_provider_megadiff.stores.table_sink import check_mode, check_not_emptied, find_window_column
+from airflow_provider_megadiff.stores.table_sink import check_may_empty, check_mode, find_window_column
 from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema, find_name
 from airflow_provider_megadiff.values.union import conform
@@ -83,8 +83,8 @@ class DeltaTransaction(Transaction[StagedFile]):
         return FileWriter(self._root, self._load, schema, layout, window, awaits_types)
 
     def check(self, draft: Draft[StagedFile]) -> None:
-        if not draft.rows:
-            check_not_emptied(self._sink, rows=0, would_delete=any(own.has_rows for own in self._find_replaced().files))
+        if not draft.rows and any(own.has_rows for own in self._find_replaced().files):
+            check_may_empty(self._sink)
 
     def commit(self, draft: Draft[StagedFile], monitor: Monitor | None = None) -> None:
         self.check(draft)

@@ -7,6 +7,7 @@ from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.stores.catalog import Catalog, CatalogRequest
 from airflow_provider_megadiff.stores.sql.postgres.login import DEFAULT_PORT
 from airflow_provider_megadiff.stores.sql.postgres.server import Server, Transaction
+from airflow_provider_megadiff.stores.sql.postgres.statements import select_column_names
 from airflow_provider_megadiff.stores.sql.reader.catalog import (
     CatalogBuilder,
     TableId,
@@ -27,19 +28,17 @@ _WITH_TABLES = """WITH every AS (
     ), listed AS (
         SELECT * FROM inside WHERE NOT is_partition OR oid NOT IN (
             SELECT inhrelid FROM pg_catalog.pg_inherits JOIN inside parent ON parent.oid = inhparent))"""
-_NAMES = """ARRAY(SELECT attname::text FROM unnest({numbers}) WITH ORDINALITY key (attnum, place)
-    JOIN pg_catalog.pg_attribute USING (attnum) WHERE attrelid = {table} ORDER BY place)"""
 _TABLES = f"{_WITH_TABLES} SELECT space, name, is_view FROM listed"
 _COLUMNS = f"""{_WITH_TABLES} SELECT space, name, attname::text, attnotnull
     FROM listed JOIN pg_catalog.pg_attribute ON attrelid = listed.oid
     WHERE attnum > 0 AND NOT attisdropped ORDER BY attnum"""
 _KEY_COLUMNS = "(indkey::int2[])[0:coalesce((to_jsonb(i) ->> 'indnkeyatts')::int, indnatts) - 1]"
-_KEYS = f"""{_WITH_TABLES} SELECT space, name, indisprimary, {_NAMES.format(numbers=_KEY_COLUMNS, table="indrelid")}
+_KEYS = f"""{_WITH_TABLES} SELECT space, name, indisprimary, {select_column_names("indrelid", _KEY_COLUMNS)}
     FROM listed JOIN pg_catalog.pg_index i ON indrelid = listed.oid
     WHERE indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL ORDER BY indexrelid"""
 _FOREIGN_KEYS = f"""{_WITH_TABLES}
-    SELECT listed.space, listed.name, {_NAMES.format(numbers="conkey", table="conrelid")},
-        target.space, target.name, {_NAMES.format(numbers="confkey", table="confrelid")}
+    SELECT listed.space, listed.name, {select_column_names("conrelid", "conkey")},
+        target.space, target.name, {select_column_names("confrelid", "confkey")}
     FROM listed JOIN pg_catalog.pg_constraint c ON conrelid = listed.oid JOIN every target ON target.oid = confrelid
     WHERE contype = 'f' AND coalesce(to_jsonb(c) ->> 'conparentid', '0') = '0' ORDER BY c.oid"""
 _SEQUENCES = f"""{_WITH_TABLES}, uses (sequence, relation, number) AS (

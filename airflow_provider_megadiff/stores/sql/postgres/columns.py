@@ -31,6 +31,7 @@ from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.schema import UNBOUNDED_DECIMAL, Column, ColumnKind, Notation
 from airflow_provider_megadiff.values.tables import check_names
 from airflow_provider_megadiff.values.time import iso
+from airflow_provider_megadiff.values.time.reference import DAY_MICROSECONDS
 
 _DAYS_TO_2000 = 10_957
 _OUT_OF_RANGE = "a value lies outside the range of Arrow's {}. Cast the column to text in a 'query'"
@@ -118,9 +119,9 @@ _BUILT_IN = {
     "jsonb": _JSON,
     "date": _time_scalar("date", pa.date32(), Family.DATE, _DAYS_TO_2000),
     "time": _time_scalar("time", pa.time64("us"), None, 0),
-    "timestamp": _time_scalar("timestamp", pa.timestamp("us"), Family.LOCAL, _DAYS_TO_2000 * 86_400 * 10**6),
+    "timestamp": _time_scalar("timestamp", pa.timestamp("us"), Family.LOCAL, _DAYS_TO_2000 * DAY_MICROSECONDS),
     "timestamptz": _time_scalar(
-        "timestamptz", pa.timestamp("us", "UTC"), Family.INSTANT, _DAYS_TO_2000 * 86_400 * 10**6
+        "timestamptz", pa.timestamp("us", "UTC"), Family.INSTANT, _DAYS_TO_2000 * DAY_MICROSECONDS
     ),
     "interval": Scalar("interval_send({0})", pa.month_day_nano_interval(), convert=_decode_intervals),
 }

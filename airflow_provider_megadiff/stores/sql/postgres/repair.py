@@ -11,7 +11,6 @@ from typing import Literal
 
 import psycopg
 import pyarrow as pa
-from psycopg import sql
 
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.runtime.retries import call_with_retries
@@ -36,6 +35,7 @@ from airflow_provider_megadiff.stores.sql.postgres.sink.definition import build_
 from airflow_provider_megadiff.stores.sql.postgres.sink.plan import LoadedColumn
 from airflow_provider_megadiff.stores.sql.postgres.sink.staging import check_at_server
 from airflow_provider_megadiff.stores.sql.postgres.sink.types import allow_nan, describe_types
+from airflow_provider_megadiff.stores.sql.postgres.statements import quote_text
 from airflow_provider_megadiff.stores.sql.postgres.table import create_dialect
 from airflow_provider_megadiff.stores.sql.reader.names import build_label, quote_name
 from airflow_provider_megadiff.stores.sql.reader.table import open_table
@@ -83,7 +83,7 @@ class PostgresTarget(RepairTarget):
     def read(self, keys: pa.Table) -> OpenSource:
         names = [name for name in self._columns if name not in self.computed]
         texts = ", ".join(f"{quote_name(name)}::text" for name in names)
-        row = f"json_object(ARRAY[{', '.join(map(_quote, names))}], ARRAY[{texts}])::text"
+        row = f"json_object(ARRAY[{', '.join(map(quote_text, names))}], ARRAY[{texts}])::text"
         source = self._source.model_copy(
             update=_WHOLE_TABLE | {"query": f"SELECT *, {row} AS {STORED_ROW} FROM {self.name}\ntarget"}
         )
@@ -194,23 +194,23 @@ class PostgresTarget(RepairTarget):
             childless = "".join(f" AND NOT {self._find_children(reference)}" for reference in self._cascades)
             return f"DELETE FROM {self.name} target\n  WHERE {self._build_guard(change)}{childless}"
         if change.before is None:
-            names, values = ", ".join(map(quote_name, change.after)), ", ".join(map(_quote, change.after.values()))
+            names, values = ", ".join(map(quote_name, change.after)), ", ".join(map(quote_text, change.after.values()))
             overriding = " OVERRIDING SYSTEM VALUE" if self.fixed else ""
             absent = f"NOT EXISTS ({self._select(change)})"
             return f"INSERT INTO {self.name} ({names}){overriding}\n  SELECT {values}\n  WHERE {absent}"
-        values = ", ".join(f"{quote_name(name)} = {_quote(text)}" for name, text in change.after.items())
+        values = ", ".join(f"{quote_name(name)} = {quote_text(text)}" for name, text in change.after.items())
         return f"UPDATE {self.name} target SET {values}\n  WHERE {self._build_guard(change)}"
 
     def _build_guard(self, change: Change) -> str:
         """Find the row by its key, and test its values as text: some types have no equality, or ignore case."""
         tests = [self._match_key(change.key, "target")]
         for name, text in (change.before or {}).items():
-            column, value = f"target.{quote_name(name)}", f"{_quote(text)}::{self._columns[name].sql_type}"
+            column, value = f"target.{quote_name(name)}", f"{quote_text(text)}::{self._columns[name].sql_type}"
             tests.append(f"{column}::text IS NULL" if text is None else f'{column}::text COLLATE "C" = {value}::text')
         return " AND ".join(tests)
 
     def _match_key(self, key: Row, alias: str) -> str:
-        tests = {name: "IS NULL" if text is None else f"= {_quote(text)}" for name, text in key.items()}
+        tests = {name: "IS NULL" if text is None else f"= {quote_text(text)}" for name, text in key.items()}
         return " AND ".join(f"{alias}.{quote_name(name)} {test}" for name, test in tests.items())
 
     def _match_keys(self, changes: Sequence[Change], alias: str) -> str:
@@ -266,7 +266,3 @@ def _pair_with_parents(
     parents = {values: index for index, values in read_changed(reference.targets)}
     pairs = ((index, parents.get(values, index)) for index, values in read_changed(reference.columns))
     return [(child, parent) for child, parent in pairs if child != parent]
-
-
-def _quote(text: str | None) -> str:
-    return sql.Literal(text).as_string().lstrip()

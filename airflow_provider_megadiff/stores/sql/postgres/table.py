@@ -15,6 +15,7 @@ from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.sql.postgres.columns import PostgresColumn, describe_columns
 from airflow_provider_megadiff.stores.sql.postgres.encoding import Encoding
 from airflow_provider_megadiff.stores.sql.postgres.server import Server, SettingsBinder, Transaction
+from airflow_provider_megadiff.stores.sql.postgres.statements import WITH_TREE
 from airflow_provider_megadiff.stores.sql.reader.conditions import TIMES, Binder, Family
 from airflow_provider_megadiff.stores.sql.reader.dialect import Dialect, Planner, SqlSplit
 from airflow_provider_megadiff.stores.sql.reader.names import (
@@ -33,8 +34,7 @@ _SCANS_PAGE_RANGES = 140_000
 
 _TABLES = """SELECT oid::regclass::text FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f')
     AND relnamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema') ORDER BY 1 LIMIT 10000"""
-_SIZE = """WITH RECURSIVE tree (oid) AS (
-        SELECT $1::regclass::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN tree ON inhparent = tree.oid)
+_SIZE = f"""{WITH_TREE}
     SELECT sum(pg_relation_size(oid))::int8, max(pg_relation_size(oid)) / current_setting('block_size')::int8
     FROM pg_catalog.pg_class JOIN tree USING (oid)
     HAVING bool_and(relkind IN ('r', 'p', 'm')) AND has_table_privilege($1::regclass, 'SELECT')"""

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.stores.catalog import ForeignKey, TableInfo
 from airflow_provider_megadiff.stores.sql.reader.names import quote_name
+from airflow_provider_megadiff.values.schema import find_name
 
 TableId: TypeAlias = tuple[str, str]
 """A table's schema and name. The schema is empty in a database that has none."""
@@ -79,10 +80,10 @@ def _join(table: TableId) -> str:
 def find_schema(wanted: str, schemas: Iterable[str], label: str) -> str:
     """Find a schema by its exact name, or else in any letter case."""
     names = list(schemas)
-    found = [wanted] if wanted in names else [name for name in names if name.casefold() == wanted.casefold()]
-    if len(found) != 1:
+    found = find_name(wanted, names)
+    if found is None:
         raise JobError(f"{label}: there is no schema {wanted!r} that this login can see. {suggest(wanted, names)}")
-    return found[0]
+    return found
 
 
 def group_columns(rows: Iterable[Sequence[str]], width: int) -> Iterable[tuple[Sequence[str], list[tuple[str, ...]]]]:

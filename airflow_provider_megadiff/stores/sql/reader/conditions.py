@@ -84,9 +84,10 @@ class Binder(Protocol):
 
     def bind_list(self, values: Sequence[Parameter]) -> str:
         """Return the test that follows a column, such as `IN (?, ?)`. There is at least one value."""
+        return f"IN ({', '.join(map(self.bind, values))})"
 
 
-class MarkerBinder:
+class MarkerBinder(Binder):
     """Binds values as the `?` parameters of a prepared statement."""
 
     def __init__(self) -> None:
@@ -96,20 +97,14 @@ class MarkerBinder:
         self.values.append(value)
         return "?"
 
-    def bind_list(self, values: Sequence[Parameter]) -> str:
-        return f"IN ({', '.join(map(self.bind, values))})"
 
-
-class NumberBinder:
+class NumberBinder(Binder):
     """Writes numbers as literals, which every database reads alike."""
 
     def bind(self, value: Parameter) -> str:
         if not isinstance(value, int | Decimal):
             raise TypeError(f"A {type(value).__name__} cannot be written as a number.")
         return format(Decimal(value), "f")  # with an exponent, it would be a float
-
-    def bind_list(self, values: Sequence[Parameter]) -> str:
-        return f"IN ({', '.join(map(self.bind, values))})"
 
 
 class Condition(Protocol):

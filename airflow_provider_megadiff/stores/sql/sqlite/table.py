@@ -163,9 +163,8 @@ def _describe_column(name: str, declared: str, held: _Storage) -> ObjectColumn:
     sql = f"s.{quote_name(name)}"
     usual = next((storage for word, storage in _AFFINITIES.items() if word in declared), _Storage(0))
     held = held or usual
-    if (
-        held and held in _NUMBERS and _NUMBERS in (held, usual)
-    ):  # a DECIMAL stores 2.00 as an integer, and 2.5 as a real
+    # A DECIMAL stores 2.00 as an integer, and 2.5 as a real.
+    if held and held in _NUMBERS and _NUMBERS in (held, usual):
         return ObjectColumn(name, sql, None, Family.FLOAT, UNBOUNDED_DECIMAL)
     if held is _Storage.TEXT and ("DATE" in declared or "TIME" in declared):
         return ObjectColumn(name, sql, None, declared=pa.string())  # a document's string may equal a timestamp

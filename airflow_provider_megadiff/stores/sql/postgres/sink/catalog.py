@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.stores.sql.postgres.server import Transaction
+from airflow_provider_megadiff.stores.sql.postgres.statements import WITH_TREE, select_column_names
 from airflow_provider_megadiff.stores.sql.postgres.tags import ColumnTags
 from airflow_provider_megadiff.stores.sql.reader.names import list_table_names, quote_table
 
@@ -15,17 +16,13 @@ _RELATION = """SELECT nspname::text, relname::text, relkind::text
 _COLUMNS = """SELECT attname::text, format_type(atttypid, atttypmod), attnotnull, attgenerated <> '', attidentity = 'a',
         col_description(attrelid, attnum)
     FROM pg_catalog.pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
-_NAMES = """ARRAY(SELECT attname::text FROM unnest({1}) WITH ORDINALITY key (number, place)
-    JOIN pg_catalog.pg_attribute ON attrelid = {0} AND attnum = number ORDER BY place)"""
-_PRIMARY_KEY = f"""SELECT {_NAMES.format("conrelid", "conkey")} FROM pg_catalog.pg_constraint
+_PRIMARY_KEY = f"""SELECT {select_column_names("conrelid", "conkey")} FROM pg_catalog.pg_constraint
     WHERE conrelid = $1::regclass AND contype = 'p'"""
-_TREE = """WITH RECURSIVE tree (oid) AS (
-    SELECT $1::regclass::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN tree ON inhparent = tree.oid)"""
-_REFERENCES = f"""{_TREE}
-    SELECT conname::text, conrelid::regclass::text, {_NAMES.format("conrelid", "conkey")},
-        {_NAMES.format("confrelid", "confkey")}, confdeltype IN ('c', 'n', 'd'), conrelid IN (TABLE tree)
+_REFERENCES = f"""{WITH_TREE}
+    SELECT conname::text, conrelid::regclass::text, {select_column_names("conrelid", "conkey")},
+        {select_column_names("confrelid", "confkey")}, confdeltype IN ('c', 'n', 'd'), conrelid IN (TABLE tree)
     FROM pg_catalog.pg_constraint WHERE contype = 'f' AND confrelid IN (TABLE tree) ORDER BY conparentid, conname"""
-_HAS_TRIGGERS = f"""{_TREE}
+_HAS_TRIGGERS = f"""{WITH_TREE}
     SELECT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid IN (TABLE tree) AND NOT tgisinternal)
         OR EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class IN (TABLE tree))"""
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 import psycopg
-from psycopg import sql
 
 from airflow_provider_megadiff.errors import DataError, JobError, MegadiffError, TransientError
 from airflow_provider_megadiff.monitor import current_monitor
@@ -47,10 +46,6 @@ class WriteTransaction(Transaction):
             self._connection.cursor().copy(f"COPY {table} FROM STDIN (FREEZE)".encode()) as copy,
         ):
             copy.write(lines)
-
-    def quote_text(self, text: str) -> str:
-        """Write a string as a literal, for the statements that take no parameters."""
-        return sql.Literal(text).as_string(self._connection)
 
 
 @contextmanager

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import pyarrow as pa
-from psycopg import sql
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.stores.sql.postgres.server import Transaction
 from airflow_provider_megadiff.stores.sql.postgres.sink.connection import WriteTransaction
 from airflow_provider_megadiff.stores.sql.postgres.sink.plan import LoadedColumn, LoadPlan
 from airflow_provider_megadiff.stores.sql.postgres.sink.types import ColumnType
+from airflow_provider_megadiff.stores.sql.postgres.statements import quote_text
 from airflow_provider_megadiff.stores.sql.postgres.tags import ColumnTags
 from airflow_provider_megadiff.stores.sql.reader.conditions import Family
 from airflow_provider_megadiff.stores.sql.reader.names import quote_name
@@ -60,7 +60,7 @@ def store_tags(transaction: WriteTransaction, plan: LoadPlan) -> None:
     for own in plan.columns:
         comment = _find_tags(own).write(own.column.comment)
         if comment != (own.column.comment or ""):
-            transaction.execute(f"COMMENT ON COLUMN {plan.table.sql}.{own.sql} IS {transaction.quote_text(comment)}")
+            transaction.execute(f"COMMENT ON COLUMN {plan.table.sql}.{own.sql} IS {quote_text(comment)}")
 
 
 def _find_tags(own: LoadedColumn) -> ColumnTags:
@@ -89,7 +89,7 @@ def build_sequence_moves(
     for name, sequence, ascends, least, greatest in transaction.execute(_SEQUENCES, table).fetchall():
         if name in types and types[name].reader.sql_column.family in (Family.INTEGER, Family.DECIMAL):
             end, reaches = ("max", ">=") if ascends else ("min", "<=")
-            statement = f"""SELECT setval({sql.Literal(sequence).as_string()}::regclass, value::int8) FROM {sequence}, (
+            statement = f"""SELECT setval({quote_text(sequence)}::regclass, value::int8) FROM {sequence}, (
                 SELECT {end}({quote_name(name)}) AS value FROM {table}
                 WHERE {quote_name(name)} BETWEEN {least} AND {greatest}) loaded
                 WHERE value {reaches} last_value AND NOT (value = last_value AND is_called)"""

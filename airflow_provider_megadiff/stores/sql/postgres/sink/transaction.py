@@ -16,16 +16,23 @@ from airflow_provider_megadiff.stores.sql.postgres.columns import describe_colum
 from airflow_provider_megadiff.stores.sql.postgres.server import Server
 from airflow_provider_megadiff.stores.sql.postgres.sink import definition
 from airflow_provider_megadiff.stores.sql.postgres.sink.catalog import Table, find_table
-from airflow_provider_megadiff.stores.sql.postgres.sink.connection import WriteTransaction, begin, lost_staging
+from airflow_provider_megadiff.stores.sql.postgres.sink.connection import (
+    UNCHANGED,
+    WriteTransaction,
+    begin,
+    lost_staging,
+)
 from airflow_provider_megadiff.stores.sql.postgres.sink.order import build_window_test
 from airflow_provider_megadiff.stores.sql.postgres.sink.plan import LoadPlan, needs_key, plan_load
 from airflow_provider_megadiff.stores.sql.postgres.sink.publish import Publisher
 from airflow_provider_megadiff.stores.sql.postgres.sink.staging import StagedTable, Staging, StagingWriter, unite
+from airflow_provider_megadiff.stores.sql.postgres.statements import quote_text
 from airflow_provider_megadiff.stores.sql.postgres.table import PostgresDialect
 from airflow_provider_megadiff.stores.table_sink import (
+    WINDOW_CURE,
+    check_may_empty,
     check_merge_tags,
     check_mode,
-    check_not_emptied,
     find_window_column,
 )
 from airflow_provider_megadiff.values.inference import InferredType
@@ -117,7 +124,7 @@ class PostgresLoad(Transaction[StagedTable]):
         name = staged.table.sql
         number = zlib.crc32(name.encode()) >> 1
         transaction.execute("SELECT pg_advisory_xact_lock($1::int4, $2::int4)::text", _TABLE_LOCKS, number)
-        if transaction.has_row(f"SELECT WHERE to_regclass({transaction.quote_text(name)}) IS NOT NULL"):
+        if transaction.has_row(f"SELECT WHERE to_regclass({quote_text(name)}) IS NOT NULL"):
             transaction.execute(f"LOCK TABLE {name} IN EXCLUSIVE MODE")
         plan = self._plan(transaction, staged.schema)
         before, now = ([own.definition for own in each.columns] for each in (staged, plan))
@@ -143,8 +150,7 @@ class PostgresLoad(Transaction[StagedTable]):
             if self._window and transaction.has_row(f"SELECT FROM {rows} old WHERE ({scope}) IS NOT TRUE"):
                 raise DataError(
                     f"{self.label}: some rows would lie outside the window that they replace, since their field "
-                    f"{self._window.field!r} was changed. The table was left as it is. Keep the field as it is, or "
-                    "use 'mode: merge'."
+                    f"{self._window.field!r} was changed. {UNCHANGED} {WINDOW_CURE}"
                 )
             (publisher.replace_by_key if needs_key(self._sink, plan.table) else publisher.replace_all)(scope)
         definition.add_key(transaction, plan)
@@ -160,8 +166,8 @@ class PostgresLoad(Transaction[StagedTable]):
         """Finish a load without rows. Documents then show no types, so they make no table and no column."""
         if self._sink.mode == "replace" and plan.table.has_rows:
             scope = self._build_scope(transaction, plan)
-            would_delete = transaction.has_row(f"SELECT FROM {plan.table.sql} old WHERE {scope}")
-            check_not_emptied(self._sink, rows=0, would_delete=would_delete)
+            if transaction.has_row(f"SELECT FROM {plan.table.sql} old WHERE {scope}"):
+                check_may_empty(self._sink)
             Publisher(transaction, plan, self.label, rows="").delete(scope)
         if not plan.schema.discovered:
             definition.add_columns(transaction, plan)

@@ -57,7 +57,7 @@ class Normaliser:
         """
         to_mask = np.zeros(len(texts), np.bool_)
         for segment in inner:
-            texts = self._read(texts, scope)
+            texts = self.read(texts, scope)
             to_mask |= _find_values_to_mask(texts, scope)
             texts, scope = documents.pick(texts, (segment,)), scope.enter(segment)
         if scope.clauses:
@@ -72,7 +72,7 @@ class Normaliser:
         if scope.ignored:
             return self._count_changes(scope, "ignore", texts, pa.nulls(len(texts), pa.string()))
         settings = scope.settings
-        texts = self._read(texts, scope)
+        texts = self.read(texts, scope)
         types = json_types(texts)
         strings = types == JsonType.STRING
         if settings.trim or settings.ignore_case:  # in base64, another letter case is another value
@@ -107,7 +107,8 @@ class Normaliser:
     def _reader(self, settings: RuleSettings) -> TextReader:
         return settings.reader or TextReader(self.zone)
 
-    def _read(self, texts: pa.Array, scope: Scope) -> pa.Array:
+    def read(self, texts: pa.Array, scope: Scope) -> pa.Array:
+        """Read values as what they stand for, such as the list that a string spells. This forgives nothing."""
         settings = scope.settings
         if settings.marks_field:
             strings = canonical.content(texts.filter(json_types(texts) == JsonType.STRING))

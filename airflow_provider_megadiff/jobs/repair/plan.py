@@ -5,22 +5,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
 from airflow_provider_megadiff.crypto.keyring import Keyring
-from airflow_provider_megadiff.diff.matching.pairs import find_differences
+from airflow_provider_megadiff.diff.matching.pairs import find_differing_rows
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
-from airflow_provider_megadiff.diff.rules.normalise import redact_tokens
-from airflow_provider_megadiff.diff.rules.scope import FIXED, IMPLIED
+from airflow_provider_megadiff.diff.rules.normalise import Normaliser, redact_tokens
 from airflow_provider_megadiff.jobs.repair.ciphertext import find_ciphertext_columns
-from airflow_provider_megadiff.jobs.repair.patch import patch
+from airflow_provider_megadiff.jobs.repair.patch import Patcher, UnpatchableError, has_rules
 from airflow_provider_megadiff.jobs.repair.rows import Difference, encode, identify, read_again, read_column
 from airflow_provider_megadiff.jobs.repair.values import Cell, ValueConverter
 from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.spec.summary import SIDES
 from airflow_provider_megadiff.stores.repair import STORED_ROW, Change, RepairTarget, Row
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
-from airflow_provider_megadiff.values.paths import Path, parse_path
 
 
 @dataclass(frozen=True)
@@ -132,22 +131,31 @@ class _Planner:
     def _update_column(self, column: ColumnPlan, left: pa.RecordBatch, right: pa.RecordBatch) -> dict[int, Cell]:
         """Convert the left values of the pairs that differ in a column, by position."""
         plan, name = self._found.plan, self._found.stored_name(column)
-        paths = defaultdict[int, list[Path]](list)
         compared = encode(plan, [column], "left", left), encode(plan, [column], "right", right)
-        for found in find_differences(column, *compared, plan.zone):
-            for position, path in zip(found.rows.tolist(), found.paths.to_pylist(), strict=True):
-                paths[position].append(parse_path(path)[1:])
+        rows = np.flatnonzero(find_differing_rows([column], *compared, plan.zone)).tolist()
         if name in self._target.computed or name in self._target.fixed:
-            return dict.fromkeys(paths, Cell(cause="the table generates this column, so it cannot be updated."))
-        if not paths:
+            return dict.fromkeys(rows, Cell(cause="the table generates this column, so it cannot be updated."))
+        if not rows:
             return {}
-        cells = dict(zip(paths, self._converter.convert(column.name, left.take(list(paths))), strict=True))
-        nested = [position for position, cell in cells.items() if not cell.cause and () not in paths[position]]
-        if nested and any(IMPLIED < clause.rank < FIXED for clause in column.scope.clauses):
-            old = column_texts(column.sides["right"].source, read_column(column, "right", right)).to_pylist()
-            patched = [patch(old[row], cells[row].text, paths[row], column.scope) for row in nested]
-            cells.update(zip(nested, self._converter.convert_texts(column.name, patched), strict=True))
-        return cells
+        cells = self._converter.convert(column.name, left.take(rows))
+        if column.native is None and has_rules(column.scope):
+            cells = self._keep_forgiven_parts(column, cells, right.take(rows))
+        return dict(zip(rows, cells, strict=True))
+
+    def _keep_forgiven_parts(self, column: ColumnPlan, cells: list[Cell], right: pa.RecordBatch) -> list[Cell]:
+        """Put the target's ignored and tolerated values into the lists and maps that will replace its own."""
+        plan, own = self._found.plan, column.sides["right"]
+        old = column_texts(own.source, read_column(column, "right", right))
+        new = pa.array([cell.text for cell in cells], pa.string())
+        kept, patched = list(cells), {}
+        for row, text in enumerate(Patcher(Normaliser(plan.zone, plan.secret)).patch_column(old, new, own.scope)):
+            if isinstance(text, UnpatchableError):
+                kept[row] = Cell(cause=str(text))
+            elif text != cells[row].text:
+                patched[row] = text
+        for row, cell in zip(patched, self._converter.convert_texts(column.name, list(patched.values())), strict=True):
+            kept[row] = cell
+        return kept
 
     def _add(self, key: str, before: Row | None, cells: dict[str, Cell] | None) -> None:
         for name, cell in (cells or {}).items():

@@ -69,6 +69,11 @@ class RepairResult:
         """The number of rows that were left as they are."""
         return len(self.skipped_rows)
 
+    @property
+    def would_remain(self) -> int:
+        """The rows that would still differ if a dry run were applied. After a real run it is `remaining`."""
+        return self.remaining if self.applied else self.remaining - self.inserted - self.updated - self.deleted
+
     def to_dict(self) -> dict[str, Any]:
         """Return the counts, as `--json` prints them."""
         names = ("applied", "inserted", "updated", "deleted", "skipped", "remaining")
@@ -82,6 +87,8 @@ class RepairResult:
             lines.append(f"Skipped {format_count(rows, 'row')}{f', column {column!r}' if column else ''}: {cause}")
         verb = "differs" if self.remaining == 1 else "differ"
         lines.append(f"{format_count(self.remaining, 'row')} still {verb}" if self.remaining else "No row differs")
+        if self.would_remain != self.remaining:
+            lines[-1] += f", since nothing was written. Once applied, {self.would_remain:,} would"
         if self.one_sided_columns:
             lines.append(f"Columns on one side only, which were left alone: {', '.join(self.one_sided_columns)}")
         return [*lines, f"Plan: {self.plan_path}", *([f"Undo file: {self.undo_path}"] if self.undo_path else [])]

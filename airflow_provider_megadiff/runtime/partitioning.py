@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, BatchCoalescer, Batches, coalesce
+from airflow_provider_megadiff.runtime.hashing import hash_rows
 from airflow_provider_megadiff.runtime.spill import SpillBuffer
 from airflow_provider_megadiff.runtime.workspace import Workspace
 from airflow_provider_megadiff.values import arrays
@@ -37,39 +38,10 @@ _WORKER_SHIFT = _BITS * _LEVELS
 _SECTION_SHIFT = 56
 MAX_SECTIONS = 2 ** (64 - _SECTION_SHIFT)
 
-_MIXER = np.uint64(0xD6E8FEB86659FD93)
-
 
 def add_hash(batch: pa.RecordBatch, by: Sequence[str], workspace: Workspace) -> pa.RecordBatch:
     """Append the `HASH` column. The columns `by` must hold scalars that DuckDB reads exactly."""
-    # The commonest key is an integer, which needs no DuckDB started. If it comes from CSV, a column of unparsed text
-    # goes with it, and is nearly always null. A row must get the same hash whatever batch it is in.
-    integers = [name for name in by if pa.types.is_integer(batch[name].type)]
-    others = [batch[name] for name in by if name not in integers]
-    if all(column.null_count == len(batch) for column in others):
-        return batch.append_column(HASH, _hash_integers(batch, integers))
-    keys = pa.table({f"k{index}": batch.column(name) for index, name in enumerate(by)})
-    with workspace.sql() as sql:
-        # The outer hash spreads the combined bits evenly.
-        found = sql.from_arrow(keys).project(f"hash(hash({', '.join(keys.column_names)}))").to_arrow_table()
-    hashes = found.column(0).combine_chunks()
-    if all(column.null_count for column in others):
-        has_others = np.logical_or.reduce([arrays.present(column) for column in others])
-        if not has_others.all():
-            hashes = pc.if_else(has_others, hashes, _hash_integers(batch, integers))
-    return batch.append_column(HASH, hashes)
-
-
-def _hash_integers(batch: pa.RecordBatch, names: Sequence[str]) -> pa.Array:
-    hashes = np.zeros(batch.num_rows, np.uint64)
-    for name in names:
-        hashes ^= batch[name].fill_null(0).to_numpy().astype(np.uint64)
-        if batch[name].null_count:
-            hashes[~arrays.present(batch[name])] += _MIXER
-        for _ in range(2):
-            hashes *= _MIXER
-            hashes ^= hashes >> 32
-    return pa.array(hashes)
+    return batch.append_column(HASH, pa.array(hash_rows([batch[name] for name in by], workspace)))
 
 
 def scatter(batch: pa.RecordBatch, buckets: Indices) -> Iterator[tuple[int, pa.RecordBatch]]:
@@ -156,7 +128,7 @@ def _is_large(batch: pa.RecordBatch) -> bool:
 
 def _sort_if_large(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Sort a batch now, so that `Sections` needs no copy. Small ones keep their order, for readable reports."""
-    return _sort_by_section(batch) if _is_large(batch) else batch
+    return sort_by_section(batch) if _is_large(batch) else batch
 
 
 def load_batches(batches: Batches) -> list[pa.RecordBatch]:
@@ -168,7 +140,8 @@ def load_batches(batches: Batches) -> list[pa.RecordBatch]:
     return [*found, *map(_sort_if_large, small.rest())]
 
 
-def _sort_by_section(batch: pa.RecordBatch) -> pa.RecordBatch:
+def sort_by_section(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Order a hashed batch so that each section's rows are adjacent. One that is in order is not copied."""
     tops = _top_bytes(batch)
     if (tops[1:] >= tops[:-1]).all():
         return batch
@@ -179,10 +152,21 @@ class Sections:
     """Cuts batches into a number of sections by their hashes, so that threads can each match one."""
 
     def __init__(self, batches: Sequence[pa.RecordBatch], count: int) -> None:
+        self.count = count
         bounds = np.arange(count + 1, dtype=np.uint16) * np.uint32(MAX_SECTIONS) // count
-        ordered = map(_sort_by_section, batches) if count > 1 else batches
-        self._cuts = [(batch, np.searchsorted(_top_bytes(batch), bounds).tolist()) for batch in ordered]
+        ordered = map(sort_by_section, batches) if count > 1 else batches
+        self._cuts: list[tuple[pa.RecordBatch, list[int]]] = [
+            (batch, np.searchsorted(_top_bytes(batch), bounds).tolist()) for batch in ordered
+        ]
+
+    def count_rows(self, section: int) -> int:
+        """Count the rows of one section."""
+        return sum(cuts[section + 1] - cuts[section] for _, cuts in self._cuts)
+
+    def slices(self, section: int) -> list[pa.RecordBatch]:
+        """Return the rows of one section without copying them, as one slice of each batch."""
+        return [batch.slice(cuts[section], cuts[section + 1] - cuts[section]) for batch, cuts in self._cuts]
 
     def rows(self, section: int) -> pa.RecordBatch:
         """Return the rows of one section."""
-        return pa.concat_batches([batch[cuts[section] : cuts[section + 1]] for batch, cuts in self._cuts])
+        return pa.concat_batches(self.slices(section))

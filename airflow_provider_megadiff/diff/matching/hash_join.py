@@ -1,30 +1,43 @@
 """Find each row's partner within a partition, by a hash join. This is the hot path.
 
 Hashes only propose partners: the keys are then compared. Rows that share a hash with another row of their side, through
-a duplicate key or a collision, are passed to `duplicates`.
+a duplicate key or a collision, cancel if they are `identical`. The rest of them are passed to `duplicates`.
 """
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.duplicates import match_duplicates
 from airflow_provider_megadiff.diff.matching.findings import Findings, MatchTask
+from airflow_provider_megadiff.diff.matching.identical import cancel_identical, count_extra_rows, hash_whole_rows
 from airflow_provider_megadiff.diff.planning.plan import Plan
-from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, bytes_per_batch
-from airflow_provider_megadiff.runtime.partitioning import HASH, MAX_SECTIONS, Partition, Sections, load_batches
+from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, bytes_per_batch, coalesce
+from airflow_provider_megadiff.runtime.hashing import Hashes
+from airflow_provider_megadiff.runtime.partitioning import (
+    HASH,
+    MAX_SECTIONS,
+    Partition,
+    Sections,
+    load_batches,
+    sort_by_section,
+)
+from airflow_provider_megadiff.runtime.workspace import Workspace
+from airflow_provider_megadiff.spec.summary import SIDES
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 
-Hashes = npt.NDArray[np.uint64]
-
 _NO_PARTNER, _REPEATED = -1, -2
 _MIXERS = np.array([pow(0x9E3779B97F4A7C15, power, 2**64) for power in range(1, 6)], np.uint64)
+_MIN_TABLE_BITS = 14
+_CROWDED = 3
+"""A section with this many times its share of the rows is mostly one key's."""
 
 
 def match_part(task: MatchTask, part: Partition) -> MatchCounts:
@@ -37,36 +50,95 @@ def match_part(task: MatchTask, part: Partition) -> MatchCounts:
 
 
 def _match_rows(task: MatchTask, part: Partition) -> MatchCounts:
-    workspace = part.workspace
     if not part.fits:
-        return match_duplicates(task, part.inputs, workspace)
-    sides = workspace.map(lambda read: load_batches(read()), part.inputs)
-    batches = [batch for side in sides for batch in side]
-    if not batches:
-        return MatchCounts()
-    rows, size = sum(map(len, batches)), sum(batch.nbytes for batch in batches)
-    count = min(MAX_SECTIONS, 1 + max(rows // BATCH_ROWS, size // (2 * bytes_per_batch(batches[0].num_columns))))
-    left, right = workspace.map(lambda side: Sections(side or [batches[0][:0]], count), sides)
-    repeated: list[list[pa.RecordBatch]] = [[], []]
+        return match_duplicates(task, part.inputs, part.workspace)
+    sides = part.workspace.map(lambda read: load_batches(read()), part.inputs)
+    return _Matcher(task, part.workspace).match(sides) if any(sides) else MatchCounts()
 
-    def match(sections: Sequence[int]) -> MatchCounts:
-        with task.findings() as findings:
+
+class _Matcher:
+    """Matches the rows of a partition that fits in memory, a section at a time on each thread."""
+
+    def __init__(self, task: MatchTask, workspace: Workspace) -> None:
+        self._task, self._plan, self._workspace = task, task.plan, workspace
+        # Under a tolerance the best pairing may part two twins, and a recheck counts a key's equal rows again.
+        self._cancels = not (task.plan.loose_columns or task.max_keys)
+        self._unmatched: list[list[pa.RecordBatch]] = [[], []]
+        """For each side, the rows that are left for `duplicates`."""
+
+    def match(self, sides: Sequence[list[pa.RecordBatch]]) -> MatchCounts:
+        """Match the batches of both sides, of which at least one has rows."""
+        left, right = self._cut_into_sections(sides)
+        sizes = [left.count_rows(section) + right.count_rows(section) for section in range(left.count)]
+        most = _CROWDED * sum(sizes) / len(sizes) if self._cancels and self._plan.keys else sum(sizes)
+        usual = [section for section, size in enumerate(sizes) if size <= most]
+        crowded = [section for section, size in enumerate(sizes) if size > most]
+        threads = min(self._workspace.threads, len(usual))
+        shares = [usual[first::threads] for first in range(threads)]
+        results = self._workspace.map(partial(self._match_sections, left, right), shares)
+        results += [self._cancel_crowded([left.slices(section), right.slices(section)]) for section in crowded]
+        if any(self._unmatched):
+            counts = match_duplicates(self._task, [partial(iter, side) for side in self._unmatched], self._workspace)
+            results.append(replace(counts, duplicates=Counter()) if self._cancels else counts)  # they are counted
+        return MatchCounts.combine(results)
+
+    def _cut_into_sections(self, sides: Sequence[list[pa.RecordBatch]]) -> list[Sections]:
+        batches = [batch for side in sides for batch in side]
+        rows, size = sum(map(len, batches)), sum(batch.nbytes for batch in batches)
+        count = min(MAX_SECTIONS, 1 + max(rows // BATCH_ROWS, size // (2 * bytes_per_batch(batches[0].num_columns))))
+        return self._workspace.map(lambda side: Sections(side or [batches[0][:0]], count), sides)
+
+    def _match_sections(self, left: Sections, right: Sections, sections: Sequence[int]) -> MatchCounts:
+        with self._task.findings() as findings:
             for section in sections:
-                workspace.monitor.check()
+                self._workspace.monitor.check()
                 pair = left.rows(section), right.rows(section)
-                for kept, rest in zip(repeated, _match_section(task.plan, findings, *pair), strict=True):
-                    if len(rest):
-                        kept.append(rest)
-                workspace.monitor.advance(sum(map(len, pair)))
+                repeated = _match_section(self._plan, findings, *pair)
+                if self._cancels and any(map(len, repeated)):
+                    self._count_duplicates(findings.counts, [[rows] for rows in repeated])
+                    findings.counts.equal += self._cancel(*map(self._hash_whole_rows, repeated))
+                else:
+                    self._keep_unmatched(repeated)
+                self._workspace.monitor.advance(sum(map(len, pair)))
                 if section == sections[-1] and findings.has_candidates:  # a few of them are counted only at the end
-                    findings.counts.evidence.breakdown.rule_out_columns(task.plan, pair[0])
+                    findings.counts.evidence.breakdown.rule_out_columns(self._plan, pair[0])
         return findings.counts
 
-    threads = min(workspace.threads, count)
-    results = workspace.map(match, [range(first, count, threads) for first in range(threads)])
-    if any(repeated):
-        results.append(match_duplicates(task, [partial(iter, side) for side in repeated], workspace))
-    return MatchCounts.combine(results)
+    def _cancel_crowded(self, sides: Sequence[list[pa.RecordBatch]]) -> MatchCounts:
+        """Cut a crowded section again by the hashes of whole rows, so that all threads can cancel its twins."""
+        counts = MatchCounts()
+        self._count_duplicates(counts, sides)
+        left, right = self._cut_into_sections([self._rehash(side) for side in sides])
+
+        def cancel(section: int) -> int:
+            self._workspace.monitor.check()
+            self._workspace.monitor.advance(left.count_rows(section) + right.count_rows(section))
+            return self._cancel(left.rows(section), right.rows(section))
+
+        counts.equal = sum(self._workspace.map(cancel, range(left.count)))
+        return counts
+
+    def _rehash(self, batches: Sequence[pa.RecordBatch]) -> list[pa.RecordBatch]:
+        joined = coalesce(filter(len, batches))
+        return self._workspace.map(lambda rows: sort_by_section(self._hash_whole_rows(rows)), joined)
+
+    def _hash_whole_rows(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        return hash_whole_rows(self._plan, rows, self._workspace)
+
+    def _count_duplicates(self, counts: MatchCounts, sides: Sequence[list[pa.RecordBatch]]) -> None:
+        for side, batches in zip(SIDES, sides, strict=True):
+            counts.duplicates[side] += count_extra_rows(self._plan, batches)
+
+    def _cancel(self, left: pa.RecordBatch, right: pa.RecordBatch) -> int:
+        """Return the number of twins, and keep the other rows."""
+        rest = cancel_identical(self._plan, left, right)
+        self._keep_unmatched(rest)
+        return len(left) - len(rest[0])
+
+    def _keep_unmatched(self, sides: Sequence[pa.RecordBatch]) -> None:
+        for kept, rows in zip(self._unmatched, sides, strict=True):
+            if len(rows):
+                kept.append(rows)
 
 
 def _match_section(plan: Plan, findings: Findings, left: pa.RecordBatch, right: pa.RecordBatch) -> list[pa.RecordBatch]:
@@ -100,8 +172,9 @@ def _propose_partners(left: Hashes, right: Hashes) -> tuple[Indices, Indices]:
     hashes = left, right
     partners = np.full(len(left), _REPEATED, np.int32), np.full(len(right), _REPEATED, np.int32)
     rows = [np.arange(len(side), dtype=np.int32) for side in hashes]
-    bits = max(len(left), len(right)).bit_length() + 2
     for mixer in _MIXERS:
+        waiting = sum(map(len, rows))
+        bits = max(max(map(len, rows)).bit_length() + 2, _MIN_TABLE_BITS)
         slots = [(side.take(own) * mixer >> 64 - bits).view(np.int64) for side, own in zip(hashes, rows, strict=True)]
         tables = np.full((2, 2**bits), _NO_PARTNER, np.int32)
         collisions = []
@@ -112,4 +185,6 @@ def _propose_partners(left: Hashes, right: Hashes) -> tuple[Indices, Indices]:
         for side in (0, 1):
             partners[side][rows[side]] = found = tables[1 - side].take(slots[side])
             rows[side] = rows[side].compress(found == _REPEATED)
+        if sum(map(len, rows)) in (0, waiting):
+            break
     return partners

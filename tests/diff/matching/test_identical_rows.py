@@ -1,0 +1,77 @@
+"""Cancelling identical rows first gives the same result as matching every row in DuckDB."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pytest
+
+from airflow_provider_megadiff import compare
+from airflow_provider_megadiff.diff.matching import hash_join, identical
+from airflow_provider_megadiff.runtime.partitioning import HASH, Partitioner
+from tests.support.summaries import without_times
+
+ROWS = 6000
+
+
+@pytest.fixture(autouse=True)
+def small_sections(monkeypatch):
+    monkeypatch.setattr(hash_join, "BATCH_ROWS", 1000)
+
+
+def draw_sides(keys, values):
+    random = np.random.default_rng([keys, values])
+    ids = np.where(random.random(ROWS) < 0.9, random.integers(keys, size=ROWS), -np.arange(ROWS))
+    numbers = random.integers(values, size=ROWS)
+    changed = np.where(random.random(ROWS) < 0.02, numbers + 1, numbers)
+    tables = (pa.table({"id": pa.array(ids, mask=ids == 1), "v": pa.array(v, mask=v == 2)}) for v in (numbers, changed))
+    return [table.take(random.permutation(ROWS)[20:]) for table in tables]
+
+
+def describe(left, right, keys):
+    with compare(left, right, keys=keys) as found:
+        tables = (table.to_arrow().to_pylist() for table in (found.changes, found.left_only, found.right_only))
+        return without_times(found.summary), [Counter(map(repr, rows)) for rows in tables]
+
+
+def check_against_duckdb(monkeypatch, left, right, keys):
+    found, partitions = describe(left, right, keys), Partitioner.partitions
+    monkeypatch.setattr(Partitioner, "partitions", lambda own: (replace(part, fits=False) for part in partitions(own)))
+    assert found == describe(left, right, keys)
+
+
+@pytest.mark.parametrize("values", [4, 10**9])
+@pytest.mark.parametrize(("keys", "by"), [(1, ["id"]), (3, ["id"]), (50, ["id"]), (3000, ["id"]), (1, []), (3000, [])])
+def test_any_amount_of_repetition(monkeypatch, keys, values, by):
+    check_against_duckdb(monkeypatch, *draw_sides(keys, values), by)
+
+
+def test_rows_whose_hashes_collide_do_not_cancel(monkeypatch):
+    def add_equal_hashes(rows, by, workspace):
+        return rows.append_column(HASH, pa.array(np.zeros(len(rows), np.uint64)))
+
+    monkeypatch.setattr(identical, "add_hash", add_equal_hashes)
+    check_against_duckdb(monkeypatch, *draw_sides(1, 4), ["id"])
+
+
+def test_the_same_spellings_are_left_over(monkeypatch, tmp_path):
+    left, right = draw_sides(50, 4)
+    zeros = np.random.default_rng(1).integers(3, size=len(left))
+    spelled = [f"{'0' * n}{v or 0}" for v, n in zip(left["v"].to_pylist(), zeros, strict=True)]
+    pyarrow.csv.write_csv(left.set_column(1, "v", pa.array(spelled)), tmp_path / "left.csv")
+    check_against_duckdb(monkeypatch, tmp_path / "left.csv", right, ["id"])
+
+
+def test_a_crowded_key_on_one_side_only(monkeypatch):
+    left, right = draw_sides(1, 10**9)
+    check_against_duckdb(monkeypatch, left, right.filter(np.asarray(right["id"]) != 0), ["id"])
+
+
+def test_sides_that_cancel_whole_are_not_paired(monkeypatch):
+    monkeypatch.delattr(hash_join, "match_duplicates")
+    rows, _ = draw_sides(1, 100)
+    summary = compare(rows, rows[::-1], keys="id").summary
+    extra = len(rows) - len(rows["id"].unique())
+    assert (summary.equal, summary.duplicate_keys) == (len(rows), {"left": extra, "right": extra})

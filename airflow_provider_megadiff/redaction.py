@@ -32,6 +32,7 @@ _QUOTED = re.compile(r"'(?=([^'\n]*)')")
 _SEVERAL_WITHHELD = re.compile(rf"{WITHHELD}(?:, {WITHHELD})+")
 _SIMILARITY_OF_A_TYPO = 0.8
 _QUOTES = "quotes"
+_WALKED = (Spec, str, dict, list, tuple)
 _NOTED_FOLDERS: deque[str] = deque(maxlen=1000)
 _HANDLERS_LOCK = threading.Lock()
 
@@ -188,10 +189,10 @@ def _stem(name: str) -> str:
 
 
 def _walk(settings: object) -> Iterator[object]:
-    """Yield a spec and every value inside it."""
+    """Yield a spec and every value inside it that is or may hold a spec or a text."""
     yield settings
     if isinstance(settings, Spec):
-        settings = [value for _, value in settings]
+        settings = [value for value in vars(settings).values() if isinstance(value, _WALKED)]
     elif isinstance(settings, dict):
         settings = list(settings.items())
     for member in settings if isinstance(settings, list | tuple) else ():

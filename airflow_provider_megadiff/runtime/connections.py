@@ -1,10 +1,10 @@
-"""Reuse database connections during a run of many small jobs, in which logging in would cost more than reading."""
+"""Reuse database connections, and what drivers load for them. For a small table, those cost more than its rows."""
 
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 C = TypeVar("C")
@@ -107,3 +107,33 @@ def borrow(
         if entry and not kept:
             entry.closer.close()
         pool.give_back(key, kept)
+
+
+@dataclass
+class _Shared:
+    resource: Any = None
+    users: int = 0
+    closer: ExitStack = field(default_factory=ExitStack)
+    opening: threading.Lock = field(default_factory=threading.Lock)
+
+
+_shared: dict[Hashable, _Shared] = {}
+_shared_lock = threading.Lock()
+
+
+@contextmanager
+def share(key: Hashable, open_resource: Callable[[], AbstractContextManager[C]]) -> Iterator[C]:
+    """Give one resource to all the blocks that overlap and have this key. The last of them to end closes it."""
+    with _shared_lock:
+        shared = _shared.setdefault(key, _Shared())
+        shared.users += 1
+    try:
+        with shared.opening:
+            if shared.resource is None:
+                shared.resource = shared.closer.enter_context(open_resource())
+        yield shared.resource
+    finally:
+        with _shared_lock:
+            shared.users -= 1
+            if not shared.users:
+                _shared.pop(key).closer.close()

@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from airflow_provider_megadiff.runtime.connections import borrow, reuse_connections
+from airflow_provider_megadiff.runtime.connections import borrow, reuse_connections, share
 
 
 class Server:
@@ -51,3 +51,27 @@ def test_after_a_failure_no_connection_to_that_server_is_trusted():
             raise OSError("lost")
         assert server.open == {3}
         assert server.use() == 4
+
+
+def test_blocks_that_overlap_share_a_resource_until_the_last_ends():
+    server = Server()
+    first, second = share("db", server.connect), share("db", server.connect)
+    assert first.__enter__() == second.__enter__() == 1
+    with share("other", server.connect) as other:
+        assert (other, server.open) == (2, {1, 2})
+    first.__exit__(None, None, None)
+    assert server.open == {1}
+    second.__exit__(None, None, None)
+    assert server.open == set()
+    with share("db", server.connect) as again:
+        assert again == 3
+
+
+def test_a_shared_resource_that_failed_to_open_is_tried_again():
+    def refuse():
+        raise OSError("refused")
+
+    with pytest.raises(OSError, match="refused"), share("db", refuse):
+        pass
+    with share("db", Server().connect) as connection:
+        assert connection == 1

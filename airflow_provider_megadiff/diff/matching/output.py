@@ -146,7 +146,7 @@ class _TableTransaction(Transaction[SavedPart]):
             self._folder.remove(file for file in self._list_parts() if self._id in file.name)
 
     def _list_parts(self) -> list[FilePath]:
-        return [file for file in self._folder.path.list() if _PART.fullmatch(file.name)]
+        return [self._folder.path / name for name in self._folder.path.list_names() if _PART.fullmatch(name)]
 
 
 @dataclass(frozen=True)

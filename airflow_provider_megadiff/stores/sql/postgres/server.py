@@ -20,7 +20,7 @@ from adbc_driver_manager._reader import AdbcRecordBatchReader
 from airflow_provider_megadiff.errors import JobError, MegadiffError, TransientError
 from airflow_provider_megadiff.monitor import current_monitor
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES
-from airflow_provider_megadiff.runtime.connections import borrow
+from airflow_provider_megadiff.runtime.connections import borrow, share
 from airflow_provider_megadiff.spec.access import PostgresAccess
 from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.sql.postgres.encoding import UNCHECKED, Encoding
@@ -30,14 +30,15 @@ from airflow_provider_megadiff.stores.sql.reader.conditions import Parameter
 from airflow_provider_megadiff.stores.sql.reader.errors import CONNECTION_LOST, LOGIN_REFUSED, Stage, convert_error
 
 _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+_ENCODING = "client_encoding"
 _READ_SETTINGS = {
+    _ENCODING: "UTF8",
     # The same statement then gives the same order, so a read that was cut off can be resumed.
     "synchronize_seqscans": "off",
     "max_parallel_workers_per_gather": "0",
     # An ALTER TABLE waits for the planning transaction, which waits for this one, which would wait for the ALTER.
     "lock_timeout": "60s",
 }
-_ENCODING = "client_encoding"
 _IS_OTHER_ENCODING = """SELECT pg_encoding_to_char(pg_char_to_encoding($1::text::name)) NOT IN ('SQL_ASCII', 'UTF8')"""
 _HEARTBEAT_SECONDS = 0.5
 _OLDEST_VERSION = 90_600
@@ -144,10 +145,6 @@ class Server:
     label: str
     accept_row_security: bool
 
-    @property
-    def _setup(self) -> str:
-        return build_setup(accept_row_security=self.accept_row_security)
-
     @contextmanager
     def begin(self) -> Iterator[Transaction]:
         """Connect, and begin a read-only transaction."""
@@ -161,7 +158,7 @@ class Server:
                     "by binary COPY. For Redshift, use the type 'jdbc' with a jdbc:redshift: URL and Amazon's driver "
                     "in 'jars'."
                 )
-            connection.execute(f"{_BEGIN}; {self._setup}")
+            connection.execute(f"{_BEGIN}; {build_setup(accept_row_security=self.accept_row_security)}")
             yield Transaction(self, connection)
 
     def stream(
@@ -177,10 +174,10 @@ class Server:
             _run(connection, _BEGIN)
             if snapshot:
                 self._join_snapshot(connection, snapshot)
-            _run(connection, self._setup)
-            values = _READ_SETTINGS | {_ENCODING: "UTF8"} | binder.values
-            rows = pa.record_batch({"name": list(values), "value": list(values.values())})
-            _run(connection, "SELECT set_config($1, $2, true)", rows)
+            _run(connection, build_setup(accept_row_security=self.accept_row_security, more=_READ_SETTINGS))
+            if binder.values:
+                rows = pa.record_batch({"name": list(binder.values), "value": list(binder.values.values())})
+                _run(connection, "SELECT set_config($1, $2, true)", rows)
             query.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(BATCH_BYTES)})
             query.set_sql_query(statement)
             with current_monitor().stopping(connection.cancel):
@@ -202,8 +199,10 @@ class Server:
             with self.convert_errors(Stage.LOGIN):
                 # ADBC first lists the names of all columns, which in a SQL_ASCII database need not be valid UTF-8.
                 at_login = UNCHECKED if encoding.name == UNCHECKED else "UTF8"
-                database = adbc_driver_postgresql.connect(connection_string(self.access, at_login))
-                connection = cleanup.enter_context(adbc.AdbcConnection(cleanup.enter_context(database)))
+                address = connection_string(self.access, at_login)
+                # Listing them takes a login of its own, and ten times as long as one.
+                database = cleanup.enter_context(share(address, partial(adbc_driver_postgresql.connect, address)))
+                connection = cleanup.enter_context(adbc.AdbcConnection(database))
             yield connection
 
     def _join_snapshot(self, connection: adbc.AdbcConnection, snapshot: str) -> None:

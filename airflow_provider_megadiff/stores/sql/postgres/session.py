@@ -3,7 +3,7 @@
 Every setting is local to the transaction, so it passes through a pooler such as PgBouncer and reaches no other client.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 _TRANSACTION_SETTINGS = {
     # Ranges and composites arrive as text, which must not depend on how a server likes to print its values.
@@ -26,12 +26,13 @@ PRINTED_TEXT = "CASE num_nulls({0}) WHEN 0 THEN format('%s', {0}) END"
 UTF8_HEX = "encode(convert_to({0}, 'UTF8'), 'hex')"
 
 
-def build_setup(*, accept_row_security: bool) -> str:
+def build_setup(*, accept_row_security: bool, more: Mapping[str, str] | None = None) -> str:
     """Build the first statement of a transaction. It leaves out the settings that an older server lacks.
 
     With row security off, the server fails any statement from which a policy could hide a row, also inside a view.
+    `more` has further settings. They are written into the statement, so they must not come from a user.
     """
-    settings = _TRANSACTION_SETTINGS | {"row_security": "on" if accept_row_security else "off"}
+    settings = {**_TRANSACTION_SETTINGS, "row_security": "on" if accept_row_security else "off", **(more or {})}
     rows = ", ".join(f"('{name}', '{value}')" for name, value in settings.items())
     return (
         f"SELECT count(set_config(name, value, true)) FROM (VALUES {rows}) settings (name, value) "

@@ -1,8 +1,13 @@
 """Record batches, and the size that they should have."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
+
+from airflow_provider_megadiff.values.arrays import Indices
+from airflow_provider_megadiff.values.sizes import is_stored_whole, measure_rows
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -15,6 +20,32 @@ BATCH_BYTES = 8 * 2**20
 def bytes_per_batch(columns: int) -> int:
     """Return the size to aim for. Each column of a batch has a fixed cost, so a wide table gets larger batches."""
     return min(max(BATCH_BYTES, columns * 2**16), 4 * BATCH_BYTES)
+
+
+def cut_by_size(sizes: Indices, batch_bytes: int = BATCH_BYTES) -> list[slice]:
+    """Divide rows of these sizes into runs that each hold less than `batch_bytes`, beside their last row."""
+    runs = (np.cumsum(sizes) - sizes) // batch_bytes
+    starts = np.flatnonzero(np.diff(runs, prepend=-1)).tolist()
+    return [slice(start, end) for start, end in pairwise([*starts, len(sizes)])]
+
+
+def find_pieces(batch: pa.RecordBatch) -> list[slice]:
+    """Divide a batch whose values, once decoded, take over twice the size to aim for. Any other stays whole.
+
+    This is the one rule for the size of batches. It applies to what every source and step gives.
+    """
+    batch_bytes = bytes_per_batch(batch.num_columns)
+    if batch.get_total_buffer_size() <= 2 * batch_bytes and all(map(is_stored_whole, batch.schema.types)):
+        return [slice(None)]
+    sizes = measure_rows(batch.columns, batch.num_rows)
+    return cut_by_size(sizes, batch_bytes) if sizes.sum() > 2 * batch_bytes else [slice(None)]
+
+
+def cut(batches: Iterable[pa.RecordBatch]) -> Batches:
+    """Yield the batches, and each one that is too large in the pieces that `find_pieces` gives."""
+    for batch in batches:
+        pieces = find_pieces(batch)
+        yield from (batch[rows] for rows in pieces) if len(pieces) > 1 else [batch]
 
 
 class BatchCoalescer:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.runtime.batches import Batches
+from airflow_provider_megadiff.runtime.batches import Batches, cut
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
@@ -55,7 +55,7 @@ class _CheckedSplit:
 
     def read(self) -> Batches:
         first_row = 0
-        for batch in self.split.read():
+        for batch in cut(self.split.read()):
             types = dict(zip(batch.schema.names, batch.schema.types, strict=True))
             for field in self.fields:
                 if types.get(field.name) != field.type:  # a missing column would otherwise pass for nulls

@@ -12,7 +12,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.formats import polars_frames
 from airflow_provider_megadiff.formats.pandas.metadata import PandasMetadata
-from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, Batches
+from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, Batches, cut
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.runtime.spool import HeldBatch, StoredBatch
 from airflow_provider_megadiff.spec.access import Resolver
@@ -36,7 +36,8 @@ class _BatchSplit:
     marked: bool = False
 
     def read(self) -> Batches:
-        yield plain_batch(self.batch.load(), self.schema, render_marked if self.marked else render)
+        for batch in cut([self.batch.load()]):  # before its dictionaries are decoded
+            yield plain_batch(batch, self.schema, render_marked if self.marked else render)
 
     def location(self, row: int) -> str:
         return f"{self.label}, row {self.first + row + 1}"

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from functools import partial
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +21,11 @@ from airflow_provider_megadiff.formats.parquet.int96 import (
     int96_fields,
     merge_needs,
 )
+from airflow_provider_megadiff.formats.parquet.sizing import ReadSizer
 from airflow_provider_megadiff.formats.parquet.variant import decode_variants
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.fs.text_blocks import translate_decode_errors
-from airflow_provider_megadiff.runtime.batches import BATCH_ROWS, bytes_per_batch
+from airflow_provider_megadiff.runtime.batches import bytes_per_batch
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_RECORD_BYTES
 from airflow_provider_megadiff.values.nested import empty_batch
 from airflow_provider_megadiff.values.schema import Schema
@@ -31,7 +33,7 @@ from airflow_provider_megadiff.values.tables import schema_of
 from airflow_provider_megadiff.values.types import walk
 
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
-_FIRST_BATCH_ROWS = 16
+_BUFFER_BYTES = 2**18
 _TEXT_TYPE_IDS = frozenset(text.id for text in (pa.string(), pa.large_string(), pa.string_view()))
 _SPARK_TIMES = Int96Needs(far_years=True)
 """Spark writes microseconds of any year, so its INT96 values need not be scanned."""
@@ -120,20 +122,23 @@ class ParquetReader:
 
     def _read_adjacent(self, groups: Sequence[RowGroup]) -> Iterator[tuple[int, pa.RecordBatch]]:
         numbers, budget = [group.number for group in groups], bytes_per_batch(max(1, len(self.schema.columns)))
-        # The footer does not tell how large rows are once dictionaries are decoded, so each batch sizes the next.
-        rows = min(max(_FIRST_BATCH_ROWS, budget // max(group.size for group in groups)), BATCH_ROWS)
         first_row = groups[0].first_row
         needs_nanoseconds = any(needs.nanoseconds or self.int96_unit == "ns" for needs in self.int96.values())
         with ExitStack() as stack:
             units = ("us", "ns") if needs_nanoseconds else ("us",)
-            readers = [stack.enter_context(_open(self.path, unit)).reader for unit in units]
+            file = stack.enter_context(_open_bytes(self.path))
+            opened = [_open_parquet(self.path, file, unit) for unit in units]
+            readers = [parquet.reader for parquet in opened]
             leaves = self._find_leaves(readers[0].column_paths) if self.is_narrowed else None
+            reopen = partial(_open_as_dictionary, file, opened[0].metadata)
+            sizer = ReadSizer.plan(opened[0], numbers, leaves, budget, reopen)
+            rows = sizer.count_first()
             streams = (reader.iter_batches(rows, numbers, leaves, use_threads=False) for reader in readers)
             for batch, *in_nanos in zip(*streams, strict=True):
-                row_bytes = batch.get_total_buffer_size() // batch.num_rows + 1
-                _check_size(self.path, row_bytes)
+                _check_size(self.path, batch.get_total_buffer_size() // batch.num_rows)
+                rows = sizer.count_next(batch)
                 for reader in readers:
-                    reader.set_batch_size(min(BATCH_ROWS, budget // row_bytes + 1, batch.num_rows * 64))
+                    reader.set_batch_size(rows)
                 _check_text(batch)
                 exact = combine_units(batch, in_nanos[0], self.int96, self.int96_unit) if in_nanos else batch
                 yield first_row, self._decode(exact, first_row)
@@ -207,6 +212,12 @@ def _build_schema(footer: Footer, int96: dict[FieldNames, Int96Needs], int96_uni
 
 @contextmanager
 def _open(path: FilePath, int96_unit: str) -> Iterator[pq.ParquetFile]:
+    with _open_bytes(path) as file:
+        yield _open_parquet(path, file, int96_unit)
+
+
+@contextmanager
+def _open_bytes(path: FilePath) -> Iterator[BinaryIO]:
     # Arrow releases the GIL only when it reads through its own file class.
     with (
         path.translate_errors("read"),
@@ -214,22 +225,33 @@ def _open(path: FilePath, int96_unit: str) -> Iterator[pq.ParquetFile]:
         path.unchanged(file) if path.is_local else nullcontext(),
         translate_decode_errors(path, "Parquet"),
     ):
-        try:
-            parquet = pq.ParquetFile(
-                file,
-                buffer_size=2**18,
-                pre_buffer=not path.is_local,
-                coerce_int96_timestamp_unit=int96_unit,
-                page_checksum_verification=True,
-            )
-        except pa.ArrowInvalid as error:
-            if "Map keys must be annotated as required" not in str(error):
-                raise
-            raise DataError(
-                f"{path} has a map whose keys are declared optional, which Parquet does not allow. "
-                "Compare a Spark DataFrame of the file, or write it again with a newer version of its writer."
-            ) from None
-        yield parquet
+        yield file
+
+
+def _open_parquet(path: FilePath, file: BinaryIO, int96_unit: str) -> pq.ParquetFile:
+    try:
+        return pq.ParquetFile(
+            file,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=not path.is_local,
+            coerce_int96_timestamp_unit=int96_unit,
+            page_checksum_verification=True,
+        )
+    except pa.ArrowInvalid as error:
+        if "Map keys must be annotated as required" not in str(error):
+            raise
+        raise DataError(
+            f"{path} has a map whose keys are declared optional, which Parquet does not allow. "
+            "Compare a Spark DataFrame of the file, or write it again with a newer version of its writer."
+        ) from None
+
+
+def _open_as_dictionary(file: BinaryIO, footer: pq.FileMetaData, leaves: Sequence[int]) -> pq.ParquetReader:
+    reader = pq.ParquetReader()
+    reader.open(
+        file, metadata=footer, read_dictionary=leaves, buffer_size=_BUFFER_BYTES, page_checksum_verification=True
+    )
+    return reader
 
 
 def _check_text(batch: pa.RecordBatch) -> None:

@@ -138,6 +138,11 @@ class PlannedStep:
         return False
 
     @property
+    def may_grow(self) -> bool:
+        """Whether it can make rows far larger, so that it must be tried on a few before it gets a whole batch."""
+        return False
+
+    @property
     def opaque(self) -> bool:
         """Whether `inputs_of` is a cautious guess."""
         return False
@@ -157,6 +162,13 @@ class PlannedStep:
     def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
         """Convert a chunk. Override this to read its metadata, or to drop or repeat rows with `chunk.take`."""
         return replace(chunk, batch=self.convert(chunk.batch, counts))
+
+    def apply_in_pieces(self, chunk: Chunk, counts: StepCounts) -> Iterable[Chunk]:
+        """Convert a chunk into any number of chunks. A step that repeats rows makes each only when it is needed.
+
+        It raises its errors and fills `counts` before it returns. Only a step that accepts marks may override it.
+        """
+        return [self.apply(chunk, counts)]
 
     def count_ready_rows(self, batch: pa.RecordBatch) -> int:
         """Count the rows that can be converted without the later ones. The rest come again with the next batch."""

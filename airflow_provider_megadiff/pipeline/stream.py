@@ -17,6 +17,7 @@ from airflow_provider_megadiff.pipeline.base import Chunk, PlannedStep, StepCoun
 from airflow_provider_megadiff.pipeline.channels import REJECTED, WINDOW_COLUMN, put_on_channel, stage_channel
 from airflow_provider_megadiff.pipeline.marked import apply_without_marks, unmark_documents
 from airflow_provider_megadiff.pipeline.rejects import Rejection, build_quarantine_rows
+from airflow_provider_megadiff.runtime.batches import bytes_per_batch, find_pieces
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.stores.survey import DocumentStats
 from airflow_provider_megadiff.stores.view import ROW_NUMBER, View
@@ -25,6 +26,8 @@ from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.schema import Schema
 from airflow_provider_megadiff.values.tables import batch_of
 from airflow_provider_megadiff.values.union import column_or_nulls
+
+_TRIAL_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -176,8 +179,8 @@ class RowStream:
         state = _SplitPass(self, split, counts)
         for batch, rows in self.view.read(split):
             counts.read += len(rows)
-            yield state.push(self._make_chunk(batch, rows))
-        yield state.push(None)
+            yield from state.push(self._make_chunk(batch, rows))
+        yield from state.push(None)
 
     def _make_chunk(self, batch: pa.RecordBatch, rows: Indices) -> Chunk:
         given = set(batch.schema.names)
@@ -203,46 +206,85 @@ class _SplitPass:
         self._split = split
         self._counts = counts
         self._held_back: dict[int, Chunk] = {}
+        self._fitting_rows: dict[int, int] = {}
+        """For each stage that may grow its rows, how many of them last filled a batch."""
+        self._rejections: list[Rejection] = []
+        self._side_outputs: list[pa.RecordBatch] = []
 
-    def push(self, chunk: Chunk | None) -> tuple[Chunk | None, list[pa.RecordBatch]]:
+    def push(self, chunk: Chunk | None) -> Iterator[tuple[Chunk | None, list[pa.RecordBatch]]]:
         """Pass a chunk through every stage. None marks the end of the split, and flushes the rows held back.
 
-        Returns:
-            The rows that came out, and the batches for other channels.
+        Yields:
+            The rows that came out, in pieces if they grew, and the batches for other channels.
         """
-        is_last = chunk is None
-        rejections: list[Rejection] = []
-        side_outputs = []
-        for index, stage in enumerate(self._stream.stages):
-            if stage.step.joins_rows:
-                chunk = self._take_ready_rows(index, stage.step, chunk, is_last=is_last)
-            if chunk:
-                chunk = self._apply(index, stage, chunk, rejections)
-            if chunk and stage.step.unique_key and not self._stream.dry_run:
-                keys = stage.step.unique_key.read(chunk.batch, chunk.row_numbers, hide=self._stream.protects)
-                side_outputs.append(put_on_channel(keys, stage_channel(index)))
-        if rejections and not self._stream.dry_run:
-            side_outputs.append(self._reject(rejections))
-        return chunk, side_outputs
+        stream, ready = self._stream, None
+        for output in self._flush() if chunk is None else self._pass_on(0, [chunk]):
+            will_fail = self._rejections and stream.quarantine is None and not stream.dry_run
+            if ready and not will_fail:
+                yield ready, self._take_side_outputs()
+            ready = output
+        # Only now is the first of the chunk's rejected rows known.
+        rejections, self._rejections = self._rejections, []
+        if rejections and not stream.dry_run:
+            self._side_outputs.append(self._reject(rejections))
+        yield ready, self._take_side_outputs()
 
-    def _take_ready_rows(self, index: int, step: PlannedStep, chunk: Chunk | None, *, is_last: bool) -> Chunk | None:
-        chunks = [found for found in (self._held_back.pop(index, None), chunk) if found]
-        if not chunks:
-            return None
-        chunk = Chunk.concat(chunks)
-        ready = len(chunk) if is_last else step.count_ready_rows(chunk.batch)
+    def _take_side_outputs(self) -> list[pa.RecordBatch]:
+        batches, self._side_outputs = self._side_outputs, []
+        return batches
+
+    def _flush(self) -> Iterator[Chunk]:
+        for index in range(len(self._stream.stages)):
+            if held := self._held_back.pop(index, None):
+                yield from self._pass_on(index + 1, self._run_stage(index, held))
+
+    def _pass_on(self, first: int, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        """Pass chunks through the stages from this index on. Each piece reaches the end before the next is made."""
+        inputs = [iter(chunks)]
+        while inputs:
+            index, chunk = first + len(inputs) - 1, next(inputs[-1], None)
+            if chunk is None:
+                inputs.pop()
+            elif index < len(self._stream.stages):
+                inputs.append(self._run_stage(index, self._take_ready_rows(index, chunk)))
+            else:
+                yield from (chunk[rows] for rows in find_pieces(chunk.batch))
+
+    def _take_ready_rows(self, index: int, chunk: Chunk) -> Chunk:
+        step = self._stream.stages[index].step
+        if not step.joins_rows:
+            return chunk
+        if held := self._held_back.get(index):
+            chunk = Chunk.concat([held, chunk])
+        ready = step.count_ready_rows(chunk.batch)
         self._held_back[index] = chunk[ready:]
         return chunk[:ready]
 
-    def _apply(self, index: int, stage: Stage, chunk: Chunk, rejections: list[Rejection]) -> Chunk | None:
+    def _run_stage(self, index: int, whole: Chunk) -> Iterator[Chunk]:
+        """Yield the rows that a stage makes of a chunk. One that may grow them gets only as many as fill a batch."""
+        stage = self._stream.stages[index]
+        start = 0
+        while start < len(whole):
+            rows = self._fitting_rows.get(index, _TRIAL_ROWS) if stage.step.may_grow else len(whole)
+            chunk = whole if rows >= len(whole) and not start else whole[start : start + rows]
+            start += rows
+            for output in filter(None, self._apply(index, stage, chunk)):
+                if stage.step.may_grow:
+                    self._fitting_rows[index] = _count_fitting_rows(chunk, output)
+                if stage.step.unique_key and not self._stream.dry_run:
+                    keys = stage.step.unique_key.read(output.batch, output.row_numbers, hide=self._stream.protects)
+                    self._side_outputs.append(put_on_channel(keys, stage_channel(index)))
+                yield output
+
+    def _apply(self, index: int, stage: Stage, chunk: Chunk) -> Iterable[Chunk]:
         """Apply a stage, and again without the rows that it rejects, until it accepts all that are left."""
         while chunk:
             counts: StepCounts = Counter()
             try:
-                output = self._apply_once(index, chunk, counts)
+                outputs = self._apply_once(index, chunk, counts)
             except BadRows as bad:
                 origins = chunk.origins.filter(bad.rows)
-                rejections.append(Rejection(stage.label, bad, origins, self._stream.protects))
+                self._rejections.append(Rejection(stage.label, bad, origins, self._stream.protects))
                 chunk = chunk.take(np.flatnonzero(~bad.rows))
             except StepError as error:
                 # A dry run does not know yet what later steps will protect.
@@ -251,16 +293,16 @@ class _SplitPass:
                 raise DataError(f"In the rows from {location}: {stage.label}: {error} {detail}".strip()) from None
             else:
                 self._counts.add(index, counts)
-                return output
-        return None
+                return outputs
+        return ()
 
-    def _apply_once(self, index: int, chunk: Chunk, counts: StepCounts) -> Chunk:
+    def _apply_once(self, index: int, chunk: Chunk, counts: StepCounts) -> Iterable[Chunk]:
         stream = self._stream
         step = stream.stages[index].step
         if step.accepts_marks or not stream.has_marks:
-            return step.apply(chunk, counts)
+            return step.apply_in_pieces(chunk, counts)
         before = stream.stages[index - 1].step.schema if index else stream.input_schema
-        return apply_without_marks(step, before, chunk, counts)
+        return [apply_without_marks(step, before, chunk, counts)]
 
     def _reject(self, rejections: Sequence[Rejection]) -> pa.RecordBatch:
         if self._stream.quarantine is None:
@@ -270,3 +312,9 @@ class _SplitPass:
             batch = unmark_documents(batch, self._stream.quarantine)
         self._counts.rejected += len(batch)
         return put_on_channel(batch, REJECTED)
+
+
+def _count_fitting_rows(before: Chunk, after: Chunk) -> int:
+    """Count the rows to which a step would add one batch's bytes, judging by what it added to these."""
+    added = after.batch.nbytes - before.batch.nbytes
+    return 1 + len(before) * bytes_per_batch(after.batch.num_columns) // max(added, 1)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError, JobError, suggest
+from airflow_provider_megadiff.runtime.batches import cut
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.stores.protection import UndeclaredPaths, tag_protected_fields
@@ -62,7 +63,7 @@ class View:
     def read(self, split: Split) -> Iterator[tuple[pa.RecordBatch, Indices]]:
         """Yield each batch, with the numbers that its rows have in the split."""
         first = 0
-        for stored in split.read():
+        for stored in cut(split.read()):
             if self.is_staged and ROW_NUMBER not in stored.schema.names:
                 continue
             rows = stored[ROW_NUMBER].to_numpy() if self.is_staged else np.arange(first, first + stored.num_rows)

@@ -50,8 +50,8 @@ def _measure_container(values: pa.Array) -> Indices | int:
     if isinstance(values, pa.DictionaryArray):
         return _measure_each(values.dictionary)[_to_numbers(values.indices)] if len(values.dictionary) else VALUE_BYTES
     if isinstance(values, pa.RunEndEncodedArray):
-        runs = np.searchsorted(values.run_ends.to_numpy(), values.offset + np.arange(len(values)), "right")
-        return _measure_each(values.values)[runs]
+        runs: Indices = np.searchsorted(values.run_ends.to_numpy(), values.offset + np.arange(len(values)), "right")
+        return _measure_each(values.values).take(runs)
     if isinstance(values, pa.StructArray):
         return VALUE_BYTES + measure_rows(map(values.field, range(values.type.num_fields)), len(values))
     if isinstance(values, pa.FixedSizeListArray):

@@ -76,6 +76,20 @@ def explain(
     found: Differences, scope: Scope, zone: str, tolerated: Counter[int] | None = None
 ) -> Iterator[Differences]:
     """Yield the innermost values that differ by more than their tolerance. `tolerated` counts the others, by rule."""
+    # With recursion, each level would hold its text until the innermost was done.
+    pending = [(found, scope)]
+    while pending:
+        found, scope = pending.pop()
+        leaves, maps, lists = _find_leaves(found, scope, zone, tolerated)
+        if len(leaves.rows):
+            yield leaves
+        pending += reversed(list(_open_containers(found, scope, maps, lists)))
+
+
+def _find_leaves(
+    found: Differences, scope: Scope, zone: str, tolerated: Counter[int] | None
+) -> tuple[Differences, Flags, Flags]:
+    """Return the pairs that differ as a whole, and masks of the pairs of maps and of lists that must be opened."""
     settings = scope.settings
     left_types, right_types = json_types(found.left), json_types(found.right)
     maps = (left_types == JsonType.MAP) & (right_types == JsonType.MAP)
@@ -96,9 +110,13 @@ def explain(
     close = find_tolerated(leaves.left, leaves.right, settings, zone)
     if tolerated is not None and close.any():
         _count_tolerated(arrays.select(leaves.left, close), scope, tolerated)
-    leaves = leaves.select(~close)
-    if len(leaves.rows):
-        yield leaves
+    return leaves.select(~close), maps, lists
+
+
+def _open_containers(
+    found: Differences, scope: Scope, maps: Flags, lists: Flags
+) -> Iterator[tuple[Differences, Scope]]:
+    """Yield the unequal members of the flagged maps and lists, in groups that have the same rules."""
     for where, compare, others in ((maps, _compare_maps, Wildcard.KEY), (lists, _compare_lists, Wildcard.ITEM)):
         if where.any():
             members = compare(found.select(where), scope)
@@ -107,7 +125,7 @@ def explain(
                     unequal = members.differences.select(branch)
                     as_nulls = others is Wildcard.KEY and scope.drops_null(inner)
                     unequal = unequal.with_values(_absent_as_null) if as_nulls else unequal
-                    yield from explain(unequal, inner, zone, tolerated)
+                    yield unequal, inner
 
 
 def _count_tolerated(values: pa.Array, scope: Scope, tolerated: Counter[int]) -> None:

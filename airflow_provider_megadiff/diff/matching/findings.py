@@ -6,21 +6,27 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.evidence import RowChanges
 from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.explain import REASONS, Differences
 from airflow_provider_megadiff.diff.matching.output import CHANGES, Output, Writer
 from airflow_provider_megadiff.diff.matching.pairs import find_differences, find_differing_rows
+from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.diff.rules.normalise import redact_tokens
-from airflow_provider_megadiff.runtime.batches import BatchCoalescer
+from airflow_provider_megadiff.runtime.batches import BatchCoalescer, bytes_per_batch, cut_by_size
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Flags
+from airflow_provider_megadiff.values.arrays import Flags, Indices
 from airflow_provider_megadiff.values.json import marks
+from airflow_provider_megadiff.values.json.documents import JsonType, json_types
+from airflow_provider_megadiff.values.sizes import VALUE_BYTES
 
 _REASONS = pa.array(REASONS)
+_PIECES_PER_BATCH = 4
+"""To explain values takes many times their size, so pairs are explained a part of a batch at a time."""
 
 
 @dataclass(frozen=True)
@@ -59,16 +65,21 @@ class Findings:
 
     def add_pairs(self, left: pa.RecordBatch, right: pa.RecordBatch, partners: Flags) -> None:
         """Record rows that are aligned by position. Only the positions flagged in `partners` are real pairs."""
-        unequal = np.zeros(left.num_rows, np.bool_)
+        unequal, by_column = np.zeros(left.num_rows, np.bool_), []
         for column in self._plan.values:
-            unequal |= ~column.same(left, right)
-        unequal &= partners
+            differ = ~column.same(left, right) & partners
+            if differ.any():
+                unequal |= differ
+                by_column.append((column, differ))
         self.counts.equal += int(np.count_nonzero(partners & ~unequal))
-        if unequal.any():
+        if by_column:
             self._has_unequal = True
-            pairs = pa.record_batch({"left": left.to_struct_array(), "right": right.to_struct_array()})
+            sizes = np.zeros(left.num_rows, np.int64)
+            for column, differ in by_column:
+                sizes += differ * _measure_pairs(column, left, right)
+            pairs = pa.record_batch({"left": left.to_struct_array(), "right": right.to_struct_array(), "size": sizes})
             for batch in self._unequal.add(arrays.select(pairs, unequal)):
-                self._explain(batch)
+                self._explain_in_pieces(batch)
 
     @property
     def has_candidates(self) -> bool:
@@ -78,7 +89,7 @@ class Findings:
     def finish(self) -> None:
         """Process the rows that are still buffered."""
         for pairs in self._unequal.rest():
-            self._explain(pairs)
+            self._explain_in_pieces(pairs)
         for side, coalescer in self._only.items():
             for rows in coalescer.rest():
                 self._save_only(side, rows)
@@ -89,6 +100,11 @@ class Findings:
         if self._writer:
             self._writer.write(f"{side}_only", self._plan.saved_rows(side, rows))
         self._keep_keys(rows)
+
+    def _explain_in_pieces(self, pairs: pa.RecordBatch) -> None:
+        piece_bytes = bytes_per_batch(pairs["left"].type.num_fields) // _PIECES_PER_BATCH
+        for rows in cut_by_size(pairs["size"].to_numpy(), piece_bytes):
+            self._explain(pairs[rows].drop_columns("size"))
 
     def _explain(self, pairs: pa.RecordBatch) -> None:
         left, right = map(pa.RecordBatch.from_struct_array, pairs.columns)
@@ -144,3 +160,13 @@ class Findings:
         room = self._max_keys - len(self.counts.keys)
         if room:
             self.counts.keys += self._plan.key_tokens(rows[:room]).to_pylist()
+
+
+def _measure_pairs(column: ColumnPlan, left: pa.RecordBatch, right: pa.RecordBatch) -> Indices | int:
+    """Measure what there is to explain if a column differs: one value, and the text of any list or map to open."""
+    if column.native is not None:
+        return VALUE_BYTES
+    sizes = np.full(left.num_rows, VALUE_BYTES)
+    for texts in map(column.texts, (left, right)):
+        sizes += (json_types(texts) >= JsonType.LIST) * pc.binary_length(texts).fill_null(0).to_numpy()
+    return sizes

@@ -14,7 +14,7 @@ from airflow_provider_megadiff.formats.avro.container import Block, damage_error
 from airflow_provider_megadiff.formats.avro.nodes import Node, parse_schema, record_of
 from airflow_provider_megadiff.formats.avro.varint import decode_long
 from airflow_provider_megadiff.formats.avro.walk import Longs, Walker
-from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, Batches
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, Batches, cut_by_size
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_NUMBER_LENGTH, MAX_RECORD_BYTES
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, reference
@@ -59,10 +59,12 @@ def _decode_batches(record: Node, blocks: Sequence[Block], mark_bytes: bool) -> 
         starts, ends = walker.repeat(record, walker.bounds[:-1], np.array([block.rows for block in blocks], np.int64))
         if not np.array_equal(ends, walker.bounds[1:]):
             raise ValueError("bytes are left over, or missing")
-        if np.diff(starts, append=ends[-1]).max() > MAX_RECORD_BYTES:
+        sizes = np.diff(starts, append=ends[-1])
+        if sizes.max() > MAX_RECORD_BYTES:
             raise DataError(f"a record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB. Split such records.")
-        for first in range(0, len(starts), 2 * BATCH_ROWS):
-            positions = starts[first : first + 2 * BATCH_ROWS]
+        # One block may hold many batches. A row counts for at least its share of one.
+        for rows in cut_by_size(np.maximum(sizes, BATCH_BYTES // BATCH_ROWS), 3 * BATCH_BYTES):
+            positions = starts[rows]
             yield batch_of(
                 dict(zip(record.names, _decode_fields(walker, record, positions)[0], strict=True)), len(positions)
             )

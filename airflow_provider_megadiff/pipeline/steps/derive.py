@@ -291,6 +291,10 @@ class _Derive(PlannedStep):
     formula: _Formula
     origin: _Lookup | _Template | _Computed
 
+    @property
+    def may_grow(self) -> bool:
+        return isinstance(self.origin, _Computed) and not pa.types.is_primitive(self.origin.sql.type)
+
     def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
         values, found = self.origin.read(chunk)
         counts["found" if found else "missed"] += 1

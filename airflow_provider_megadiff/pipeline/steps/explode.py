@@ -1,6 +1,6 @@
 """The step `explode`: make a row for each element of a list. The element takes the list's place."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import BadValues, Chunk, Context, PlannedStep, StepCounts, set_column
+from airflow_provider_megadiff.runtime.batches import bytes_per_batch, cut_by_size
 from airflow_provider_megadiff.runtime.skipped import note_skipped
 from airflow_provider_megadiff.spec.steps import ExplodeStep
 from airflow_provider_megadiff.values import arrays
@@ -18,6 +19,7 @@ from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.nested import child_arrays, with_children
 from airflow_provider_megadiff.values.paths import Path, Wildcard, overlap
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, find_name, path_among
+from airflow_provider_megadiff.values.sizes import measure_rows
 from airflow_provider_megadiff.values.type_names import format_type
 from airflow_provider_megadiff.values.types import is_list, map_children
 
@@ -104,7 +106,7 @@ class _Explode(PlannedStep):
     field: FieldRef
     step: ExplodeStep
 
-    def apply(self, chunk: Chunk, counts: StepCounts) -> Chunk:
+    def apply_in_pieces(self, chunk: Chunk, counts: StepCounts) -> Iterable[Chunk]:
         name, is_document = self.field.column.name, self.field.column.kind is ColumnKind.DOCUMENT
         values = chunk.batch[name] if name in chunk.batch.schema.names else pa.nulls(len(chunk), pa.string())
         lengths, elements = self._split_documents(values, counts) if is_document else self._split_typed(values)
@@ -112,17 +114,24 @@ class _Explode(PlannedStep):
         rows = np.repeat(np.arange(len(chunk)), repeats)
         has_element = lengths[rows] > 0
         elements = arrays.spread(elements, has_element)
+        starts = arrays.offsets_of(repeats)
+        note_skipped("empty_list", int((repeats == 0).sum()))
 
         # The lists are taken out first, or each would be copied once for every one of its elements.
         put = _put_in_documents if is_document else _put_in_records
-        emptied = put(values, self.field.inner, pa.nulls(len(chunk), elements.type))
-        exploded = replace(chunk, batch=set_column(chunk.batch, name, emptied)).take(rows)
-        batch = set_column(exploded.batch, name, put(exploded.batch[name], self.field.inner, elements))
-        if self.step.position is not None:
-            positions = np.arange(len(rows)) - arrays.offsets_of(repeats)[rows]
-            batch = batch.append_column(self.step.position, pa.array(positions, pa.int64(), mask=~has_element))
-        note_skipped("empty_list", int((repeats == 0).sum()))
-        return replace(exploded, batch=batch)
+        emptied = set_column(chunk.batch, name, put(values, self.field.inner, pa.nulls(len(chunk), elements.type)))
+
+        def explode(piece: slice) -> Chunk:
+            exploded = replace(chunk, batch=emptied).take(rows[piece])
+            batch = set_column(exploded.batch, name, put(exploded.batch[name], self.field.inner, elements[piece]))
+            if self.step.position is not None:
+                positions = np.arange(piece.start, piece.stop) - starts[rows[piece]]
+                batch = batch.append_column(self.step.position, pa.array(positions, mask=~has_element[piece]))
+            return replace(exploded, batch=batch)
+
+        sizes = measure_rows([*emptied.columns, *chunk.metadata.columns], len(chunk))[rows]
+        sizes += measure_rows([elements], len(rows))
+        return map(explode, cut_by_size(sizes, bytes_per_batch(emptied.num_columns)))
 
     def _split_documents(self, texts: pa.Array, counts: StepCounts) -> tuple[Indices, pa.Array]:
         counts.update(PathSearch(self.field.inner).count(texts))

@@ -5,6 +5,7 @@ is checked first.
 """
 
 import json
+import sys
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
@@ -40,6 +41,8 @@ _ARROW_TYPES = {
 }
 """The classes whose values all have one Arrow type, apart from an int that is too large."""
 _FIRST_FETCH = 16
+_FETCH_ROWS = 128
+"""The most rows in one call of a cursor, so that a jump in their size is seen in time."""
 _MAX_CELLS = 250_000
 """In one batch, which bounds the Python objects that are alive at once."""
 
@@ -193,7 +196,7 @@ def stream_objects(
         label: The source's name in messages.
     """
     size = _FIRST_FETCH
-    while rows := fetch(size):
+    while rows := _fetch_rows(fetch, size):
         cells = transpose(rows)
         if columns:
             converted = [_convert(column, values, label) for column, values in zip(columns, cells, strict=True)]
@@ -203,6 +206,16 @@ def stream_objects(
         yield batch
         fitting = BATCH_BYTES * len(rows) // max(batch.nbytes, 1)
         size = max(min(4 * size, fitting, _MAX_CELLS // len(cells)), 1)
+
+
+def _fetch_rows(fetch: Callable[[int], Sequence[Any]], wanted: int) -> list[Any]:
+    """Fetch this many rows, or fewer if they turn out large. To measure each row would double the time."""
+    rows: list[Any] = []
+    size = 0
+    while len(rows) < wanted and size < 2 * BATCH_BYTES and (some := fetch(min(_FETCH_ROWS, wanted - len(rows)))):
+        rows += some
+        size += len(some) * sum(sys.getsizeof(cell) for (cell,) in transpose(some[-1:]))
+    return rows
 
 
 def _convert(column: ObjectColumn, values: Sequence[Any], label: str) -> pa.Array:

@@ -23,14 +23,11 @@ from airflow_provider_megadiff.values.json.documents import (
     outside_strings,
 )
 from airflow_provider_megadiff.values.json.numbers import number_changes
-from airflow_provider_megadiff.values.json.shapes import CutLists, Fillers, Scalars, Shapes
+from airflow_provider_megadiff.values.json.shapes import Fillers, Scalars, Shapes, find_repeats
 from airflow_provider_megadiff.values.json.tokens import Tokens, splice
 
 _ZERO, _MINUS, _SPACE, _U, _SLASH = b"0- u/"
 _WHITE_SPACE = " \t\r\n"
-_MIN_BYTES_FOR_SHAPES = 2**16
-_FEW_SHAPES, _TOO_MANY_SHAPES = 1 / 8, 1 / 3
-"""The size of the distinct shapes, as a share of the size of all."""
 _CHECKER = msgspec.json.Decoder(msgspec.Raw)
 
 
@@ -106,7 +103,10 @@ def _canonical_containers(containers: pa.Array, *, sort_keys: bool) -> pa.Array:
 
 
 def fields(maps: pa.Array) -> Members:
-    """Split well-formed JSON maps into canonical members, in the order written. The last of a repeated key wins."""
+    """Split well-formed JSON maps into canonical members, in the order written. The last of a repeated key wins.
+
+    The keys may be dictionary-encoded, in the order first seen.
+    """
     if found := _separate(maps, partial(_rewrite_containers, sort_keys=True)):
         shapes, fillers = found
         return shapes.split(_split_maps, fillers)
@@ -118,27 +118,19 @@ def _separate(containers: pa.Array, rewrite: Transform) -> tuple[Shapes, Fillers
 
     Where lists have to be fillers too, `rewrite` makes the shapes of their items canonical.
     """
-    data, offsets = arrays.text_bytes(containers)
-    if len(data) < _MIN_BYTES_FOR_SHAPES:
+    found = find_repeats(containers)
+    # Only the whole text can tell whether a value is too deep, since the deepest items may be in the shallowest list.
+    if found is None or sum(part.depth for part in found.parts) > MAX_DEPTH:
         return None
-    scalars = Scalars.find(data)
-    shapes = Shapes.of(scalars, offsets)
-    size = len(arrays.text_bytes(shapes.texts)[0])
-    cut = CutLists.of(shapes) if shapes.distinct_bytes > size * _FEW_SHAPES else None
-    parts = [cut.around, cut.items] if cut else [shapes]
-    if sum(part.distinct_bytes for part in parts) > size * _TOO_MANY_SHAPES:
-        return None
-    if sum(part.depth for part in parts) > MAX_DEPTH:  # only the whole text can tell whether it is past the limit
-        return None
-    if any(part.has_hole_for_key for part in parts):
+    if any(part.has_hole_for_key for part in found.parts):
         return _separate(compact(containers), rewrite)
-    fillers = _canonical_fillers(scalars)
-    return (cut.around, cut.rewrite_items(rewrite, fillers)) if cut else (shapes, fillers)
+    fillers = _canonical_fillers(found.scalars)
+    return found.parts[0], found.cut.rewrite_items(rewrite, fillers) if found.cut else fillers
 
 
 def _canonical_fillers(scalars: Scalars) -> Fillers:
     fillers = scalars.as_fillers()
-    found = np.flatnonzero(_starts_a_number(scalars.data.take(scalars.starts)))
+    found = np.flatnonzero(_starts_a_number(scalars.first_bytes))
     written = scalars.take(found)
     for where, change in number_changes(written):
         if where.any():

@@ -22,6 +22,12 @@ from airflow_provider_megadiff.values.json.tokens import splice
 
 _HOLE = b"\xff"  # UTF-8 never has this byte
 _SPACE, _LIST_OPENER, _LIST_CLOSER = b" []"
+_MIN_BYTES = 2**16
+_ROWS_PER_SAMPLED_ROW = 32
+# These three are sizes of the distinct shapes, as a share of the size of all shapes.
+_FEW = 1 / 8
+_TOO_MANY = 1 / 3
+_TOO_MANY_IN_SAMPLE = 3 / 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class Scalars:
     data: Bytes
     bounds: Indices
     """The start of the text, the start and the end of each scalar, and the end of the text."""
+    first_bytes: Bytes
 
     @classmethod
     def find(cls, data: Bytes) -> Self:
@@ -59,17 +66,7 @@ class Scalars:
         bounds = np.empty(scalars.size + 2, np.int32)
         bounds[0], bounds[1:-1], bounds[-1] = -1, scalars.ravel(), len(data) - 1
         bounds += 1
-        return cls(data, bounds)
-
-    @property
-    def starts(self) -> Indices:
-        """Where each scalar starts."""
-        return self.bounds[1:-1:2]
-
-    @property
-    def ends(self) -> Indices:
-        """Where each scalar ends."""
-        return self.bounds[2::2]
+        return cls(data, bounds, data[1:].take(scalars[:, 0]))
 
     def take(self, indices: Indices) -> pa.Array:
         """Return the text of some scalars."""
@@ -100,14 +97,19 @@ class Shapes:
         gaps = arrays.from_bytes(scalars.data, bounds).take(np.arange(0, len(bounds), 2, dtype=np.int32))
         data, gap_offsets = arrays.text_bytes(gaps)
         data = data.copy()
-        data[gap_offsets[1:-1] - 1] = ord(_HOLE)
-        first_gaps = np.searchsorted(scalars.starts, offsets)
+        data[gap_offsets[1:-1] - np.intp(1)] = ord(_HOLE)
+        first_gaps = np.searchsorted(bounds[1:-1:2], offsets)
         offsets = offsets - bounds.take(2 * first_gaps) + gap_offsets.take(first_gaps)
         return cls(arrays.from_bytes(data, offsets))
 
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
         return pc.dictionary_encode(self.texts)
+
+    @property
+    def size(self) -> int:
+        """The size of all the shapes, in bytes."""
+        return len(arrays.text_bytes(self.texts)[0])
 
     @property
     def distinct_bytes(self) -> int:
@@ -136,7 +138,7 @@ class Shapes:
         values, picks = self._fill(members.values, members.offsets, fillers)
         counts = np.diff(members.offsets).take(self._encoded.indices.to_numpy())
         parents = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-        return Members(len(counts), parents, values, pc.take(members.keys, picks))
+        return Members(len(counts), parents, values, pc.dictionary_encode(members.keys).take(picks))
 
     @cached_property
     def _hole_counts(self) -> Indices:
@@ -217,6 +219,45 @@ class CutLists:
         places = self.first_holes - arrays.offsets_of(self.hole_counts)[:-1]
         outer = replace(fillers, indices=np.insert(np.delete(fillers.indices, inner), places, 0))
         return outer.put(places + np.arange(len(places)), joined)
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Lists and maps, taken apart so that their shapes repeat as much as possible."""
+
+    scalars: Scalars
+    whole: Shapes
+    cut: CutLists | None
+
+    @classmethod
+    def of(cls, containers: pa.Array) -> Self:
+        """Cut out the scalars, and the lists too unless the shapes are few without that."""
+        data, offsets = arrays.text_bytes(containers)
+        scalars = Scalars.find(data)
+        whole = Shapes.of(scalars, offsets)
+        are_few = len(containers) * _FEW >= 1 and whole.distinct_bytes <= whole.size * _FEW
+        return cls(scalars, whole, None if are_few else CutLists.of(whole))
+
+    @property
+    def parts(self) -> list[Shapes]:
+        """The shapes of the values, and then those of any items that were cut out."""
+        return [self.cut.around, self.cut.items] if self.cut else [self.whole]
+
+    @property
+    def distinct_share(self) -> float:
+        """How much of the text of the shapes is left once the repeats are dropped."""
+        return sum(part.distinct_bytes for part in self.parts) / self.whole.size
+
+
+def find_repeats(containers: pa.Array) -> Repeats | None:
+    """Take well-formed lists and maps apart, or return None if their shapes do not repeat enough to save time."""
+    if len(arrays.text_bytes(containers)[0]) < _MIN_BYTES:
+        return None
+    sample = containers[: len(containers) // _ROWS_PER_SAMPLED_ROW]
+    if len(sample) >= _ROWS_PER_SAMPLED_ROW and Repeats.of(sample).distinct_share > _TOO_MANY_IN_SAMPLE:
+        return None
+    found = Repeats.of(containers)
+    return found if found.distinct_share <= _TOO_MANY else None
 
 
 def _splice_values(data: Bytes, offsets: Indices, starts: Indices, ends: Indices, strings: pa.Array) -> pa.Array:

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.values.json import canonical, reference
+from airflow_provider_megadiff.values.json import canonical, reference, shapes
 from tests.support.strategies import json_texts
 
 WAYS = {
-    "whole shapes": {"_MIN_BYTES_FOR_SHAPES": 1, "_FEW_SHAPES": 1, "_TOO_MANY_SHAPES": 2},
-    "lists cut out": {"_MIN_BYTES_FOR_SHAPES": 1, "_FEW_SHAPES": 0, "_TOO_MANY_SHAPES": 2},
-    "token by token": {"_MIN_BYTES_FOR_SHAPES": 2**31},
+    "whole shapes": {"_MIN_BYTES": 1, "_FEW": 1, "_TOO_MANY": 2},
+    "lists cut out": {"_MIN_BYTES": 1, "_FEW": 0, "_TOO_MANY": 2},
+    "token by token": {"_MIN_BYTES": 2**31},
 }
 KEYS = st.sampled_from(['"b"', '"a"', '"\\u0061"', '"[1]"', '"\\":"', '"ÿ :"', '""'])
 COLONS = st.sampled_from([":", ": ", " : ", "\n:"])
@@ -24,7 +24,7 @@ MAPS = st.lists(st.tuples(KEYS, COLONS, json_texts).map("".join), max_size=4).ma
 def convert_by(way, convert, texts):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in WAYS[way].items():
-            patch.setattr(canonical, name, value)
+            patch.setattr(shapes, name, value)
         return convert(pa.array(["sliced off", *texts], pa.string())[1:])
 
 

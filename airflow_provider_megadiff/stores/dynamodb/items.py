@@ -17,8 +17,9 @@ from airflow_provider_megadiff.spec.limits import MAX_DEPTH
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.json import canonical, marks, reference
-from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types, split
+from airflow_provider_megadiff.values.json.documents import QUOTE, JsonType, Members, json_types, split
 from airflow_provider_megadiff.values.json.marks import SET_PATHS
+from airflow_provider_megadiff.values.json.shapes import Repeats, Scalars, Shapes, find_repeats, is_hole
 from airflow_provider_megadiff.values.parse import JSON_NUMBER
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path
 from airflow_provider_megadiff.values.schema import Column, Schema
@@ -51,7 +52,7 @@ def read_items(
         items = split(
             _require_type(canonical.compact(pa.array(lists, pa.string())), JsonType.LIST), JsonType.LIST
         ).values
-        attributes, sets = _convert_members(_require_type(items, JsonType.MAP), JsonType.MAP, 0)
+        attributes, sets = _convert_items(_require_type(items, JsonType.MAP))
     except (ValueError, TypeError):
         raise DataError(f'{label}: an item is not in DynamoDB JSON, which reads {{"id": {{"N": "1"}}}}.') from None
     except DataError as error:
@@ -60,7 +61,7 @@ def read_items(
         attributes = attributes.with_values(marks.unmark(attributes.values))
     batch = batch_of(dict(sorted(field_columns(attributes, fields, label).items())), len(items))
     paths: dict[object, set[str]] = {}
-    for (name, *inner), _ in sets:
+    for name, *inner in sets:
         paths.setdefault(name, set()).add(format_path(tuple(inner)))
     for index, field in enumerate(batch.schema):
         found = paths.get(field.name)
@@ -78,6 +79,33 @@ def _require_type(texts: pa.Array, json_type: JsonType) -> pa.Array:
     if (json_types(texts) != json_type).any():
         raise ValueError("another JSON type")
     return texts
+
+
+def _convert_items(items: pa.Array) -> tuple[Members, list[Path]]:
+    """Return the attributes of items, and the paths of their sets. Where shapes repeat, each is converted once."""
+    set_paths: list[Path] = []
+
+    def convert(maps: pa.Array) -> Members:
+        attributes, sets = _convert_members(maps, JsonType.MAP, 0)
+        set_paths.extend(path for path, _ in sets)
+        return attributes
+
+    found = find_repeats(items, _take_apart)
+    if found is None:
+        return convert(items), set_paths
+    numbers = np.flatnonzero(found.scalars.follow('{"N":'))
+    written = canonical.content(found.scalars.take(numbers))
+    fillers = canonical.canonical_fillers(found.scalars).put(numbers, _convert_numbers(written))
+    return found.whole.split(convert, fillers), set_paths
+
+
+def _take_apart(items: pa.Array) -> Repeats:
+    """Cut out the strings, numbers and booleans that agree with their type. Other values stay in the shapes."""
+    data, offsets = arrays.text_bytes(items)
+    scalars = Scalars.find(data)
+    texts = (scalars.follow('{"S":') | scalars.follow('{"N":')) & (scalars.first_bytes == QUOTE)
+    scalars = scalars.select(texts | (scalars.follow('{"BOOL":') & np.isin(scalars.first_bytes, list(b"tf"))))
+    return Repeats(scalars, Shapes.of(scalars, offsets), None)
 
 
 def _convert_members(containers: pa.Array, json_type: JsonType, depth: int) -> tuple[Members, _Sets]:
@@ -114,7 +142,8 @@ def _convert_values(attributes: pa.Array, depth: int) -> tuple[pa.Array, _Sets]:
         return texts
 
     tags = pc.dictionary_encode(tagged.keys)
-    masks = {json.loads(tag): tags.indices.to_numpy() == code for code, tag in enumerate(tags.dictionary.to_pylist())}
+    codes = np.where(is_hole(tagged.values), -1, tags.indices.to_numpy())
+    masks = {json.loads(tag): codes == code for code, tag in enumerate(tags.dictionary.to_pylist())}
     changes = [(mask, partial(convert, tag, np.flatnonzero(mask))) for tag, mask in masks.items()]
     return arrays.update_all(tagged.values, changes), sets
 
@@ -137,6 +166,8 @@ def _convert_type(tag: str, texts: pa.Array, depth: int) -> tuple[pa.Array, _Set
 
 
 def _convert_numbers(texts: pa.Array) -> pa.Array:
+    if texts.null_count:
+        raise ValueError("a number that is not even Unicode")
     usual = arrays.matching(texts, JSON_NUMBER)
     return arrays.update_all(
         texts, [(usual, canonical.numbers), (~usual, partial(arrays.each, function=reference.number))]

@@ -124,11 +124,12 @@ def _separate(containers: pa.Array, rewrite: Transform) -> tuple[Shapes, Fillers
         return None
     if any(part.has_hole_for_key for part in found.parts):
         return _separate(compact(containers), rewrite)
-    fillers = _canonical_fillers(found.scalars)
+    fillers = canonical_fillers(found.scalars)
     return found.parts[0], found.cut.rewrite_items(rewrite, fillers) if found.cut else fillers
 
 
-def _canonical_fillers(scalars: Scalars) -> Fillers:
+def canonical_fillers(scalars: Scalars) -> Fillers:
+    """Return the canonical text of scalars. Only those that may change are copied."""
     fillers = scalars.as_fillers()
     found = np.flatnonzero(_starts_a_number(scalars.first_bytes))
     written = scalars.take(found)

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Bytes, Indices, Transform
+from airflow_provider_megadiff.values.arrays import Bytes, Flags, Indices, Transform
 from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.documents import COLON, JsonType, Members, find_delimiters, outside_strings
 from airflow_provider_megadiff.values.json.tokens import splice
@@ -71,6 +71,15 @@ class Scalars:
     def take(self, indices: Indices) -> pa.Array:
         """Return the text of some scalars."""
         return arrays.from_bytes(self.data, self.bounds).take(2 * indices + 1)
+
+    def follow(self, text: str) -> Flags:
+        """Return a mask of the scalars that come directly after some text."""
+        return arrays.to_flags(pc.ends_with(arrays.from_bytes(self.data, self.bounds), text))[:-1:2]
+
+    def select(self, where: Flags) -> "Scalars":
+        """Keep the flagged scalars. The others become part of the shapes."""
+        bounds = self.bounds.compress(np.concatenate([[True], where.repeat(2), [True]]))
+        return Scalars(self.data, bounds, self.first_bytes.compress(where))
 
     def find_holders(self, positions: Indices) -> Indices:
         """Return the indices of the scalars that hold any of these byte positions."""
@@ -249,15 +258,20 @@ class Repeats:
         return sum(part.distinct_bytes for part in self.parts) / self.whole.size
 
 
-def find_repeats(containers: pa.Array) -> Repeats | None:
+def find_repeats(containers: pa.Array, take_apart: Callable[[pa.Array], Repeats] = Repeats.of) -> Repeats | None:
     """Take well-formed lists and maps apart, or return None if their shapes do not repeat enough to save time."""
     if len(arrays.text_bytes(containers)[0]) < _MIN_BYTES:
         return None
     sample = containers[: len(containers) // _ROWS_PER_SAMPLED_ROW]
-    if len(sample) >= _ROWS_PER_SAMPLED_ROW and Repeats.of(sample).distinct_share > _TOO_MANY_IN_SAMPLE:
+    if len(sample) >= _ROWS_PER_SAMPLED_ROW and take_apart(sample).distinct_share > _TOO_MANY_IN_SAMPLE:
         return None
-    found = Repeats.of(containers)
+    found = take_apart(containers)
     return found if found.distinct_share <= _TOO_MANY else None
+
+
+def is_hole(texts: pa.Array) -> Flags:
+    """Return a mask of the values that are holes."""
+    return arrays.to_flags(pc.starts_with(texts.view(pa.binary()), _HOLE))
 
 
 def _splice_values(data: Bytes, offsets: Indices, starts: Indices, ends: Indices, strings: pa.Array) -> pa.Array:

@@ -38,7 +38,9 @@ from airflow_provider_megadiff.values.paths import Path, parse_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of, field_columns
 
-_BATCH_ROWS = 8192  # however short a row is, it takes room in every column
+_BATCH_ROWS = 32_768  # however short a row is, it takes room in every column
+_ENOUGH_BYTES = 7 * 2**19
+_ENOUGH_VALUES = 200_000
 _BETWEEN_DOCUMENTS = re.compile(rb"\}\r?\n(?=\{)")
 
 
@@ -120,13 +122,17 @@ class _Split:
 
     def read(self) -> Batches:
         first = 0
-        for batch in self.rows.read():
+        for batch in _join_blocks(self.rows.read()):
             for start in range(0, batch.num_rows, _BATCH_ROWS):
                 yield self._split_fields(batch.slice(start, _BATCH_ROWS), first + start)
             first += batch.num_rows
 
     def location(self, row: int) -> str:
         return self.rows.location(row)
+
+    def read_first_block(self) -> pa.RecordBatch | None:
+        """Read the rows at the start, or return None if the split has none."""
+        return next((self._split_fields(block[:_BATCH_ROWS], 0) for block in self.rows.read() if len(block)), None)
 
     def _split_fields(self, batch: pa.RecordBatch, first: int) -> pa.RecordBatch:
         texts, *from_envelope = batch.columns[: 1 + len(self.source.envelope)]
@@ -140,6 +146,24 @@ class _Split:
         return batch_of(columns, batch.num_rows)
 
 
+def _join_blocks(blocks: Batches) -> Batches:
+    """Join blocks of rows, since their shapes are worked on once for each batch.
+
+    That work takes memory by the number of values, which the commas tell well enough.
+    """
+    pending, size, values = [], 0, 0
+    for block in blocks:
+        data, _ = arrays.text_bytes(block[0])
+        pending.append(block)
+        size += block.nbytes
+        values += block.num_rows + int(np.count_nonzero(data == documents.COMMA))
+        if size >= _ENOUGH_BYTES or values >= _ENOUGH_VALUES:
+            yield pa.concat_batches(pending)
+            pending, size, values = [], 0, 0
+    if pending:
+        yield pa.concat_batches(pending)
+
+
 def _merge_folder(column: Column, stored: pa.Array, texts: pa.Array, location: Callable[[int], str]) -> pa.Array:
     """Give each row its own value of a field, which must agree with its folder's, or else the folder's."""
     check_agreement(Column.document(column.name), stored, arrays.keep(texts, arrays.present(stored)), location)
@@ -151,7 +175,7 @@ def _merge_folder(column: Column, stored: pa.Array, texts: pa.Array, location: C
 
 def _plan_folder_columns(partitioning: Partitioning, splits: Sequence[_Split]) -> tuple[Column, ...]:
     """Plan the partition columns. One is untyped, unless the first rows hold it too: then it keeps its JSON type."""
-    first = next((batch for split in splits for batch in split.read()), None) if partitioning.names else None
+    first = next(filter(None, map(_Split.read_first_block, splits)), None) if partitioning.names else None
     in_rows = first.schema.names if first else ()
     return tuple(Column.document(name) if name in in_rows else Column.untyped(name) for name in partitioning.names)
 

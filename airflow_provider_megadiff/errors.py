@@ -1,7 +1,8 @@
 """The errors that megadiff raises. A message names the place, the cause and the cure, and shows no secret."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class MegadiffError(Exception):
@@ -26,6 +27,15 @@ class TransientError(MegadiffError):
 
 class CancelledError(TransientError):
     """The run was stopped from outside."""
+
+
+@contextmanager
+def error_context(location: object) -> Iterator[None]:
+    """Put a location in front of the message of any `JobError` that a block raises."""
+    try:
+        yield
+    except JobError as error:
+        raise JobError(f"{location}: {error}") from None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -14,6 +14,7 @@ from airflow_provider_megadiff.crypto.keyring import KEY_ID, Keyring
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values import arrays
 
+CIPHERTEXT = f"md1:{KEY_ID}:{BASE64}"
 _NONCE = 12
 
 
@@ -35,7 +36,7 @@ class AesGcm:
 
     def decrypt(self, ciphertexts: pa.Array) -> pa.Array:
         """Decrypt each value with the key that it names. A malformed or altered value gives null."""
-        well_formed = arrays.matching(ciphertexts, f"md1:{KEY_ID}:{BASE64}")
+        well_formed = arrays.matching(ciphertexts, CIPHERTEXT)
         pieces = pc.split_pattern(arrays.select(ciphertexts, well_formed), ":")
         key_ids, bodies = pc.list_element(pieces, 1), pc.list_element(pieces, 2)
         by_key = (

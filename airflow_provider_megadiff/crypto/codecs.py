@@ -4,16 +4,17 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
+from airflow_provider_megadiff.crypto import aes_gcm, aes_rotating, jasypt
 from airflow_provider_megadiff.crypto.aes_gcm import AesGcm
-from airflow_provider_megadiff.crypto.aes_rotating import CIPHERTEXT as ROTATING_CIPHERTEXT, AesRotating
-from airflow_provider_megadiff.crypto.cipher import BASE64, Cipher
+from airflow_provider_megadiff.crypto.aes_rotating import AesRotating
+from airflow_provider_megadiff.crypto.cipher import Cipher
 from airflow_provider_megadiff.crypto.jasypt import Jasypt, md5_and_des, md5_and_triple_des
-from airflow_provider_megadiff.crypto.keyring import KEY_ID, Keyring
+from airflow_provider_megadiff.crypto.keyring import Keyring
 from airflow_provider_megadiff.errors import JobError
 
 _log = logging.getLogger(__name__)
 
-CIPHERTEXT = rf"md1:{KEY_ID}:{BASE64}|{ROTATING_CIPHERTEXT}|ENC\({BASE64}\)"
+CIPHERTEXT = f"{aes_gcm.CIPHERTEXT}|{aes_rotating.CIPHERTEXT}|{jasypt.CIPHERTEXT}"
 """The pattern of what any codec writes."""
 
 _CIPHERS: dict[str, Callable[[Keyring], Cipher]] = {

@@ -7,7 +7,7 @@ from airflow_provider_megadiff.crypto.codecs import is_for_exchange, make_cipher
 from airflow_provider_megadiff.crypto.hashing import Hasher
 from airflow_provider_megadiff.crypto.keyring import Keyring
 from airflow_provider_megadiff.crypto.tags import add_encryption, remove_encryption
-from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.errors import error_context
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Transform
 from airflow_provider_megadiff.values.bad_rows import BadRows
@@ -40,10 +40,8 @@ def decrypt_field(column: Column, tag: Encryption, array: pa.Array, keyring: Key
 
     def decrypt(texts: pa.Array) -> pa.Array:
         strings = canonical.content(texts)
-        try:
+        with error_context(f"The field {FieldRef(column, tag.path).name!r} cannot be decrypted"):
             plain = arrays.update(strings, arrays.present(strings), cipher.decrypt)
-        except JobError as error:
-            raise JobError(f"The field {FieldRef(column, tag.path).name!r} cannot be decrypted: {error}") from None
         if is_for_exchange(tag.codec) and not pa.types.is_nested(tag.plain_type):
             return _content_to_json(plain, tag.plain_type)
         return arrays.update(plain, ~arrays.matching(plain, _SIMPLE_TEXT), canonical.read_json)

@@ -13,6 +13,7 @@ from airflow_provider_megadiff.crypto.keyring import Keyring
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.values import arrays
 
+CIPHERTEXT = rf"ENC\({cipher.BASE64}\)"
 _BLOCK = 8
 _ROUNDS = 1000
 
@@ -61,7 +62,7 @@ class Jasypt:
 
     def decrypt(self, ciphertexts: pa.Array) -> pa.Array:
         """Try every password on each value. A value that none decrypts gives null."""
-        well_formed = arrays.matching(ciphertexts, rf"ENC\({cipher.BASE64}\)")
+        well_formed = arrays.matching(ciphertexts, CIPHERTEXT)
         bodies = cipher.from_base64(pc.utf8_slice_codeunits(arrays.select(ciphertexts, well_formed), 4, -1))
         attempts = [
             cipher.as_strings([self._decrypt_one(password, body) for body in bodies]) for password in self._passwords

@@ -4,9 +4,9 @@ import re
 from itertools import count
 from typing import Any
 
-from airflow_provider_megadiff.dil.properties import Settings, error_context
+from airflow_provider_megadiff.dil.properties import Settings
 from airflow_provider_megadiff.dil.schema import TIMES, Field, Fields, Type
-from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.errors import JobError, error_context
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ORIGIN = "source.type"

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
 
-from airflow_provider_megadiff.dil.properties import Attributes, Properties, Settings, error_context, split_list
-from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.dil.properties import Attributes, Properties, Settings, split_list
+from airflow_provider_megadiff.errors import JobError, error_context
 from airflow_provider_megadiff.spec.limits import MAX_COLUMNS
 
 _CUSTOM_ORDER = "converter.csv_to_json.custom_order"

@@ -5,10 +5,10 @@ It comes after every other change, so that a normalizer can still tell which kep
 
 from airflow_provider_megadiff.dil.derived import Derived
 from airflow_provider_megadiff.dil.flow import Flow
-from airflow_provider_megadiff.dil.properties import Properties, error_context
+from airflow_provider_megadiff.dil.properties import Properties
 from airflow_provider_megadiff.dil.schema import find_declared, parse_dil_path
 from airflow_provider_megadiff.dil.variables import Variables
-from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.errors import JobError, error_context
 from airflow_provider_megadiff.pipeline.java_regex import python_pattern
 from airflow_provider_megadiff.spec.steps import CleanseStep
 from airflow_provider_megadiff.values.paths import Path, Wildcard, format_path, overlap

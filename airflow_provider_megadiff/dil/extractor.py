@@ -6,8 +6,9 @@ from airflow_provider_megadiff.dil.derived import Derived, read_derived_fields
 from airflow_provider_megadiff.dil.encryption import read_encrypted_paths
 from airflow_provider_megadiff.dil.flow import Flow
 from airflow_provider_megadiff.dil.locations import Format
-from airflow_provider_megadiff.dil.properties import Attributes, Properties, error_context
+from airflow_provider_megadiff.dil.properties import Attributes, Properties
 from airflow_provider_megadiff.dil.schema import find_field, names_of, parse_dil_path, read_schema
+from airflow_provider_megadiff.errors import error_context
 from airflow_provider_megadiff.pipeline.java_regex import python_pattern
 from airflow_provider_megadiff.spec.steps import CleanseStep
 from airflow_provider_megadiff.values.paths import format_path

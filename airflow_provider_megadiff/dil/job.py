@@ -9,11 +9,11 @@ import yaml
 from airflow_provider_megadiff.dil import encryption, locations, output
 from airflow_provider_megadiff.dil.converters import apply_converter, read_converters
 from airflow_provider_megadiff.dil.extractor import start_flow
-from airflow_provider_megadiff.dil.properties import Properties, Settings, error_context
+from airflow_provider_megadiff.dil.properties import Properties, Settings
 from airflow_provider_megadiff.dil.review import refuse_retired, review_unread
 from airflow_provider_megadiff.dil.validation import refuse_activation
 from airflow_provider_megadiff.dil.variables import Variables, find_variables
-from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.errors import JobError, error_context
 from airflow_provider_megadiff.spec.job import IngestJob
 from airflow_provider_megadiff.spec.job_files import JobFile, read_job_text
 

@@ -2,15 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import javaproperties
 from pydantic import ConfigDict
 from pydantic.alias_generators import to_camel
 
-from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.errors import JobError, error_context
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
 
@@ -135,15 +134,6 @@ class Properties:
                 raise JobError(f"${{{name}}} refers to itself, or through more than {MAX_DEPTH} other properties.")
             self._expanded[name] = self._expand(self._values[name], (*within, name))
         return self._expanded[name]
-
-
-@contextmanager
-def error_context(location: str) -> Iterator[None]:
-    """Prefix the message of any `JobError` with a location."""
-    try:
-        yield
-    except JobError as error:
-        raise JobError(f"{location}: {error}") from None
 
 
 def split_list(text: str) -> list[str]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from airflow_provider_megadiff.dil.properties import Properties, error_context, parse_boolean
-from airflow_provider_megadiff.errors import JobError, suggest
+from airflow_provider_megadiff.dil.properties import Properties, parse_boolean
+from airflow_provider_megadiff.errors import JobError, error_context, suggest
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH
 from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard
 from airflow_provider_megadiff.values.schema import find_name

@@ -12,6 +12,7 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.names import MANIFEST, is_documentation, is_hidden, is_marker, looks_like_data
 from airflow_provider_megadiff.fs.paths import Entry, FilePath
 from airflow_provider_megadiff.fs.table_formats import Table, find_table_around, find_table_at
+from airflow_provider_megadiff.plurals import format_names
 from airflow_provider_megadiff.runtime.skipped import list_skipped, merge_skipped
 from airflow_provider_megadiff.spec.files import is_excluded
 from airflow_provider_megadiff.spec.registry import known_extensions
@@ -50,11 +51,10 @@ def list_files(path: FilePath, extensions: Collection[str] | None, exclude: Sequ
         JobError: There is no file, the path touches a table format's folder, or a file may or may not be data.
     """
     listing = find_files(path, extensions, exclude)
-    names = listing.undecided
-    if names:
-        more = f" and {len(names) - _NAMES_IN_MESSAGE:,} more" if len(names) > _NAMES_IN_MESSAGE else ""
+    if listing.undecided:
+        names = format_names(listing.undecided, _NAMES_IN_MESSAGE)
         raise JobError(
-            f"{path} holds {', '.join(names[:_NAMES_IN_MESSAGE])}{more}, which may be data or a backup. To leave "
+            f"{path} holds {names}, which may be data or a backup. To leave "
             "such files out, list them in 'exclude'. To read them, name them with a glob: one that starts with "
             "'[!.]*' also takes names that start with '_'."
         )

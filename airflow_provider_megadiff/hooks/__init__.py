@@ -1,28 +1,8 @@
-"""Airflow hooks, which turn connections into access to stores. Each is imported on first use."""
+"""Airflow hooks, which turn connections into access to stores.
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+The public names are listed in `__init__.pyi`. Each is imported on first use.
+"""
 
-from airflow_provider_megadiff.hooks.resolver import resolve
+import lazy_loader
 
-if TYPE_CHECKING:
-    from airflow_provider_megadiff.hooks.dynamodb import DynamoDBScanHook
-    from airflow_provider_megadiff.hooks.file import FileHook
-    from airflow_provider_megadiff.hooks.keyring import KeyringHook
-    from airflow_provider_megadiff.hooks.sql import JdbcReadHook, SqlReadHook
-
-__all__ = ["DynamoDBScanHook", "FileHook", "JdbcReadHook", "KeyringHook", "SqlReadHook", "resolve"]
-
-_MODULES = {
-    "DynamoDBScanHook": "dynamodb",
-    "FileHook": "file",
-    "JdbcReadHook": "sql",
-    "KeyringHook": "keyring",
-    "SqlReadHook": "sql",
-}
-
-
-def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

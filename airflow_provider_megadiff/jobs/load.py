@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.spec.base import Spec, absolute
+from airflow_provider_megadiff.spec.base import Spec, absolute, given_settings
 from airflow_provider_megadiff.spec.job import EmbeddedEngine, IngestJob, Job
 from airflow_provider_megadiff.spec.job_files import JobFile, fill_in, load_job
 from airflow_provider_megadiff.spec.source import Source, parse_instant
@@ -51,7 +51,7 @@ def build_job(
     if isinstance(job, str | os.PathLike):
         job = _load_file(kind, os.path.join(folder, job), variables, given)
     if isinstance(job, kind):
-        job = _explicit_settings(job)
+        job = given_settings(job)
     if job is None:
         job = {}
     if not isinstance(job, Mapping):
@@ -96,13 +96,9 @@ def _load_file(kind: type[Job], file: str, variables: Mapping[str, str] | None, 
     return load_job(kind, file, variables, given=given)
 
 
-def _explicit_settings(spec: Spec) -> dict[str, Any]:
-    return {name: getattr(spec, name) for name in spec.model_fields_set}
-
-
 def _amend_store(in_job: object, given: object) -> object:
     """Lay a source or sink that has no type, such as a bare path, over the job's."""
-    kept = _explicit_settings(in_job) if isinstance(in_job, Spec) else in_job
+    kept = given_settings(in_job) if isinstance(in_job, Spec) else in_job
     if not isinstance(kept, dict):
         return given
     if isinstance(given, str | os.PathLike) and not str(given).lstrip().startswith("{"):

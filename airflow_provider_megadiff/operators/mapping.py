@@ -8,8 +8,7 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.operators.settings import StorageLocation
 from airflow_provider_megadiff.spec.base import is_url
-from airflow_provider_megadiff.spec.files import DatasetSource
-from airflow_provider_megadiff.spec.sinks import Sink, TableSink
+from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.source import Source
 
 _CLAIM_KEY = "writes"
@@ -22,15 +21,14 @@ def map_index(context: Context) -> int:
 
 
 def list_folders(*sinks: Sink | None) -> list[StorageLocation]:
-    """List the folders that these sinks replace. Several tasks may share a table, even one that is a folder."""
-    folders = (sink for sink in sinks if sink and not isinstance(sink, TableSink))
-    return [StorageLocation(sink.location, dict(sink).get("conn_id")) for sink in folders if sink.location]
+    """List the folders that these sinks replace."""
+    return [StorageLocation(sink.own_folder, dict(sink).get("conn_id")) for sink in sinks if sink and sink.own_folder]
 
 
 def list_replaced_tables(sink: Sink, source: Source) -> list[StorageLocation]:
     """Name the rows of a table that a load replaces: all, or a window's. A dataset may bring a window of its own."""
     window = source.window
-    if not sink.replaces_by_window or (window is None and isinstance(source, DatasetSource)):
+    if not sink.replaces_by_window or (window is None and source.keeps_window):
         return []
     rows = f" from {window.start.isoformat()} to {window.end.isoformat()}" if window else ""
     return [StorageLocation(f"{sink.asset_uri(resolve)}{rows}", dict(sink).get("conn_id"))]

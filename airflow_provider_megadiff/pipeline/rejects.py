@@ -18,6 +18,8 @@ from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Column, Schema
 
 _NOTES = ("_place", "_step", "_field", "_cause")
+FIRST_NOTE = -len(_NOTES)
+"""The position of the first note, which is the row's location. The notes are a quarantine's last columns."""
 _LONGEST_QUOTE = 80
 
 
@@ -87,6 +89,11 @@ def quarantine_schema(source: Schema, protected: Collection[Path]) -> Schema:
         (*columns, *(Column(prefix + note, pa.string(), nullable=False) for note in _NOTES)),
         discovered=source.discovered,
     )
+
+
+def is_quarantine(schema: Schema) -> bool:
+    """Tell whether a schema ends with the notes that `quarantine_schema` adds."""
+    return [name.lstrip("_") for name in schema.names[FIRST_NOTE:]] == [note.lstrip("_") for note in _NOTES]
 
 
 def build_quarantine_rows(rejections: Sequence[Rejection], schema: Schema, split: Split) -> pa.RecordBatch:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from airflow_provider_megadiff.plurals import format_count
+from airflow_provider_megadiff.plurals import format_count, format_counts
 from airflow_provider_megadiff.spec.summary import SIDES, Origin, RuleEffect, Summary
 
 _NAMES_IN_HEADLINE = 3
@@ -22,9 +22,8 @@ def qualify_match(summary: Summary) -> str:
     if tolerated := sum(effect.tolerated for effect in summary.rule_effects):
         limits.append(f"with {format_count(tolerated, 'value')} within a tolerance")
     skipped = [found for causes in summary.skipped.values() for found in causes.values()]
-    counts = {"file": sum(found.files for found in skipped), "row": sum(found.rows for found in skipped)}
-    if any(counts.values()):
-        limits.append(f"skipping {' and '.join(format_count(count, noun) for noun, count in counts.items() if count)}")
+    if counts := format_counts(file=sum(found.files for found in skipped), row=sum(found.rows for found in skipped)):
+        limits.append(f"skipping {counts}")
     return "".join(f", {limit}" for limit in limits)
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, 
 from pydantic_core import ErrorDetails
 
 from airflow_provider_megadiff.errors import JobError, suggest
+from airflow_provider_megadiff.secrets import remove_secrets
 
 _folder: ContextVar[str] = ContextVar("folder", default="")
 
@@ -90,7 +91,7 @@ class Spec(BaseModel):
 
     def with_settings(self, **settings: object) -> Self:
         """Return a copy with some settings changed, and validate it."""
-        return self.parse({name: getattr(self, name) for name in self.model_fields_set} | settings)
+        return self.parse(given_settings(self) | settings)
 
     def model_post_init(self, context: Any, /) -> None:
         if "type" in type(self).model_fields:  # needed to parse the settings again, even when left at its default
@@ -108,9 +109,19 @@ class Spec(BaseModel):
         return settings
 
 
+def given_settings(spec: Spec) -> dict[str, Any]:
+    """Return the settings that a spec was given, as it parsed them. Unlike `Spec.settings`, this keeps secrets."""
+    return {name: getattr(spec, name) for name in spec.model_fields_set}
+
+
 def is_url(path: str) -> bool:
     """Tell a URL from a local path."""
     return "://" in path
+
+
+def show_path(path: str) -> str:
+    """Return a path or URL as messages and reports may show it."""
+    return remove_secrets(path) if is_url(path) else path
 
 
 def _locate(path: object) -> object:

@@ -7,9 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, model_validator
 
-from airflow_provider_megadiff.secrets import remove_secrets
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.base import Location, Names, is_url
+from airflow_provider_megadiff.spec.base import Location, Names, show_path
 from airflow_provider_megadiff.spec.source import DecimalMark, Source
 from airflow_provider_megadiff.spec.store import Capability, CatalogSpec, LineageName
 
@@ -57,7 +56,7 @@ class FileSource(Source):
 
     @property
     def label(self) -> str:
-        return remove_secrets(self.path) if is_url(self.path) else self.path
+        return show_path(self.path)
 
     @property
     def location(self) -> str:
@@ -192,6 +191,7 @@ class DatasetSource(FileSource):
     opener = "airflow_provider_megadiff.stores.dataset.source:open_source"
     capabilities = frozenset({Capability.NARROW_COLUMNS})  # not COUNT: only reading its parts shows that they are whole
     keeps_tags = True
+    keeps_window = True
 
 
 class InferredSource(FileSource):

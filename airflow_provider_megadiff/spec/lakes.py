@@ -6,9 +6,8 @@ from urllib.parse import unquote
 
 from pydantic import Field, model_validator
 
-from airflow_provider_megadiff.secrets import remove_secrets
 from airflow_provider_megadiff.spec.access import Access, Resolver
-from airflow_provider_megadiff.spec.base import Location, is_url
+from airflow_provider_megadiff.spec.base import Location, show_path
 from airflow_provider_megadiff.spec.files import FOLDER_CATALOG
 from airflow_provider_megadiff.spec.objects import ObjectSource
 from airflow_provider_megadiff.spec.source import Instant, Source
@@ -26,10 +25,6 @@ class IcebergAccess(Access):
     hook = "airflow_provider_megadiff.hooks.iceberg:IcebergCatalogHook"
     name: str
     properties: dict[str, Any] = field(repr=False)
-
-
-def _show_path(path: str) -> str:
-    return remove_secrets(path) if is_url(path) else path
 
 
 class DeltaSource(Source):
@@ -56,7 +51,7 @@ class DeltaSource(Source):
 
     @property
     def label(self) -> str:
-        return _show_path(self.path)
+        return show_path(self.path)
 
     @property
     def location(self) -> str:
@@ -93,7 +88,7 @@ class IcebergSource(Source):
 
     @property
     def label(self) -> str:
-        return _show_path(self.path) if self.path else str(self.table)
+        return show_path(self.path) if self.path else str(self.table)
 
     @property
     def location(self) -> str | None:
@@ -134,7 +129,7 @@ class IcebergTableSource(ObjectSource):
 
     @property
     def label(self) -> str:
-        return _show_path(".".join(self.data.name()))
+        return show_path(".".join(self.data.name()))
 
     @property
     def location(self) -> str:

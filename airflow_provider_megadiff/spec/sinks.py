@@ -35,6 +35,11 @@ class Sink(StoreSpec):
         return False
 
     @property
+    def own_folder(self) -> str | None:
+        """The folder that a job replaces whole, and that no other job may therefore write to."""
+        return self.location
+
+    @property
     def label(self) -> str:
         return self.as_source().label
 
@@ -65,6 +70,11 @@ class TableSink(Sink):
     @property
     def replaces_by_window(self) -> bool:
         return self.mode == "replace"
+
+    @property
+    def own_folder(self) -> None:
+        """Several jobs may share a table, even one that is a folder."""
+        return None
 
     @model_validator(mode="after")
     def _refuse_other_modes(self) -> Self:

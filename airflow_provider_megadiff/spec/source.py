@@ -33,7 +33,6 @@ def _check_time_zone(name: str) -> str:
 
 def parse_instant(value: object) -> datetime:
     """Read a date or a time, or its ISO 8601 text, as a time in UTC. One without a zone is in UTC already."""
-    """Read a date or a time, or its ISO 8601 text, as a time in UTC. One without a zone is in UTC already."""
     # Through text, so that a bare number is refused and not taken for an epoch in a guessed unit.
     try:
         moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else str(value))
@@ -84,6 +83,8 @@ class Source(StoreSpec):
     """With `Capability.REPAIR`, the function that returns the `RepairTarget`, as "module:function"."""
     keeps_tags: ClassVar[bool] = False
     """Whether the store can itself say that a field is protected. A comparison opens such a side first."""
+    keeps_window: ClassVar[bool] = False
+    """Whether the store can itself say which window its rows were loaded for."""
     required_engine: ClassVar[str | None] = None
     """The only engine that can read this source. That engine opens it, so it needs no `opener`."""
     catalog: ClassVar[CatalogSpec | None] = None

@@ -10,7 +10,7 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.values.aliases import add_renamed, follow
-from airflow_provider_megadiff.values.fields import FieldRef, PathSearch
+from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.paths import Path, format_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, find_name, path_among
@@ -60,14 +60,13 @@ class UndeclaredPaths:
     def follow(self, split: Split) -> Counter[Hashable]:
         """Search a split for the paths, and stop as soon as all are found."""
         counts: Counter[Hashable] = Counter()
-        searches = [PathSearch(own.inner, own.column.name) for own in self.paths]
         for batch in split.read():
-            for own, search in zip(self.paths, searches, strict=True):
+            for own in self.paths:
                 name = self.stored_names[own.column.name]
                 if name in batch.schema.names:
                     is_document = own.column.kind is ColumnKind.DOCUMENT
-                    counts.update(search.count(batch[name] if is_document else canonical.read_json(batch[name])))
-            if all(search.is_found(counts) for search in searches):
+                    counts.update(own.search.count(batch[name] if is_document else canonical.read_json(batch[name])))
+            if all(own.search.is_found(counts) for own in self.paths):
                 break
         return counts
 
@@ -75,7 +74,7 @@ class UndeclaredPaths:
         """Refuse a path with a name that no row has, given what `follow` counted in each split."""
         counts: Counter[Hashable] = sum(splits, Counter())
         for own in self.paths:
-            depth = PathSearch(own.inner, own.column.name).find_missing(counts)
+            depth = own.search.find_missing(counts)
             if depth is not None and isinstance(own.inner[depth], str):
                 raise JobError(
                     f"{label}: 'protect' names {format_path(own.path)!r}, but no row has {own.inner[depth]!r} there. "

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from airflow_provider_megadiff.runtime.concurrency import cut_into_groups
 from airflow_provider_megadiff.ui.tries import Try
 
 STATUSES = {
@@ -48,7 +49,7 @@ def rank_status(status: str) -> int:
 def build_chart(runs: Sequence[Try], max_bars: int) -> Chart:
     """Chart differing rows. Where runs must share a bar, the worst of them shows, so that no failure is hidden."""
     width = math.ceil(len(runs) / max_bars) or 1
-    bars = [_build_bar(runs[start : start + width]) for start in range(0, len(runs), width)]
+    bars = list(map(_build_bar, cut_into_groups(runs, width)))
     return Chart(bars, _round_up(max((bar.rows for bar in bars), default=0)))
 
 

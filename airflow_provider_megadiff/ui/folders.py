@@ -1,18 +1,18 @@
 """Read what tries left in the work folder. A path always comes from the database, and never from a request."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import islice
 
 from airflow_provider_megadiff.errors import MegadiffError
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.hooks import resolve
-from airflow_provider_megadiff.jobs.history.records import CAUSE, REPORT, SUMMARY, read_record
+from airflow_provider_megadiff.jobs.history.records import CAUSE, read_record
 from airflow_provider_megadiff.operators.settings import report_location, reports_location
+from airflow_provider_megadiff.runtime.concurrency import map_at_once
+from airflow_provider_megadiff.spec.result_files import REPORT_FILE, SUMMARY_FILE
 from airflow_provider_megadiff.ui.tries import Try
 
-_THREADS = 16
 _MAX_READS = 500
 
 
@@ -30,14 +30,15 @@ class WorkFolder:
 
     def has_report(self, attempt: Try) -> bool:
         """Tell whether a try has a whole report. Its summary is written last."""
-        return all((self.locate(attempt) / name).exists() for name in (SUMMARY, REPORT))
+        return all((self.locate(attempt) / name).exists() for name in (SUMMARY_FILE, REPORT_FILE))
 
     def read_report(self, attempt: Try, table: str | None) -> bytes | None:
         """Read a try's report, or that of one of its tables. Return None if it has no such table."""
         folders = [self.locate(attempt)]
         if table is not None:
             folders = [folder for folder in (folders[0] / "tables").list() if folder.name == table]
-        return next(((folder / REPORT).read_bytes() for folder in folders if (folder / REPORT).exists()), None)
+        reports = (folder / REPORT_FILE for folder in folders)
+        return next((report.read_bytes() for report in reports if report.exists()), None)
 
     def read_cause(self, attempt: Try) -> str | None:
         """Return why a try failed to run, if it said so."""
@@ -51,8 +52,8 @@ class WorkFolder:
             folders = [self.locate(attempt) for attempt in wanted]
         except MegadiffError as error:
             return str(error)
-        with ThreadPoolExecutor(_THREADS) as pool:
-            return next(filter(None, list(pool.map(_load_record, wanted, folders))), None)
+        problems = map_at_once(lambda pair: _load_record(*pair), zip(wanted, folders, strict=True))
+        return next(filter(None, problems), None)
 
 
 def _load_record(attempt: Try, folder: FilePath) -> str | None:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from airflow_provider_megadiff.errors import MegadiffError
-from airflow_provider_megadiff.jobs.history.records import SUMMARY
+from airflow_provider_megadiff.spec.result_files import SUMMARY_FILE
 from airflow_provider_megadiff.ui.folders import WorkFolder
 from airflow_provider_megadiff.ui.tries import Try, list_tasks
 
@@ -45,7 +45,7 @@ def explain_missing_report(attempt: Try, folder: WorkFolder) -> Notice:
         return Notice("This task has no report", "Only comparisons and reconciliations have one.", has_history=False)
     if cause := folder.read_cause(attempt):
         return Notice("The comparison failed to run", "It reached no verdict, so there is no report.", cause)
-    if (folder.locate(attempt) / SUMMARY).exists():
+    if (folder.locate(attempt) / SUMMARY_FILE).exists():
         verdict = f"{attempt.result.headline}. " if attempt.result else ""
         return Notice("The report has been removed", f"{verdict}The counts stay when a report expires.")
     if attempt.result:

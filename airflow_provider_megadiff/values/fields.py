@@ -16,6 +16,9 @@ from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.type_names import format_type
 from airflow_provider_megadiff.values.types import types_at
 
+AROUND_ENCRYPTION = "Put this step before 'encrypt', or after 'decrypt'."
+"""The cure for a step that needs the value of an encrypted field."""
+
 
 def field_name(path: Path) -> str:
     """Name a field for a message. A whole column goes by its bare name."""
@@ -68,13 +71,16 @@ class FieldRef:
         """Whether the value is ciphertext, holds some, or lies inside some."""
         return any(overlap(tag.path, self.inner) for tag in self.column.encrypted)
 
+    @property
+    def search(self) -> "PathSearch":
+        """The search for the inner path, whose counts stay apart from those of other columns."""
+        return PathSearch(self.inner, self.column.name)
+
     def check_reachable(self) -> None:
         """Raise a `JobError` if the path lies inside ciphertext, or if the column's type does not have it."""
         column, inner = self.column, self.inner
         if any(len(tag.path) < len(inner) and overlap(tag.path, inner) for tag in column.encrypted):
-            raise JobError(
-                f"{self.name!r} lies inside an encrypted value. Put this step before 'encrypt', or after 'decrypt'."
-            )
+            raise JobError(f"{self.name!r} lies inside an encrypted value. {AROUND_ENCRYPTION}")
         if column.kind is not ColumnKind.DOCUMENT and not types_at(column.type, inner):
             is_text = column.type == pa.string()
             cure = "If it holds JSON, cast it to json first." if is_text else f"Its type is {format_type(column.type)}."

@@ -7,7 +7,8 @@ import pytest
 
 from airflow_provider_megadiff.dil import as_yaml, translate
 from airflow_provider_megadiff.errors import ValidationFailedError
-from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
+from airflow_provider_megadiff.jobs.ingest.run import ingest
+from airflow_provider_megadiff.jobs.load import load_ingest_job
 from tests.support.conformance import conformance_cases, conformance_file
 from tests.support.dil import VALIDATOR, avro_schema_in, cases, check_case, prepare_case, revealed, rows_in, write_avro
 

@@ -8,7 +8,8 @@ import yaml
 
 from airflow_provider_megadiff.crypto.keyring import keygen
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
+from airflow_provider_megadiff.jobs.ingest.run import ingest
+from airflow_provider_megadiff.jobs.load import load_ingest_job
 from tests.support.avro import by_fastavro
 from tests.support.cli import run_command
 from tests.support.docs import blocks

@@ -103,7 +103,8 @@ def prepare_case(case, folder):
 
 def check_case(case, folder, **settings):
     """`settings` go to `ingest`, as in `engine="spark"`."""
-    from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
+    from airflow_provider_megadiff.jobs.ingest.run import ingest
+    from airflow_provider_megadiff.jobs.load import load_ingest_job
 
     def run():
         now = datetime.fromisoformat(case["now"]) if "now" in case else None

@@ -17,6 +17,7 @@ from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.jobs.compare.tables import to_texts
 from airflow_provider_megadiff.report.explanation import Explanation, SavedRow
 from airflow_provider_megadiff.spec.access import Resolver, no_connections
+from airflow_provider_megadiff.spec.result_files import SUMMARY_FILE
 from airflow_provider_megadiff.spec.summary import SIDES, Side, Summary
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags
@@ -58,7 +59,7 @@ def explain_key(folder: str, values: Sequence[str], resolve: Resolver = no_conne
 
 
 def _read_summary(folder: FilePath) -> Summary:
-    file = folder / "summary.json"
+    file = folder / SUMMARY_FILE
     if not folder.is_folder() or not file.exists():
         raise JobError(f"{folder} has no summary.json. Name the --out folder of a comparison that finished.")
     try:

@@ -12,9 +12,10 @@ from airflow_provider_megadiff.spec.access import Resolver, no_connections
 from airflow_provider_megadiff.spec.base import Location, Spec
 from airflow_provider_megadiff.spec.overlap import reads
 from airflow_provider_megadiff.spec.registry import AnySource
+from airflow_provider_megadiff.spec.result_files import REPORT_FILE, SUMMARY_FILE
 from airflow_provider_megadiff.spec.summary import SIDES
 
-_VERDICT_FILES = ("summary.json", "report.html")
+_VERDICT_FILES = (SUMMARY_FILE, REPORT_FILE)
 _SETTING_LINE = re.compile(r"""^['"]?(?:out|out_conn_id|junit|left|right)['"]? *:.*""", re.MULTILINE)
 _JSON_SETTING = re.compile(r'"(?:out|out_conn_id|junit|left|right)"\s*:\s*"(?:[^"\\\n]|\\.)*"')
 

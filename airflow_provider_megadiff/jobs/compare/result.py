@@ -15,6 +15,7 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.jobs.compare.tables import ResultTable, holds_documents, stack_tables, unused_name
 from airflow_provider_megadiff.report.terminal import summary_text
+from airflow_provider_megadiff.spec.result_files import REPORT_FILE
 from airflow_provider_megadiff.spec.summary import SIDES, Summary
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.json.from_arrow import render
@@ -87,7 +88,7 @@ class Comparison:
     @property
     def report_path(self) -> str | None:
         """Where the HTML report is, if the job has `out`."""
-        return None if self._folder is None or self._cleanup else str(self._folder / "report.html")
+        return None if self._folder is None or self._cleanup else str(self._folder / REPORT_FILE)
 
     @property
     def left_only(self) -> ResultTable:

@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import Any
 
 from airflow_provider_megadiff.redaction import Redactor
-from airflow_provider_megadiff.secrets import has_secret_setting, remove_secrets
-from airflow_provider_megadiff.spec.base import Spec, is_url
+from airflow_provider_megadiff.secrets import has_secret_setting
+from airflow_provider_megadiff.spec.base import Spec, show_path
 from airflow_provider_megadiff.spec.compare import CompareJob, Rule
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.source import Source
@@ -80,5 +80,5 @@ class _Recorder:
             return hide_literals(text, "postgres")
         if has_secret_setting({name: text.replace("{{", "")}):
             return HIDDEN
-        text = remove_secrets(text) if is_url(text) else text
+        text = show_path(text)
         return self.redactor.redact_path(text) if "/" in text or name == "exclude" else text

@@ -11,10 +11,9 @@ from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.report.story import format_headline
 from airflow_provider_megadiff.spec.history import Result, TryRecord, find_outcome
+from airflow_provider_megadiff.spec.result_files import SUMMARY_FILE
 from airflow_provider_megadiff.spec.summary import Summary
 
-REPORT = "report.html"
-SUMMARY = "summary.json"
 RECORD = "record.json"
 KEYS = "keys.bin"
 CAUSE = "cause.txt"
@@ -53,7 +52,7 @@ def read_record(folder: FilePath, try_id: UUID) -> TryRecord | None:
     try:
         if (file := folder / RECORD).exists():
             return TryRecord.model_validate_json(file.read_bytes())
-        if (file := folder / SUMMARY).exists():
+        if (file := folder / SUMMARY_FILE).exists():
             return TryRecord(try_id=try_id, result=summarise_result(Summary.model_validate_json(file.read_bytes())))
     except ValidationError:
         raise DataError(

@@ -5,11 +5,12 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from airflow_provider_megadiff.fs.paths import FilePath
-from airflow_provider_megadiff.jobs.history.records import CAUSE, KEYS, REPORT
+from airflow_provider_megadiff.jobs.history.records import CAUSE, KEYS
 from airflow_provider_megadiff.runtime.concurrency import map_at_once
+from airflow_provider_megadiff.spec.result_files import REPORT_FILE
 
 _TRY_FOLDER = r"(?:[^/]+/){3}(?:[0-9]+/)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_DATA_FILE = re.compile(rf"{_TRY_FOLDER}/(?:tables/[^/]+/)?(?:{'|'.join(map(re.escape, (REPORT, KEYS, CAUSE)))})")
+_DATA_FILE = re.compile(rf"{_TRY_FOLDER}/(?:tables/[^/]+/)?(?:{'|'.join(map(re.escape, (REPORT_FILE, KEYS, CAUSE)))})")
 _LAST_SWEEP = ".last-sweep"
 
 

@@ -13,29 +13,24 @@ from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.jobs.session import Run
 from airflow_provider_megadiff.jobs.write import open_sink, write_rows
 from airflow_provider_megadiff.pipeline.channels import REJECTED, read_channel
+from airflow_provider_megadiff.pipeline.rejects import FIRST_NOTE, is_quarantine
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.stores.sink import Contents, Draft, Transaction
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.schema import Column, Schema
 
-_FIRST_NOTE = -4  # a quarantine's last four columns are notes, and the first of them is the row's location
-
 
 def open_quarantine(run: Run, sink: Sink) -> Transaction[Any]:
     """Open the transaction of a quarantine. It may become empty, but may not replace rows of another kind."""
     quarantine = open_sink(run, sink.with_settings(allow_empty=True))
     previous = quarantine.previous
-    if previous is not None and previous.has_rows and not _is_quarantine(previous.schema):
+    if previous is not None and previous.has_rows and not is_quarantine(previous.schema):
         raise JobError(
             f"The 'quarantine' path {quarantine.label} holds a dataset that is not a quarantine, and the job would "
             "replace it. Give the quarantine a folder of its own."
         )
     return quarantine
-
-
-def _is_quarantine(schema: Schema) -> bool:
-    return [name.lstrip("_") for name in schema.names[_FIRST_NOTE:]] == ["place", "step", "field", "cause"]
 
 
 def write_rejected(run: Run, quarantine: Transaction[Any], schema: Schema, staged: Rows) -> Draft[Any]:
@@ -73,12 +68,12 @@ def check_rows_are_whole(source: Schema, quarantine: Schema) -> None:
 
 def _merge_schemas(earlier: Schema, new: Schema) -> Schema:
     """Keep every column, with the notes last. One whose type a run has changed becomes a document column."""
-    columns = {column.name: column for column in earlier.columns[:_FIRST_NOTE]}
-    for column in new.columns[:_FIRST_NOTE]:
+    columns = {column.name: column for column in earlier.columns[:FIRST_NOTE]}
+    for column in new.columns[:FIRST_NOTE]:
         known = columns.get(column.name, column)
         same_type = (known.type, known.kind) == (column.type, column.kind)
         columns[column.name] = column if same_type else Column.document(column.name)
-    notes = new.columns[_FIRST_NOTE:]
+    notes = new.columns[FIRST_NOTE:]
     while any(note.name in columns for note in notes):
         notes = tuple(replace(note, name=f"_{note.name}") for note in notes)
     return replace(new, columns=(*columns.values(), *notes))
@@ -88,7 +83,7 @@ def _earlier_rows(
     schema: Schema, merged: Schema, is_in_source: Callable[[pa.Array], pa.Array], split: Split
 ) -> Generator[pa.RecordBatch, None, None]:
     for batch in split.read():
-        judged_again = is_in_source(batch.column(_FIRST_NOTE))
+        judged_again = is_in_source(batch.column(FIRST_NOTE))
         yield _convert(batch.filter(pc.invert(judged_again)), schema, merged)
 
 
@@ -98,9 +93,9 @@ def _new_rows(schema: Schema, merged: Schema, split: Split) -> Generator[pa.Reco
 
 
 def _convert(batch: pa.RecordBatch, schema: Schema, merged: Schema) -> pa.RecordBatch:
-    given = {column.name: (column, batch.column(column.name)) for column in schema.columns[:_FIRST_NOTE]}
+    given = {column.name: (column, batch.column(column.name)) for column in schema.columns[:FIRST_NOTE]}
     columns = []
-    for wanted in merged.columns[:_FIRST_NOTE]:
+    for wanted in merged.columns[:FIRST_NOTE]:
         column, values = given.get(wanted.name) or (wanted, pa.nulls(batch.num_rows, wanted.type))
         columns.append(values if column.kind is wanted.kind else column_texts(column, values))
-    return pa.record_batch([*columns, *batch.columns[_FIRST_NOTE:]], schema=merged.arrow)
+    return pa.record_batch([*columns, *batch.columns[FIRST_NOTE:]], schema=merged.arrow)

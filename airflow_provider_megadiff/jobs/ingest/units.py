@@ -16,6 +16,7 @@ from airflow_provider_megadiff.pipeline.envelope import add_envelope, envelope_c
 from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
 from airflow_provider_megadiff.runtime.splits import Split, WrappedSplit
+from airflow_provider_megadiff.spec.base import given_settings
 from airflow_provider_megadiff.spec.job import IngestJob
 from airflow_provider_megadiff.spec.job_files import fill_in
 from airflow_provider_megadiff.spec.source import Source
@@ -42,7 +43,7 @@ def open_units(run: Run, job: IngestJob) -> tuple[Input, list[str]]:
 def _all_units(run: Run, source: Source, units: Sequence[Mapping[str, str]]) -> OpenSource:
     if source.required_engine:
         raise JobError(f"A source of type {source.type!r} takes no 'units'. Select them all in its query.")
-    texts = {name: value for name, value in source if name in source.model_fields_set and isinstance(value, str)}
+    texts = {name: value for name, value in given_settings(source).items() if isinstance(value, str)}
     stores = [run.plan(source.with_settings(**fill_in(texts, unit)))[0] for unit in units]
     first = stores[0]
     _check_discovered_alike(stores)

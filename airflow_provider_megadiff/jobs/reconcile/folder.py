@@ -12,11 +12,12 @@ from pydantic import BaseModel, ValidationError
 from airflow_provider_megadiff.diff.matching.output import remove_parts
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary
+from airflow_provider_megadiff.spec.result_files import REPORT_FILE, SUMMARY_FILE
 from airflow_provider_megadiff.spec.summary import Summary
 
 _MAX_NAME = 200
 _CHECKPOINT = "checkpoint.json"
-_TABLE_FILES = (_CHECKPOINT, "summary.json", "report.html", "job.yaml")
+_TABLE_FILES = (_CHECKPOINT, SUMMARY_FILE, REPORT_FILE, "job.yaml")
 
 
 class Checkpoint(BaseModel):
@@ -81,5 +82,5 @@ def clear_tables(out: FilePath, *, keep: Collection[str] = ()) -> None:
 def copy_reports(summary: ReconcileSummary, out: FilePath, target: FilePath) -> None:
     """Copy each table's report, the whole report and, last, the summary to another folder."""
     names = [f"tables/{table.folder}/report.html" for table in summary.tables if table.summary]
-    for name in [*names, "report.html", "summary.json"]:
+    for name in [*names, REPORT_FILE, SUMMARY_FILE]:
         (target / name).write_bytes((out / name).read_bytes())

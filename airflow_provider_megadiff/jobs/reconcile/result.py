@@ -7,6 +7,7 @@ from typing import Literal
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.report.reconcile_text import format_reconciliation
 from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary, TableResult
+from airflow_provider_megadiff.spec.result_files import REPORT_FILE, SUMMARY_FILE
 from airflow_provider_megadiff.spec.source import Source
 
 
@@ -60,5 +61,5 @@ class Reconciliation:
 
     def save_report(self, folder: FilePath) -> None:
         """Write the report and then the summary. The summary comes last, so that it marks a complete result."""
-        (folder / "report.html").write_bytes(self.to_html().encode(errors="replace"))
-        (folder / "summary.json").write_bytes(f"{self.summary.model_dump_json(indent=1)}\n".encode())
+        (folder / REPORT_FILE).write_bytes(self.to_html().encode(errors="replace"))
+        (folder / SUMMARY_FILE).write_bytes(f"{self.summary.model_dump_json(indent=1)}\n".encode())

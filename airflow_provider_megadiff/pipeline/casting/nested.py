@@ -14,7 +14,7 @@ from airflow_provider_megadiff.pipeline.base import BadValues, StepCounts
 from airflow_provider_megadiff.pipeline.casting.cast_errors import explain, explain_not_json
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags, Indices
-from airflow_provider_megadiff.values.fields import field_name
+from airflow_provider_megadiff.values.fields import AROUND_ENCRYPTION, field_name
 from airflow_provider_megadiff.values.json import canonical, documents, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, Members, json_types
 from airflow_provider_megadiff.values.json.from_arrow import column_texts, render
@@ -49,7 +49,7 @@ def cast_column(column: Column, to: NamedType) -> Column:
         ):
             raise JobError(
                 f"{field_name((column.name, *tag.path))!r} is encrypted, so its type can only be string. "
-                "Put this step before 'encrypt', or after 'decrypt'."
+                f"{AROUND_ENCRYPTION}"
             )
     if to.name == "json" and column.holds_text:
         column = replace(column, notation=Notation(json=True))

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.errors import JobError, suggest
 from airflow_provider_megadiff.pipeline.base import Context
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
-from airflow_provider_megadiff.values.fields import FieldRef, PathSearch
+from airflow_provider_megadiff.values.fields import AROUND_ENCRYPTION, FieldRef, PathSearch
 from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.json import canonical, documents, marks
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
@@ -46,7 +46,7 @@ def resolve_field(names: Sequence[str], schema: Schema) -> FieldRef:
             data_type = data_type.field(member).type
     found = FieldRef(column, inner)
     if found.is_encrypted:
-        raise JobError(f"{found.name!r} is encrypted. Put this step before 'encrypt', or after 'decrypt'.")
+        raise JobError(f"{found.name!r} is encrypted. {AROUND_ENCRYPTION}")
     return found
 
 

@@ -1,4 +1,4 @@
-"""The step `batch`, DIL's normalizer: it folds columns into one, and joins_rows neighbouring rows."""
+"""The step `batch`, DIL's normalizer: it folds columns into one, and gathers neighbouring rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

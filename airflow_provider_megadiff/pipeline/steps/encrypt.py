@@ -15,7 +15,7 @@ from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.pipeline.base import Context, PlannedStep, StepCounts, set_column
 from airflow_provider_megadiff.spec.steps import DecryptStep, EncryptStep
 from airflow_provider_megadiff.values.aliases import Rest, follow, rewrite_aliases
-from airflow_provider_megadiff.values.fields import FieldRef, PathSearch
+from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path, format_path, overlap
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Encryption, Schema, path_among
@@ -134,12 +134,12 @@ class Protect(PlannedStep):
 
     def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
         for field in self.required:
-            counts.update(PathSearch(field.inner, field.column.name).count(field.read_column(batch)))
+            counts.update(field.search.count(field.read_column(batch)))
         return batch
 
     def check(self, counts: StepCounts) -> None:
         for field in self.required:
-            if PathSearch(field.inner, field.column.name).find_missing(counts) is not None:
+            if field.search.find_missing(counts) is not None:
                 raise JobError(
                     f"The path {field.name!r} matches nothing in any row, so the field that it means may still be in "
                     "clear. Fix its spelling and letter case, or set 'optional: true' if the field may be absent."

@@ -15,7 +15,7 @@ from airflow_provider_megadiff.pipeline.lineage import covers
 from airflow_provider_megadiff.pipeline.marked import unmark_documents
 from airflow_provider_megadiff.pipeline.steps.encrypt import Alias, Protect, check_aliases, find_aliases, locate_paths
 from airflow_provider_megadiff.spec.steps import HashStep
-from airflow_provider_megadiff.values.fields import FieldRef, field_name
+from airflow_provider_megadiff.values.fields import AROUND_ENCRYPTION, FieldRef, field_name
 from airflow_provider_megadiff.values.paths import Path, overlap
 from airflow_provider_megadiff.values.schema import Column, Encryption, Notation, Schema, path_among
 
@@ -50,7 +50,7 @@ def _check_paths(paths: tuple[Path, ...], schema: Schema) -> None:
         if any(overlap(path, other) for other in paths[:index]):
             raise JobError(f"{name!r} would be hashed twice. List each field once.")
         if FieldRef.at(schema, path).is_encrypted:
-            raise JobError(f"{name!r} is encrypted. Put this step before 'encrypt', or after 'decrypt'.")
+            raise JobError(f"{name!r} is encrypted. {AROUND_ENCRYPTION}")
         if any(overlap(path, delta) for delta in schema.delta):
             raise JobError(f"{name!r} is a delta field, and hashes have no order. Tag another field.")
         if any(len(key) > len(path) and overlap(path, key) for key in schema.primary_key):

@@ -10,7 +10,7 @@ from airflow_provider_megadiff.pipeline.base import BadValues, Context, PlannedS
 from airflow_provider_megadiff.spec.steps import TagStep
 from airflow_provider_megadiff.values import arrays, deltas
 from airflow_provider_megadiff.values.bad_rows import BadRows
-from airflow_provider_megadiff.values.fields import FieldRef, PathSearch
+from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.types import types_at
 
@@ -71,7 +71,7 @@ class _Tag(PlannedStep):
     def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
         counts["rows"] += len(batch)
         for field in self.in_documents:
-            counts.update(PathSearch(field.inner, field.column.name).count(field.read_column(batch)))
+            counts.update(field.search.count(field.read_column(batch)))
         for field in self.text_deltas:
             texts = field.read(batch)
             found = deltas.read_deltas(texts)
@@ -83,7 +83,7 @@ class _Tag(PlannedStep):
 
     def check(self, counts: StepCounts) -> None:
         for field in self.in_documents:
-            if counts["rows"] and not PathSearch(field.inner, field.column.name).is_found(counts):
+            if counts["rows"] and not field.search.is_found(counts):
                 raise JobError(f"No row has the field {field.name!r}. Check its spelling and letter case.")
         for field in self.text_deltas:
             numbers, times = counts["numbers", field.path], counts["times", field.path]

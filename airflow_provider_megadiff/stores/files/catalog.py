@@ -26,8 +26,10 @@ def list_tables(source: FileSource | DeltaSource, resolve: Resolver, request: Ca
             f"{root} is not a folder. A side is a folder of tables, or a database URL such as postgresql://host/shop, "
             "mysql://host/shop or sqlite:///shop.db. To compare two files, use 'compare'."
         )
-    entries = [entry for entry in root.list_entries() if not is_marker(entry.path.name, is_folder=entry.is_folder)]
-    if is_dataset(root) or find_table_at(root, _list_folders(root)):
+    listed = root.list_entries()
+    folders = [entry.path.name for entry in listed if entry.is_folder]
+    entries = [entry for entry in listed if not is_marker(entry.path.name, is_folder=entry.is_folder)]
+    if is_dataset(root) or find_table_at(root, folders):
         raise JobError(f"{root} is one table. Name the folder that holds it, or use 'compare'.")
     skipped: dict[str, list[str]] = defaultdict(list)
     names = {}
@@ -41,10 +43,6 @@ def list_tables(source: FileSource | DeltaSource, resolve: Resolver, request: Ca
         TableInfo(name if uses[name] == 1 else file, {"path": _join(source.path, file)}) for file, name in names.items()
     ]
     return Catalog(str(root), tables, skipped)
-
-
-def _list_folders(root: FilePath) -> list[str]:
-    return [entry.path.name for entry in root.list_entries() if entry.is_folder]
 
 
 def _find_cause_to_skip(source: FileSource | DeltaSource, entry: Entry) -> str | None:

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff.errors import CancelledError, DataError, JobError
-from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
+from airflow_provider_megadiff.jobs.ingest.run import ingest
+from airflow_provider_megadiff.jobs.load import load_ingest_job
 from airflow_provider_megadiff.monitor import Monitor
 from tests.support.avro import by_fastavro
 from tests.support.ingest import cast, cleanse, rows_of

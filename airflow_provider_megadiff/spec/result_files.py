@@ -1,0 +1,5 @@
+"""The names of the files in the folder of a saved comparison or reconciliation."""
+
+SUMMARY_FILE = "summary.json"
+"""It is written last, so a folder that has it holds a whole result."""
+REPORT_FILE = "report.html"

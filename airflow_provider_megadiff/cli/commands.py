@@ -81,6 +81,7 @@ def compare(
         str | None, Option(metavar="ISO", help="The time that the sources' steps take as the present.")
     ] = None,
     count_only: Annotated[bool, Option("--count-only", help="Compare only the numbers of rows.")] = False,
+    method: options.Method = None,
     allow_empty: Annotated[bool, Option("--allow-empty", help="Let two empty sides match.")] = False,
     max_differing_rows: Annotated[int | None, Option(metavar="N", help="Exit with 0 if at most N rows differ.")] = None,
     max_differing_share: Annotated[
@@ -119,6 +120,7 @@ def compare(
             timezone=timezone,
             now=now,
             count_only=count_only or None,
+            method=method,
             allow_empty=allow_empty or None,
             max_differing_rows=max_differing_rows,
             max_differing_share=max_differing_share,
@@ -174,6 +176,7 @@ def reconcile(
     ] = None,
     rule: Annotated[list[str] | None, Option(metavar="YAML", help="A rule for every table. May be repeated.")] = None,
     count_only: Annotated[bool, Option("--count-only", help="Compare only the numbers of rows.")] = False,
+    method: options.Method = None,
     fail_on_structure: Annotated[
         bool, Option("--fail-on-structure", help="Count differences in keys, nullability and sequences too.")
     ] = False,
@@ -215,6 +218,7 @@ def reconcile(
             ignore=[*spec.ignore, *(ignore or ())],
             rules=rules,
             count_only=count_only or None,
+            method=method,
             fail_on_structure=fail_on_structure or None,
             max_tables=max_tables,
             max_connections=max_connections,

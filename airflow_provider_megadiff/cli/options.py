@@ -14,6 +14,10 @@ SOURCE_HELP = "A path, a glob in quotes, a URL, or a source as inline JSON."
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Engine = Annotated[str | None, Option(metavar="embedded|spark", help="The engine that runs the job.")]
+Method = Annotated[
+    str | None,
+    Option(metavar="rows|digest", help="With digest, fetch only the parts of two PostgreSQL tables that disagree."),
+]
 MemoryLimit = Annotated[
     str | None, Option(metavar="SIZE", help="The memory to use, such as 1GB. The default is half of the machine's.")
 ]

@@ -46,6 +46,7 @@ class CompareOperator(ReportingOperator[CompareJob]):
     :param now: The time that the sources' steps see. The default is the same as for `IngestOperator`.
     :param allow_empty: Whether two empty sources match. By default they are an error.
     :param count_only: Whether to compare only the numbers of rows.
+    :param method: "rows", or "digest" to fetch only the parts of two PostgreSQL tables whose digests disagree.
     :param max_differing_rows: How many rows may differ before the comparison fails.
     :param max_differing_share: The same limit as a share of the rows, from 0 to 1 or as in "5%".
     :param recheck: Settings for reading the differing keys again, for tables that change during the scan.
@@ -71,6 +72,7 @@ class CompareOperator(ReportingOperator[CompareJob]):
         "now",
         "allow_empty",
         "count_only",
+        "method",
         "max_differing_rows",
         "max_differing_share",
         "recheck",
@@ -96,6 +98,7 @@ class CompareOperator(ReportingOperator[CompareJob]):
         now: Templated[datetime] = None,
         allow_empty: Templated[bool] = None,
         count_only: Templated[bool] = None,
+        method: Templated[str] = None,
         max_differing_rows: Templated[int] = None,
         max_differing_share: ShareArg = None,
         recheck: Templated[Recheck | Settings] = None,
@@ -122,6 +125,7 @@ class CompareOperator(ReportingOperator[CompareJob]):
             now=now,
             allow_empty=allow_empty,
             count_only=count_only,
+            method=method,
             max_differing_rows=max_differing_rows,
             max_differing_share=max_differing_share,
             recheck=recheck,

@@ -48,6 +48,7 @@ class ReconcileOperator(ReportingOperator[ReconcileJob]):
     :param timezone: The time zone of timestamps that have none. The default is UTC.
     :param now: The time that the sources' steps see. The default is the same as for `IngestOperator`.
     :param count_only: Whether to compare only the numbers of rows.
+    :param method: "rows", or "digest" to fetch only the parts of two PostgreSQL tables whose digests disagree.
     :param max_differing_rows: How many rows of a table may differ before it fails.
     :param max_differing_share: The same limit as a share of the rows, from 0 to 1.
     :param recheck: Settings for reading the differing keys again, for tables that change during the scan.
@@ -78,6 +79,7 @@ class ReconcileOperator(ReportingOperator[ReconcileJob]):
         "timezone",
         "now",
         "count_only",
+        "method",
         "max_differing_rows",
         "max_differing_share",
         "recheck",
@@ -108,6 +110,7 @@ class ReconcileOperator(ReportingOperator[ReconcileJob]):
         timezone: Templated[str] = None,
         now: Templated[datetime] = None,
         count_only: Templated[bool] = None,
+        method: Templated[str] = None,
         max_differing_rows: Templated[int] = None,
         max_differing_share: ShareArg = None,
         recheck: Templated[Recheck | Settings] = None,
@@ -139,6 +142,7 @@ class ReconcileOperator(ReportingOperator[ReconcileJob]):
             timezone=timezone,
             now=now,
             count_only=count_only,
+            method=method,
             max_differing_rows=max_differing_rows,
             max_differing_share=max_differing_share,
             recheck=recheck,

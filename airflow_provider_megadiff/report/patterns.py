@@ -44,8 +44,8 @@ class Pattern:
     rest: Share
     exact: bool
 
-    def describe(self, noun: str) -> str:
-        """Say it in one sentence, in which `noun` names a differing row."""
+    def describe(self, noun: str, population: str) -> str:
+        """Say it in one sentence. `noun` names a differing row, and `population` the rows that were counted."""
         rows, all_rows = sum(share.rows for share in self.shares), sum(share.all_rows for share in self.shares)
         found = format_count(rows + self.rest.rows, noun)
         subject = f"{rows:,} of {found}" if self.rest.rows else f"All {found}"
@@ -56,7 +56,7 @@ class Pattern:
         else:
             where = f"= {' or '.join(share.label for share in self.shares)}"
         share = f"{'' if self.exact else 'about '}{format_percent(all_rows, all_rows + self.rest.all_rows)}"
-        return f"{subject} have {self.column} {where}, against {share} of all rows."
+        return f"{subject} have {self.column} {where}, against {share} of {population}."
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class Gathering:
         patterns: The strongest first.
         examined: The number of columns that were searched.
         histogram: Over the column of times with the strongest pattern, else over the first.
+        population: The rows that they are set against: all rows or, after digests, only those that were fetched.
     """
 
     kind: Kind
@@ -76,6 +77,7 @@ class Gathering:
     patterns: list[Pattern]
     examined: int
     histogram: Histogram | None
+    population: str
 
     @property
     def noun(self) -> str:
@@ -99,7 +101,10 @@ def list_gatherings(summary: Summary, evidence: Evidence) -> list[Gathering]:
 
 
 def _describe_kind(kind: Kind, rows: int, summary: Summary, evidence: Evidence) -> Gathering:
-    distributions = evidence.breakdown.list_distributions(kind, evidence.columns.values(), summary.left_rows)
+    left_rows, population = summary.left_rows, "all rows"
+    if summary.digest and summary.partial:
+        left_rows, population = summary.digest.fetched_rows["left"], "fetched rows"
+    distributions = evidence.breakdown.list_distributions(kind, evidence.columns.values(), left_rows)
     found = [(each, concentration) for each in distributions if (concentration := each.find_concentration(CERTAIN))]
     found.sort(key=lambda entry: -entry[1].surprise)
     patterns = [_build_pattern(each, concentration.spans) for each, concentration in found[:_MAX_PATTERNS] if rows > 1]
@@ -108,7 +113,7 @@ def _describe_kind(kind: Kind, rows: int, summary: Summary, evidence: Evidence) 
     if timed:
         data_type = evidence.columns[timed.dimension.column].native
         histogram = build_histogram(timed, in_utc=bool(data_type and pa.types.is_timestamp(data_type) and data_type.tz))
-    return Gathering(kind, rows, patterns, len(distributions), histogram)
+    return Gathering(kind, rows, patterns, len(distributions), histogram, population)
 
 
 def _build_pattern(found: Distribution, spans: list[slice]) -> Pattern:

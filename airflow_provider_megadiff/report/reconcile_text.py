@@ -75,6 +75,8 @@ def list_tags(table: TableResult) -> list[str]:
         "within limits": table.passed and table.state == "differ",
         "structure": table.structure,
         "counted only": summary.count_only,
+        "digests": summary.method == "digest",
+        "no digests": summary.digest_fallback,
         "no key": not summary.keys and not summary.count_only,
         "some rows": any(summary.job.get(side, {}).get(name) for side in SIDES for name in _CHOOSING_ROWS),
         "earlier run": table.resumed,
@@ -138,6 +140,7 @@ def list_notes(summary: ReconcileSummary) -> Iterator[str]:
     counted = {
         "{} had the same source on both sides, which proves nothing.": sum(own.same_source for own in compared),
         "{} had only the rows counted, and no value compared.": sum(own.count_only for own in compared),
+        "{} could not use digests. The summary of each says why.": sum(bool(own.digest_fallback) for own in compared),
         "{} differed within the job's limits, and so passed.": sum(
             own.passed and own.state == "differ" for own in tables
         ),

@@ -79,6 +79,7 @@ def _suggest_key_rule(summary: Summary) -> str:
 def list_notes(summary: Summary) -> Iterator[str]:
     """Yield the caveats that a reader needs in order to interpret the counts."""
     yield from _describe_sources(summary)
+    yield from _describe_method(summary)
     if summary.count_only:
         yield "Only the row counts were compared, not the values."
     elif not summary.keys and summary.left_only and summary.right_only:
@@ -101,6 +102,22 @@ def list_notes(summary: Summary) -> Iterator[str]:
         else:
             keys = format_count(recheck.keys, "differing key")
             yield f"Of {keys} fetched again, {recheck.settled:,} had become equal."
+
+
+def _describe_method(summary: Summary) -> Iterator[str]:
+    if summary.digest_fallback:
+        yield f"Digests were not used: {summary.digest_fallback}."
+    if summary.digest is None:
+        return
+    fetched = summary.digest.fetched_rows
+    if any(fetched.values()):
+        buckets = f"{summary.digest.differing_buckets:,} of {format_count(summary.digest.buckets, 'bucket')}"
+        rows = f"{fetched['left']:,} left and {format_count(fetched['right'], 'right row')}"
+        yield f"The servers' digests disagreed in {buckets}, so {rows} were fetched."
+    else:
+        yield "The servers' digests agreed, so no row was fetched."
+    if summary.partial:
+        yield "Repeated keys, the effects of rules and other statistics are partial: they cover only fetched rows."
 
 
 def _describe_sources(summary: Summary) -> Iterator[str]:

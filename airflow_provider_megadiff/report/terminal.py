@@ -153,7 +153,7 @@ class _Screen:
                 yield self._line((f"{side.capitalize()} only{such_as}: ", _BOLD), (cells, ""))
         for gathering in list_gatherings(self.summary, self.evidence):
             for pattern in gathering.patterns[:1]:
-                yield self._line((pattern.describe(gathering.noun), ""), whole=True)
+                yield self._line((pattern.describe(gathering.noun, gathering.population), ""), whole=True)
 
     def _note_lines(self) -> Iterator[str]:
         summary = self.summary

@@ -17,6 +17,7 @@ from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.summary import SIDES, TABLES
 
 Bound = Annotated[Decimal, Field(ge=0, max_digits=60)]
+Method = Literal["rows", "digest"]
 ReadAs = Literal["number", "boolean", "timestamp", "string", "json", "bytes", "uuid"]
 
 
@@ -87,6 +88,8 @@ class CompareJob(Job):
     allow_empty: Literal["rows"] | bool = False
     """Whether two empty sides may match. True also lets rows match in which no column is compared."""
     count_only: bool = False
+    method: Method = "rows"
+    """With "digest", only the rows that the stores cannot show to be equal are fetched."""
     max_differing_rows: NonNegativeInt | None = None
     max_differing_share: Share | None = None
     recheck: Recheck | None = None

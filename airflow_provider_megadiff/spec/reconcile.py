@@ -18,7 +18,7 @@ from pydantic import (
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.spec.base import Location, Names, Spec, as_list
-from airflow_provider_megadiff.spec.compare import CompareJob, Recheck, Rule, Share
+from airflow_provider_megadiff.spec.compare import CompareJob, Method, Recheck, Rule, Share
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.overlap import reads
 from airflow_provider_megadiff.spec.reconcile_summary import StructureKind
@@ -118,6 +118,7 @@ class ReconcileJob(Job):
     timezone: TimeZone = "UTC"
     now: Instant | None = None
     count_only: bool = False
+    method: Method = "rows"
     max_differing_rows: NonNegativeInt | None = None
     max_differing_share: Share | None = None
     recheck: Recheck | None = None

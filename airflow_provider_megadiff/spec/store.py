@@ -22,6 +22,8 @@ class Capability(StrEnum):
     """The open source has `count`, wherever it can count its rows exactly without sending them."""
     FETCH_BY_KEY = "fetch_by_key"
     """The open source has `fetch`, which reads the rows with given keys again."""
+    DIGEST = "digest"
+    """The open source has a `digester` if the scan request asks for one, wherever its server can digest rows."""
     REPAIR = "repair"
     """The source is a table whose rows can be written by key, through the function that `repair_opener` names."""
     ATOMIC_COMMIT = "atomic_commit"

@@ -46,6 +46,14 @@ class RecheckCount(_Record):
     skipped: bool = False
 
 
+class DigestUse(_Record):
+    """How many buckets of rows the servers digested, how many of them disagreed, and the rows in those."""
+
+    buckets: int
+    differing_buckets: int
+    fetched_rows: dict[Side, int]
+
+
 class Skipped(_Record):
     """The files and rows that a source left out for one cause."""
 
@@ -144,6 +152,12 @@ class Summary(_Record):
     started_at: datetime | None = None
     finished_at: datetime | None = None
     method: Literal["rows", "digest"] = "rows"
+    """The method that ran."""
+    digest: DigestUse | None = None
+    digest_fallback: str | None = None
+    """Why the method is `rows`, although the job asked for `digest`."""
+    partial: list[str] = []
+    """The fields that describe only the rows which were fetched."""
     job: dict[str, Any] = {}
     """The settings in force, without secrets, and with `?` for literals."""
     sources: dict[Side, Origin] = {}

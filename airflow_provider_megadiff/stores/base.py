@@ -15,6 +15,7 @@ from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.files import TextSource
 from airflow_provider_megadiff.spec.source import Window
 from airflow_provider_megadiff.spec.summary import DialectUse, Origin, Skips
+from airflow_provider_megadiff.stores.digest import Digester
 from airflow_provider_megadiff.values.row_windows import WindowRun
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import schema_of
@@ -31,12 +32,14 @@ class ScanRequest:
         ignored: The exact names of columns that are not needed.
         window: Only the rows in this window are needed. Its field has the store's own name.
         temp_folder: Where the store may keep temporary files. None means the system's folder.
+        digest: The job wants the open source's `digester`.
     """
 
     columns: frozenset[str] | None = None
     ignored: frozenset[str] = frozenset()
     window: Window | None = None
     temp_folder: Path | None = None
+    digest: bool = False
 
     @cached_property
     def _folded_columns(self) -> set[str]:
@@ -112,6 +115,8 @@ class OpenSource:
     """The names come from a first line that the job did not declare to be a header, so they may be data."""
     count: Callable[[], int] | None = None
     """Count exactly the rows that the splits would give, without reading them. It is not used with a window."""
+    digester: Digester | None = None
+    """Digests the rows where they are stored, if the scan request asked for that."""
     dialect: DialectUse | None = None
     """For SQL sources: how the values are read, for the summary."""
     origin: Origin = field(default_factory=Origin)

@@ -76,7 +76,7 @@ def test_a_count_that_is_not_exact_says_so():
     left = orders(8000)
     result = compare(left, left.filter(np.arange(8000) % 16 != 0), keys="id")
     uncounted = result.summary.model_copy(update={"left_rows": 16_000, "equal": 15_500})
-    sentence = list_gatherings(uncounted, result.evidence)[0].patterns[0].describe("row")
+    sentence = list_gatherings(uncounted, result.evidence)[0].patterns[0].describe("row", "all rows")
     assert sentence == 'All 500 rows have region = "US", against about 12.5% of all rows.'
 
 

@@ -5,6 +5,7 @@ A column that is not read looks like nulls to the comparison, so every doubt is 
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from airflow_provider_megadiff.engines.base import Rows
 from airflow_provider_megadiff.errors import JobError
@@ -20,16 +21,18 @@ from airflow_provider_megadiff.values.schema import Schema
 
 
 def plan_sides(
-    run: Run, job: CompareJob, sources: Mapping[Side, Source]
+    run: Run, job: CompareJob, sources: Mapping[Side, Source], *, digest: bool = False
 ) -> tuple[dict[Side, tuple[OpenSource, Rows]], dict[Side, ScanRequest]]:
     """Open the sources in this order, without reading rows, and return them with their requests.
 
     The second may show that the job needs more of the first, such as a tagged key. The first is then opened again.
+    With `digest`, each store that can digest its rows is asked for that too.
     """
     planned: dict[Side, tuple[OpenSource, Rows]] = {}
     requests: dict[Side, ScanRequest] = {}
     for side, source in [*sources.items(), *sources.items()]:
         request = _request_for_comparing(job, source, [opened for opened, _ in planned.values()])
+        request = replace(request, digest=digest and source.can(Capability.DIGEST))
         if side not in planned or _lacks_columns(source, planned[side][0].schema, requests[side], request):
             planned[side] = run.plan(source, request)
         requests[side] = request

@@ -49,6 +49,7 @@ def compare(
     timezone: str | None = None,
     allow_empty: bool | None = None,
     count_only: bool | None = None,
+    method: str | None = None,
     max_differing_rows: int | None = None,
     max_differing_share: float | Decimal | str | None = None,
     recheck: Recheck | Settings | None = None,
@@ -78,6 +79,7 @@ def compare(
         timezone: The zone of a time that has none, where it meets one that has. The default is UTC.
         allow_empty: Accept two empty sides, or no column to compare. By default that is an error.
         count_only: Compare only the numbers of rows.
+        method: "rows", or "digest" to fetch only the parts of two PostgreSQL tables whose digests disagree.
         max_differing_rows: The result still passes with up to this many differing rows.
         max_differing_share: The result still passes with up to this share of differing rows, from 0 to 1.
         recheck: Read the differing keys again from live tables, to rule out rows that changed in mid-scan.
@@ -189,7 +191,10 @@ def _count(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary,
     if folder:  # an earlier run's rows must not pass for this one's
         SavedDifference(folder, {}).commit([])
     labels = {side: source.store.label for side, source in inputs.items()}
-    return summarise(job, labels, tally, None).model_copy(update=describe_sources(job, inputs)), tally
+    extra_fields = describe_sources(job, inputs)
+    if job.method == "digest":
+        extra_fields["digest_fallback"] = "the job only counts rows"
+    return summarise(job, labels, tally, None).model_copy(update=extra_fields), tally
 
 
 def _count_rows(run: Run, inputs: dict[Side, Input], known: Mapping[Side, int]) -> MatchCounts:
@@ -209,7 +214,7 @@ def _rows_in(stream: RowStream, split: Split) -> int:
 
 
 def _compare(run: Run, job: CompareJob, folder: FilePath | None) -> tuple[Summary, MatchCounts]:
-    sides = open_sides(run, job)
+    sides = open_sides(run, job, digest=job.method == "digest")
     while True:
         try:
             return _compare_sides(run, job, sides, folder)
@@ -223,7 +228,7 @@ def _compare_sides(run: Run, job: CompareJob, sides: Sides, folder: FilePath | N
         _refuse_no_columns(job, sides)
     with SavedDifference(folder, table_schemas(sides.alignment.plan)) if folder else nullcontext() as saved:
         tally, extra_fields = _match(run, job, sides, saved.output if saved else None)
-        extra_fields |= describe_sources(job, sides.inputs)
+        extra_fields |= describe_sources(job, sides.inputs) | sides.digests.describe()
         summary = summarise(job, labels, tally, sides.alignment).model_copy(update=extra_fields)
         if saved:
             tally.parts = saved.commit(tally.parts)
@@ -247,6 +252,7 @@ def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tu
     tally, scanned = scan(run, task, {side: (sides.inputs[side].rows, sides.streams[side]) for side in SIDES})
     for side, found in scanned.items():
         sides.alignment.check_scan(side, found)
+    sides.digests.add_unfetched(plan, tally, scanned)
     extra_fields: dict[str, Any] = {"ambiguous_rows": sum(found.ambiguous for found in scanned.values())}
     extra_fields["unused_rules"] = sides.alignment.list_unused_rules(scanned.values())
     extra_fields["rule_effects"] = list_rule_effects(job, scanned.values(), tally.tolerated_values)

@@ -13,6 +13,7 @@ from airflow_provider_megadiff.diff.planning.coercions import OTHER
 from airflow_provider_megadiff.diff.planning.flatten import JoinCells, flatten
 from airflow_provider_megadiff.diff.planning.side import Contents
 from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.jobs.compare.digest import DigestResult, narrow_by_digests
 from airflow_provider_megadiff.jobs.compare.requests import check_columns_were_read, plan_sides
 from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
 from airflow_provider_megadiff.jobs.session import Run
@@ -40,21 +41,24 @@ class Sides:
         contents: What is known about the rows that are compared.
         streams: Give those rows: each source's own stream, then decrypted, then joined into lines, as needed.
         alignment: How the columns pair up.
+        digests: What the stores showed to be equal. The inputs lack those rows.
     """
 
     inputs: dict[Side, Input]
     contents: dict[Side, Contents]
     streams: dict[Side, RowStream]
     alignment: Alignment
+    digests: DigestResult
 
 
-def open_sides(run: Run, job: CompareJob, *, every_column: bool = False) -> Sides:
+def open_sides(run: Run, job: CompareJob, *, every_column: bool = False, digest: bool = False) -> Sides:
     """Open both sources, find out what they hold, and plan the comparison.
 
-    With `every_column`, the inputs also have the columns that the job does not compare.
+    With `every_column`, the inputs also have the columns that the job does not compare. With `digest`, they
+    lack the rows that the stores show to be equal.
     """
     keyring = load_keyring(job.keyring, run.resolve) if job.keyring else None
-    inputs, requests = _open_inputs(run, job, keyring, every_column=every_column)
+    inputs, requests, digests = _open_inputs(run, job, keyring, every_column=every_column, digest=digest)
     texts = {side: text for side in SIDES if (text := _find_line_format(inputs[side]))}
     if not texts:  # lines of text have no use for marks
         inputs = {side: opened.with_marks() for side, opened in inputs.items()}
@@ -71,23 +75,24 @@ def open_sides(run: Run, job: CompareJob, *, every_column: bool = False) -> Side
         else:
             check_columns_were_read(opened, requests[side], alignment.plan.input_names(side))
             streams[side] = decrypt_stream(opened.stream.select(alignment.plan.input_names(side)), keyring)
-    return Sides(inputs, contents, streams, alignment)
+    return Sides(inputs, contents, streams, alignment, digests)
 
 
 def _open_inputs(
-    run: Run, job: CompareJob, keyring: Keyring | None, *, every_column: bool
-) -> tuple[dict[Side, Input], dict[Side, ScanRequest]]:
+    run: Run, job: CompareJob, keyring: Keyring | None, *, every_column: bool, digest: bool
+) -> tuple[dict[Side, Input], dict[Side, ScanRequest], DigestResult]:
     sources: dict[Side, Source] = {"left": job.left, "right": job.right}
     order = sorted(SIDES, key=lambda side: _rank_for_opening(run, sources[side]))
     requesting = job.model_copy(update={"fields": None, "ignore": ()}) if every_column else job
-    planned, requests = plan_sides(run, requesting, {side: sources[side] for side in order})
+    planned, requests = plan_sides(run, requesting, {side: sources[side] for side in order}, digest=digest)
     _check_job_early(job, sources, {side: planned[side][0] for side in SIDES}, keyring)
+    planned, digests = narrow_by_digests(run, job, planned) if digest else (planned, DigestResult())
     masked = [rule.path for rule in job.rules if rule.mask]
     inputs = {}
     for side, other in OTHER.items():
         surveyed = survey_input(run, sources[side], *planned[side])
         inputs[side] = apply_steps(run, surveyed, masked=[*masked, *sources[other].protect])
-    return inputs, requests
+    return inputs, requests, digests
 
 
 def _describe_sides(

@@ -25,6 +25,7 @@ def assert_match(
     timezone: str | None = None,
     allow_empty: bool | None = None,
     count_only: bool | None = None,
+    method: str | None = None,
     max_differing_rows: int | None = None,
     max_differing_share: float | Decimal | str | None = None,
     recheck: Recheck | Settings | None = None,
@@ -54,6 +55,7 @@ def assert_match(
         timezone: The zone of a time that has none, where it meets one that has. The default is UTC.
         allow_empty: Accept two empty sides, or no column to compare. By default that is an error.
         count_only: Compare only the numbers of rows.
+        method: "rows", or "digest" to fetch only the parts of two PostgreSQL tables whose digests disagree.
         max_differing_rows: The result still passes with up to this many differing rows.
         max_differing_share: The result still passes with up to this share of differing rows, from 0 to 1.
         recheck: Read the differing keys again from live tables, to rule out rows that changed in mid-scan.

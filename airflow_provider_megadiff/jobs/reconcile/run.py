@@ -56,6 +56,7 @@ def reconcile(
     timezone: str | None = None,
     now: datetime | str | None = None,
     count_only: bool | None = None,
+    method: str | None = None,
     max_differing_rows: int | None = None,
     max_differing_share: float | Decimal | str | None = None,
     recheck: Recheck | Settings | None = None,
@@ -91,6 +92,7 @@ def reconcile(
         timezone: The zone of a time that has none, where it meets one that has. The default is UTC.
         now: The time that steps see. The default is the start of each table's comparison.
         count_only: Compare only the numbers of rows.
+        method: "rows", or "digest" to fetch only the parts of two PostgreSQL tables whose digests disagree.
         max_differing_rows: A table still passes with up to this many differing rows.
         max_differing_share: A table still passes with up to this share of differing rows, from 0 to 1.
         recheck: Read the differing keys again from live tables, to rule out rows that changed in mid-scan.

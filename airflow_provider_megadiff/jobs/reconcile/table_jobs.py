@@ -17,7 +17,16 @@ from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.stores.catalog import Catalog, TableInfo
 from airflow_provider_megadiff.values.paths import format_path, parse_path
 
-_PASSED_ON = ("keyring", "timezone", "now", "count_only", "max_differing_rows", "max_differing_share", "recheck")
+_PASSED_ON = (
+    "keyring",
+    "timezone",
+    "now",
+    "count_only",
+    "method",
+    "max_differing_rows",
+    "max_differing_share",
+    "recheck",
+)
 
 
 @dataclass(frozen=True)

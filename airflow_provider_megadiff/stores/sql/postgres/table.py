@@ -13,6 +13,7 @@ from airflow_provider_megadiff.spec.access import PostgresAccess
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.spec.summary import Origin
 from airflow_provider_megadiff.stores.sql.postgres.columns import PostgresColumn, describe_columns
+from airflow_provider_megadiff.stores.sql.postgres.digest import PostgresDigester
 from airflow_provider_megadiff.stores.sql.postgres.encoding import Encoding
 from airflow_provider_megadiff.stores.sql.postgres.server import Server, SettingsBinder, Transaction
 from airflow_provider_megadiff.stores.sql.postgres.statements import WITH_TREE
@@ -166,6 +167,11 @@ class _PostgresPlanner(Planner[PostgresColumn]):
         [(snapshot,)] = self._transaction.execute("SELECT pg_export_snapshot()")
         with self._transaction.keep_alive():
             yield replace(split, dialect=replace(self._dialect, snapshot=snapshot))
+
+    def create_digester(
+        self, source: BaseSqlSource, table: SqlSplit[PostgresColumn], parts: Sequence[SqlSplit[PostgresColumn]]
+    ) -> PostgresDigester:
+        return PostgresDigester.of(source, table, parts, self._transaction.version)
 
 
 def create_dialect(source: BaseSqlSource, access: PostgresAccess) -> PostgresDialect:

@@ -188,15 +188,19 @@ def _cover(column: SqlColumn, low: Fraction | int, high: Fraction | int, *, null
     return [] if start is None and end is None else [Range(column, start, end, nulls)]
 
 
+def _find_window_column(source: BaseSqlSource, columns: Sequence[SqlColumn], label: str) -> SqlColumn | None:
+    """Find the column that is the field of the source's window, unless that is nested or protected."""
+    if source.window is None:
+        return None
+    renamed = View.of(source, build_schema(columns), label).schema
+    field, path = renamed.locate(source.window.field)
+    return None if path or field.protected else columns[renamed.columns.index(field)]
+
+
 def build_window_ranges(source: BaseSqlSource, columns: Sequence[SqlColumn], label: str) -> list[Range]:
     """Build a range that every row of the source's window is in, if the database can test for it."""
-    window = source.window
-    if window is None:
-        return []
-    renamed = View.of(source, build_schema(columns), label).schema
-    field, path = renamed.locate(window.field)
-    column = columns[renamed.columns.index(field)]
-    if path or field.protected:
+    window, column = source.window, _find_window_column(source, columns, label)
+    if window is None or column is None:
         return []
     if column.family in TIMES and window.unit is None:
         margin = 0 if column.family is Family.INSTANT or window.timezone == "UTC" else DAY
@@ -207,6 +211,19 @@ def build_window_ranges(source: BaseSqlSource, columns: Sequence[SqlColumn], lab
     if column.family in NUMBERS and window.unit is None:  # raised here so that an empty table fails too
         raise JobError(f"{label}: the window's field {window.field!r} is a number. Set its 'unit': s, ms, us or ns.")
     return []
+
+
+def build_exact_window(source: BaseSqlSource, columns: Sequence[SqlColumn], label: str) -> list[Range] | None:
+    """Build the conditions that only the rows of the source's window meet. None if the database cannot tell those."""
+    window, column = source.window, _find_window_column(source, columns, label)
+    if window is None:
+        return []
+    if column is None or column.family not in TIMES or window.unit:
+        return None
+    if column.family is Family.INSTANT:
+        return [Range(column, window.start, window.end)]
+    start, end = window.start.replace(tzinfo=None), window.end.replace(tzinfo=None)
+    return [Range(column, start, end)] if window.timezone == "UTC" else None
 
 
 def build_partition_ranges(

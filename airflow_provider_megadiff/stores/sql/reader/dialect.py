@@ -15,6 +15,7 @@ from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.retries import read_with_retries
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.spec.summary import Origin
+from airflow_provider_megadiff.stores.digest import Digester
 from airflow_provider_megadiff.stores.sql.reader.conditions import Binder, Condition, InList, SqlColumn, build_where
 from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
@@ -225,3 +226,9 @@ class Planner(ABC, Generic[C]):
     def share_snapshot(self, split: SqlSplit[C]) -> Iterator[SqlSplit[C]]:
         """Make every read of the split see the same data until the context ends, if the database can."""
         yield split
+
+    def create_digester(
+        self, source: BaseSqlSource, table: SqlSplit[C], parts: Sequence[SqlSplit[C]]
+    ) -> Digester | None:
+        """Prepare to digest a table whose snapshot is shared, and which `parts` read. None if the database cannot."""
+        return None

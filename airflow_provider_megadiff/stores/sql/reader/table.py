@@ -41,7 +41,7 @@ def open_table(source: BaseSqlSource, dialect: Dialect[C, Any], request: ScanReq
             with ExitStack() as planning:
                 planner = planning.enter_context(dialect.open_planner())
                 opened = _plan(source, request, planner, planning)
-                if len(opened.splits) > 1:  # a single split has a snapshot of its own
+                if len(opened.splits) > 1 or request.digest:  # a single read has a snapshot of its own
                     held.enter_context(planning.pop_all())
                 return opened
 
@@ -57,9 +57,9 @@ def _plan(source: BaseSqlSource, request: ScanRequest, planner: Planner[C], plan
     schema = replace(build_schema(_list_sql_columns(table)), table_key=planner.table_key)
     needed = set(request.narrow(schema).names)
     table = replace(table, columns=[column for column in table.columns if column.name in needed])
-    splits = [table]
+    shared = planning.enter_context(planner.share_snapshot(table)) if len(parts) > 1 or request.digest else table
+    splits = [shared]
     if len(parts) > 1:
-        shared = planning.enter_context(planner.share_snapshot(table))
         splits = [replace(shared.where(part), part=number) for number, part in enumerate(parts, 1)]
     zero_dates = {column.name: column.nulled_zero_dates for column in table.columns if column.nulled_zero_dates}
     return OpenSource(
@@ -68,7 +68,8 @@ def _plan(source: BaseSqlSource, request: ScanRequest, planner: Planner[C], plan
         splits,
         fetch=partial(_look_up_keys, table),
         count=table.count,
-        origin=table.dialect.origin,
+        digester=planner.create_digester(source, shared, splits) if request.digest else None,
+        origin=shared.dialect.origin,
         with_marks=None if table.with_marks().columns == table.columns else methodcaller("with_marks"),
         dialect=DialectUse(name=table.dialect.name, verified=table.dialect.is_verified, zero_dates_as_null=zero_dates),
     )

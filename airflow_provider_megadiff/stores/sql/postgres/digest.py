@@ -1,0 +1,166 @@
+"""Have PostgreSQL sum the SHA-256 digests of its rows, in buckets of keys.
+
+A row's digest covers the very values that a read would send, so it depends on no setting or collation that a read does
+not. `record_send` frames them: each has its type and its length, a null has the length -1, and text is in the client's
+encoding, which is UTF-8. A parallel worker would keep the server's encoding, but `Server.stream` allows none.
+"""
+
+import base64
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+
+from airflow_provider_megadiff.runtime.batches import Batches
+from airflow_provider_megadiff.runtime.retries import read_with_retries
+from airflow_provider_megadiff.spec.databases import BaseSqlSource
+from airflow_provider_megadiff.stores.digest import DigestRequest
+from airflow_provider_megadiff.stores.sql.postgres.columns import PostgresColumn
+from airflow_provider_megadiff.stores.sql.postgres.server import SettingsBinder
+from airflow_provider_megadiff.stores.sql.reader.conditions import Binder, Condition, Family, build_exact_window
+from airflow_provider_megadiff.stores.sql.reader.dialect import SqlSplit
+from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.arrays import Flags
+
+_HAS_SHA256 = 110_000
+"""The first server version that has the function."""
+
+_NUMBER_HASHES = {
+    Family.INTEGER: "hashint8({0}::int8)",
+    Family.FLOAT: "hashfloat8({0}::float8)",
+    Family.DECIMAL: "hash_numeric({0}::numeric)",
+}
+"""These give equal numbers one hash, though their bytes may differ: 1.0 and 1.00, 0 and -0, or two kinds of NaN."""
+
+_SETTINGS = {
+    "work_mem": "64MB",  # for the sums of about 300,000 buckets; with more, the server uses temporary files
+    "jit": "off",  # the time goes into functions, which compiling does not speed up
+}
+_SUM = f"int8send(((sum({{0}}::bit(64)::int8) + count(*) * {2**63}) % {2**64} - {2**63})::int8)"
+"""The sum of the first 64 bits of each value, modulo 2^64. The server's own sum is exact, and so cannot overflow."""
+_SUMS = f"int4send(bucket) || int8send(count(*)) || {_SUM.format('digest')} || {_SUM.format('(digest << 64)')}"
+"""One value for each bucket, since COPY adds four bytes to every value."""
+_SUMS_LAYOUT = np.dtype([("bucket", ">i4"), ("rows", ">i8"), ("high", ">i8"), ("low", ">i8")])
+
+
+@dataclass(frozen=True)
+class PostgresDigester:
+    """Digests a table or query.
+
+    Attributes:
+        table: All its rows, in a shared snapshot.
+        parts: The same rows, as the splits that read them.
+        obstacle: Why it cannot be digested, if so.
+    """
+
+    table: SqlSplit[PostgresColumn]
+    parts: Sequence[SqlSplit[PostgresColumn]]
+    obstacle: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        source: BaseSqlSource,
+        table: SqlSplit[PostgresColumn],
+        parts: Sequence[SqlSplit[PostgresColumn]],
+        server_version: int,
+    ) -> "PostgresDigester":
+        """Prepare to digest the rows in the source's window."""
+        if server_version < _HAS_SHA256:
+            return cls(table, parts, "is on a PostgreSQL older than 11, which has no SHA-256")
+        window = build_exact_window(source, [column.sql_column for column in table.columns], table.dialect.label)
+        if window is None:
+            return cls(table, parts, "has a window that its server cannot apply exactly")
+        return cls(table.where(*window), [part.where(*window) for part in parts])
+
+    @cached_property
+    def _columns(self) -> dict[str, PostgresColumn]:
+        return {column.name: column for column in self.table.columns}
+
+    def describe_form(self, column: str) -> Hashable:
+        own = self._columns[column]
+        if own.sql_column.family is Family.DECIMAL:  # its digits are sent as text, whatever its precision
+            return Family.DECIMAL
+        return own.scalar, own.is_array, own.is_nested
+
+    def can_choose_bucket(self, column: str) -> bool:
+        own = self._columns[column]
+        if own.sql_column.family in _NUMBER_HASHES:
+            return True
+        # Equal arrays, documents and intervals can be written in several ways.
+        return not own.is_array and own.scalar.type not in (None, pa.month_day_nano_interval())
+
+    def count(self) -> int:
+        return self.table.count()
+
+    def sum_buckets(self, request: DigestRequest, chosen: Flags | None = None) -> "_BucketSums":
+        bucket = self._build_bucket(request)
+        rows = self.table if chosen is None else self.table.where(_InBuckets.of(bucket, chosen))
+        return _BucketSums(replace(rows, columns=[self._columns[name] for name in request.columns]), bucket, request)
+
+    def read_buckets(self, request: DigestRequest, chosen: Flags) -> list[SqlSplit[PostgresColumn]]:
+        condition = _InBuckets.of(self._build_bucket(request), chosen)
+        return [part.where(condition) for part in self.parts]
+
+    def _build_bucket(self, request: DigestRequest) -> str:
+        """Build the SQL for a row's bucket. Its hashes are quick ones, since they only spread the rows."""
+        hashes, others = [], []
+        for column in map(self._columns.__getitem__, request.bucket_columns):
+            family = column.sql_column.family
+            if family in _NUMBER_HASHES:
+                hashes.append(f"coalesce({_NUMBER_HASHES[family].format(column.sql)}, 0)")
+            else:
+                others.append(column)
+        if others:
+            hashes.append(f"hashtext(encode({_frame(others)}, 'hex'))")
+        weighted = " + ".join(f"{own} * {2 * index + 1}::int8" for index, own in enumerate(hashes))
+        return f"(({weighted}) & {request.buckets - 1})::int4"
+
+
+def _frame(columns: Iterable[PostgresColumn]) -> str:
+    return f"record_send(ROW({', '.join(expression for column in columns for expression in column.select())}))"
+
+
+def _bind_bytes(binder: Binder, value: bytes) -> str:
+    return f"(SELECT decode({binder.bind(base64.b64encode(value).decode())}, 'base64'))"  # a subquery runs only once
+
+
+@dataclass(frozen=True)
+class _InBuckets:
+    """The rows whose bucket has its bit set."""
+
+    bucket: str
+    bits: bytes
+
+    @classmethod
+    def of(cls, bucket: str, chosen: Flags) -> Condition:
+        return cls(bucket, np.packbits(chosen, bitorder="little").tobytes())
+
+    def to_sql(self, binder: Binder) -> str:
+        return f"get_bit({_bind_bytes(binder, self.bits)}, {self.bucket}) = 1"
+
+
+@dataclass(frozen=True)
+class _BucketSums:
+    """The split that gives the sums. It is one statement, since each part of a table would send every bucket."""
+
+    rows: SqlSplit[PostgresColumn]
+    bucket: str
+    request: DigestRequest
+
+    def read(self) -> Batches:
+        dialect, binder = self.rows.dialect, SettingsBinder()
+        salted = f"{_bind_bytes(binder, self.request.salt)} || {_frame(self.rows.columns)}"
+        digest = f"('x' || encode(substr(sha256({salted}), 1, 16), 'hex'))::bit(128)"
+        digests = self.rows.build_statement([f"{self.bucket} AS bucket", f"{digest} AS digest"], binder)
+        # Without OFFSET 0, the server would work out each digest once for each half.
+        statement = f"SELECT {_SUMS} FROM ({digests} OFFSET 0) digests GROUP BY bucket"
+        binder.values |= _SETTINGS
+        for batch in read_with_retries(partial(dialect.stream, statement, binder, ()), dialect.label):
+            sums = np.frombuffer(arrays.text_bytes(batch.column(0).view(pa.string()))[0], _SUMS_LAYOUT)
+            yield pa.record_batch({name: sums[name].astype(np.int64) for name in _SUMS_LAYOUT.names or ()})
+
+    def location(self, row: int) -> str:
+        return f"{self.rows.dialect.label}, digest {row + 1}"

@@ -22,7 +22,7 @@ _LENGTH_WIDTHS = {0xFC: 2, 0xFD: 3, 0xFE: 8}
 _HEADER = 4
 _FULL_PACKET = 0xFFFFFF
 """A packet of this length goes on in the next one."""
-_MAX_END_MARK = 8
+_END_MARK_LENGTHS = range(5, 9)
 """A longer packet that starts like an end mark is a row with a very long first cell."""
 _RECEIVE_BYTES = 2**20
 _FIXED_PART = struct.Struct("<xHIBHB2x")
@@ -37,6 +37,13 @@ class ServerError(Exception):
         super().__init__(message)
         self.code = code
         self.state = state
+
+
+class ProtocolError(ConnectionError):
+    """What arrived is not a result, so the connection is of no further use."""
+
+    def __init__(self) -> None:
+        super().__init__("a reply does not follow MySQL's protocol, so check any proxy in between")
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,7 @@ class Definition:
 class Channel:
     """Runs statements on a socket that has logged in.
 
-    Its methods raise `ServerError`, or `OSError` if the connection is lost.
+    Its methods raise `ServerError`, or `OSError` if the connection is lost or a reply is damaged.
 
     Attributes:
         warnings: How many warnings the last result had.
@@ -86,8 +93,12 @@ class Channel:
         if first[0] == _OK:
             return []
         count, _ = _read_length(first, 0)
-        definitions = [_parse_definition(self._read_packet()) for _ in range(count)]
-        self._read_packet()  # the end mark
+        try:
+            definitions = [_parse_definition(self._read_packet()) for _ in range(count)]
+        except (ValueError, IndexError, struct.error):
+            raise ProtocolError from None
+        if not definitions or not _is_end_mark(self._read_packet()):
+            raise ProtocolError
         return definitions
 
     def read_rows(self, columns: int) -> Iterator[list[pa.Array]]:
@@ -101,7 +112,7 @@ class Channel:
                 yield _split_cells(data, starts, columns)
                 continue
             packet = self._read_packet()
-            if packet[0] == _END and len(packet) <= _MAX_END_MARK:
+            if _is_end_mark(packet):
                 self.warnings = int.from_bytes(packet[1:3], "little")
                 return
             yield _split_cells(packet, [0], columns)
@@ -138,10 +149,11 @@ class Channel:
             pieces.append(self._buffer[_HEADER : _HEADER + length])
             del self._buffer[: _HEADER + length]
         packet = b"".join(pieces)
+        if not packet:
+            raise ProtocolError
         if packet[0] == _ERROR:  # its code, a #, the SQLSTATE and the message
-            raise ServerError(
-                int.from_bytes(packet[1:3], "little"), packet[4:9].decode(), packet[9:].decode(errors="replace")
-            )
+            state, message = (text.decode(errors="replace") for text in (packet[4:9], packet[9:]))
+            raise ServerError(int.from_bytes(packet[1:3], "little"), state, message)
         return packet
 
     def _receive(self, size: int) -> int:
@@ -154,23 +166,35 @@ class Channel:
         return len(self._buffer)
 
 
+def _is_end_mark(packet: bytes) -> bool:
+    return packet[0] == _END and len(packet) in _END_MARK_LENGTHS
+
+
 def _split_cells(packets: bytes, row_starts: list[int], columns: int) -> list[pa.Array]:
-    """Cut rows into columns, by stepping over one cell of all the rows at a time."""
+    """Cut rows into columns, by stepping over one cell of all the rows at a time. The cells must fill each row."""
     data = np.frombuffer(packets, np.uint8)
     positions = np.array(row_starts, np.int64)
+    row_ends = np.append(positions[1:] - _HEADER, len(data))
     cells = []
     for _ in range(columns):
-        first = data[positions]
+        first = data.take(positions, mode="clip")
         starts, lengths = positions + 1, first.astype(np.int64)
         is_null = first == _NULL
         lengths[is_null] = 0
         if first.max() > _NULL:
             for mark, width in _LENGTH_WIDTHS.items():
                 rows = np.flatnonzero(first == mark)
-                lengths[rows] = sum(data[starts[rows] + byte].astype(np.int64) << 8 * byte for byte in range(width))
+                digits = (data.take(starts[rows] + byte, mode="clip").astype(np.int64) for byte in range(width))
+                lengths[rows] = sum(digit << 8 * byte for byte, digit in enumerate(digits))
                 starts[rows] += width
+            if first.max() == _ERROR or lengths.min() < 0:
+                raise ProtocolError
+        if (lengths > row_ends - starts).any():  # Arrow would read past the buffer
+            raise ProtocolError
         positions = starts + lengths
         cells.append(arrays.keep(arrays.slices(data, starts, positions).view(pa.binary()), ~is_null))
+    if (positions != row_ends).any():
+        raise ProtocolError
     return cells
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from enum import Enum, auto
 
-from openpyxl.styles.numbers import BUILTIN_FORMATS, STRIP_RE, is_date_format, is_timedelta_format
+from openpyxl.styles.numbers import BUILTIN_FORMATS
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.values.time.reference import DAY_MICROSECONDS
@@ -13,9 +13,13 @@ from airflow_provider_megadiff.values.time.reference import DAY_MICROSECONDS
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _LOCAL_DATE_FORMATS = frozenset({*range(27, 37), *range(50, 59), *range(71, 82)})
 """Built-in formats of East Asian and Thai dates and times, which a workbook does not define."""
+_FORMAT_TEXT = re.compile(r'"[^"]*"|[\\_*].|\[(?!(?:h+|m+|s+)\])[^\]]*\]')
+"""What a format shows as it stands, and its colours, conditions and locales. Only elapsed time stays in brackets."""
+_NUMBER_CODE = re.compile(r"general|standard|[#?]|^[^dhmsy]*0|0\.0")
+_TIME_CODE = re.compile(r"[dhmsy]")
 _MAX_PLAIN_EXPONENT = 40
-_SERIAL_ERROR_MICROSECONDS = 10
-"""How far from a whole millisecond a time can land, once it is written as a count of days with 15 digits."""
+_SERIAL_DIGITS = 15
+_MIN_SERIAL_ERROR_MICROSECONDS = 10
 _PHANTOM_LEAP_DAY = 60
 
 
@@ -34,14 +38,20 @@ def classify_format(number: int, code: str | None) -> Display:
     if code is None and number in _LOCAL_DATE_FORMATS:
         return Display.DATE
     code = code or BUILTIN_FORMATS.get(number, "General")
-    if is_timedelta_format(code):
+    for section in _FORMAT_TEXT.sub("", code.lower()).split(";"):
+        if _NUMBER_CODE.search(section):
+            break
+        if _TIME_CODE.search(section):
+            return _classify_time_format(section)
+    return Display.NUMBER
+
+
+def _classify_time_format(section: str) -> Display:
+    if "[" in section:
         return Display.DURATION
-    if not is_date_format(code):
-        return Display.NUMBER
-    letters = set(STRIP_RE.sub("", code.partition(";")[0]).lower())
-    if letters.isdisjoint("hs"):
+    if set(section).isdisjoint("hs"):
         return Display.DATE
-    return Display.TIME if letters.isdisjoint("dy") else Display.TIMESTAMP
+    return Display.TIME if set(section).isdisjoint("dy") else Display.TIMESTAMP
 
 
 def unescape(text: str) -> str:
@@ -65,12 +75,10 @@ def format_number(stored: str) -> str:
 
 def format_serial(stored: str, display: Display, *, counts_from_1904: bool) -> str:
     """Write a count of days as a date or time. A part that the format hides is kept unless it is zero."""
-    microseconds = round(float(stored) % 1 * DAY_MICROSECONDS) + int(float(stored) // 1) * DAY_MICROSECONDS
-    if abs(microseconds - round(microseconds, -3)) <= _SERIAL_ERROR_MICROSECONDS:
-        microseconds = round(microseconds, -3)
+    microseconds = _count_microseconds(float(stored))
     days = microseconds // DAY_MICROSECONDS
-    # In the calendar of 1900, day 0 is no date: a value below 1 is only a time of day.
-    is_time = days == 0 and (display is Display.TIME or not counts_from_1904)
+    # In the calendar of 1900, day 0 is no date: a value below 1 is only a time of day. That of 1904 has negative times.
+    is_time = (display is Display.TIME and days <= 0) if counts_from_1904 else days == 0
     if display is Display.DURATION or is_time:
         return _format_clock(microseconds)
     if counts_from_1904:
@@ -85,6 +93,14 @@ def format_serial(stored: str, display: Display, *, counts_from_1904: bool) -> s
         raise DataError("is formatted as a date, but its number is too large for one. Change its format") from None
     is_date = display is Display.DATE and microseconds % DAY_MICROSECONDS == 0
     return moment.date().isoformat() if is_date else moment.isoformat(" ")
+
+
+def _count_microseconds(days: float) -> int:
+    """Convert a count of days. It may have only 15 digits, so a time within its last digit of a millisecond is that."""
+    microseconds = round(days % 1 * DAY_MICROSECONDS) + int(days // 1) * DAY_MICROSECONDS
+    last_digit = DAY_MICROSECONDS * 10.0 ** (Decimal(days).adjusted() + 1 - _SERIAL_DIGITS)
+    rounded = round(microseconds, -3)
+    return rounded if abs(microseconds - rounded) <= max(last_digit, _MIN_SERIAL_ERROR_MICROSECONDS) else microseconds
 
 
 def _format_clock(microseconds: int) -> str:

@@ -9,6 +9,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from lzma import LZMAError
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 from zipfile import BadZipFile, ZipFile
@@ -29,8 +30,10 @@ from airflow_provider_megadiff.spec.limits import FREE_EXPANSION_BYTES, MAX_EXPA
 
 _MAX_ROWS = 2**20
 _TRUE = ("1", "true")
+_BOOLEANS = {"1": "true", "true": "true", "0": "false", "false": "false"}
 _AMBIGUOUS_NUMBER = re.compile(r"[0-9][.,][0-9]{3}(?![0-9])|[0-9],[0-9]")
-_DAMAGE = (BadZipFile, zlib.error, EOFError, ParseError, LookupError, ValueError, ArithmeticError, RuntimeError)
+_ZIP_DAMAGE = (BadZipFile, zlib.error, LZMAError, EOFError)
+_DAMAGE = (*_ZIP_DAMAGE, ParseError, LookupError, ValueError, ArithmeticError, RuntimeError)
 
 
 class SheetRow(NamedTuple):
@@ -115,17 +118,15 @@ class Workbook:
         kind, stored = cell.get("t", "n"), cell.findtext("{*}v")
         if cell.find("{*}f") is not None and not self._has_result(kind, stored):
             raise DataError("has a formula with no saved result. Open the workbook in Excel, and save it")
-        if kind == "inlineStr":
+        if not stored or (kind == "inlineStr" and cell.find("{*}is") is not None):
             return "".join(map(_read_text, cell.iterfind("{*}is")))
-        if not stored:
-            return ""
         if kind == "s":
-            return self._strings[int(stored)]
+            return self._strings[_read_index(stored)]
         if kind == "b":
-            return "true" if stored in _TRUE else "false"
+            return _BOOLEANS[stored.strip().lower()]
         if kind != "n":  # the text of a formula, an error such as #N/A, or an ISO date
             return unescape(stored)
-        display = self._displays[int(cell.get("s", 0))] if self._displays else Display.NUMBER
+        display = self._displays[_read_index(cell.get("s", "0"))] if self._displays else Display.NUMBER
         if display is Display.NUMBER:
             return format_number(stored)
         return format_serial(stored, display, counts_from_1904=self._counts_from_1904)
@@ -182,6 +183,12 @@ def open_workbook(path: FilePath) -> Iterator[Workbook]:
                 yield Workbook(path, archive)
         except _DAMAGE:  # their messages may quote a cell
             raise _damage_error(path) from None
+
+
+def _read_index(text: str) -> int:
+    if (index := int(text)) < 0:
+        raise IndexError("Python would count from the end")
+    return index
 
 
 def _read_text(item: Element) -> str:

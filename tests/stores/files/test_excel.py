@@ -1,17 +1,20 @@
 """Excel sheets as sources."""
 
 import json
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from zipfile import ZIP_DEFLATED, ZipFile
+from random import Random
+from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED, ZipFile
 
 import pyarrow as pa
 import pytest
 from openpyxl import Workbook
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from airflow_provider_megadiff import DataError, JobError, compare
+from airflow_provider_megadiff import DataError, JobError, MegadiffError, compare
 from airflow_provider_megadiff.formats.excel import workbook as reader
+from tests.support.damage import damage_bytes
 from tests.support.reading import opened, read_texts
 
 SHEET = "xl/worksheets/sheet1.xml"
@@ -60,6 +63,9 @@ def read(path, **settings):
         ("<c><v>0.12345678901234567890123</v></c>", "0.12345678901234567890123"),
         ("<c><v>1.5E-5</v></c>", "0.000015"),
         ('<c t="e"><f>1/0</f><v>#DIV/0!</v></c>', "#DIV/0!"),
+        ('<c t="b"><v>True</v></c>', "true"),
+        ('<c t="inlineStr"><v>a</v></c>', "a"),
+        ('<c t="str"><is><t>a</t></is></c>', "a"),
         ("<c><f>1+1</f><v>2</v></c>", "2"),
         ('<c t="inlineStr"><is><r><t>a_x000D_</t></r><r><t>_x005F_x000D_</t></r></is></c>', "a\r_x000D_"),
         ('<c t="inlineStr"><is><t>東京</t><rPh><t>トウキョウ</t></rPh></is></c>', "東京"),
@@ -186,3 +192,22 @@ def test_damage_and_xml_entities_are_refused(save):
         path.write_bytes(content)
         with pytest.raises(DataError, match="is damaged"):
             read(path)
+
+
+@pytest.mark.parametrize("xml", ['<c t="s"><v>-1</v></c>', '<c s="-1"><v>7</v></c>', '<c t="b"><v>yes</v></c>'])
+def test_a_cell_that_stands_for_no_value_is_refused(save, xml):
+    with pytest.raises(DataError, match="is damaged"):
+        read(with_cell(save, xml))
+
+
+@pytest.mark.parametrize("compression", [ZIP_STORED, ZIP_DEFLATED, ZIP_BZIP2, ZIP_LZMA])
+def test_damaged_bytes_give_the_same_rows_or_a_clear_error(save, tmp_path, compression):
+    path, random = tmp_path / "damaged.xlsx", Random(1)
+    with ZipFile(save(TABLE)) as saved, ZipFile(path, "w", compression) as archive:
+        for name in saved.namelist():
+            archive.writestr(name, b"" if "theme" in name else saved.read(name))
+    whole, rows = path.read_bytes(), read(path)
+    for _ in range(50):
+        path.write_bytes(damage_bytes(random, whole))
+        with suppress(MegadiffError):
+            assert read(path) == rows

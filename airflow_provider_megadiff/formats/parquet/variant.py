@@ -17,8 +17,11 @@ from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.json.reference import Value
 from airflow_provider_megadiff.values.nested import replace_arrays
+from airflow_provider_megadiff.values.time.reference import DAY_MICROSECONDS
+from airflow_provider_megadiff.values.types import is_binary, plain_type
 
 _PRIMITIVE, _SHORT_STRING, _OBJECT = 0, 1, 2
+_VERSION = 1
 
 # By the primitive type's number in the specification.
 _CONSTANTS: dict[int, Value] = {0: None, 1: True, 2: False}
@@ -42,8 +45,7 @@ def decode_variants(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _decode_column(names: tuple[str, ...], array: pa.Array) -> pa.Array | None:
-    fields = set(array.type.names) if pa.types.is_struct(array.type) else set()
-    if not {"metadata"} < fields <= {"metadata", "value", "typed_value"}:
+    if not _is_variant(array.type):
         return None
     rows = replace_arrays(pa.record_batch({"": array}), _render_shredded).column(0).to_pylist()
     try:
@@ -51,6 +53,14 @@ def _decode_column(names: tuple[str, ...], array: pa.Array) -> pa.Array | None:
     except (IndexError, KeyError, TypeError, ValueError, struct.error):
         raise DataError(f"the column {names[0]!r} holds a damaged VARIANT. Write the file again") from None
     return pa.ExtensionArray.from_storage(pa.json_(), pa.array(texts, pa.string()))
+
+
+def _is_variant(data_type: pa.DataType) -> bool:
+    """Tell a variant by its shape, since Arrow drops its annotation."""
+    if not pa.types.is_struct(data_type):
+        return False
+    has_names = {"metadata"} < set(data_type.names) <= {"metadata", "value", "typed_value"}
+    return has_names and all(is_binary(plain_type(own.type)) for own in data_type if own.name != "typed_value")
 
 
 def _render_shredded(names: tuple[str, ...], array: pa.Array) -> pa.Array | None:
@@ -61,11 +71,13 @@ def _assemble(group: dict[str, Any], names: Sequence[str]) -> Value:
     """Join the shredded and the encoded parts of one value."""
     encoded, shredded = group.get("value"), group.get("typed_value")
     rest = None if encoded is None else _decode(memoryview(encoded), names, 0)
+    if rest is not None and shredded is not None and not (isinstance(rest, dict) and isinstance(shredded, dict)):
+        raise ValueError("only an object can be shredded in part")
     if isinstance(shredded, dict):
         fields = {name: _assemble(field, names) for name, field in shredded.items() if _is_present(field)}
         return rest | fields if isinstance(rest, dict) else fields
     if isinstance(shredded, list):
-        return [_assemble(item, names) for item in shredded]
+        return [_assemble(item or {}, names) for item in shredded]
     return rest if shredded is None else reference.parse(shredded)
 
 
@@ -74,6 +86,8 @@ def _is_present(group: dict[str, Any] | None) -> bool:
 
 
 def _read_field_names(metadata: bytes) -> list[str]:
+    if metadata[0] & 15 != _VERSION:
+        raise ValueError("another version of the encoding")
     data, width = memoryview(metadata), (metadata[0] >> 6) + 1
     (count,) = _read_unsigned(data[1:], width, 1)
     text = data[1 + width * (count + 2) :]
@@ -103,7 +117,10 @@ def _decode(data: memoryview, names: Sequence[str], depth: int) -> Value:
     values = [_decode(members[start : ends[start]], names, depth + 1) for start in offsets[:-1]]
     if kind != _OBJECT:
         return values
-    return {names[number]: value for number, value in zip(_read_unsigned(ids, id_width, count), values, strict=True)}
+    keys = [names[number] for number in _read_unsigned(ids, id_width, count)]
+    if len(set(keys)) < count:
+        raise ValueError("two members share their name")
+    return dict(zip(keys, values, strict=True))
 
 
 def _decode_primitive(kind: int, body: memoryview) -> Value:
@@ -121,7 +138,10 @@ def _decode_primitive(kind: int, body: memoryview) -> Value:
         return content.decode() if kind == _STRING else _as_text(content, pa.binary())
     if kind == _UUID:
         return _as_text(_take(body, 16), pa.uuid())
-    return _as_text(_read_signed(body, _TIME_TYPES[kind].byte_width), _TIME_TYPES[kind])
+    ticks = _read_signed(body, _TIME_TYPES[kind].byte_width)
+    if pa.types.is_time(_TIME_TYPES[kind]) and not 0 <= ticks <= DAY_MICROSECONDS:
+        raise ValueError("not a time of day")
+    return _as_text(ticks, _TIME_TYPES[kind])
 
 
 def _as_text(value: bytes | int, data_type: pa.DataType) -> Value:

@@ -11,13 +11,18 @@ _PLAIN_STRING = r"'(?:[^']|'')*(?:'|\Z)"
 _ESCAPED_STRING = r"'(?:[^'\\]|''|\\.?)*(?:'|\Z)"
 _PLAIN_DOUBLE = _PLAIN_STRING.replace("'", '"')
 _ESCAPED_DOUBLE = _ESCAPED_STRING.replace("'", '"')
-_DOLLAR_STRING = r"(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)"
-_ORACLE_STRING = r"n?q'(?:\[.*?\]'|\{.*?\}'|\(.*?\)'|<.*?>'|(?P<mark>\S).*?(?P=mark)'|.*)"
+_LETTER = r"[a-z_\x80-\U0010ffff]"
+"""What can start a name: a letter, an underscore, and anything outside ASCII."""
+_DOLLAR_STRING = rf"(?P<tag>\$(?:{_LETTER}(?:{_LETTER}|[0-9])*)?\$).*?(?:(?-i:(?P=tag))|\Z)"
+_CONTINUED_STRING = rf"e{_ESCAPED_STRING}(?:(?:\s|--[^\r\n]*+)*+{_ESCAPED_STRING})*"
+"""PostgreSQL joins a string on the next line to an E'...' string, and reads its backslashes alike."""
+_ORACLE_STRING = r"n?q'(?:\[.*?\]'|\{.*?\}'|\(.*?\)'|<.*?>'|(?P<mark>\S).*?(?-i:(?P=mark))'|.*)"
 _TRIPLE_STRING = r"""(?P<triple>'{3}|"{3})(?:\\.|.)*?(?:(?P=triple)|\Z)"""
 _RAW_STRING = r"""r(?:'[^']*'|"[^"]*")"""
 _NUMBER = r"(?:\.?\d(?:e[+-]|[\w.])*|(?:true|false)\b)"
 _DASH_COMMENT = r"--[^\r\n]*"
 _BACKTICK_NAME = r"`[^`]*`"
+_ESCAPED_BACKTICK_NAME = r"`(?:[^`\\]|\\.)*`"
 _DOUBLE_NAME = r'"(?:[^"]|"")*"'
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 
@@ -30,16 +35,21 @@ class _Syntax:
         hidden: The patterns of its strings and line comments.
         names: The pattern of its quoted names.
         nests_comments: Whether a block comment may hold another.
+        comment_start: The pattern that opens a block comment.
+        word: The pattern of a name without quotes.
     """
 
     hidden: tuple[str, ...]
     names: str
     nests_comments: bool = False
+    comment_start: str = r"/\*"
+    word: str = r"[^\W\d][\w$]*"
 
     @cached_property
     def _token(self) -> re.Pattern[str]:
         hidden = "|".join([*self.hidden, _NUMBER])
-        return re.compile(rf"(?P<block>/\*)|{self.names}|(?P<hidden>{hidden})|[^\W\d][\w$]*", re.DOTALL | re.IGNORECASE)
+        pattern = f"(?P<block>{self.comment_start})|{self.names}|(?P<hidden>{hidden})|{self.word}"
+        return re.compile(pattern, re.DOTALL | re.IGNORECASE)
 
     def find_hidden(self, sql: str) -> Iterator[range]:
         """Yield the positions of each literal and comment. One that is never closed runs to the end."""
@@ -63,22 +73,33 @@ class _Syntax:
 
 # Whether a backslash escapes a quote is a setting of the server, so these have a syntax for each case.
 _POSTGRES = tuple(
-    _Syntax((f"e{_ESCAPED_STRING}", string, _DOLLAR_STRING, _DASH_COMMENT), _DOUBLE_NAME, nests_comments=True)
+    _Syntax((_CONTINUED_STRING, string, _DOLLAR_STRING, _DASH_COMMENT), _DOUBLE_NAME, nests_comments=True, word=word)
     for string in (_PLAIN_STRING, _ESCAPED_STRING)
+    for word in (r"[^\W\d][\w$]*", rf"{_LETTER}(?:{_LETTER}|[0-9$])*")  # DuckDB takes some of those for spaces
 )
+# Under ANSI_QUOTES, double quotes have no escapes. A comment that starts with /*! is code, if the server is new enough.
 _MYSQL = tuple(
-    _Syntax((*strings, r"(?:#|--(?=\s))[^\n]*"), _BACKTICK_NAME)
-    for strings in ((_PLAIN_STRING, _PLAIN_DOUBLE), (_ESCAPED_STRING, _ESCAPED_DOUBLE))
+    _Syntax((*strings, r"(?:#|--(?=[\x00-\x20\x7f]))[^\n]*"), _BACKTICK_NAME, comment_start=comment_start)
+    for strings in (
+        (_PLAIN_STRING, _PLAIN_DOUBLE),
+        (_ESCAPED_STRING, _ESCAPED_DOUBLE),
+        (_ESCAPED_STRING, _PLAIN_DOUBLE),
+    )
+    for comment_start in (r"/\*", r"/\*(?!M?!)")
 )
 _SQLITE = _Syntax((_PLAIN_STRING, _PLAIN_DOUBLE, r"--[^\n]*"), rf"{_BACKTICK_NAME}|\[[^\]]*\]")
 _SQL_SERVER = _Syntax((_PLAIN_STRING, _DASH_COMMENT), rf"{_DOUBLE_NAME}|\[(?:[^\]]|\]\])*\]", nests_comments=True)
-_ORACLE = _Syntax((_ORACLE_STRING, _PLAIN_STRING, _DASH_COMMENT), _DOUBLE_NAME)
+_ORACLE = _Syntax((_ORACLE_STRING, _PLAIN_STRING, r"--[^\n]*"), _DOUBLE_NAME)
 _SNOWFLAKE = _Syntax((_ESCAPED_STRING, _DOLLAR_STRING, r"(?:--|//)[^\n]*"), _DOUBLE_NAME)
-_SPARK = _Syntax((_RAW_STRING, _ESCAPED_STRING, _ESCAPED_DOUBLE, _DASH_COMMENT), _BACKTICK_NAME, nests_comments=True)
-_BIGQUERY = _Syntax((_TRIPLE_STRING, _ESCAPED_STRING, _ESCAPED_DOUBLE, r"(?:--|#)[^\n]*"), _BACKTICK_NAME)
+_SPARK = _Syntax(
+    (_RAW_STRING, _ESCAPED_STRING, _ESCAPED_DOUBLE, r"--(?:\\\n|[^\r\n])*"), _BACKTICK_NAME, nests_comments=True
+)
+_BIGQUERY = _Syntax((_TRIPLE_STRING, _ESCAPED_STRING, _ESCAPED_DOUBLE, r"(?:--|#)[^\n]*"), _ESCAPED_BACKTICK_NAME)
+_H2 = _Syntax((_PLAIN_STRING, _DOLLAR_STRING, r"(?:--|//)[^\r\n]*"), _DOUBLE_NAME, nests_comments=True)
+_TRINO = _Syntax((_PLAIN_STRING, _DASH_COMMENT), _DOUBLE_NAME)
 
 _BY_DIALECT = {"postgres": _POSTGRES, "duckdb": _POSTGRES, "mysql": _MYSQL, "sqlite": (_SQLITE,)}
-_ALL = (*_POSTGRES, *_MYSQL, _SQLITE, _SQL_SERVER, _ORACLE, _SNOWFLAKE, _SPARK, _BIGQUERY)
+_ALL = (*_POSTGRES, *_MYSQL, _SQLITE, _SQL_SERVER, _ORACLE, _SNOWFLAKE, _SPARK, _BIGQUERY, _H2, _TRINO)
 
 
 def hide_literals(sql: str, dialect: str | None = None, replace: Callable[[str], str] = lambda _: HIDDEN) -> str:

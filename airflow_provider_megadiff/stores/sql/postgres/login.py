@@ -48,7 +48,8 @@ def _parse_libpq_url(url: str) -> dict[str, str]:
         parameters = {}
     # An unescaped @ or / would move a part of the password into a name, and from there into a message.
     names = parameters.get("host", "") + parameters.get("dbname", "")
-    if not parameters or "@" in names or not re.fullmatch(r"[0-9,]*", parameters.get("port", "")):
+    is_cut_short = "\0" in url
+    if not parameters or is_cut_short or "@" in names or not re.fullmatch(r"[0-9,]*", parameters.get("port", "")):
         raise JobError(
             "The PostgreSQL 'url' is malformed, or has a parameter that libpq does not know. Write "
             "postgresql://user:password@host:5432/database, with any @, / or % in the password percent-encoded."

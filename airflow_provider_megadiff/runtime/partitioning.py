@@ -28,6 +28,8 @@ class Partition:
     fits: bool
     """Whether the rows may be held in memory, twice over. If not, they are mostly one key's."""
     workspace: Workspace
+    is_small: bool = False
+    """Whether the rows are so few that starting threads would cost more than it saves."""
 
 
 # Each use of the hash takes other bits, so that the rows of one bucket still spread evenly in the next:
@@ -104,7 +106,8 @@ class Partitioner:
             if size > self._capacity and size < total / 2 and self._level + 1 < _LEVELS:
                 yield from self._split_again(bucket)
             elif size or not self._buckets:
-                yield Partition([buffer.read for buffer in bucket], size <= self._capacity, self._workspace)
+                inputs = [buffer.read for buffer in bucket]
+                yield Partition(inputs, size <= self._capacity, self._workspace, is_small=size < BATCH_BYTES // 2)
             for buffer in bucket:
                 buffer.discard()
 

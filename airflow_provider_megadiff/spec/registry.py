@@ -128,8 +128,9 @@ class Registry(Generic[S]):
 
     @cached_property
     def _usable(self) -> list[type[S]]:
+        """The classes of other packages that can be loaded."""
         found = []
-        for name in self.names:
+        for name in sorted(self._installed):
             try:
                 found.append(self.find(name))
             except JobError as error:
@@ -137,8 +138,13 @@ class Registry(Generic[S]):
         return list(filter(None, found))
 
     def __iter__(self) -> Iterator[type[S]]:
-        """Yield every spec class. A broken registration is logged and left out, so it fails only jobs that name it."""
-        return iter(self._usable)
+        """Yield every spec class, the built-in ones first. Each is imported only if the caller reads that far.
+
+        A broken registration is logged and left out, so it fails only jobs that name it.
+        """
+        for name, target in self._built_in.items():
+            yield self._load(name, target)
+        yield from self._usable
 
     def validate(self, settings: object) -> S:
         """Build the spec that the settings' `type` names. This is a pydantic validator."""

@@ -5,9 +5,10 @@ a duplicate key or a collision, cancel if they are `identical`. The rest of them
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -28,10 +29,12 @@ from airflow_provider_megadiff.runtime.partitioning import (
     load_batches,
     sort_by_section,
 )
-from airflow_provider_megadiff.runtime.workspace import Workspace
 from airflow_provider_megadiff.spec.summary import SIDES
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
+
+S = TypeVar("S")
+T = TypeVar("T")
 
 _NO_PARTNER, _REPEATED = -1, -2
 _MIXERS = np.array([pow(0x9E3779B97F4A7C15, power, 2**64) for power in range(1, 6)], np.uint64)
@@ -42,32 +45,28 @@ _CROWDED = 3
 
 def match_part(task: MatchTask, part: Partition) -> MatchCounts:
     """Match the rows of one partition, on several threads, and return the counts."""
-    counts = _match_rows(task, part)
+    counts = _Matcher(task, part).match() if part.fits else match_duplicates(task, part.inputs, part.workspace)
     if counts.differing:
         left_rows = counts.equal + counts.changed + counts.only["left"]
         counts.evidence.breakdown.add_left(task.plan, part.inputs[0], left_rows, counts.equal)
     return counts
 
 
-def _match_rows(task: MatchTask, part: Partition) -> MatchCounts:
-    if not part.fits:
-        return match_duplicates(task, part.inputs, part.workspace)
-    sides = part.workspace.map(lambda read: load_batches(read()), part.inputs)
-    return _Matcher(task, part.workspace).match(sides) if any(sides) else MatchCounts()
-
-
 class _Matcher:
     """Matches the rows of a partition that fits in memory, a section at a time on each thread."""
 
-    def __init__(self, task: MatchTask, workspace: Workspace) -> None:
-        self._task, self._plan, self._workspace = task, task.plan, workspace
+    def __init__(self, task: MatchTask, part: Partition) -> None:
+        self._task, self._plan, self._part, self._workspace = task, task.plan, part, part.workspace
         # Under a tolerance the best pairing may part two twins, and a recheck counts a key's equal rows again.
         self._cancels = not (task.plan.loose_columns or task.max_keys)
         self._unmatched: list[list[pa.RecordBatch]] = [[], []]
         """For each side, the rows that are left for `duplicates`."""
 
-    def match(self, sides: Sequence[list[pa.RecordBatch]]) -> MatchCounts:
-        """Match the batches of both sides, of which at least one has rows."""
+    def match(self) -> MatchCounts:
+        """Match all the rows, and return the counts."""
+        sides = self._map(lambda read: load_batches(read()), self._part.inputs)
+        if not any(sides):
+            return MatchCounts()
         left, right = self._cut_into_sections(sides)
         sizes = [left.count_rows(section) + right.count_rows(section) for section in range(left.count)]
         most = _CROWDED * sum(sizes) / len(sizes) if self._cancels and self._plan.keys else sum(sizes)
@@ -75,18 +74,21 @@ class _Matcher:
         crowded = [section for section, size in enumerate(sizes) if size > most]
         threads = min(self._workspace.threads, len(usual))
         shares = [usual[first::threads] for first in range(threads)]
-        results = self._workspace.map(partial(self._match_sections, left, right), shares)
+        results = self._map(partial(self._match_sections, left, right), shares)
         results += [self._cancel_crowded([left.slices(section), right.slices(section)]) for section in crowded]
         if any(self._unmatched):
             counts = match_duplicates(self._task, [partial(iter, side) for side in self._unmatched], self._workspace)
             results.append(replace(counts, duplicates=Counter()) if self._cancels else counts)  # they are counted
         return MatchCounts.combine(results)
 
+    def _map(self, task: Callable[[S], T], items: Iterable[S]) -> list[T]:
+        return list(map(task, items)) if self._part.is_small else self._workspace.map(task, items)
+
     def _cut_into_sections(self, sides: Sequence[list[pa.RecordBatch]]) -> list[Sections]:
         batches = [batch for side in sides for batch in side]
         rows, size = sum(map(len, batches)), sum(batch.nbytes for batch in batches)
         count = min(MAX_SECTIONS, 1 + max(rows // BATCH_ROWS, size // (2 * bytes_per_batch(batches[0].num_columns))))
-        return self._workspace.map(lambda side: Sections(side or [batches[0][:0]], count), sides)
+        return self._map(lambda side: Sections(side or [batches[0][:0]], count), sides)
 
     def _match_sections(self, left: Sections, right: Sections, sections: Sequence[int]) -> MatchCounts:
         with self._task.findings() as findings:
@@ -115,12 +117,12 @@ class _Matcher:
             self._workspace.monitor.advance(left.count_rows(section) + right.count_rows(section))
             return self._cancel(left.rows(section), right.rows(section))
 
-        counts.equal = sum(self._workspace.map(cancel, range(left.count)))
+        counts.equal = sum(self._map(cancel, range(left.count)))
         return counts
 
     def _rehash(self, batches: Sequence[pa.RecordBatch]) -> list[pa.RecordBatch]:
         joined = coalesce(filter(len, batches))
-        return self._workspace.map(lambda rows: sort_by_section(self._hash_whole_rows(rows)), joined)
+        return self._map(lambda rows: sort_by_section(self._hash_whole_rows(rows)), joined)
 
     def _hash_whole_rows(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         return hash_whole_rows(self._plan, rows, self._workspace)

@@ -74,10 +74,9 @@ def _propose_twins(left: Hashes, right: Hashes, *, only_balanced: bool) -> tuple
     copies = np.minimum(left_counts[on_left], right_counts[on_right])
     if only_balanced:
         copies[left_counts[on_left] != right_counts[on_right]] = 0
-    places = np.arange(copies.sum()) - np.repeat(arrays.offsets_of(copies)[:-1], copies)
     return (
-        left_order[np.repeat(arrays.offsets_of(left_counts)[on_left], copies) + places],
-        right_order[np.repeat(arrays.offsets_of(right_counts)[on_right], copies) + places],
+        left_order[arrays.ranges(arrays.offsets_of(left_counts)[on_left], copies)],
+        right_order[arrays.ranges(arrays.offsets_of(right_counts)[on_right], copies)],
     )
 
 

@@ -22,18 +22,23 @@ def infer(source: InferredSource, resolve: Resolver) -> Source:
     root = locate(source.path, source.conn_id, resolve)
     if is_dataset(root):
         return _with_type(source, DatasetSource)
-    for spec in SOURCES:
+    entry = root.find_entry()
+    for spec in SOURCES if entry and entry.is_folder else ():
         if spec.marker and (root / spec.marker).exists():
             return _with_type(source, spec)
     listing = find_files(root, None, source.exclude)
     found = {file.extension for file in listing.files or list_files(root, None, source.exclude).files}
-    specs = {spec.model_fields["type"].default: spec for spec in SOURCES if found.intersection(spec.extensions)}
+    specs = {spec.model_fields["type"].default: spec for spec in map(_find_reader, found) if spec}
     types = sorted(specs)
     if len(types) != 1:
         cause = f"holds both {types[0]} and {types[1]} files" if types else "has no extension that tells its format"
         example = f'{{"type": "{[*types, "csv"][0]}", "path": "..."}}'
         raise JobError(f"{root} {cause}. Give the source a type, as in {example}.")
     return _with_type(source, specs[types[0]])
+
+
+def _find_reader(extension: str) -> type[Source] | None:
+    return next((spec for spec in SOURCES if extension in spec.extensions), None)
 
 
 def _with_type(source: InferredSource, spec: type[Source]) -> Source:

@@ -157,7 +157,9 @@ class BaseSqlSource(Source):
         "airflow_provider_megadiff.stores.sql.catalog:list_tables", ("table", "query"), {"table": "*"}, "schema"
     )
     repair_opener = "airflow_provider_megadiff.stores.sql.source:open_repair_target"
-    capabilities = frozenset({Capability.NARROW_COLUMNS, Capability.COUNT, Capability.FETCH_BY_KEY, Capability.REPAIR})
+    capabilities = frozenset(
+        {Capability.NARROW_COLUMNS, Capability.COUNT, Capability.FETCH_BY_KEY, Capability.DIGEST, Capability.REPAIR}
+    )
 
     @classmethod
     def find_secrets(cls, settings: Mapping[str, Any]) -> list[str]:

@@ -82,7 +82,8 @@ def test_servers_give_their_address_and_no_login(postgres, moto, name):
     left = {"type": "postgres", "url": postgres, "query": "select 1 as id where $x$s3cret$x$ <> E'\\'s3cret'"}
     condition = {"expression": "#v <> :v", "names": {"#v": "id"}, "values": {":v": "s3cret"}}
     result = compare(left, create_table(moto, f"coverage_{name}", [{"id": 1}]) | {"filter": condition})
-    assert [origin.model_dump(exclude_none=True) for origin in result.summary.sources.values()] == [
+    origins = result.summary.sources.values()
+    assert [origin.model_dump(exclude_none=True, exclude={"snapshot"}) for origin in origins] == [
         {"host": "127.0.0.1", "port": urlsplit(postgres).port, "database": "postgres"},
         {"host": "127.0.0.1", "port": urlsplit(moto).port, "region": "us-east-1"},
     ]

@@ -31,11 +31,12 @@ from airflow_provider_megadiff.stores.sql.reader.errors import CONNECTION_LOST, 
 
 _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 _ENCODING = "client_encoding"
+_SNAPSHOT = "SELECT txid_current_snapshot()::text"
 _READ_SETTINGS = {
     _ENCODING: "UTF8",
     # The same statement then gives the same order, so a read that was cut off can be resumed.
     "synchronize_seqscans": "off",
-    "max_parallel_workers_per_gather": "0",
+    "max_parallel_workers_per_gather": "0",  # digests need this too: a worker keeps text in the server's encoding
     # An ALTER TABLE waits for the planning transaction, which waits for this one, which would wait for the ALTER.
     "lock_timeout": "60s",
 }
@@ -83,9 +84,10 @@ def _find_type_name(value: Parameter) -> str:
 class Transaction:
     """The transaction that looks a source up, and then keeps its snapshot alive."""
 
-    def __init__(self, server: "Server", connection: psycopg.Connection[Any]) -> None:
-        self.version = connection.info.server_version
-        self.origin = Origin(host=connection.info.host, port=connection.info.port, database=connection.info.dbname)
+    def __init__(self, server: "Server", connection: psycopg.Connection[Any], snapshot: str | None = None) -> None:
+        info = connection.info
+        self.version = info.server_version
+        self.origin = Origin(host=info.host, port=info.port, database=info.dbname, snapshot=snapshot)
         self._server, self._connection = server, connection
         self.encoding = self._find_encoding()
 
@@ -158,8 +160,12 @@ class Server:
                     "by binary COPY. For Redshift, use the type 'jdbc' with a jdbc:redshift: URL and Amazon's driver "
                     "in 'jars'."
                 )
-            connection.execute(f"{_BEGIN}; {build_setup(accept_row_security=self.accept_row_security)}")
-            yield Transaction(self, connection)
+            setup = build_setup(accept_row_security=self.accept_row_security)
+            cursor = connection.execute(f"{_BEGIN}; {setup}; {_SNAPSHOT}")
+            while cursor.nextset():
+                pass
+            [(snapshot,)] = cursor
+            yield Transaction(self, connection, snapshot)
 
     def stream(
         self, statement: str, binder: SettingsBinder, snapshot: str | None, encoding: Encoding
@@ -213,8 +219,9 @@ class Server:
                 raise
             raise TransientError(
                 f"{self.label}: the snapshot that its parts share is gone, since its connection was lost or the "
-                "address leads to several servers. Run the job again. If it recurs, set 'partitions: 1', or raise "
-                "the pooler's limits, such as PgBouncer's idle_transaction_timeout and transaction_timeout."
+                "address leads to several servers. Run the job again. If it recurs, set 'partitions: 1' and use no "
+                "digests, or raise the pooler's limits, such as PgBouncer's idle_transaction_timeout and "
+                "transaction_timeout."
             ) from None
 
     @contextmanager

@@ -60,7 +60,10 @@ class PostgresDialect(Dialect[PostgresColumn, SettingsBinder]):
 
     @property
     def origin(self) -> Origin:
-        return self.reached
+        if self.snapshot or not self.reached.snapshot:
+            return self.reached
+        # A read that does not join the planning transaction's snapshot takes its own.
+        return self.reached.model_copy(update={"snapshot": f"{self.reached.snapshot} or later"})
 
     @property
     def max_list_size(self) -> None:

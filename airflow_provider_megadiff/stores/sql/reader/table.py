@@ -41,7 +41,7 @@ def open_table(source: BaseSqlSource, dialect: Dialect[C, Any], request: ScanReq
             with ExitStack() as planning:
                 planner = planning.enter_context(dialect.open_planner())
                 opened = _plan(source, request, planner, planning)
-                if len(opened.splits) > 1 or request.digest:  # a single read has a snapshot of its own
+                if len(opened.splits) > 1 or opened.digester:  # a single read has a snapshot of its own
                     held.enter_context(planning.pop_all())
                 return opened
 

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 HERE = Path(__file__).parent
 FOLDER = HERE.parent / ".bench"
@@ -41,6 +42,10 @@ class Contender:
     """Checks what the last run wrote."""
     reset: Callable[[], None] | None = None
     """Removes what an earlier run wrote outside `Setup.out`. It is called before each run, and not timed."""
+    count_bytes: Callable[[], int] | None = None
+    """Counts the bytes that have crossed its network link so far."""
+    bytes_target: float | None = None
+    """For a peer: how many times as many bytes as megadiff it should move."""
 
 
 @dataclass(frozen=True)
@@ -136,11 +141,20 @@ class Measurement:
     runs: list[float]
     target: float | None = None
     limit: float | None = None
+    link_bytes: int | None = None
+    """The most bytes that a run moved over its network link, if they were counted."""
+    bytes_target: float | None = None
+
+
+class _Usage(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    link_bytes: int
 
 
 def measure(contenders: Sequence[Contender], setup: Setup, runs: int) -> list[Measurement]:
     """Run each tool `runs` times. They take turns, so that a slow period of the machine affects all of them."""
-    taken: list[list[tuple[float, int]]] = [[] for _ in contenders]
+    taken: list[list[_Usage]] = [[] for _ in contenders]
     for run in range(runs):
         for contender, results in zip(contenders, taken, strict=True):
             shutil.rmtree(setup.out, ignore_errors=True)
@@ -152,13 +166,23 @@ def measure(contenders: Sequence[Contender], setup: Setup, runs: int) -> list[Me
     return [_summarise(contender, results) for contender, results in zip(contenders, taken, strict=True)]
 
 
-def _summarise(contender: Contender, results: list[tuple[float, int]]) -> Measurement:
-    times = [seconds for seconds, _ in results]
-    peak_bytes = max(peak for _, peak in results)
-    return Measurement(contender.name, statistics.median(times), peak_bytes, times, contender.target, contender.limit)
+def _summarise(contender: Contender, results: list[_Usage]) -> Measurement:
+    times = [usage.seconds for usage in results]
+    return Measurement(
+        contender.name,
+        statistics.median(times),
+        max(usage.peak_bytes for usage in results),
+        times,
+        contender.target,
+        contender.limit,
+        max(usage.link_bytes for usage in results) if contender.count_bytes else None,
+        contender.bytes_target,
+    )
 
 
-def _run(contender: Contender) -> tuple[float, int]:
+def _run(contender: Contender) -> _Usage:
+    count_bytes = contender.count_bytes or (lambda: 0)
+    bytes_before = count_bytes()
     command = [sys.executable, "-I", "-S", str(HERE / "timed.py"), *map(str, contender.command)]
     done = subprocess.run(command, cwd=HERE.parent, capture_output=True, text=True, check=True)
     output, _, last = done.stdout.rstrip().rpartition("\n")
@@ -172,4 +196,4 @@ def _run(contender: Contender) -> tuple[float, int]:
     given = {key: answer.get(key) for key in contender.expect}
     if not given or given != contender.expect:
         raise BenchmarkError(f"{contender.name} answered {given}, not {contender.expect}")
-    return round(answer.get("seconds", usage["seconds"]), 3), usage["peak_bytes"]
+    return _Usage(round(answer.get("seconds", usage["seconds"]), 3), usage["peak_bytes"], count_bytes() - bytes_before)

@@ -78,6 +78,17 @@ def _speed_rows(entries: dict[str, Entry]) -> Iterator[Sequence[str]]:
             yield "", peer["name"], seconds(peer), _memory(peer), f"{ratio:.2f}x", target
 
 
+def _link_rows(entries: dict[str, Entry]) -> Iterator[Sequence[str]]:
+    yield "Workload", "Tool", "Bytes on the link", "Bytes / megadiff's", "Target"
+    for name, found in entries.items():
+        ours, *peers = found["measured"]
+        yield title(name, found), ours["name"], f"{ours['link_bytes'] / 1e6:,.1f} MB", "", ""
+        for peer in peers:
+            ratio, wanted = peer["link_bytes"] / ours["link_bytes"], peer["bytes_target"]
+            target = _against(f"{wanted:g}x", ratio >= wanted) if wanted else ""
+            yield "", peer["name"], f"{peer['link_bytes'] / 1e6:,.1f} MB", f"{ratio:.2f}x", target
+
+
 def _memory_rows(entries: dict[str, Entry]) -> Iterator[Sequence[str]]:
     yield "Workload", "Time", f"At {GROWTH} times the size", "Growth", "Peak memory"
     for name, found in entries.items():
@@ -113,4 +124,7 @@ def tables(results: Results) -> str:
     sections = {"speed": _speed_rows, "memory": _memory_rows, "bounded": _bounded_rows}
     machines = {found["machine"] for entries in results.values() for found in entries.values()}
     drawn = [_markdown(rows(results[name])) for name, rows in sections.items() if results.get(name)]
+    linked = {name: found for name, found in results.get("speed", {}).items() if found["measured"][0].get("link_bytes")}
+    if linked:
+        drawn.insert(1, _markdown(_link_rows(linked)))
     return "\n\n".join([*drawn, *(f"Measured on {machine}." for machine in sorted(machines))])

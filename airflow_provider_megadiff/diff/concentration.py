@@ -11,7 +11,7 @@ import numpy as np
 from airflow_provider_megadiff.values.arrays import Indices
 
 _MAX_SPANS = 5
-_MIN_SHARE = 0.05
+MIN_SHARE = 0.05
 """Of the differing rows, which one span must hold."""
 _LIFTS = (10.0, 1.5)
 """How many times larger a span's share of the differing rows must be than its share of the others. Ranges try each."""
@@ -75,7 +75,7 @@ class _Counts:
 
     def list_values(self, lift: float) -> list[slice]:
         """List the values with more than their share of the differing rows, the largest first."""
-        dense = np.flatnonzero((self._score(lift) > 0) & (self.differing >= _MIN_SHARE * self.differing.sum()))
+        dense = np.flatnonzero((self._score(lift) > 0) & (self.differing >= MIN_SHARE * self.differing.sum()))
         largest = dense[np.argsort(-self.differing[dense], kind="stable")][:_MAX_SPANS]
         return [slice(index, index + 1) for index in largest.tolist()]
 
@@ -86,7 +86,7 @@ class _Counts:
             sums = np.concatenate([[0], np.cumsum(scores)])
             end = int(np.argmax(sums - np.minimum.accumulate(sums)))
             span = slice(end - int(np.argmin(sums[end::-1])), end)  # the range with the largest sum
-            if self.differing[span].sum() < _MIN_SHARE * self.differing.sum():
+            if self.differing[span].sum() < MIN_SHARE * self.differing.sum():
                 break
             spans.append(span)
             scores[span] = -1

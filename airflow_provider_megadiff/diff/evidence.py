@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.diff.breakdown import Breakdown
 from airflow_provider_megadiff.diff.differing_keys import DifferingKeys
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
+from airflow_provider_megadiff.diff.planning.packs import Pack
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.diff.sampling import Ranks, RowSample, Sample, rank_rows
 from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Side
@@ -20,6 +21,7 @@ from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.json.from_arrow import render
+from airflow_provider_megadiff.values.sparse import Cells, group_positions
 
 K = TypeVar("K")
 
@@ -107,13 +109,13 @@ class Evidence:
         self.keys.add(plan, left)
         self.add_changes(found.changes, ranks.take(found.owners))
         self._add_nested(plan, keys, left, right, ranks)
-        self.pairs.add(ranks, partial(_fetch_pairs, plan, keys, left, right, found))
+        self.pairs.add(ranks, partial(_fetch_pairs, plan, keys, left, right, found), 2 * len(plan.columns))
 
     def add_only(self, plan: Plan, side: Side, rows: pa.RecordBatch) -> None:
         """Sample and count rows that only one side has, which are in the engine's form."""
         self.breakdown.add("left_only" if side == "left" else "right_only", plan, rows)
         self.keys.add(plan, rows)
-        self.only[side].add(rank_rows(plan, rows), partial(_fetch_only, plan, rows))
+        self.only[side].add(rank_rows(plan, rows), partial(_fetch_only, plan, rows), len(plan.columns))
 
     def add_changes(self, changes: pa.RecordBatch, ranks: Ranks) -> None:
         """Sample a batch of the `changes` table by path pattern and reason. Each change has the rank of its row."""
@@ -143,7 +145,20 @@ class Evidence:
                 cells = pa.record_batch([keys, pa.repeat("", len(keys)), lefts, rights], list(ValueChange._fields))
                 sample = self.nested.setdefault(column.name, _new_change_sample())
                 sample.add(ranks[rows], partial(_fetch_changes, cells, rows))
+        for pack in plan.value_packs:
+            self._add_packed_nested(pack, keys, *pack.for_display(left).align(pack.for_display(right)), ranks)
         self._forget_rarest(self.nested)
+
+    def _add_packed_nested(self, pack: Pack, keys: pa.Array, left: Cells, right: Cells, ranks: Ranks) -> None:
+        differ = (json_types(left.values) >= JsonType.LIST) & ~arrays.same(left.values, right.values)
+        left, right = left.select(differ), right.select(differ)
+        texts = [keys.take(left.rows), pa.repeat("", len(left)), left.values, right.values]
+        cells = pa.record_batch(texts, list(ValueChange._fields))
+        by_column = sorted(group_positions(left.columns), key=lambda group: -len(group[1]))
+        self.lost_count |= len(by_column) > _MAX_SAMPLES
+        for number, positions in by_column[:_MAX_SAMPLES]:
+            sample = self.nested.setdefault(pack.columns[number].name, _new_change_sample())
+            sample.add(ranks[left.rows[positions]], partial(_fetch_changes, cells, positions))
 
     def merge(self, other: "Evidence") -> None:
         """Add the examples that another thread or task found."""

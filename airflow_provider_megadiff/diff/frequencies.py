@@ -14,7 +14,7 @@ from airflow_provider_megadiff.values.time.iso import UNIT_DIGITS
 
 MAX_VALUES = 1000
 MAX_HOURS = 2**18
-_MAX_LENGTH = 200
+MAX_LENGTH = 200
 _PROBED_ROWS = 2 * MAX_VALUES
 _HOUR_TEXT = r'^"?(?P<day>[0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ](?P<hour>[01][0-9]|2[0-3])|"?$)'
 _FIRST_HOUR, _END_HOUR = np.array(["0001", "10000"], "datetime64[h]").astype(np.int64)
@@ -77,7 +77,7 @@ def count_values(column: ColumnPlan, rows: pa.RecordBatch) -> Frequencies | None
         return None
     texts = found.values if has_unparsed or column.native is None else render(column.restore(found.values))
     texts = column.redact(texts).fill_null("null")
-    too_long = np.diff(arrays.text_bytes(texts)[1]).max(initial=0) > _MAX_LENGTH
+    too_long = np.diff(arrays.text_bytes(texts)[1]).max(initial=0) > MAX_LENGTH
     return None if too_long else Frequencies.add_up(Frequencies(texts, found.counts))
 
 
@@ -89,8 +89,18 @@ def count_hours(column: ColumnPlan, rows: pa.RecordBatch) -> Frequencies | None:
     first = values[:_PROBED_ROWS].drop_null()[:20]
     if len(first) and not pc.any(pc.match_substring_regex(first, _HOUR_TEXT)).as_py():
         return None
-    starts = Frequencies.count(pc.utf8_slice_codeunits(values, 0, len('"2000-01-01T00')))
+    starts = Frequencies.count(_cut_after_hour(values))
     return Frequencies.add_up(Frequencies(_parse_hours(starts.values), starts.counts))
+
+
+def read_hours(texts: pa.Array) -> pa.Array:
+    """Return the hour since 1970 that each text starts with, or null if it has no time."""
+    starts = pc.dictionary_encode(_cut_after_hour(texts))
+    return _parse_hours(starts.dictionary).take(starts.indices)
+
+
+def _cut_after_hour(texts: pa.Array) -> pa.Array:
+    return pc.utf8_slice_codeunits(texts, 0, len('"2000-01-01T00'))
 
 
 def _count_ticks(ticks: pa.Array, data_type: pa.DataType) -> Frequencies:

@@ -22,6 +22,7 @@ MAX_RANK = 2**64 - 1
 _HASHED_BYTES = 128
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _MAX_BYTES = 4 * 2**20
+_VALUE_BYTES = 8
 
 
 def rank_rows(plan: Plan, rows: pa.RecordBatch) -> Ranks:
@@ -132,10 +133,10 @@ class RowSample:
     def __len__(self) -> int:
         return len(self._ranks)
 
-    def add(self, ranks: Ranks, fetch: Callable[[Indices], pa.RecordBatch]) -> None:
-        """Offer rows by their ranks. `fetch` is called only for the positions of those that may be kept."""
+    def add(self, ranks: Ranks, fetch: Callable[[Indices], pa.RecordBatch], columns: int = 1) -> None:
+        """Offer rows of at least so many columns. `fetch` is called only for those that may be kept, by position."""
         self.seen += len(ranks)
-        chosen = _choose(ranks, self._bound, self._max_rows)
+        chosen = _choose(ranks, self._bound, min(self._max_rows, _MAX_BYTES // (_VALUE_BYTES * columns) + 1))
         if len(chosen):
             rows = fetch(chosen)
             self._keep(ranks[chosen], _measure(rows.to_struct_array()), rows)
@@ -159,12 +160,16 @@ class RowSample:
         self._ranks, self._sizes, self.rows = ranks[order[:kept]], sizes[order[:kept]], rows.take(order[:kept])
 
 
+def _is_empty_scalar(values: pa.Array) -> bool:
+    return bool(values.null_count == len(values) and not values.type.num_fields)
+
+
 def _measure(values: pa.Array) -> Indices:
     """Estimate the bytes of each value."""
-    sizes = np.full(len(values), 8)
+    sizes = np.full(len(values), _VALUE_BYTES)
     if pa.types.is_struct(values.type):
         for member in values.flatten():
-            sizes += _measure(member)
+            sizes += _VALUE_BYTES if _is_empty_scalar(member) else _measure(member)
     elif pa.types.is_list(values.type):
         ends = np.concatenate([[0], np.cumsum(_measure(values.values))])
         sizes += np.diff(ends[values.offsets.to_numpy()])

@@ -105,7 +105,7 @@ def survey_input(run: Run, source: Source, store: OpenSource, planned: Rows) -> 
             view, mixed_sets = settle_sets(view, set().union(*rows.run(partial(find_sets_and_lists, view))))
         view = replace(view, drops_marks=True)
     names = dict(zip(view.stored_names, view.schema.names, strict=True))
-    stats = DocumentStats(stats.rows, {names[name]: types for name, types in stats.types.items()})
+    stats = stats.rename(names)
     return Input(source, store, RowStream.of(view), rows, run.redactor, stats, mixed_sets)
 
 

@@ -1,7 +1,8 @@
 """Choose the latest version of each key, by integers that say how recent each row is."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from operator import itemgetter
 
@@ -23,7 +24,15 @@ from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.paths import Path, format_path
-from airflow_provider_megadiff.values.schema import ColumnKind, Schema
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
+from airflow_provider_megadiff.values.sparse import (
+    PACKED,
+    has_packed,
+    is_packed,
+    pack_fields,
+    read_columns,
+    read_packed,
+)
 from airflow_provider_megadiff.values.time.iso import storage_type
 from airflow_provider_megadiff.values.union import column_or_nulls, conform
 
@@ -37,6 +46,8 @@ WINDOW = "window"
 """The field of `ORDER` that ranks the row's window among all the windows of the job, from the oldest."""
 POSITION = "position"
 """The field of `ORDER` that gives the position of the row's input in the list of sources."""
+
+_PACKED_ROWS = 512
 
 Forms = set[tuple[str, str]]
 """Each delta field that is held as text, with what was seen in it: "numbers" or "times"."""
@@ -55,16 +66,28 @@ class Versions:
     """The rank of the input's window, for rows that have none of their own."""
     native_key: bool
     """Whether `KEY` is the key column itself, which is faster than its canonical text."""
+    packed: tuple[str, ...] = ()
+    """The rare document columns, which `ROW` holds packed. `unpack` gives the rows in `schema` again."""
 
-    @property
+    @cached_property
     def own_schema(self) -> Schema:
         """The columns that this input has, in the types of all the inputs together."""
         names = set(self.own_names)
         return Schema(tuple(column for column in self.schema.columns if column.name in names))
 
     def widen(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Bring a batch of this input into the schema of all the inputs."""
-        return conform(batch, self.schema.columns, self.label)
+        """Bring a batch of this input into the schema of all the inputs, with the rare columns packed."""
+        widened = conform(batch, self._unpacked_columns, self.label)
+        return widened.append_column(PACKED, pack_fields(batch, self.packed)) if self.packed else widened
+
+    @cached_property
+    def _unpacked_columns(self) -> list[Column]:
+        packed = set(self.packed)
+        return [column for column in self.schema.columns if column.name not in packed]
+
+    def read(self, stream: RowStream, split: Split) -> Iterator[tuple[pa.RecordBatch, Indices]]:
+        """Read a split of this input for `widen` or `of`."""
+        return stream.read_packed(split, set(self.packed))
 
     def of(self, batch: pa.RecordBatch, forms: Forms) -> pa.RecordBatch:
         """Return the rows as versions, and add to `forms` what their deltas hold."""
@@ -137,7 +160,7 @@ def candidates(
     """
     count = 0
     forms: Forms = set()
-    for batch, rows in stream.read(split):
+    for batch, rows in versions.read(stream, split):
         count += batch.num_rows
         try:
             found = versions.of(batch, forms)
@@ -236,6 +259,8 @@ def _greatest_rows(schema: Schema, rows: pa.StructArray, groups: Indices) -> Fla
     order = np.argsort(groups, kind="stable")
     ordered = groups[order]
     step = max(1, len(rows) * BATCH_BYTES // max(rows.nbytes, 1))
+    if any(map(is_packed, rows.type)):
+        step = min(step, _PACKED_ROWS)
     chosen = np.zeros(len(rows), np.bool_)
     for some in np.split(order, np.unique(np.searchsorted(ordered, ordered[::step]))[1:]):
         texts = _row_texts(schema, rows.take(some))
@@ -245,5 +270,11 @@ def _greatest_rows(schema: Schema, rows: pa.StructArray, groups: Indices) -> Fla
 
 
 def _row_texts(schema: Schema, rows: pa.StructArray) -> pa.Array:
-    fields = {column.name: column_texts(column, rows.field(column.name)).fill_null("null") for column in schema.columns}
+    batch, columns = pa.RecordBatch.from_struct_array(rows), schema.columns
+    if has_packed(batch):  # a column that is null in every row decides nothing, unless it ends the text
+        names, cells = read_packed(batch[PACKED])
+        empty = set(names) - {names[number] for number in cells.columns.tolist()} - {max(schema.names)}
+        columns = tuple(column for column in columns if column.name not in empty)
+    found = zip(columns, read_columns(batch, Schema(columns).types), strict=True)
+    fields = {column.name: column_texts(column, values).fill_null("null") for column, values in found}
     return documents.objects(fields, len(rows))

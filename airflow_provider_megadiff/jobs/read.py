@@ -12,6 +12,7 @@ from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.stores.view import View
+from airflow_provider_megadiff.values.sparse import unpack
 
 
 def read_batches(source: Source, resolve: Resolver) -> Iterator[pa.RecordBatch]:
@@ -38,6 +39,6 @@ def _read_batches(source: Source, resolve: Resolver) -> Generator[pa.RecordBatch
         else:
             stream, splits = RowStream.of(View.of(source, store.schema, store.label)), list(store.splits)
             if store.schema.discovered:
-                yield from (batch for split in splits for batch in split.read())
+                yield from (rows for split in splits for batch in split.read() for rows in unpack(batch))
                 return
         yield from (batch for split in splits for batch, _ in stream.read(split))

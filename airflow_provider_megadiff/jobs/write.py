@@ -16,8 +16,10 @@ from airflow_provider_megadiff.spec.sinks import Sink
 from airflow_provider_megadiff.spec.store import Capability
 from airflow_provider_megadiff.stores.registry import open_transaction
 from airflow_provider_megadiff.stores.sink import Draft, R, Transaction, Verification
-from airflow_provider_megadiff.values.inference import InferredType, infer_types, merge_types
+from airflow_provider_megadiff.stores.survey import pack_documents
+from airflow_provider_megadiff.values.inference import InferredType, TypeSurvey, merge_types
 from airflow_provider_megadiff.values.schema import Schema
+from airflow_provider_megadiff.values.sparse import unpack
 
 _log = logging.getLogger(__name__)
 
@@ -71,16 +73,17 @@ def _write_work(loader: Loader[R], work: Work[T], split: Split) -> tuple[list[R]
 
 
 def _write_split(loader: Loader[R], split: Split) -> list[R]:
-    return loader.write(split.read(), split)
+    types = loader.schema.types
+    return loader.write((rows for batch in split.read() for rows in unpack(batch, types)), split)
 
 
 def _infer_document_types(
     schema: Schema, work: Work[T], split: Split
 ) -> Generator[pa.RecordBatch, None, tuple[dict[str, InferredType], T]]:
     results: list[T] = []
-    types: dict[str, InferredType] = {}
+    survey = TypeSurvey(schema)
     with closing(_capture_result(work(split), results)) as batches:
         for batch in batches:
-            types = merge_types([types, infer_types(schema, batch)])
-            yield batch
-    return types, results[0]
+            survey.add(batch)
+            yield pack_documents(batch, schema)
+    return survey.finish(), results[0]

@@ -19,7 +19,7 @@ from airflow_provider_megadiff.pipeline.marked import apply_without_marks, unmar
 from airflow_provider_megadiff.pipeline.rejects import Rejection, build_quarantine_rows
 from airflow_provider_megadiff.runtime.batches import bytes_per_batch, find_pieces
 from airflow_provider_megadiff.runtime.splits import Split
-from airflow_provider_megadiff.stores.survey import DocumentStats
+from airflow_provider_megadiff.stores.survey import DocumentStats, pack_documents
 from airflow_provider_megadiff.stores.view import ROW_NUMBER, View
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.bad_rows import BadRows
@@ -124,7 +124,8 @@ class RowStream:
         """Keep only these columns, so that the stages that are added next do no work on the others."""
         assert not self.stages, "a stage may need any column"
         schema = replace(self.schema, columns=tuple(column for column in self.schema.columns if column.name in names))
-        return replace(self, input_schema=schema, schema=schema)
+        view = self.view.select([*schema.names, *self.metadata_columns])
+        return replace(self, view=view, input_schema=schema, schema=schema)
 
     def read(self, split: Split, counts: StreamCounts | None = None) -> Iterator[tuple[pa.RecordBatch, Indices]]:
         """Yield each batch, with the numbers by which `split.location` finds its rows in the source."""
@@ -136,6 +137,12 @@ class RowStream:
         names = self.schema.names
         for batch, rows in self.view.read(split):
             yield (batch if batch.num_columns == len(names) else batch.select(names)), rows
+
+    def read_packed(
+        self, split: Split, names: Collection[str], counts: StreamCounts | None = None
+    ) -> Iterator[tuple[pa.RecordBatch, Indices]]:
+        """Do what `read` does, but these columns may come packed, and further ones may come too."""
+        return self.read(split, counts) if self.stages else self.view.read(split, names)
 
     def survey(self, label: str, split: Split) -> DocumentStats:
         """Find what the documents of a split hold when they leave the stream. `label` names the source in messages."""
@@ -170,7 +177,8 @@ class RowStream:
             yield from side_outputs
             if chunk:
                 stats.add(chunk.batch, self.schema, label)
-                columns = dict(zip(chunk.batch.schema.names, chunk.batch.columns, strict=True))
+                batch = pack_documents(chunk.batch, self.schema)
+                columns = dict(zip(batch.schema.names, batch.columns, strict=True))
                 columns |= {name: chunk.metadata[name] for name in keep}
                 yield pa.record_batch(columns | {ROW_NUMBER: chunk.row_numbers})
         return counts, stats

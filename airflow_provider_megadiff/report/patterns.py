@@ -113,7 +113,8 @@ def _describe_kind(kind: Kind, rows: int, summary: Summary, evidence: Evidence) 
     if timed:
         data_type = evidence.columns[timed.dimension.column].native
         histogram = build_histogram(timed, in_utc=bool(data_type and pa.types.is_timestamp(data_type) and data_type.tz))
-    return Gathering(kind, rows, patterns, len(distributions), histogram, population)
+    examined = len(distributions) + evidence.breakdown.count_passed_over(kind)
+    return Gathering(kind, rows, patterns, examined, histogram, population)
 
 
 def _build_pattern(found: Distribution, spans: list[slice]) -> Pattern:

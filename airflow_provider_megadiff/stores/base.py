@@ -86,7 +86,8 @@ class OpenSource:
 
     Batches have the schema's Arrow types, and may lack the columns that the scan request leaves out. Batches of
     documents may lack any column, which is then null. Where `schema.discovered` is set they may also bring new ones,
-    and the full schema is known only after the last.
+    and the full schema is known only after the last. The built-in stores pack sparse documents, as `values.sparse`
+    describes.
     """
 
     label: str

@@ -14,6 +14,7 @@ from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.json import canonical
 from airflow_provider_megadiff.values.paths import Path, format_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, find_name, path_among
+from airflow_provider_megadiff.values.sparse import read_columns
 from airflow_provider_megadiff.values.types import types_at
 
 
@@ -62,10 +63,9 @@ class UndeclaredPaths:
         counts: Counter[Hashable] = Counter()
         for batch in split.read():
             for own in self.paths:
-                name = self.stored_names[own.column.name]
-                if name in batch.schema.names:
-                    is_document = own.column.kind is ColumnKind.DOCUMENT
-                    counts.update(own.search.count(batch[name] if is_document else canonical.read_json(batch[name])))
+                [texts] = read_columns(batch, {self.stored_names[own.column.name]: pa.string()})
+                is_document = own.column.kind is ColumnKind.DOCUMENT
+                counts.update(own.search.count(texts if is_document else canonical.read_json(texts)))
             if all(own.search.is_found(counts) for own in self.paths):
                 break
         return counts

@@ -19,10 +19,12 @@ Found = set[tuple[str, Path, bool]]
 
 def find_sets_and_lists(view: View, split: Split) -> Found:
     """Look at what the rows within the window hold at each path that has a set in some row."""
+    with_sets = [column for column in view.schema.columns if column.sets]
+    view = view.select({column.name for column in with_sets})
     return {
         (column.name, path, is_set)
         for batch, _ in replace(view, drops_marks=False).read(split)
-        for column in view.schema.columns
+        for column in with_sets
         for path, is_set in _follow(batch[column.name], column.sets, ())
     }
 

@@ -1,6 +1,6 @@
 """A source as a job sees it: with all its columns, renamed, tagged as protected, and cut to its window."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,9 +15,9 @@ from airflow_provider_megadiff.stores.windows import find_rows_within
 from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.json.marks import unmark
 from airflow_provider_megadiff.values.paths import Path
-from airflow_provider_megadiff.values.schema import ColumnKind, Schema, find_name
+from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema, find_name
+from airflow_provider_megadiff.values.sparse import PACKED, cut_for_unpacking, read_columns
 from airflow_provider_megadiff.values.tables import batch_of
-from airflow_provider_megadiff.values.union import column_or_nulls
 
 ROW_NUMBER = "\0row"
 """In staged rows, the column with each row's number in the source's split. Steps may have dropped or added rows."""
@@ -35,6 +35,8 @@ class View:
     """Whether the splits mark their bytes and sets, and the job has no use for that."""
     is_staged: bool = False
     """Whether the splits hold the output of a source's steps, with `ROW_NUMBER` and with side outputs between."""
+    selected: frozenset[str] | None = None
+    """The only columns that batches need. They also have the window's field."""
 
     @classmethod
     def of(cls, source: Source, stored: Schema, label: str, *, empty: bool = False) -> "View":
@@ -60,38 +62,65 @@ class View:
         """The protected paths that only the rows can confirm."""
         return UndeclaredPaths.of(self.source, self.schema, self.stored_names)
 
-    def read(self, split: Split) -> Iterator[tuple[pa.RecordBatch, Indices]]:
-        """Yield each batch, with the numbers that its rows have in the split."""
+    def select(self, names: Collection[str]) -> "View":
+        """Return a view whose batches may leave out all other columns."""
+        return replace(self, selected=frozenset(names))
+
+    def read(self, split: Split, may_be_packed: Collection[str] = ()) -> Iterator[tuple[pa.RecordBatch, Indices]]:
+        """Yield each batch, with the numbers that its rows have in the split.
+
+        Args:
+            split: A split of the source.
+            may_be_packed: The columns that the caller reads through `values.sparse`. A batch may hold them packed,
+                or lack them if they are null.
+        """
+        filled, passed = self._choose_columns(may_be_packed)
         first = 0
         for stored in cut(split.read()):
             if self.is_staged and ROW_NUMBER not in stored.schema.names:
                 continue
             rows = stored[ROW_NUMBER].to_numpy() if self.is_staged else np.arange(first, first + stored.num_rows)
             first += stored.num_rows
-            batch = self._fill_columns(stored)
-            window = self.source.window
-            if window:
-                within, unreadable = find_rows_within(window, self.schema, batch)
-                if unreadable.any():
-                    raise DataError(
-                        f"{split.location(int(rows[unreadable][0]))}: the window's field {window.field!r} is not "
-                        "a time. It must be a timestamp, a date, ISO 8601 text, or a number with the window's "
-                        "'unit' set."
-                    )
-                batch, rows = batch.filter(within), rows[within]
-            if batch.num_rows:
-                yield batch, rows
+            for some in cut_for_unpacking(stored.num_rows, len(filled.keys() - stored.schema.names)):
+                batch, kept = self._apply_window(self._fill_columns(stored[some], filled, passed), rows[some], split)
+                if batch.num_rows:
+                    yield batch, kept
 
-    def _fill_columns(self, stored: pa.RecordBatch) -> pa.RecordBatch:
-        columns = {
-            column.name: column_or_nulls(stored, name, column.type)
-            for column, name in zip(self.schema.columns, self.stored_names, strict=True)
+    def _choose_columns(self, may_be_packed: Collection[str]) -> tuple[dict[str, Column], set[str]]:
+        """Return the columns that every batch is given, by their stored names, and the names of those it only keeps."""
+        window = {self.schema.locate(self.source.window.field)[0].name} if self.source.window else set()
+        chosen = {
+            stored: column
+            for stored, column in zip(self.stored_names, self.schema.columns, strict=True)
+            if self.selected is None or column.name in self.selected or column.name in window
         }
-        if self.drops_marks:
-            columns |= {
-                own.name: unmark(columns[own.name]) for own in self.schema.columns if own.kind is ColumnKind.DOCUMENT
-            }
+        if self.drops_marks or PACKED in self.schema.names:
+            return chosen, set()
+        passed = {name for name, column in chosen.items() if name == column.name and name in may_be_packed} - window
+        return {name: column for name, column in chosen.items() if name not in passed}, passed
+
+    def _fill_columns(self, stored: pa.RecordBatch, filled: Mapping[str, Column], passed: Set[str]) -> pa.RecordBatch:
+        found = read_columns(stored, {name: column.type for name, column in filled.items()})
+        columns = {}
+        for column, values in zip(filled.values(), found, strict=True):
+            has_marks = self.drops_marks and column.kind is ColumnKind.DOCUMENT and values.null_count < len(values)
+            columns[column.name] = unmark(values) if has_marks else values
+        if passed:
+            kept = [(index, name) for index, name in enumerate(stored.schema.names) if name in passed or name == PACKED]
+            columns |= {name: stored.column(index) for index, name in kept}
         return batch_of(columns, stored.num_rows)
+
+    def _apply_window(self, batch: pa.RecordBatch, rows: Indices, split: Split) -> tuple[pa.RecordBatch, Indices]:
+        window = self.source.window
+        if window is None:
+            return batch, rows
+        within, unreadable = find_rows_within(window, self.schema, batch)
+        if unreadable.any():
+            raise DataError(
+                f"{split.location(int(rows[unreadable][0]))}: the window's field {window.field!r} is not a time. "
+                "It must be a timestamp, a date, ISO 8601 text, or a number with the window's 'unit' set."
+            )
+        return batch.filter(within), rows[within]
 
 
 def _rename_columns(schema: Schema, rename: dict[str, str]) -> Schema:

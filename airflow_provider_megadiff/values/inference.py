@@ -16,12 +16,14 @@ from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.paths import Path, Wildcard
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.shredding import Shredding
+from airflow_provider_megadiff.values.sparse import Cells, group_positions, is_rare, split_columns
 
 MAX_FIELDS = 200
 """Objects with more distinct keys than this are maps."""
 _MAX_NODES = 2_000  # every row pays for every field of a record, so a larger type stays text
 _MAX_LEVELS = 12  # readers of Parquet and Avro limit the depth of a schema
 _DECIMAL_DIGITS = 38
+_WAITING_BYTES = 8 * 2**20
 
 # Keys that are data and not names: numbers, dates, ids, addresses, and whatever is long or has an escape.
 _DATA_KEY = r'"(?:\PL*|[0-9]{2}.*|.*[0-9a-fA-F-]{16}.*|.+@.+|.*[/\\].*|.{65,})"'
@@ -168,12 +170,42 @@ class InferredType:
         )
 
 
-def infer_types(schema: Schema, batch: pa.RecordBatch) -> dict[str, InferredType]:
-    """Infer the type of each document column in a batch."""
-    columns = zip(schema.columns, batch.columns, strict=True)
-    return {
-        column.name: _infer_column(column, texts) for column, texts in columns if column.kind is ColumnKind.DOCUMENT
-    }
+class TypeSurvey:
+    """Infers the type of each document column from batch after batch.
+
+    To look at a column has a fixed cost, so the values of rare columns wait until there are many.
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        self._columns = [column for column in schema.columns if column.kind is ColumnKind.DOCUMENT]
+        self._numbers = {column.name: number for number, column in enumerate(self._columns)}
+        self._types = dict.fromkeys(self._numbers, InferredType())
+        self._waiting: list[Cells] = []
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        """Look at a batch, in which any column may be packed."""
+        columns, packed = split_columns(batch, self._numbers)
+        rare = {n: texts for n, texts in columns.items() if is_rare(len(texts) - texts.null_count, len(texts))}
+        for number in columns.keys() - rare.keys():
+            self._add_values(number, columns[number])
+        if cells := Cells.concat([Cells.of_columns(rare), packed]):
+            self._waiting.append(cells)
+            if sum(own.values.nbytes for own in self._waiting) > _WAITING_BYTES:
+                self._add_waiting()
+
+    def finish(self) -> dict[str, InferredType]:
+        """Return the types by column name."""
+        self._add_waiting()
+        return self._types
+
+    def _add_waiting(self) -> None:
+        cells, self._waiting = Cells.concat(self._waiting), []
+        for number, positions in group_positions(cells.columns):
+            self._add_values(number, cells.values.take(positions))
+
+    def _add_values(self, number: int, texts: pa.Array) -> None:
+        column = self._columns[number]
+        self._types[column.name] = self._types[column.name].merge(_infer_column(column, texts))
 
 
 def _infer_column(column: Column, texts: pa.Array) -> InferredType:

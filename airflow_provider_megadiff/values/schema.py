@@ -128,6 +128,11 @@ class Schema:
         return [column.name for column in self.columns]
 
     @property
+    def types(self) -> dict[str, pa.DataType]:
+        """The Arrow type of each column, by name."""
+        return {column.name: column.type for column in self.columns}
+
+    @property
     def arrow(self) -> pa.Schema:
         """The Arrow schema of the batches. It has no tags, and always allows nulls."""
         return pa.schema([(column.name, column.type) for column in self.columns])

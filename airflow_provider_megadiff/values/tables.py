@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from airflow_provider_megadiff.values.json.documents import JsonType, Members, j
 from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.nested import to_plain
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
+from airflow_provider_megadiff.values.sparse import PACKED, Cells, is_worth_packing, read_columns
 from airflow_provider_megadiff.values.types import children, plain_type, walk
 
 
@@ -60,13 +62,17 @@ def batch_of(columns: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
     return pa.record_batch(columns) if columns else pa.record_batch({"": pa.nulls(rows)}).select([])
 
 
-def field_columns(members: Members, fields: Collection[str] | None, label: str) -> dict[str, pa.Array]:
-    """Build a document column for each key that some map has, in the order first seen.
+def field_columns(
+    members: Members, fields: Collection[str] | None, label: str, *, unpacked: Collection[str] = (), sort: bool = False
+) -> dict[str, pa.Array]:
+    """Build a document column for each key that some map has. If the maps are sparse, pack those columns into one.
 
     Args:
         members: The members of the maps, as canonical text.
         fields: The keys to keep, or None for all.
         label: The source's name in messages.
+        unpacked: The keys that get a column of their own in any case.
+        sort: Order the columns by name, and not as first seen.
     """
     keys = pc.dictionary_encode(members.keys)
     names = canonical.content(keys.dictionary).to_pylist()
@@ -74,8 +80,16 @@ def field_columns(members: Members, fields: Collection[str] | None, label: str) 
     if None in wanted.values():
         raise DataError(f"{label} has a field whose name is not Unicode. List the others in 'fields'.")
     check_names(list(wanted.values()), label)
+    if sort:
+        wanted = dict(sorted(wanted.items(), key=itemgetter(1)))
     column_of_key = np.full(len(names), -1)
     column_of_key[list(wanted)] = np.arange(len(wanted))
     targets = column_of_key.take(keys.indices.to_numpy())
     targets[json_types(members.values) == JsonType.NULL] = -1
-    return dict(zip(wanted.values(), members.to_columns(targets, len(wanted)), strict=True))
+    kept = list(wanted.values())
+    if PACKED in unpacked or not is_worth_packing(int(np.count_nonzero(targets >= 0)), members.containers, len(kept)):
+        return dict(zip(kept, members.to_columns(targets, len(kept)), strict=True))
+    cells = Cells(members.parents, targets, members.values).select(targets >= 0)
+    packed = batch_of({PACKED: cells.pack(kept, members.containers)}, members.containers)
+    own = {name: pa.string() for name in kept if name in unpacked}
+    return {PACKED: packed[PACKED]} | dict(zip(own, read_columns(packed, own), strict=True))

@@ -54,9 +54,7 @@ def assign_partners(plan: Plan, rows: pa.RecordBatch, groups: Indices, is_right:
 def _sort_by_value(plan: Plan, rows: pa.RecordBatch, groups: Indices) -> Indices:
     """Order rows so that those with close values are neighbours. ISO 8601 times already sort as text."""
     keys = [pa.array(groups)]
-    for column in plan.loose_columns:
-        texts = column.texts(rows)
-        sortable = rows[column.sorted_field] if column.has_some_sets else texts
+    for sortable, texts in (pair for column in plan.loose_columns for pair in column.list_sort_texts(rows)):
         numbers = pc.struct_field(pc.extract_regex(sortable, _FIRST_NUMBER), "number").cast(pa.float64())
         keys += [numbers, sortable, texts]
     table = pa.table(keys, names=list(map(str, range(len(keys)))))

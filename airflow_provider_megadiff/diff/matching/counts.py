@@ -77,6 +77,11 @@ class MatchCounts:
         """Give the evidence what is known only at the end of a run."""
         self.evidence.complete(plan, self.commonest_paths(_REPORTED_PATHS), self.equal + self.changed)
 
+    def count_columns(self, plan: Plan, columns: Indices, rows: Indices) -> None:
+        """Count differences by the position of their column. A row counts once per column."""
+        for number, count in _count_rows_by_label(columns, rows):
+            self.columns[plan.columns[number].name] += count
+
     def count_paths(self, found: Differences, reasons: Indices) -> None:
         """Count differences by path. A row counts once per path, and once per path and reason."""
         encoded = pc.dictionary_encode(found.patterns)

@@ -26,7 +26,6 @@ from airflow_provider_megadiff.runtime.spill import SpillBuffer
 from airflow_provider_megadiff.runtime.workspace import Workspace
 from airflow_provider_megadiff.spec.summary import SIDES
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.json import documents
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -226,7 +225,7 @@ class _DuplicateMatcher:
         """Pair the remaining rows of each key in sorted order."""
         buffer = SpillBuffer(self._workspace)
         for index, rows in unequal:
-            buffer.add(_add_side_column(rows, index).append_column("text", self._sort_texts(rows)))
+            buffer.add(_add_side_column(rows, index).append_column("text", self._plan.sort_texts(rows)))
         if not buffer.bytes:
             return
         with self._register_incoming(buffer.read(), side=pa.int8(), text=pa.string()):
@@ -248,15 +247,6 @@ class _DuplicateMatcher:
             findings.add_pairs(left, right, has_left & has_right)
             findings.add_only("left", left.filter(~has_right))
             findings.add_only("right", right.filter(~has_left))
-
-    def _sort_texts(self, rows: pa.RecordBatch) -> pa.Array:
-        """Return the text by which to sort each row. Mask tokens change from run to run, so they only break ties."""
-        texts = {column.name: column.texts(rows) for column in self._plan.columns}
-        shown = documents.objects(
-            {column.name: column.redact(texts[column.name]) for column in self._plan.columns}, len(rows)
-        )
-        masked = {column.name: texts[column.name] for column in self._plan.columns if column.is_masked}
-        return arrays.concat(shown, documents.objects(masked, len(rows)))
 
 
 def _batch_by_group(batches: Batches) -> Batches:

@@ -39,12 +39,12 @@ class Differences:
         return cls(rows, paths, paths, _absent_as_null(left), _absent_as_null(right))
 
     @classmethod
-    def concat(cls, pieces: list["Differences"]) -> "Differences":
-        """Combine several sets of differences, sorted by row. Within a row, the pieces keep their order."""
+    def concat(cls, pieces: list["Differences"], ranks: list[Indices]) -> "Differences":
+        """Combine several sets of differences, sorted by row and then by `ranks`. Ties keep the order of the pieces."""
         if len(pieces) == 1:
             return pieces[0]
         rows = np.concatenate([piece.rows for piece in pieces])
-        order = np.argsort(rows, kind="stable")
+        order = np.lexsort((np.concatenate(ranks), rows))
         columns = zip(*(piece._texts for piece in pieces), strict=True)
         return cls(rows.take(order), *(pa.concat_arrays(column).take(order) for column in columns))
 

@@ -12,8 +12,9 @@ from airflow_provider_megadiff.diff.evidence import RowChanges
 from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.explain import REASONS, Differences
 from airflow_provider_megadiff.diff.matching.output import CHANGES, Output, Writer
-from airflow_provider_megadiff.diff.matching.pairs import find_differences, find_differing_rows
+from airflow_provider_megadiff.diff.matching.pairs import find_differences, find_differing_rows, find_packed_differences
 from airflow_provider_megadiff.diff.planning.columns import ColumnPlan
+from airflow_provider_megadiff.diff.planning.packs import Pack
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.diff.rules.normalise import redact_tokens
 from airflow_provider_megadiff.runtime.batches import BatchCoalescer, bytes_per_batch, cut_by_size
@@ -66,7 +67,7 @@ class Findings:
     def add_pairs(self, left: pa.RecordBatch, right: pa.RecordBatch, partners: Flags) -> None:
         """Record rows that are aligned by position. Only the positions flagged in `partners` are real pairs."""
         unequal, by_column = np.zeros(left.num_rows, np.bool_), []
-        for column in self._plan.values:
+        for column in self._plan.values_and_packs:
             differ = ~column.same(left, right) & partners
             if differ.any():
                 unequal |= differ
@@ -98,7 +99,8 @@ class Findings:
     def _save_only(self, side: Side, rows: pa.RecordBatch) -> None:
         self.counts.evidence.add_only(self._plan, side, rows)
         if self._writer:
-            self._writer.write(f"{side}_only", self._plan.saved_rows(side, rows))
+            for some in self._plan.cut_for_saving(len(rows)):
+                self._writer.write(f"{side}_only", self._plan.saved_rows(side, rows[some]))
         self._keep_keys(rows)
 
     def _explain_in_pieces(self, pairs: pa.RecordBatch) -> None:
@@ -111,24 +113,33 @@ class Findings:
         if not self._plan.keys:
             self._split_unequal(left, right)
             return
-        changed, found = np.zeros(len(pairs), np.bool_), []
-        for column in self._plan.values:
-            pieces = find_differences(column, left, right, self._plan.zone, tolerated=self.counts.tolerated_values)
-            if pieces:
-                in_column = np.zeros(len(pairs), np.bool_)
-                in_column[np.concatenate([piece.rows for piece in pieces])] = True
-                self.counts.columns[column.name] += int(in_column.sum())
-                changed |= in_column
-                found += [piece.with_values(redact_tokens) for piece in pieces] if column.is_masked else pieces
+        changed, pieces, columns = np.zeros(len(pairs), np.bool_), [], []
+        for piece, numbers in self._find_differences(left, right):
+            changed[piece.rows] = True
+            pieces.append(piece)
+            columns.append(numbers)
         count, tolerated = int(changed.sum()), ~changed
         if any(column.has_some_sets for column in self._plan.values):  # a set equals a list without any tolerance
-            tolerated &= find_differing_rows(self._plan.values, left, right, self._plan.zone, tolerate=False)
+            tolerated &= find_differing_rows(self._plan.values_and_packs, left, right, self._plan.zone, tolerate=False)
         self.counts.changed += count
         self.counts.equal += len(pairs) - count
         self.counts.tolerated += int(tolerated.sum())
         if count:
             left, right = arrays.select(left, changed), arrays.select(right, changed)
-            self._add_changed(left, right, Differences.concat(found), changed)
+            self.counts.count_columns(self._plan, np.concatenate(columns), np.concatenate([own.rows for own in pieces]))
+            self._add_changed(left, right, Differences.concat(pieces, columns), changed)
+
+    def _find_differences(self, left: pa.RecordBatch, right: pa.RecordBatch) -> Iterator[tuple[Differences, Indices]]:
+        """Yield the differences of paired rows, redacted, each with the position of its column."""
+        plan, tolerated = self._plan, self.counts.tolerated_values
+        values = {column.field for column in plan.values}
+        for number, column in plan.unpacked.items():
+            if column.field in values:
+                for piece in find_differences(column, left, right, plan.zone, tolerated=tolerated):
+                    yield _redact(piece, column), np.full(len(piece.rows), number, np.int32)
+        for pack in plan.value_packs:
+            for piece, numbers in find_packed_differences(pack, left, right, plan.zone, tolerated=tolerated):
+                yield _redact(piece, pack), numbers
 
     def _split_unequal(self, left: pa.RecordBatch, right: pa.RecordBatch) -> None:
         """Record pairs of a job without keys, where a row is either equal or on one side only.
@@ -151,9 +162,10 @@ class Findings:
         self.counts.evidence.add_changed(self._plan, keys, left, right, RowChanges(changes, owners))
         if self._writer:
             self._writer.write("changes", changes)
-            saved_left = self._plan.saved_rows("left", left).to_struct_array()
-            saved_right = self._plan.saved_rows("right", right).to_struct_array()
-            self._writer.write("pairs", pa.record_batch({"key": keys, "left": saved_left, "right": saved_right}))
+            for some in self._plan.cut_for_saving(len(keys)):
+                lefts = self._plan.saved_rows("left", left[some]).to_struct_array()
+                rights = self._plan.saved_rows("right", right[some]).to_struct_array()
+                self._writer.write("pairs", pa.record_batch({"key": keys[some], "left": lefts, "right": rights}))
         self._keep_keys(left)
 
     def _keep_keys(self, rows: pa.RecordBatch) -> None:
@@ -162,11 +174,15 @@ class Findings:
             self.counts.keys += self._plan.key_tokens(rows[:room]).to_pylist()
 
 
-def _measure_pairs(column: ColumnPlan, left: pa.RecordBatch, right: pa.RecordBatch) -> Indices | int:
+def _measure_pairs(column: ColumnPlan | Pack, left: pa.RecordBatch, right: pa.RecordBatch) -> Indices | int:
     """Measure what there is to explain if a column differs: one value, and the text of any list or map to open."""
-    if column.native is not None:
+    if isinstance(column, ColumnPlan) and column.native is not None:
         return VALUE_BYTES
     sizes = np.full(left.num_rows, VALUE_BYTES)
     for texts in map(column.texts, (left, right)):
         sizes += (json_types(texts) >= JsonType.LIST) * pc.binary_length(texts).fill_null(0).to_numpy()
     return sizes
+
+
+def _redact(found: Differences, column: ColumnPlan | Pack) -> Differences:
+    return found.with_values(redact_tokens) if column.is_masked else found

@@ -13,6 +13,7 @@ from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.errors import TransientError
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.monitor import Monitor
+from airflow_provider_megadiff.runtime.batches import bytes_per_batch
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.summary import SIDES, TABLES
 from airflow_provider_megadiff.stores.dataset.folder import folder_at, staged_name
@@ -29,7 +30,7 @@ _PART = re.compile(r"part-[0-9a-f]{12}-[0-9a-f]{12}\.parquet|_staged-[0-9a-f]{12
 
 def table_schemas(plan: Plan) -> dict[str, pa.Schema]:
     """Return the schema of each saved table, by name."""
-    left, right = map(plan.saved_schema, SIDES)
+    left, right = (plan.saved_schemas[side] for side in SIDES)
     sides = [("left", pa.struct(left)), ("right", pa.struct(right))] if plan.columns else []
     return dict(zip(TABLES, (left, right, pa.schema([("key", pa.string()), *sides]), CHANGES), strict=True))
 
@@ -160,7 +161,7 @@ class _TableWriter(SinkWriter[SavedPart]):
 
 
 class _PartFile(TaskWriter[SavedPart]):
-    """One staged Parquet file, which is created by the first batch."""
+    """One staged Parquet file, which is created by the first row group."""
 
     def __init__(self, folder: FilePath, table: str, name: str) -> None:
         self._folder = folder
@@ -169,22 +170,35 @@ class _PartFile(TaskWriter[SavedPart]):
         self._rows = 0
         self._parquet: pa.parquet.ParquetWriter | None = None
         self._cleanup = ExitStack()
+        self._pending: list[pa.RecordBatch] = []
+        self._pending_bytes = 0
 
     def write(self, batch: pa.RecordBatch) -> None:
+        # Each column of a row group has a fixed cost, in time and in the footer. So small batches share a group.
+        self._pending.append(batch)
+        self._pending_bytes += batch.get_total_buffer_size()
+        columns = sum(max(data_type.num_fields, 1) for data_type in batch.schema.types)
+        if self._pending_bytes >= bytes_per_batch(columns) // 2:
+            self._write_group()
+
+    def _write_group(self) -> None:
         from pyarrow.parquet import ParquetWriter
 
+        rows, self._pending, self._pending_bytes = pa.Table.from_batches(self._pending), [], 0
         if self._parquet is None:
             file = self._cleanup.enter_context((self._folder / staged_name(self._name)).open("wb"))
             # Dictionaries and statistics would double the time where every row differs. Compression does their work.
             self._parquet = self._cleanup.enter_context(
-                ParquetWriter(file, batch.schema, use_dictionary=["path", "reason", "pattern"], write_statistics=False)
+                ParquetWriter(file, rows.schema, use_dictionary=["path", "reason", "pattern"], write_statistics=False)
             )
             self._parquet.add_key_value_metadata(FORMAT)
         with self._folder.translate_errors("write"):
-            self._parquet.write_batch(batch)
-        self._rows += batch.num_rows
+            self._parquet.write_table(rows)
+        self._rows += rows.num_rows
 
     def finish(self) -> list[SavedPart]:
+        if self._pending:
+            self._write_group()
         self.close()
         return [] if self._parquet is None else [SavedPart(self._table, self._name, self._rows)]
 

@@ -57,7 +57,7 @@ class ColumnPlan:
         """The rules for this column, which are the same on both sides."""
         return self.sides["left"].scope
 
-    @property
+    @cached_property
     def parses_cells(self) -> bool:
         """Whether untyped cells are compared in the other side's scalar type."""
         untyped = any(side.column.kind is ColumnKind.UNTYPED for side in self.sides.values())
@@ -80,7 +80,7 @@ class ColumnPlan:
         """With `has_some_sets`, the field in which all the lists at those paths are sorted."""
         return f"{self.field}_sorted"
 
-    @property
+    @cached_property
     def fields(self) -> list[str]:
         """Its fields in the engine. A second one holds sorted lists, or the text of cells that could not be parsed."""
         if self.has_some_sets:
@@ -128,11 +128,16 @@ class ColumnPlan:
             return rows[self.field]
         return pc.coalesce(render(_from_storage(rows[self.field], self.native)), *map(rows.column, self.fields[1:]))
 
+    def list_sort_texts(self, rows: pa.RecordBatch) -> list[tuple[pa.Array, pa.Array]]:
+        """Return what orders rows so that close values are neighbours: a text to sort by, and one that breaks ties."""
+        texts = self.texts(rows)
+        return [(rows[self.sorted_field] if self.has_some_sets else texts, texts)]
+
     def redact(self, texts: pa.Array) -> pa.Array:
         """Prepare canonical text for display: redact the mask tokens, and remove the type marks."""
         return marks.unmark(redact_tokens(texts) if self.is_masked else texts)
 
-    @property
+    @cached_property
     def is_masked(self) -> bool:
         """Whether any part of the value may be masked."""
         return any(scope.masks_any for scope in self.scope.along(self.inner))

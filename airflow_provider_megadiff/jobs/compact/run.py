@@ -47,10 +47,11 @@ from airflow_provider_megadiff.stores.dataset.globs import expand_datasets
 from airflow_provider_megadiff.stores.sink import Draft, Overlap, Receipt, SinkWriter, Transaction
 from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values.exact_cast import count_text_marks
-from airflow_provider_megadiff.values.inference import InferredType, infer_types, merge_types
+from airflow_provider_megadiff.values.inference import InferredType, TypeSurvey, merge_types
 from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
 from airflow_provider_megadiff.values.row_windows import Period, WindowRun, age_order, period_of
 from airflow_provider_megadiff.values.schema import Schema
+from airflow_provider_megadiff.values.sparse import MIN_PACKED_COLUMNS, PACKED, read_columns, unpack
 
 
 def compact(
@@ -168,8 +169,10 @@ def _write(
         key_schemas.append(guarded[0].schema)
     _set_window(sink, window)
     native_key = has_native_key(schema.primary_key, key_schemas)
+    packed = _choose_packed_columns(schema, inputs)
+    windows = [periods.index(period_of(own.window)) for own in increments]
     versions = [
-        Versions(schema, own.label, own.schema.names, position, periods.index(period_of(own.window)), native_key)
+        Versions(schema, own.label, own.schema.names, position, windows[position], native_key, packed)
         for position, own in enumerate(increments)
     ]
     versioned = list(zip(inputs, versions, strict=True))
@@ -198,6 +201,15 @@ def _write(
     return Draft(writer, [receipt for own, _ in by_partition for receipt in own]), sum(count for count, _ in read)
 
 
+def _choose_packed_columns(schema: Schema, inputs: Sequence[Input]) -> tuple[str, ...]:
+    """Choose the document columns that are rare in every input that has them, if there are many."""
+    common = {str(path[0]) for path in (*schema.primary_key, *schema.delta)}
+    for each in inputs:
+        common.update(name for name in each.stream.schema.names if not (each.stats and each.stats.is_rare(name)))
+    rare = tuple(name for name in schema.names if name not in common)
+    return rare if len(rare) >= MIN_PACKED_COLUMNS and PACKED not in schema.names else ()
+
+
 def _prepare_writer(
     run: Run, sink: Transaction[Any], schema: Schema, inputs: Sequence[tuple[Input, Versions]]
 ) -> SinkWriter[Any]:
@@ -219,9 +231,10 @@ def _check_decimal_marks(writer: SinkWriter[Any], schema: Schema, inputs: Sequen
 
 def _count_marks(names: Sequence[str], stream: RowStream, versions: Versions, split: Split) -> Counter[str]:
     counts = Counter[str]()
-    for batch in (versions.widen(batch) for batch, _ in stream.read(split)):
-        for name in names:
-            count_text_marks(versions.schema[name], batch[name], counts)
+    types = dict.fromkeys(names, pa.string())
+    for batch, _ in stream.read(split):
+        for name, texts in zip(types, read_columns(versions.widen(batch), types), strict=True):
+            count_text_marks(versions.schema[name], texts, counts)
     return counts
 
 
@@ -246,7 +259,10 @@ def _check_same_key(replaced: OpenSource, schema: Schema) -> None:
 
 
 def _infer_document_types(stream: RowStream, versions: Versions, split: Split) -> dict[str, InferredType]:
-    return merge_types(infer_types(versions.schema, versions.widen(batch)) for batch, _ in stream.read(split))
+    survey = TypeSurvey(versions.schema)
+    for batch, _ in versions.read(stream, split):
+        survey.add(versions.widen(batch))
+    return survey.finish()
 
 
 def _write_latest(
@@ -273,9 +289,12 @@ def _write_latest(
             if not lost:
                 yield batch
 
+    def write(batches: Iterable[pa.RecordBatch]) -> list[Receipt]:
+        return loader.write(rows for batch in batches for rows in unpack(batch, loader.schema.types))
+
     if periods is None:
-        return loader.write(pa.RecordBatch.from_struct_array(batch[ROW]) for batch in kept()), lost
+        return write(pa.RecordBatch.from_struct_array(batch[ROW]) for batch in kept()), lost
     grouped = group_by_window(kept())
-    receipts = loader.write(rows for _, rows in grouped)
+    receipts = write(rows for _, rows in grouped)
     runs = (WindowRun(periods[rank], len(rows)) for rank, rows in grouped)
     return loader.writer.record_windows(receipts, runs), lost

@@ -248,6 +248,7 @@ def _match(run: Run, job: CompareJob, sides: Sides, output: Output | None) -> tu
         recheck = Rechecker(job.recheck, sides)
     expected = [source.expected_rows for source in sides.inputs.values()]
     run.monitor.begin("Reading rows", None if None in expected else sum(filter(None, expected)))
+    plan = plan.with_packs(sides.is_rare)
     task = MatchTask(plan, output, job.recheck.max_keys if job.recheck else 0)
     tally, scanned = scan(run, task, {side: (sides.inputs[side].rows, sides.streams[side]) for side in SIDES})
     for side, found in scanned.items():

@@ -50,6 +50,11 @@ class Sides:
     alignment: Alignment
     digests: DigestResult
 
+    def is_rare(self, side: Side, name: str) -> bool:
+        """Tell whether few of a side's documents have a value in this field."""
+        stats = self.inputs[side].stats
+        return stats is not None and stats.is_rare(name)
+
 
 def open_sides(run: Run, job: CompareJob, *, every_column: bool = False, digest: bool = False) -> Sides:
     """Open both sources, find out what they hold, and plan the comparison.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pyarrow as pa
 
@@ -14,6 +15,7 @@ from airflow_provider_megadiff.values.parse import parse_scalars
 from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.shredding import Shredding
+from airflow_provider_megadiff.values.sparse import convert_columns
 from airflow_provider_megadiff.values.tables import batch_of
 from airflow_provider_megadiff.values.types import map_children
 
@@ -68,16 +70,26 @@ class Storage:
 
     def store(self, batch: pa.RecordBatch, stored: Schema) -> pa.RecordBatch:
         """Convert a batch to the stored schema."""
-        columns = {}
-        for column, values in zip(stored.columns, batch.columns, strict=True):
+
+        def store_column(position: int, values: pa.Array) -> pa.Array:
+            column = stored.columns[position]
             layout = self.layouts.get(column.name)
             try:
-                columns[column.name] = _convert(layout.shred(values) if layout else values, column.type)
+                return _convert(layout.shred(values) if layout else values, column.type)
             except pa.ArrowInvalid:
                 raise DataError(
                     f"field {column.name!r}: a value is beyond what the format can hold. Cast the field to a string."
                 ) from None
-        return batch_of(columns, batch.num_rows)
+
+        columns = convert_columns(batch.columns, self._layout_numbers, store_column)
+        return batch_of(dict(zip(stored.names, columns, strict=True)), batch.num_rows)
+
+    @cached_property
+    def _layout_numbers(self) -> list[int | None]:
+        """For each column, a number that it shares with those that have the same layout. None if it has no layout."""
+        numbers: dict[Shredding, int] = {}
+        layouts = map(self.layouts.get, self.schema.names)
+        return [None if layout is None else numbers.setdefault(layout, len(numbers)) for layout in layouts]
 
     @property
     def read_positions(self) -> list[int]:
@@ -86,12 +98,15 @@ class Storage:
 
     def restore(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Restore the columns at `read_positions`. They pair by position, since a format may have changed names."""
-        columns = {}
-        for position, stored in zip(self.read_positions, batch.columns, strict=True):
-            column = self.schema.columns[position]
-            layout, values = self.layouts.get(column.name), _convert(stored, self._type(column))
-            columns[column.name] = layout.unshred(values) if layout else values
-        return batch_of(columns, batch.num_rows)
+        positions = self.read_positions
+        read = [self.schema.columns[position] for position in positions]
+
+        def restore_column(index: int, stored: pa.Array) -> pa.Array:
+            layout, values = self.layouts.get(read[index].name), _convert(stored, self._type(read[index]))
+            return layout.unshred(values) if layout else values
+
+        columns = convert_columns(batch.columns, [self._layout_numbers[own] for own in positions], restore_column)
+        return batch_of({column.name: values for column, values in zip(read, columns, strict=True)}, batch.num_rows)
 
     def _type(self, column: Column) -> pa.DataType:
         return self.layouts[column.name].type if column.name in self.layouts else column.type

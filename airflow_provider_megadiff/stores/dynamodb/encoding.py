@@ -27,8 +27,8 @@ from airflow_provider_megadiff.values.json.unions import render_marked
 from airflow_provider_megadiff.values.parse import JSON_NUMBER, parse_scalars
 from airflow_provider_megadiff.values.paths import Path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
+from airflow_provider_megadiff.values.sparse import read_columns
 from airflow_provider_megadiff.values.tables import batch_of
-from airflow_provider_megadiff.values.union import column_or_nulls
 
 Attribute = dict[str, Any]
 Item = dict[str, Attribute]
@@ -119,7 +119,8 @@ def encode_items(schema: Schema, batch: pa.RecordBatch, keys: TableKeys) -> Enco
 def decode_items(items: Sequence[Item], names: Sequence[str], label: str) -> pa.RecordBatch:
     """Convert items to these columns of canonical text, in which bytes and sets are marked."""
     batch = read_items([msgspec.json.encode(items)], names, label, marked=True)
-    return batch_of({name: column_or_nulls(batch, name, pa.string()) for name in names}, len(items))
+    types = dict.fromkeys(names, pa.string())
+    return batch_of(dict(zip(types, read_columns(batch, types), strict=True)), len(items))
 
 
 def is_storable_number(number: str) -> bool:

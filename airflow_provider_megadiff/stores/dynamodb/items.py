@@ -44,7 +44,7 @@ def schema_of(fields: Collection[str] | None) -> Schema:
 def read_items(
     lists: Sequence[bytes], fields: Collection[str] | None, label: str, marked: bool = False
 ) -> pa.RecordBatch:
-    """Convert well-formed JSON lists of items to a batch, with a column for each attribute that any item has.
+    """Convert well-formed JSON lists of items to a batch, with each attribute that any item has, packed or not.
 
     If `marked`, bytes and sets can be told from strings and lists, as `values.marks` describes.
     """
@@ -59,10 +59,10 @@ def read_items(
         raise DataError(f"{label}: {error}.") from None
     if not marked:
         attributes = attributes.with_values(marks.unmark(attributes.values))
-    batch = batch_of(dict(sorted(field_columns(attributes, fields, label).items())), len(items))
-    paths: dict[object, set[str]] = {}
+    paths: dict[str, set[str]] = {}
     for name, *inner in sets:
-        paths.setdefault(name, set()).add(format_path(tuple(inner)))
+        paths.setdefault(str(name), set()).add(format_path(tuple(inner)))
+    batch = batch_of(field_columns(attributes, fields, label, unpacked=paths, sort=True), len(items))
     for index, field in enumerate(batch.schema):
         found = paths.get(field.name)
         if found:

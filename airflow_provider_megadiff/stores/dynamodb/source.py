@@ -18,6 +18,7 @@ from airflow_provider_megadiff.stores.dynamodb.items import read_items, schema_o
 from airflow_provider_megadiff.stores.dynamodb.pages import CONCURRENCY, RateLimiter, read_pages
 from airflow_provider_megadiff.stores.dynamodb.requests import key_queries, scan_request
 from airflow_provider_megadiff.stores.dynamodb.service import DeniedError, Request, Service
+from airflow_provider_megadiff.values.sparse import list_names
 
 SEGMENT_BYTES = 16 * 2**20
 _MIN_SEGMENTS = 16
@@ -96,7 +97,7 @@ def _choose_projection(
             items = service.call("scan", sample)["Items"]
         except DeniedError:  # the scan itself will say so, unless its filter makes it allowed
             return ()
-        found = set() if items == b"[]" else set(read_items([items], None, service.label).schema.names)
+        found = set() if items == b"[]" else set(list_names(read_items([items], None, service.label)))
         if set(filter(request.needs, found)) != request.columns:
             return ()
     return tuple(sorted(request.columns or key))

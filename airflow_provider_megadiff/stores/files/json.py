@@ -36,6 +36,7 @@ from airflow_provider_megadiff.values.fields import has_wildcard
 from airflow_provider_megadiff.values.json import canonical, documents
 from airflow_provider_megadiff.values.paths import Path, parse_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
+from airflow_provider_megadiff.values.sparse import list_names
 from airflow_provider_megadiff.values.tables import batch_of, field_columns
 
 _BATCH_ROWS = 32_768  # however short a row is, it takes room in every column
@@ -137,7 +138,8 @@ class _Split:
     def _split_fields(self, batch: pa.RecordBatch, first: int) -> pa.RecordBatch:
         texts, *from_envelope = batch.columns[: 1 + len(self.source.envelope)]
         members = apply_locating_errors(canonical.fields, texts, lambda row: self.location(first + row))
-        columns = field_columns(members, self.source.fields, self.label)
+        merged = {*self.source.envelope, *(column.name for column in self.folder_columns)}
+        columns = field_columns(members, self.source.fields, self.label, unpacked=merged)
         for name, values in zip(self.source.envelope, map(documents.nulls_as_absent, from_envelope), strict=True):
             columns[name] = pc.coalesce(columns[name], values) if name in columns else values
         for column, folder_texts in zip(self.folder_columns, batch.columns[1 + len(from_envelope) :], strict=False):
@@ -176,7 +178,7 @@ def _merge_folder(column: Column, stored: pa.Array, texts: pa.Array, location: C
 def _plan_folder_columns(partitioning: Partitioning, splits: Sequence[_Split]) -> tuple[Column, ...]:
     """Plan the partition columns. One is untyped, unless the first rows hold it too: then it keeps its JSON type."""
     first = next(filter(None, map(_Split.read_first_block, splits)), None) if partitioning.names else None
-    in_rows = first.schema.names if first else ()
+    in_rows = list_names(first) if first else ()
     return tuple(Column.document(name) if name in in_rows else Column.untyped(name) for name in partitioning.names)
 
 

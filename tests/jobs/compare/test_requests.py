@@ -23,10 +23,10 @@ def read(monkeypatch):
     """The columns that stores gave, other than those of tables in memory."""
     seen, original = set(), View._fill_columns
 
-    def record(view, stored):
+    def record(view, stored, *chosen):
         if view.source.type != "arrow":
             seen.update(stored.schema.names)
-        return original(view, stored)
+        return original(view, stored, *chosen)
 
     monkeypatch.setattr(View, "_fill_columns", record)
     return seen

@@ -1,6 +1,8 @@
 """Workloads on two Parquet files of ten typed columns."""
 
+import sys
 from collections.abc import Iterator
+from dataclasses import replace
 
 from benchmarks.data import Pair, flat_pair
 from benchmarks.harness import Contender, Setup, peer, workload
@@ -38,6 +40,16 @@ def few_changed(setup: Setup) -> Iterator[list[Contender]]:
     pair = flat_pair(setup)
     join = peer("bare DuckDB join", "with_duckdb.py", pair.left, pair.right, "id", expect=pair.keyed, target=0.7)
     yield [keyed(setup, pair, "id"), diffly(pair, "id", target=6), datacompy(pair, 5), join]
+
+
+@workload("flat-operator")
+def through_operator(setup: Setup) -> Iterator[list[Contender]]:
+    """The same job through CompareOperator, timed once Airflow is imported, against the whole command."""
+    pair = flat_pair(setup)
+    command = keyed(setup, pair, "id")
+    python = ["/usr/bin/env", f"AIRFLOW_HOME={setup.out / 'airflow'}", sys.executable]
+    task = [*python, "-m", "benchmarks.task", pair.left, pair.right, "id", setup.out / "result"]
+    yield [replace(command, command=task), replace(command, name="megadiff's command", target=0.91)]
 
 
 @workload("flat-no-key", memory=True)

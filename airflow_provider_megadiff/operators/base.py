@@ -30,6 +30,7 @@ from airflow_provider_megadiff.operators.parameters import (
     PathArg,
     Templated,
 )
+from airflow_provider_megadiff.runtime.process import rare_garbage_collection
 
 if TYPE_CHECKING:
     from airflow.providers.openlineage.extractors import OperatorLineage
@@ -112,6 +113,7 @@ class JobOperator(CheckedOperator, Generic[J]):
         """Return the DAG file's folder, where relative paths start."""
         return os.path.dirname(dag.fileloc) if (dag := self.get_dag()) else ""
 
+    @rare_garbage_collection()
     def _run(self, work: Callable[[Monitor], R]) -> R:
         """Run `work` in a second thread, so that the task can be stopped.
 

@@ -139,7 +139,6 @@ class CompareOperator(ReportingOperator[CompareJob]):
     def execute(self, context: Context) -> dict[str, Any]:
         """Run the comparison and save its report. The summary is pushed to XCom even when the task then fails."""
         from airflow_provider_megadiff.jobs.compare.previous import remove_previous_result
-        from airflow_provider_megadiff.report.terminal import summary_text
 
         with record_try(context) as attempt, without_retry():
             job, variables, fails = self._prepare_job(CompareJob, context)
@@ -150,14 +149,19 @@ class CompareOperator(ReportingOperator[CompareJob]):
             comparison = self._run(lambda monitor: _compare(job, variables, attempt.location, monitor))
             lineage.summary = summary = comparison.summary
             attempt.record_comparison(comparison)
-        for line in summary_text(summary).splitlines():
-            self.log.info("%s", line)
+        self._log_summary(summary)
         if job.out:
             self.log.info("The whole difference is in %s", job.out)
         self._publish_summary(context, summary.to_dict())
         if fails and not summary.passed:
             raise AirflowFailException(_failure_message(summary))
         return summary.to_dict()
+
+    def _log_summary(self, summary: Summary) -> None:
+        from airflow_provider_megadiff.report.terminal import summary_text
+
+        for line in summary_text(summary).splitlines():
+            self.log.info("%s", line)
 
 
 def _compare(

@@ -17,6 +17,7 @@ import pyarrow as pa
 from airflow_provider_megadiff.errors import CancelledError, JobError
 from airflow_provider_megadiff.monitor import CURRENT, Monitor
 from airflow_provider_megadiff.runtime.memory import StagingBudget, default_memory_limit
+from airflow_provider_megadiff.runtime.process import reuse_freed_memory
 from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 
 if TYPE_CHECKING:
@@ -168,6 +169,7 @@ def local_workspace(
     budget: StagingBudget | None = None,
 ) -> Iterator[Workspace]:
     """Open a workspace. By default it has a budget of its own, and as many threads as its memory allows."""
+    reuse_freed_memory()
     memory = memory_limit or default_memory_limit()
     threads = threads or count_threads(memory)
     with (

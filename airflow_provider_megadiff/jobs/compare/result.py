@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -147,6 +147,10 @@ class Comparison:
 
     def to_html(self) -> str:
         """Render the report as one self-contained page."""
+        return self._html
+
+    @cached_property
+    def _html(self) -> str:
         from airflow_provider_megadiff.report.html import render_html
 
         return render_html(self.summary, self.evidence)

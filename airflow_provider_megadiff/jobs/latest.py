@@ -23,6 +23,7 @@ from airflow_provider_megadiff.values.bad_rows import BadRows
 from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
+from airflow_provider_megadiff.values.nested import empty_batch
 from airflow_provider_megadiff.values.paths import Path, format_path
 from airflow_provider_megadiff.values.schema import Column, ColumnKind, Schema
 from airflow_provider_megadiff.values.sparse import (
@@ -104,7 +105,7 @@ class Versions:
 
     def placeholders(self, schema: Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Return the keys of a batch in any schema as versions without a row, which lose to every real version."""
-        shape = self.of(pa.RecordBatch.from_pylist([], self.schema.arrow), set()).schema
+        shape = self.of(empty_batch(self.schema.arrow), set()).schema
         order = {field.name: pa.repeat(pa.scalar(0, field.type), len(batch)) for field in shape.field(ORDER).type}
         rows = pa.nulls(len(batch), shape.field(ROW).type)
         return pa.record_batch([self._key(schema, batch), pa.record_batch(order).to_struct_array(), rows], shape)

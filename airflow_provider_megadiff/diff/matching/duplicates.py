@@ -66,7 +66,7 @@ def _match(task: MatchTask, inputs: Sequence[Callable[[], Batches]], workspace: 
             _DuplicateMatcher(task.plan, inputs, sql, workspace).match(findings)
     except duckdb.OutOfMemoryException:
         raise JobError(
-            "Too many rows number one key to match them in this much memory. Add a key, or raise 'memory_limit'."
+            "Too many rows share one key to match them in this much memory. Add a key, or raise 'memory_limit'."
         ) from None
     return findings.counts
 

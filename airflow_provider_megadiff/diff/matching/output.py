@@ -19,6 +19,7 @@ from airflow_provider_megadiff.spec.summary import SIDES, TABLES
 from airflow_provider_megadiff.stores.dataset.folder import folder_at, staged_name
 from airflow_provider_megadiff.stores.sink import Draft, SinkWriter, TaskWriter, Transaction
 from airflow_provider_megadiff.values.inference import InferredType
+from airflow_provider_megadiff.values.nested import empty_batch
 from airflow_provider_megadiff.values.schema import Schema
 
 CHANGES = pa.schema([(name, pa.string()) for name in ("key", "path", "left", "right", "reason", "pattern")])
@@ -79,9 +80,7 @@ class SavedDifference:
         """Publish these parts, and an empty one for each table without rows, to carry its schema. Return them all."""
         parts = list(parts)
         for table in self._schemas.keys() - {part.table for part in parts}:
-            schema = self._schemas[table]
-            empty = pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
-            parts += self.output.writers[table].write([empty])
+            parts += self.output.writers[table].write([empty_batch(self._schemas[table])])
         for table, transaction in self._tables.items():
             transaction.commit(Draft(self.output.writers[table], [part for part in parts if part.table == table]))
         return sorted(parts)

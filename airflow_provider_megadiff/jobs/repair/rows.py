@@ -28,6 +28,7 @@ from airflow_provider_megadiff.spec.limits import MAX_RECHECKED_KEYS
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.stores.repair import STORED_ROW, RepairTarget
 from airflow_provider_megadiff.stores.view import View
+from airflow_provider_megadiff.values.nested import empty_batch
 from airflow_provider_megadiff.values.parse.decimal_marks import MixedMarksError
 from airflow_provider_megadiff.values.paths import format_path
 from airflow_provider_megadiff.values.schema import Column, Schema
@@ -152,7 +153,7 @@ def read_again(
         rows, view = _open_target(run, found, keys, target) if side == "right" else _open_left(run, found, keys)
         stream = decrypt_stream(RowStream.of(view), keyring)
         batches = [batch for split in rows.run(partial(_pick_rows, found.plan, side, stream, keys)) for batch in split]
-        picked[side] = pa.concat_batches(batches or [pa.RecordBatch.from_pylist([], stream.schema.arrow)])
+        picked[side] = pa.concat_batches(batches or [empty_batch(stream.schema.arrow)])
     return picked
 
 

@@ -101,6 +101,13 @@ def text_bytes(strings: pa.Array) -> tuple[Bytes, Indices]:
     return np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
 
 
+def without_validity(strings: pa.Array) -> pa.Array:
+    """Make every null a string, without a copy. It holds whatever bytes the null had, which are usually none."""
+    if not strings.null_count:
+        return strings
+    return pa.Array.from_buffers(strings.type, len(strings), [None, *strings.buffers()[1:]], offset=strings.offset)
+
+
 def from_bytes(data: Bytes, offsets: Indices) -> pa.Array:
     """Build a string array from a buffer and offsets. This reverses `text_bytes`."""
     buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets, np.int32)), pa.py_buffer(data)]

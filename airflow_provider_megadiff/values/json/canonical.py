@@ -17,6 +17,7 @@ from airflow_provider_megadiff.values.json.documents import (
     BACKSLASH,
     OPENER,
     QUOTE,
+    WHITE_SPACE,
     JsonType,
     Members,
     json_types,
@@ -27,7 +28,6 @@ from airflow_provider_megadiff.values.json.shapes import Fillers, Scalars, Shape
 from airflow_provider_megadiff.values.json.tokens import Tokens, splice
 
 _ZERO, _MINUS, _SPACE, _U, _SLASH = b"0- u/"
-_WHITE_SPACE = " \t\r\n"
 _CHECKER = msgspec.json.Decoder(msgspec.Raw)
 
 
@@ -84,7 +84,7 @@ def _find_white_space(data: Bytes) -> Flags:
 
 def canonicalise(texts: pa.Array, *, sort_keys: bool = True) -> pa.Array:
     """Return the canonical text of well-formed JSON. For text that may be malformed, use `read_json`."""
-    texts = pc.ascii_trim(texts, _WHITE_SPACE)
+    texts = pc.ascii_trim(texts, WHITE_SPACE)
     types = json_types(texts)
     changes = (
         (types == JsonType.NUMBER, numbers),
@@ -146,9 +146,7 @@ def _starts_a_number(first_bytes: Bytes) -> Flags:
 
 
 def _split_maps(maps: pa.Array) -> Members:
-    data, _ = arrays.text_bytes(maps)
-    blank = _find_white_space(data)
-    tokens, order = _canonical_tokens(data.compress(~blank) if blank.any() else data)
+    tokens, order = _canonical_tokens(_drop_white_space(maps))
     outer = tokens.siblings[: np.count_nonzero(tokens.levels == 1)]
     order[: len(outer)] = np.arange(len(outer))
     own = np.flatnonzero(tokens.value_starts.take(outer) > tokens.bounds.take(outer) + 1)
@@ -188,17 +186,17 @@ def _reescape(texts: pa.Array) -> pa.Array:
         return arrays.each(texts, reference.canonical)
 
 
-def _rewrite_containers(texts: pa.Array, *, sort_keys: bool) -> pa.Array:
-    """Make the lists and maps among some values canonical, token by token, and remove all white space."""
+def _rewrite_containers(containers: pa.Array, *, sort_keys: bool) -> pa.Array:
+    """Make lists and maps canonical, token by token."""
+    tokens, order = _canonical_tokens(_drop_white_space(containers))
+    starts = tokens.bounds[:-1][(tokens.levels == 1) & ((tokens.marks | 32) == OPENER)]
+    return arrays.from_bytes(tokens.reorder(order) if sort_keys else tokens.data, np.append(starts, len(tokens.data)))
 
-    def rewrite(containers: pa.Array) -> pa.Array:
-        tokens, order = _canonical_tokens(arrays.text_bytes(containers)[0])
-        starts = tokens.bounds[:-1][(tokens.levels == 1) & ((tokens.marks | 32) == OPENER)]
-        data = tokens.reorder(order) if sort_keys else tokens.data
-        return arrays.from_bytes(data, np.append(starts, len(data)))
 
-    texts = compact(texts)
-    return arrays.update(texts, json_types(texts) >= JsonType.LIST, rewrite)
+def _drop_white_space(containers: pa.Array) -> Bytes:
+    data, _ = arrays.text_bytes(containers)
+    blank = _find_white_space(data)
+    return data.compress(~blank) if blank.any() else data
 
 
 def _canonical_tokens(data: Bytes) -> tuple[Tokens, Indices]:

@@ -18,6 +18,7 @@ from airflow_provider_megadiff.values.json import reference
 from airflow_provider_megadiff.values.paths import Path, Segment, Wildcard
 
 QUOTE, BACKSLASH, COMMA, COLON = b'"\\,:'
+WHITE_SPACE = " \t\r\n"
 OPENER, CLOSER = b"{}"  # "[" and "]" differ from these only in bit 5
 
 
@@ -41,11 +42,13 @@ _DEPTH_CHANGE[list(b"[{]}")] = [1, 1, -1, -1]
 
 def json_types(texts: pa.Array) -> Bytes:
     """Return the `JsonType` of each value."""
-    data, offsets = arrays.text_bytes(texts)
+    data, offsets = arrays.text_bytes(arrays.without_validity(texts))
     if not len(data):
         return np.zeros(len(texts), np.uint8)
     types = _TYPE_BY_FIRST_BYTE.take(data.take(offsets[:-1], mode="clip"))
-    types[offsets[1:] == offsets[:-1]] = JsonType.ABSENT
+    types *= offsets[1:] != offsets[:-1]
+    if texts.null_count:
+        types *= arrays.present(texts)
     return types
 
 
@@ -73,11 +76,17 @@ def outside_strings(data: Bytes) -> Flags:
     return np.unpackbits((~words).view(np.uint8), count=len(data), bitorder="little").view(np.bool_)
 
 
-def find_delimiters(data: Bytes) -> Flags:
-    """Return a mask of the brackets, commas and colons, including those in strings."""
+def find_brackets(data: Bytes) -> Flags:
+    """Return a mask of the brackets of lists and maps, including those in strings."""
     folded = data | 32
     found: Flags = folded == OPENER
     found |= folded == CLOSER
+    return found
+
+
+def find_delimiters(data: Bytes) -> Flags:
+    """Return a mask of the brackets, commas and colons, including those in strings."""
+    found = find_brackets(data)
     found |= data == COMMA
     found |= data == COLON
     return found

@@ -17,16 +17,25 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Bytes, Flags, Indices, Transform
 from airflow_provider_megadiff.values.json import documents
-from airflow_provider_megadiff.values.json.documents import COLON, JsonType, Members, find_delimiters, outside_strings
+from airflow_provider_megadiff.values.json.documents import (
+    COLON,
+    COMMA,
+    OPENER,
+    Members,
+    find_brackets,
+    find_delimiters,
+    outside_strings,
+)
 from airflow_provider_megadiff.values.json.tokens import splice
 
 _HOLE = b"\xff"  # UTF-8 never has this byte
-_SPACE, _LIST_OPENER, _LIST_CLOSER = b" []"
+_SPACE = ord(" ")
 _MIN_BYTES = 2**16
+_MAX_COMMAS_PER_KEY = 2
 _ROWS_PER_SAMPLED_ROW = 32
 # These three are sizes of the distinct shapes, as a share of the size of all shapes.
-_FEW = 1 / 8
-_TOO_MANY = 1 / 3
+_FEW = 1 / 24
+_TOO_MANY = 1 / 5
 _TOO_MANY_IN_SAMPLE = 3 / 4
 
 
@@ -40,9 +49,19 @@ class Fillers:
 
     def put(self, holes: Indices, values: pa.Array) -> "Fillers":
         """Give some holes new values."""
-        indices, first = self.indices.copy(), sum(map(len, self.sources))
-        indices[holes] = np.arange(first, first + len(values), dtype=np.int32)
+        indices = self.indices.copy()
+        indices[holes] = self._number(values)
         return Fillers((*self.sources, values), indices)
+
+    def gather(self, codes: Indices, literals: pa.Array) -> pa.Array:
+        """Return the value of each hole in `codes`. A negative code is an index from the end of `literals`."""
+        indices = np.concatenate([self.indices, self._number(literals)]).take(codes)
+        return pc.take(pa.concat_arrays([*self.sources, literals]), indices, boundscheck=False)
+
+    def _number(self, values: pa.Array) -> Indices:
+        """Return the indices that the values have when they follow the `sources`."""
+        first = sum(map(len, self.sources))
+        return np.arange(first, first + len(values), dtype=np.int32)
 
 
 @dataclass(frozen=True)
@@ -138,16 +157,25 @@ class Shapes:
 
     def rewrite(self, change: Transform, fillers: Fillers) -> pa.Array:
         """Apply a function that does not look at scalars, and return the values with their holes filled."""
-        templates = change(self._number_holes())
-        return self._fill(templates, np.arange(len(templates) + 1), fillers)[0]
+        pieces = _Pieces.of(change(self._number_holes()))
+        counts = np.diff(pieces.offsets).take(self._shape_of_row)
+        return _join_runs(self._fill(pieces, pieces.offsets, fillers), counts)
 
     def split(self, split: Callable[[pa.Array], Members], fillers: Fillers) -> Members:
         """Split maps with a function that does not look at scalars, and fill the holes of their members."""
         members = split(self._number_holes())
-        values, picks = self._fill(members.values, members.offsets, fillers)
-        counts = np.diff(members.offsets).take(self._encoded.indices.to_numpy())
+        pieces = _Pieces.of(members.values)
+        counts = np.diff(members.offsets).take(self._shape_of_row)
+        picks = arrays.ranges(members.offsets.take(self._shape_of_row), counts)
+        filled = self._fill(pieces, pieces.offsets.take(members.offsets), fillers)
+        values = _join_runs(filled, np.diff(pieces.offsets).take(picks))
         parents = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         return Members(len(counts), parents, values, pc.dictionary_encode(members.keys).take(picks))
+
+    @cached_property
+    def _shape_of_row(self) -> Indices:
+        indices: Indices = self._encoded.indices.to_numpy().astype(np.intp)
+        return indices
 
     @cached_property
     def _hole_counts(self) -> Indices:
@@ -163,33 +191,19 @@ class Shapes:
         words = pc.binary_join_element_wise(_HOLE, numbers.view(pa.binary()), _HOLE, b"").view(pa.string())
         return _splice_values(data, offsets, holes, holes + 1, words)
 
-    def _fill(self, templates: pa.Array, groups: Indices, fillers: Fillers) -> tuple[pa.Array, Indices]:
-        """Fill in, for each row, the templates of its shape.
-
-        Args:
-            templates: Text with numbered holes.
-            groups: Where the templates of each distinct shape start, and where the last ones end.
-            fillers: The values for the holes of all the rows.
-
-        Returns:
-            The texts, and the index of each one's template.
-        """
-        pieces = _Pieces.of(templates)
-        shapes = self._encoded.indices.to_numpy().astype(np.intp)
-        picks = arrays.ranges(groups.take(shapes), np.diff(groups).take(shapes))
-        first_pieces = pieces.offsets.take(groups)
-        counts = np.diff(first_pieces).take(shapes)
-        chosen = arrays.ranges(first_pieces.take(shapes), counts)
-        first_holes = arrays.offsets_of(self._hole_counts.take(shapes))[:-1]
-        # A literal has a negative code, which counts from the end. A hole's number counts from its row's first hole.
-        codes = pieces.codes.take(chosen)
+    def _fill(self, pieces: "_Pieces", offsets: Indices, fillers: Fillers) -> pa.Array:
+        """Return the pieces of each row's template in turn. Those of each distinct shape start at `offsets`."""
+        counts = np.diff(offsets).take(self._shape_of_row)
+        codes = pieces.codes.take(arrays.ranges(offsets.take(self._shape_of_row), counts))
+        first_holes = arrays.offsets_of(self._hole_counts.take(self._shape_of_row))[:-1]
         codes += np.repeat(first_holes, counts) * (codes >= 0)
-        first_literal = sum(map(len, fillers.sources))
-        literals = np.arange(first_literal, first_literal + len(pieces.literals), dtype=np.int32)
-        indices = np.concatenate([fillers.indices, literals]).take(codes)
-        filled = pa.concat_arrays([*fillers.sources, pieces.literals]).take(indices)
-        data, offsets = arrays.text_bytes(filled)
-        return arrays.from_bytes(data, offsets.take(arrays.offsets_of(np.diff(pieces.offsets).take(picks)))), picks
+        return fillers.gather(codes, pieces.literals)
+
+
+def _join_runs(pieces: pa.Array, counts: Indices) -> pa.Array:
+    """Join runs of so many strings, without copying their text."""
+    data, offsets = arrays.text_bytes(pieces)
+    return arrays.from_bytes(data, offsets.take(arrays.offsets_of(counts)))
 
 
 @dataclass(frozen=True)
@@ -197,9 +211,11 @@ class CutLists:
     """Values whose outermost lists are cut out. Lists of many lengths make many shapes, but their items have few."""
 
     around: Shapes
-    """The values, with one hole for all the items of each list."""
-    lists: Members
+    """The values, with one hole for all that is in each list."""
     items: Shapes
+    """What is in the lists, cut after each list or map. So an item includes any commas and scalars before it."""
+    item_offsets: Indices
+    """Where the items of each list start, and where the last ones end."""
     first_holes: Indices
     """Among the holes before the cut, the first in each list."""
     hole_counts: Indices
@@ -208,26 +224,49 @@ class CutLists:
     def of(cls, shapes: Shapes) -> Self:
         """Cut the lists out of some values."""
         data, offsets = arrays.text_bytes(shapes.texts)
-        brackets = np.flatnonzero(((data == _LIST_OPENER) | (data == _LIST_CLOSER)) & outside_strings(data))
-        opens = data.take(brackets) == _LIST_OPENER
-        depths = np.cumsum(np.where(opens, 1, -1))
-        starts, ends = brackets[opens & (depths == 1)], brackets[depths == 0] + 1
-        lists = documents.split(arrays.slices(data, starts, ends), JsonType.LIST)
-        holes = np.flatnonzero(data == ord(_HOLE))
-        first_holes = np.searchsorted(holes, starts)
-        around = _splice_values(data, offsets, starts + 1, ends - 1, pa.repeat(_HOLE, len(starts)).view(pa.string()))
-        return cls(Shapes(around), lists, Shapes(lists.values), first_holes, np.searchsorted(holes, ends) - first_holes)
+        cuts, is_start, is_end = _find_item_bounds(data)
+        starts, ends = cuts[is_start], cuts[is_end]
+        found = np.flatnonzero(~is_end[:-1] & (np.diff(cuts) > 0))
+        items = arrays.slices(data, cuts.take(found), cuts.take(found + 1))
+        item_offsets = np.append(np.searchsorted(found, np.flatnonzero(is_start)), len(found))
+        around = _splice_values(data, offsets, starts, ends, pa.repeat(_HOLE, len(starts)).view(pa.string()))
+        first_holes, end_holes = np.searchsorted(np.flatnonzero(data == ord(_HOLE)), [starts, ends])
+        return cls(Shapes(around), Shapes(items), item_offsets, first_holes, end_holes - first_holes)
 
     def rewrite_items(self, change: Transform, fillers: Fillers) -> Fillers:
-        """Rewrite the items as `Shapes.rewrite` does, and return the fillers for `around`, which include them."""
+        """Rewrite the lists as `Shapes.rewrite` would, and return the fillers for `around`, which include them."""
+
+        def change_items(items: pa.Array) -> pa.Array:
+            lists = change(arrays.concat("[", pc.ascii_ltrim(items, documents.WHITE_SPACE + ","), "]"))
+            contents = pc.binary_slice(lists.view(pa.binary()), 1, -1).view(pa.string())
+            return pc.ascii_rtrim(arrays.concat(",", contents), ",")  # white space alone gets no comma
+
         inner = arrays.ranges(self.first_holes, self.hole_counts)
-        own = replace(fillers, indices=fillers.indices.take(inner))
-        data, offsets = arrays.text_bytes(self.items.rewrite(lambda items: arrays.concat(",", change(items)), own))
-        bounds = offsets.take(self.lists.offsets)
+        items = self.items.rewrite(change_items, replace(fillers, indices=fillers.indices.take(inner)))
+        data, offsets = arrays.text_bytes(items)
+        bounds = offsets.take(self.item_offsets)
         joined = arrays.slices(data, np.minimum(bounds[:-1] + 1, bounds[1:]), bounds[1:])  # without the first comma
         places = self.first_holes - arrays.offsets_of(self.hole_counts)[:-1]
         outer = replace(fillers, indices=np.insert(np.delete(fillers.indices, inner), places, 0))
         return outer.put(places + np.arange(len(places)), joined)
+
+
+def _find_item_bounds(data: Bytes) -> tuple[Indices, Flags, Flags]:
+    """Find where the content of each outermost list starts and ends, and where each list or map directly in it ends.
+
+    Returns:
+        Those positions, which of them start the content of a list, and which end it.
+    """
+    brackets = np.flatnonzero(find_brackets(data) & outside_strings(data))
+    marks = data.take(brackets)
+    opens, of_list = (marks | 32) == OPENER, marks < OPENER
+    steps = opens.view(np.int8) * 2 - 1
+    list_depths = np.cumsum(steps * of_list, dtype=np.int32)
+    is_start, is_end = of_list & opens & (list_depths == 1), of_list & (list_depths == 0)
+    inside = (list_depths > 0) & ~is_start
+    ends_item = inside & (np.cumsum(steps * inside, dtype=np.int32) == 0)
+    found = np.flatnonzero(is_start | ends_item | is_end)
+    return brackets.take(found) + ~is_end.take(found), is_start.take(found), is_end.take(found)
 
 
 @dataclass(frozen=True)
@@ -260,13 +299,20 @@ class Repeats:
 
 def find_repeats(containers: pa.Array, take_apart: Callable[[pa.Array], Repeats] = Repeats.of) -> Repeats | None:
     """Take well-formed lists and maps apart, or return None if their shapes do not repeat enough to save time."""
-    if len(arrays.text_bytes(containers)[0]) < _MIN_BYTES:
+    data, _ = arrays.text_bytes(containers)
+    if len(data) < _MIN_BYTES or _is_mostly_lists_of_scalars(data):
         return None
     sample = containers[: len(containers) // _ROWS_PER_SAMPLED_ROW]
-    if len(sample) >= _ROWS_PER_SAMPLED_ROW and take_apart(sample).distinct_share > _TOO_MANY_IN_SAMPLE:
+    if len(sample) > 1 and take_apart(sample).distinct_share > _TOO_MANY_IN_SAMPLE:
         return None
     found = take_apart(containers)
     return found if found.distinct_share <= _TOO_MANY else None
+
+
+def _is_mostly_lists_of_scalars(data: Bytes) -> bool:
+    """Tell from its start whether text has few keys. It is the work on keys that shapes save."""
+    start = data[:_MIN_BYTES]
+    return bool(np.count_nonzero(start == COMMA) > _MAX_COMMAS_PER_KEY * np.count_nonzero(start == COLON))
 
 
 def is_hole(texts: pa.Array) -> Flags:

@@ -15,6 +15,7 @@ def read_by_shape(text):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shapes, "_MIN_BYTES", 1)
         patch.setattr(shapes, "_TOO_MANY", 1)
+        patch.setattr(shapes, "_MAX_COMMAS_PER_KEY", 100)
         return read_level_by_level(text)
 
 

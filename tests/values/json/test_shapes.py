@@ -12,8 +12,8 @@ from airflow_provider_megadiff.values.json import canonical, reference, shapes
 from tests.support.strategies import json_texts
 
 WAYS = {
-    "whole shapes": {"_MIN_BYTES": 1, "_FEW": 1, "_TOO_MANY": 2},
-    "lists cut out": {"_MIN_BYTES": 1, "_FEW": 0, "_TOO_MANY": 2},
+    "whole shapes": {"_MIN_BYTES": 1, "_FEW": 1, "_TOO_MANY": 2, "_is_mostly_lists_of_scalars": lambda _: False},
+    "lists cut out": {"_MIN_BYTES": 1, "_FEW": 0, "_TOO_MANY": 2, "_is_mostly_lists_of_scalars": lambda _: False},
     "token by token": {"_MIN_BYTES": 2**31},
 }
 KEYS = st.sampled_from(['"b"', '"a"', '"\\u0061"', '"[1]"', '"\\":"', '"ÿ :"', '""'])

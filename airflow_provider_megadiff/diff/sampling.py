@@ -157,7 +157,8 @@ class RowSample:
         kept = max(1, min(int(fitting), self._max_rows))
         if kept < len(order):
             self._bound = min(self._bound, int(ranks[order[kept]]))
-        self._ranks, self._sizes, self.rows = ranks[order[:kept]], sizes[order[:kept]], rows.take(order[:kept])
+        self._ranks, self._sizes = ranks[order[:kept]], sizes[order[:kept]]
+        self.rows = rows if np.array_equal(order[:kept], np.arange(len(rows))) else rows.take(order[:kept])
 
 
 def _is_empty_scalar(values: pa.Array) -> bool:

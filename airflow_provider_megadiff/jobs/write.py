@@ -84,6 +84,7 @@ def _infer_document_types(
     survey = TypeSurvey(schema)
     with closing(_capture_result(work(split), results)) as batches:
         for batch in batches:
-            survey.add(batch)
-            yield pack_documents(batch, schema)
+            packed = pack_documents(batch, schema)
+            survey.add(packed)
+            yield packed
     return survey.finish(), results[0]

@@ -48,8 +48,8 @@ class _Numbers:
         data, _ = arrays.text_bytes(texts)
         plain = bool(data.max() <= ord("9"))  # no exponent, NaN or Infinity
         long_texts = texts.filter(lengths > 15) if plain else texts  # up to 15 digits always fit a double
-        long = plain and not scale and _all_long(long_texts)
-        double = render(long_texts.cast(pa.float64())).equals(long_texts)
+        long = plain and not scale and (not len(long_texts) or _all_long(long_texts))
+        double = not len(long_texts) or render(long_texts.cast(pa.float64())).equals(long_texts)
         return cls(long, double, plain, int(whole_digits.max()), scale)
 
     def merge(self, other: "_Numbers") -> "_Numbers":

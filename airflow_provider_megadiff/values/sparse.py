@@ -46,13 +46,14 @@ class Cells:
 
     @classmethod
     def of_columns(cls, columns: Mapping[int, pa.Array]) -> "Cells":
-        """Collect the values of numbered columns, one column after another."""
+        """Collect the values of numbered columns of one length, one column after another."""
         filled = {number: array for number, array in columns.items() if array.null_count < len(array)}
         if not filled:
             return cls.concat([])
-        rows = [np.flatnonzero(arrays.present(array)) for array in filled.values()]
-        values = pa.concat_arrays([array.take(own) for array, own in zip(filled.values(), rows, strict=True)])
-        return cls(np.concatenate(rows), np.repeat(list(filled), list(map(len, rows))), values)
+        grid = pa.concat_arrays(list(filled.values()))
+        found = np.flatnonzero(arrays.present(grid))
+        places, rows = np.divmod(found, len(grid) // len(filled))
+        return cls(rows, np.array(list(filled)).take(places), grid.take(found))
 
     @classmethod
     def concat(cls, parts: Sequence["Cells"]) -> "Cells":
@@ -108,9 +109,10 @@ class Cells:
 
 def _place(values: pa.Array, positions: Indices, length: int) -> pa.Array:
     """Put values at these positions of an array that is otherwise null."""
-    indices = np.full(length, -1, np.int32)
-    indices[positions] = np.arange(len(values), dtype=np.int32)
-    return values.take(pa.array(indices, mask=indices < 0))
+    indices, is_filled = np.zeros(length, np.int32), np.zeros(length, np.bool_)
+    indices[positions], is_filled[positions] = np.arange(len(values), dtype=np.int32), True
+    validity = pa.py_buffer(np.packbits(is_filled, bitorder="little"))  # faster than Arrow's `mask`
+    return values.take(pa.Array.from_buffers(pa.int32(), length, [validity, pa.py_buffer(indices)]))
 
 
 def group_positions(labels: Indices) -> Iterator[tuple[int, Indices]]:

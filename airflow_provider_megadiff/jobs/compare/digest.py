@@ -183,7 +183,7 @@ def _choose_bucket_columns(pair: TablePair) -> list[ColumnPlan]:
     """Choose among the columns that pair rows. Any will do, since rows that are equal in all are equal in some."""
     chosen = [
         column
-        for column in pair.plan.identity
+        for column in pair.plan.keys or pair.plan.columns
         if (column.native is not None or _list_settings(column) <= {"mask"})  # no rule rewrites it
         and all(pair.digesters[side].can_choose_bucket(pair.find_stored_name(side, column)) for side in SIDES)
     ]

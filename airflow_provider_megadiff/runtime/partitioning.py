@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS, BatchCoalescer, Batches, coalesce
 from airflow_provider_megadiff.runtime.hashing import hash_rows
@@ -14,6 +13,7 @@ from airflow_provider_megadiff.runtime.spill import SpillBuffer
 from airflow_provider_megadiff.runtime.workspace import Workspace
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Bytes, Indices
+from airflow_provider_megadiff.values.take import take_rows
 
 HASH = "\0hash"
 """The last column of a partition's batches: equal rows have equal hashes. Equal hashes prove nothing."""
@@ -48,7 +48,7 @@ def add_hash(batch: pa.RecordBatch, by: Sequence[str], workspace: Workspace) -> 
 
 def scatter(batch: pa.RecordBatch, buckets: Indices) -> Iterator[tuple[int, pa.RecordBatch]]:
     """Yield the rows of each bucket that has any. Buckets are numbered below 65,536."""
-    ordered = batch.take(np.argsort(buckets.astype(np.uint16), kind="stable"))
+    ordered = take_rows(batch, np.argsort(buckets.astype(np.uint16), kind="stable"))
     offsets = arrays.offsets_of(np.bincount(buckets))
     for bucket in np.flatnonzero(np.diff(offsets)):
         yield int(bucket), ordered[offsets[bucket] : offsets[bucket + 1]]
@@ -148,7 +148,7 @@ def sort_by_section(batch: pa.RecordBatch) -> pa.RecordBatch:
     tops = _top_bytes(batch)
     if (tops[1:] >= tops[:-1]).all():
         return batch
-    return pc.take(batch, np.argsort(tops, kind="stable"), boundscheck=False)
+    return take_rows(batch, np.argsort(tops, kind="stable"))
 
 
 class Sections:

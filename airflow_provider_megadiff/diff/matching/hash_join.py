@@ -12,7 +12,6 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.matching.counts import MatchCounts
 from airflow_provider_megadiff.diff.matching.duplicates import match_duplicates
@@ -31,7 +30,8 @@ from airflow_provider_megadiff.runtime.partitioning import (
 )
 from airflow_provider_megadiff.spec.summary import SIDES
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Indices
+from airflow_provider_megadiff.values.arrays import Flags, Indices
+from airflow_provider_megadiff.values.take import take_rows
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -151,15 +151,19 @@ def _match_section(plan: Plan, findings: Findings, left: pa.RecordBatch, right: 
     paired[paired] = hashes[0].compress(paired) == hashes[1].take(proposed.compress(paired))
     if paired.any():
         # Rows without a partner get a dummy one, which is faster than filtering them out.
-        partners = pc.take(right, np.where(paired, proposed, proposed[paired.argmax()]), boundscheck=False)
+        partners = take_rows(right, np.where(paired, proposed, proposed[paired.argmax()]))
         for name in plan.identity_fields:
             paired &= arrays.same(left[name], partners[name])
         findings.add_pairs(left, partners, paired)
     # A rejected candidate has no partner either, since no other row has its hash.
     right_proposed[proposed[(proposed >= 0) & ~paired]] = _NO_PARTNER
-    findings.add_only("left", arrays.select(left, ~paired & (proposed != _REPEATED)))
-    findings.add_only("right", arrays.select(right, right_proposed == _NO_PARTNER))
-    return [arrays.select(left, proposed == _REPEATED), arrays.select(right, right_proposed == _REPEATED)]
+    findings.add_only("left", _select_few(left, ~paired & (proposed != _REPEATED)))
+    findings.add_only("right", _select_few(right, right_proposed == _NO_PARTNER))
+    return [_select_few(left, proposed == _REPEATED), _select_few(right, right_proposed == _REPEATED)]
+
+
+def _select_few(rows: pa.RecordBatch, where: Flags) -> pa.RecordBatch:
+    return arrays.select(rows, where) if where.any() else rows[:0]
 
 
 def _propose_partners(left: Hashes, right: Hashes) -> tuple[Indices, Indices]:

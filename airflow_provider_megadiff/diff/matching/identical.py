@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.runtime.hashing import Hashes
@@ -16,6 +15,7 @@ from airflow_provider_megadiff.runtime.partitioning import HASH, add_hash
 from airflow_provider_megadiff.runtime.workspace import Workspace
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags, Indices
+from airflow_provider_megadiff.values.take import take_rows
 
 
 def hash_whole_rows(plan: Plan, rows: pa.RecordBatch, workspace: Workspace) -> pa.RecordBatch:
@@ -32,7 +32,7 @@ def cancel_identical(plan: Plan, left: pa.RecordBatch, right: pa.RecordBatch) ->
         return [left, right]
     twins = np.full(len(left), rights[0])  # rows without a twin get a dummy one, which is faster than filtering
     twins[lefts] = rights
-    identical = _find_identical(_list_compared(plan, left), left, pc.take(right, twins, boundscheck=False))[lefts]
+    identical = _find_identical(_list_compared(plan, left), left, take_rows(right, twins))[lefts]
     return [_drop_rows(left, lefts[identical]), _drop_rows(right, rights[identical])]
 
 

@@ -33,6 +33,7 @@ class ScanRequest:
         window: Only the rows in this window are needed. Its field has the store's own name.
         temp_folder: Where the store may keep temporary files. None means the system's folder.
         digest: The job wants the open source's `digester`.
+        listing: The source's files, if they were already listed in order to detect their format.
     """
 
     columns: frozenset[str] | None = None
@@ -40,6 +41,7 @@ class ScanRequest:
     window: Window | None = None
     temp_folder: Path | None = None
     digest: bool = False
+    listing: Listing | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def _folded_columns(self) -> set[str]:

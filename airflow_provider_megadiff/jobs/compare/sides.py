@@ -17,7 +17,6 @@ from airflow_provider_megadiff.jobs.compare.digest import DigestResult, narrow_b
 from airflow_provider_megadiff.jobs.compare.requests import check_columns_were_read, plan_sides
 from airflow_provider_megadiff.jobs.inputs import Input, apply_steps, survey_input
 from airflow_provider_megadiff.jobs.session import Run
-from airflow_provider_megadiff.pipeline.steps.decrypt import plan_all_tagged
 from airflow_provider_megadiff.pipeline.stream import RowStream
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.files import TextSource
@@ -163,6 +162,8 @@ def decrypt_stream(stream: RowStream, keyring: Keyring | None) -> RowStream:
     """Add a stage that decrypts the tagged fields, if there is a keyring."""
     if keyring is None or not any(column.encrypted for column in stream.schema.columns):
         return stream
+    from airflow_provider_megadiff.pipeline.steps.decrypt import plan_all_tagged  # the ciphers are slow to import
+
     return stream.then(plan_all_tagged(stream.schema, keyring))
 
 

@@ -93,7 +93,7 @@ def datasets_or_files(
     """
     if is_dataset(path):
         return _open_folder(path, request)
-    listing = list_files(path, extensions, source.exclude)
+    listing = request.listing or list_files(path, extensions, source.exclude)
     files = listing.files
     plain = [file for file in files if not PART_NAME.fullmatch(file.name)]
     if len(plain) == len(files) or files == [path]:

@@ -100,7 +100,7 @@ def _sniff_first_file(source: CsvSource, files: Sequence[TextFile], optional: Se
 def open_source(source: CsvSource, resolve: Resolver, request: ScanRequest) -> Iterator[OpenSource]:
     """List the files, find their columns, and plan their splits."""
     root = locate(source.path, source.conn_id, resolve)
-    listing = list_files(root, (*source.extensions, *TextSource.extensions), source.exclude)
+    listing = request.listing or list_files(root, (*source.extensions, *TextSource.extensions), source.exclude)
     # Without a header, or with `positions`, `columns` only gives names and does not choose.
     chosen = source.columns if source.header and source.positions is None else None
     partitioning = Partitioning.find(listing, source, only=chosen)

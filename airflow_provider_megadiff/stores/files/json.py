@@ -40,8 +40,8 @@ from airflow_provider_megadiff.values.sparse import list_names
 from airflow_provider_megadiff.values.tables import batch_of, field_columns
 
 _BATCH_ROWS = 32_768  # however short a row is, it takes room in every column
-_ENOUGH_BYTES = 7 * 2**19
-_ENOUGH_VALUES = 200_000
+_ENOUGH_BYTES = 11 * 2**19
+_ENOUGH_VALUES = 300_000
 _BETWEEN_DOCUMENTS = re.compile(rb"\}\r?\n(?=\{)")
 
 

@@ -148,9 +148,16 @@ def ranges(starts: Indices, counts: Indices) -> Indices:
     return indices
 
 
+def cast(array: pa.Array, to: pa.DataType) -> pa.Array:
+    """Cast an array, unless it has that type. Even a cast that does nothing is slow, in a table of many columns."""
+    return array if array.type == to else array.cast(to)
+
+
 def same(left: pa.Array, right: pa.Array) -> Flags:
     """Return a mask of where two scalar arrays of one type are equal. Null equals null, and NaN equals NaN."""
     equal = to_flags(pc.equal(left, right))
+    if equal.all():
+        return equal
     if left.null_count and right.null_count:
         equal = equal | to_flags(pc.and_(left.is_null(), right.is_null()))
     if pa.types.is_floating(left.type):

@@ -1,7 +1,7 @@
 """Encode one pair of columns for the engine, and decode it again for display."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -98,9 +98,9 @@ class ColumnPlan:
         if self.native is None:
             return self._encode_texts(own, column_texts(own.column, to_plain(array, own.column.type)), normaliser)
         if not self.parses_cells:
-            return [_to_storage(array.cast(self.native))]
+            return [_to_storage(arrays.cast(array, self.native))]
         if own.column.kind is not ColumnKind.UNTYPED:
-            return [_to_storage(array.cast(self.native)), pa.nulls(len(array), pa.string())]
+            return [_to_storage(arrays.cast(array, self.native)), pa.nulls(len(array), pa.string())]
         values, unparsed = normaliser.cells(array, self.native, own.scope.settings)
         return [_to_storage(values), unparsed]
 
@@ -120,7 +120,7 @@ class ColumnPlan:
 
     def same(self, left: pa.RecordBatch, right: pa.RecordBatch) -> Flags:
         """Flag the rows in which both sides are identical."""
-        return np.logical_and.reduce([arrays.same(left[field], right[field]) for field in self.fields])  # type: ignore[no-any-return]
+        return reduce(np.logical_and, (arrays.same(left[field], right[field]) for field in self.fields))
 
     def texts(self, rows: pa.RecordBatch) -> pa.Array:
         """Return the values as canonical text, in which masked values are still tokens."""
@@ -214,4 +214,6 @@ def _to_storage(array: pa.Array) -> pa.Array:
 
 
 def _from_storage(array: pa.Array, to: pa.DataType) -> pa.Array:
+    if array.type == to:
+        return array
     return to.wrap_array(array) if isinstance(to, pa.UuidType) else array.view(to)

@@ -77,7 +77,7 @@ class SavedColumn:
             guessed = self._guess_strings(rows[compared.field])
             return rows[self.source_field] if guessed is None else pc.coalesce(rows[self.source_field], guessed)
         if compared.native is not None:
-            return compared.restore(rows[compared.field]).cast(self._type)
+            return arrays.cast(compared.restore(rows[compared.field]), self._type)
         texts = compared.redact(compared.texts(rows))
         if self.is_lossy:
             texts = pc.coalesce(rows[self.source_field], texts)

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.formats.julian import SPARK_VERSION, LegacyCalendar
 from airflow_provider_megadiff.formats.pandas.metadata import PandasMetadata
+from airflow_provider_megadiff.formats.parquet.column_groups import MIN_LEAVES, measure_single_pages, read_by_columns
 from airflow_provider_megadiff.formats.parquet.int96 import (
     FieldNames,
     Int96Needs,
@@ -25,7 +26,7 @@ from airflow_provider_megadiff.formats.parquet.sizing import ReadSizer
 from airflow_provider_megadiff.formats.parquet.variant import decode_variants
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.fs.text_blocks import translate_decode_errors
-from airflow_provider_megadiff.runtime.batches import bytes_per_batch
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, bytes_per_batch
 from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_RECORD_BYTES
 from airflow_provider_megadiff.values.nested import empty_batch
 from airflow_provider_megadiff.values.schema import Schema
@@ -132,13 +133,16 @@ class ParquetReader:
             leaves = self._find_leaves(readers[0].column_paths) if self.is_narrowed else None
             reopen = partial(_open_as_dictionary, file, opened[0].metadata)
             sizer = ReadSizer.plan(opened[0], numbers, leaves, budget, reopen)
-            rows = sizer.count_first()
-            streams = (reader.iter_batches(rows, numbers, leaves, use_threads=False) for reader in readers)
-            for batch, *in_nanos in zip(*streams, strict=True):
+            if (
+                self.path.is_local
+                and not needs_nanoseconds
+                and _has_large_pages(file, opened[0], numbers, leaves, sizer)
+            ):
+                reads = _read_groups_whole(opened[0], numbers, leaves, sizer)
+            else:
+                reads = _read_few_rows(readers, numbers, leaves, sizer)
+            for batch, *in_nanos in reads:
                 _check_size(self.path, batch.get_total_buffer_size() // batch.num_rows)
-                rows = sizer.count_next(batch)
-                for reader in readers:
-                    reader.set_batch_size(rows)
                 _check_text(batch)
                 exact = combine_units(batch, in_nanos[0], self.int96, self.int96_unit) if in_nanos else batch
                 yield first_row, self._decode(exact, first_row)
@@ -157,6 +161,38 @@ class ParquetReader:
         except DataError as error:
             raise DataError(f"{self.path}: {error}.") from None
         return batch.select(self.schema.names) if self.is_narrowed else batch
+
+
+def _read_few_rows(
+    readers: Sequence[pq.ParquetReader], numbers: list[int], leaves: list[int] | None, sizer: ReadSizer
+) -> Iterator[tuple[pa.RecordBatch, ...]]:
+    """Yield the same rows from each reader, as many at a time as the sizer says."""
+    rows = sizer.count_first()
+    streams = (reader.iter_batches(rows, numbers, leaves, use_threads=False) for reader in readers)
+    for batches in zip(*streams, strict=True):
+        rows = sizer.count_next(batches[0])
+        for reader in readers:
+            reader.set_batch_size(rows)
+        yield batches
+
+
+def _has_large_pages(
+    file: BinaryIO, parquet: pq.ParquetFile, numbers: list[int], leaves: list[int] | None, sizer: ReadSizer
+) -> bool:
+    """Tell whether these row groups are wide, and each takes less memory decoded than the pages of its columns do."""
+    chosen = leaves or range(parquet.metadata.num_columns)
+    return len(chosen) >= MIN_LEAVES and all(
+        BATCH_BYTES < size <= measure_single_pages(file, parquet.metadata.row_group(number), chosen)
+        for number, (size, _) in zip(numbers, sizer.estimate_groups(), strict=True)
+    )
+
+
+def _read_groups_whole(
+    parquet: pq.ParquetFile, numbers: list[int], leaves: list[int] | None, sizer: ReadSizer
+) -> Iterator[tuple[pa.RecordBatch, ...]]:
+    for number, (_, rows) in zip(numbers, sizer.estimate_groups(), strict=True):
+        for batch in read_by_columns(parquet.reader, number, leaves or range(parquet.metadata.num_columns), rows):
+            yield (batch,)
 
 
 def read_footer(path: FilePath) -> Footer:

@@ -69,6 +69,13 @@ class ReadSizer:
         groups = (_survey_group(*pair, names, batch_bytes, reopen) for pair in zip(stored, numbers, strict=True))
         return cls(groups, batch_bytes)
 
+    def estimate_groups(self) -> list[tuple[int, int]]:
+        """Return about the most bytes that each unread row group takes once decoded, and its rows for one batch."""
+        return [
+            (int(group.rows * group.row_bytes), min(BATCH_ROWS, int(self._batch_bytes // max(group.row_bytes, 1)) + 1))
+            for group in self._groups
+        ]
+
     def count_first(self) -> int:
         """Count the rows for the first read."""
         is_small = sum(group.rows * group.row_bytes for group in self._groups) <= self._batch_bytes

@@ -41,13 +41,14 @@ class _Split:
 
     def _read_files(self) -> Batches:
         arrow = self.schema.arrow
+        layout = arrow.names, arrow.types
         all_typed = all(column.kind is ColumnKind.TYPED for column in self.schema.columns)
         for _, pairs in groupby(self.groups, lambda pair: pair[0].path):
             files, groups = zip(*pairs, strict=True)
             file = files[0]
             for _, batch in file.reader.read(groups):
                 # Most batches need no conversion, and with many small files it pays to check for that.
-                has_same_columns = (batch.schema.names, batch.schema.types) == (arrow.names, arrow.types)
+                has_same_columns = (batch.schema.names, batch.schema.types) == layout
                 if all_typed and has_same_columns and not file.partition:
                     yield pa.record_batch(batch.columns, arrow)
                 else:

@@ -79,7 +79,7 @@ def iceberg_delete(table, positions, kind="positions"):
     if kind == "vector":
         content, blobs = b"PFA1", []
         for file, rows in positions.items():
-            properties = {"referenced-data-file": file}
+            properties = {"referenced-data-file": file, "cardinality": str(len(rows))}
             blobs.append({"type": "deletion-vector-v1", "offset": len(content), "properties": properties})
             content += framed(vector_bytes(rows))
         footer = json.dumps({"blobs": blobs}).encode()

@@ -5,8 +5,9 @@ Each is read by the split that needs it, so that only one file's deletes are in 
 
 import json
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow.compute as pc
@@ -36,14 +37,18 @@ class InlineVector:
 
     content: bytes
     location: str
+    cardinality: int | None
+    """How many rows it deletes, if the table's metadata says."""
 
     def find_positions(self, rows: range) -> Indices:
         if not self.content.startswith(_VECTOR_MAGIC):
             raise _damage_error(self.location)
         try:
             bitmap = BitMap64.deserialize(self.content[len(_VECTOR_MAGIC) :])
-        except ValueError:
+        except (ValueError, IndexError):
             raise _damage_error(self.location) from None
+        if self.cardinality not in (None, len(bitmap)):
+            raise _damage_error(self.location)
         return np.array((bitmap & BitMap64(rows)).to_array(), np.int64)
 
 
@@ -53,14 +58,17 @@ class StoredVector:
 
     path: FilePath
     offset: int
+    cardinality: int | None
 
     def find_positions(self, rows: range) -> Indices:
         with self.path.open() as file:
+            if not 0 <= self.offset <= (self.path.size or self.offset):
+                raise _damage_error(str(self.path))
             file.seek(self.offset)
             content = file.read(min(int.from_bytes(file.read(4)), self.path.size or 0))
             if file.read(4) != zlib.crc32(content).to_bytes(4):
                 raise _damage_error(str(self.path))
-        return InlineVector(content, str(self.path)).find_positions(rows)
+        return InlineVector(content, str(self.path), self.cardinality).find_positions(rows)
 
 
 @dataclass(frozen=True)
@@ -93,9 +101,14 @@ def list_puffin_vectors(path: FilePath) -> dict[str, StoredVector]:
     footer = path.read_bytes(-_PUFFIN_TAIL_BYTES - int.from_bytes(tail[:4], "little"))[:-_PUFFIN_TAIL_BYTES]
     try:
         blobs = [blob for blob in json.loads(footer)["blobs"] if blob["type"] == "deletion-vector-v1"]
-        return {blob["properties"]["referenced-data-file"]: StoredVector(path, blob["offset"]) for blob in blobs}
+        return {blob["properties"]["referenced-data-file"]: _locate_blob(path, blob) for blob in blobs}
     except (ValueError, KeyError, TypeError):
         raise _damage_error(str(path)) from None
+
+
+def _locate_blob(path: FilePath, blob: Mapping[str, Any]) -> StoredVector:
+    cardinality = blob["properties"].get("cardinality")
+    return StoredVector(path, int(blob["offset"]), None if cardinality is None else int(cardinality))
 
 
 def _damage_error(location: str) -> DataError:

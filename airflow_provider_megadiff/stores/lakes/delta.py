@@ -6,6 +6,7 @@ import string
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote, urlsplit
 from uuid import UUID
@@ -75,6 +76,8 @@ def plan_table(root: FilePath, table: DeltaTable, request: ScanRequest) -> OpenS
     fields, _, files = list_live_files(root, table, label)
     tags = read_tags(json.loads(table.schema().to_json())["fields"], label)
     files.sort(key=lambda file: file.path.path)
+    if twice := next((one.path for one, other in pairwise(files) if one.path.path == other.path.path), None):
+        raise DataError(f"{label}: its log lists {twice} twice, so its rows would be repeated. Repair the table.")
     origin = Origin(version=str(table.version()))
     return restore_tags(plan_scan(label, fields, files, request.including(tags), origin), tags)
 
@@ -98,7 +101,8 @@ def list_live_files(root: FilePath, table: DeltaTable, label: str) -> tuple[list
         for field in read_fields(schema, mode, label)
     ]
     partitioned_by = [field for field in fields if field.name in metadata.partition_columns]
-    files = [file for batch in actions.to_batches() for file in _list_files(root, batch, partitioned_by)]
+    with translate_errors(label):
+        files = [file for batch in actions.to_batches() for file in _list_files(root, batch, partitioned_by)]
     return fields, actions, files
 
 
@@ -115,6 +119,8 @@ def _list_files(root: FilePath, actions: pa.RecordBatch, partitioned_by: Sequenc
 def _locate_file(root: FilePath, uri: str) -> FilePath:
     """Resolve a path in the log. It is absolute where a shallow clone refers to the files of its origin."""
     scheme, path = urlsplit(uri).scheme, unquote(uri)
+    if "\0" in path:
+        raise DataError(f"{root} has a damaged name of a file in its log. Repair the table.")
     if not scheme:
         return root / path
     if scheme not in root.fs.protocol:
@@ -125,15 +131,16 @@ def _locate_file(root: FilePath, uri: str) -> FilePath:
 def _locate_vector(root: FilePath, descriptor: Mapping[str, Any]) -> Deletes:
     storage, text = descriptor["storageType"], descriptor["pathOrInlineDv"]
     offset = descriptor["offset"] or 1  # the file's first byte is its format version
+    cardinality = descriptor["cardinality"]
     try:
         if storage == "i":
-            return InlineVector(_decode_z85(text)[: descriptor["sizeInBytes"]], str(root))
+            return InlineVector(_decode_z85(text)[: descriptor["sizeInBytes"]], str(root), cardinality)
         if storage == "u":
             folder, name = text[:-_UUID_CHARACTERS], UUID(bytes=_decode_z85(text[-_UUID_CHARACTERS:]))
-            return StoredVector(pin_file(root / folder / f"deletion_vector_{name}.bin"), offset)
+            return StoredVector(pin_file(root / folder / f"deletion_vector_{name}.bin"), offset, cardinality)
     except ValueError:
         raise DataError(f"{root} has a damaged reference to a deletion vector in its log. Repair the table.") from None
-    return StoredVector(pin_file(_locate_file(root, text)), offset)
+    return StoredVector(pin_file(_locate_file(root, text)), offset, cardinality)
 
 
 def _decode_z85(text: str) -> bytes:

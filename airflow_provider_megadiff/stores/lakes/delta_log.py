@@ -85,7 +85,7 @@ def translate_errors(label: str) -> Iterator[None]:
     """Turn deltalake's errors into ours. Their text is left out, since it can quote a request or a file's values."""
     try:
         yield
-    except DeltaError as error:
+    except (DeltaError, ValueError) as error:
         if feature := _UNSUPPORTED_FEATURE.search(str(error)):
             raise unreadable_feature(label, feature[1]) from None
         raise DataError(
@@ -130,5 +130,5 @@ def _read_commit_time(commit: FilePath) -> datetime:
     try:
         info = json.loads(line)["commitInfo"]
         return UTC_EPOCH + timedelta(milliseconds=info.get("inCommitTimestamp") or info["timestamp"])
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
         raise JobError(f"{commit} does not record when it was made. Give 'version' in place of 'as_of'.") from None

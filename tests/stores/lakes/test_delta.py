@@ -238,3 +238,23 @@ def test_a_table_on_s3(endpoint, tmp_path):
         assert compare(source, TYPED, resolve=lambda *_, found=access: found, out=tmp_path).summary.equal == 3
         assert not any(secret.encode() in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
     assert compare(DeltaTable(path, storage_options=options), TYPED).summary.equal == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda remove, add: add["deletionVector"].pop("offset"), "deletion vector that is damaged"),
+        (lambda remove, add: add["deletionVector"].update(offset=-5), "damaged"),
+        (lambda remove, add: remove.update(path="another"), "twice, so its rows would be repeated"),
+        (lambda remove, add: add.update(path="a%00"), "damaged name of a file"),
+    ],
+)
+def test_a_log_that_contradicts_itself_is_refused(root, change, message):
+    write(root, 0, 1, 2, 3, configuration=VECTORS)
+    delta_delete(root, [1, 3])
+    remove, add = (delta_actions(root, kind)[-1] for kind in ("remove", "add"))
+    change(remove, add)
+    max(root.glob("_delta_log/*.json")).unlink()
+    delta_commit(root, {"remove": remove}, {"add": add})
+    with pytest.raises(DataError, match=message):
+        read_texts({"type": "delta", "path": root})

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.differing_keys import DifferingKeys
+from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.jobs.history.records import KEYS, IndexEntry, read_record, summarise_result
 from airflow_provider_megadiff.spec.history import KeyChanges, TryRecord, UntrackedCause
@@ -73,16 +74,19 @@ def _find_obstacle(summary: Summary, keys: DifferingKeys) -> UntrackedCause | No
 def _compare_keys(
     record: TryRecord, hashes: Hashes, entry: IndexEntry, folder: FilePath
 ) -> KeyChanges | UntrackedCause:
-    earlier = read_record(folder, entry.try_id)
+    try:
+        earlier = read_record(folder, entry.try_id)
+    except DataError:  # this run must still be recorded, or every later one would come back to the same file
+        earlier = None
     if earlier is None:
         return "earlier_keys_missing"
     if earlier.keys == "protected":
         return "protected"
     if earlier.key_digest != record.key_digest:
         return "other_keys"
-    if not (folder / KEYS).exists():
+    earlier_hashes = _read_hashes(folder / KEYS)
+    if earlier_hashes is None:
         return "earlier_keys_missing"
-    earlier_hashes = np.frombuffer((folder / KEYS).read_bytes(), _HASH)
     persisting = len(np.intersect1d(hashes, earlier_hashes, assume_unique=True))
     return KeyChanges(
         since_run_id=entry.run_id,
@@ -91,6 +95,14 @@ def _compare_keys(
         healed=len(earlier_hashes) - persisting,
         same_sources=record.source_digest is not None and earlier.source_digest == record.source_digest,
     )
+
+
+def _read_hashes(file: FilePath) -> Hashes | None:
+    """Read the stored hashes, or return None if they have expired or are plainly damaged."""
+    if not file.exists() or len(data := file.read_bytes()) % _HASH.itemsize:
+        return None
+    hashes = np.frombuffer(data, _HASH)
+    return hashes if (hashes[:-1] < hashes[1:]).all() else None
 
 
 def _hash_keys(texts: pa.ChunkedArray) -> Hashes:

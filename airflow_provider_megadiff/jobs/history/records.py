@@ -1,5 +1,6 @@
 """Read and write the files that lie beside a try's report, and the index that puts a task's runs in order."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from airflow_provider_megadiff.spec.summary import Summary
 RECORD = "record.json"
 KEYS = "keys.bin"
 CAUSE = "cause.txt"
+
+_ENTRY_NAME = re.compile(r"(?P<time>[0-9T.]+)_(?P<try_id>[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 
 
 class IndexEntry(NamedTuple):
@@ -75,9 +78,9 @@ def _list_earlier_entries(index: FilePath, limit: str) -> Iterator[IndexEntry]:
     """Yield the entries before a time, latest first. A month is listed only when it is reached."""
     for month in reversed([month for month in index.list() if month.name < limit]):
         for file in reversed(month.list()):
-            time, _, try_id = file.name.partition("_")
-            if time[:1].isdigit() and f"{month.name}/{time}" < limit:
-                yield IndexEntry(file.read_bytes().decode(), UUID(try_id))
+            name = _ENTRY_NAME.fullmatch(file.name)
+            if name and f"{month.name}/{name['time']}" < limit:
+                yield IndexEntry(file.read_bytes().decode(errors="replace"), UUID(name["try_id"]))
 
 
 def _format_time(time: datetime) -> str:

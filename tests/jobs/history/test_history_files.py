@@ -148,3 +148,20 @@ def test_retention_in_s3(moto):
     (report := reports / f"d/r/t/{TRY}/report.html").write_bytes(b"values")
     assert [expire_reports(reports, 7, datetime.now(UTC) + timedelta(days)) for days in (6, 8)] == [0, 1]
     assert not report.exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("keys.bin", bytes(9)), ("keys.bin", bytes(16)), ("record.json", b'{"format": 1, "try')]
+)
+def test_a_damaged_run_does_not_keep_later_ones_out_of_the_history(track, tmp_path, name, content):
+    track(compare_rows(changed=[1, 2]))
+    (tmp_path / "1" / name).write_bytes(content)
+    assert track(compare_rows(changed=[2, 3])) == "earlier_keys_missing"
+    assert track(compare_rows(changed=[3])) == (0, 1, 1)
+
+
+def test_other_files_in_the_index_are_passed_over(tmp_path):
+    entry = IndexEntry("first", uuid.UUID(TRY))
+    add_to_index(local(tmp_path), NOW, entry)
+    (tmp_path / "2026-03" / f"02T000000.000000_{TRY} copy").write_text("second")
+    assert find_run_before(local(tmp_path), NOW + timedelta(9)) == entry

@@ -16,6 +16,7 @@ from airflow_provider_megadiff.pipeline.expressions.inputs import Input, plan_in
 from airflow_provider_megadiff.pipeline.expressions.syntax import (
     Node,
     bind_fields,
+    depth_error,
     format_expression,
     parse_expression,
     refuse_arrows,
@@ -114,8 +115,14 @@ def plan_expression(
     Raises:
         JobError: The expression is not valid, looks beyond one row, or does not fit the types of its fields.
     """
+    try:
+        return _plan_expression(fill_in_variables(text, parameters, context), schema, context, label, optional=optional)
+    except RecursionError:
+        raise depth_error() from None
+
+
+def _plan_expression(text: str, schema: Schema, context: Context, label: str, *, optional: bool) -> SqlExpression:
     names = _Names(schema, context)
-    text = fill_in_variables(text, parameters, context)
     parsed = parse_expression(text)
     refuse_arrows(text)
     tree = bind_fields(parsed, names.bind)

@@ -5,7 +5,7 @@ The checks run on DuckDB's own syntax tree, and the SQL that runs is printed fro
 
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -34,6 +34,8 @@ _REFUSED_NODES = {
 _CLOCK_KEYWORDS = frozenset({"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"})
 # DuckDB lists some of these as consistent, though they read the clock or the state of the database.
 _STATEFUL_PREFIXES = ("current_", "pg_", "getvariable", "version")
+_MAX_GUARD_LEVELS = 8
+"""How deep an AND or OR may lie in the guards of others. Each level doubles the expression."""
 _ONE_ROW = "An expression sees one row: no other rows, files, settings, random numbers or clock."
 _CLOCK_CURE = "For the time of the run, derive a field with 'source: currentdate', or use a variable."
 _JSON_CURE = "DuckDB's JSON functions round numbers. Cast the column to json in a step, and read it as in a.b or a[1]."
@@ -76,6 +78,11 @@ def bind_fields(node: Node, bind: BindNames) -> Node:
     return bound
 
 
+def depth_error() -> JobError:
+    """Build the error for an expression that has too many levels."""
+    return JobError("The expression is nested too deeply. Derive its parts as fields of their own first.")
+
+
 def walk_nodes(tree: object) -> Iterator[Node]:
     """Yield every expression in a tree."""
     if isinstance(tree, dict):
@@ -89,9 +96,12 @@ def walk_nodes(tree: object) -> Iterator[Node]:
 def _parse_select(text: str) -> Node:
     if "\0" in text:
         raise JobError("The expression holds the character U+0000. Write chr(0) for it.")
-    with connect() as connection:
-        ((tree,),) = connection.execute("SELECT json_serialize_sql(?)", [f"SELECT {text}"]).fetchall()
-    parsed: Node = json.loads(tree)
+    try:
+        with connect() as connection:
+            ((tree,),) = connection.execute("SELECT json_serialize_sql(?)", [f"SELECT {text}"]).fetchall()
+        parsed: Node = json.loads(tree)
+    except (duckdb.Error, ValueError):  # as for half of a character, in the text or in DuckDB's message about it
+        raise JobError("The expression is not valid SQL. Check its characters that are not ASCII.") from None
     return parsed
 
 
@@ -111,6 +121,7 @@ class _Binder:
 
     bind: BindNames
     parameters: frozenset[str] = frozenset()
+    guard_level: int = 0
 
     def visit(self, tree: Any) -> Any:
         if isinstance(tree, list):
@@ -126,8 +137,16 @@ class _Binder:
             return self._visit_lambda(tree)
         if kind == "FUNCTION":
             _check_function(tree)
-        node = {name: self.visit(member) for name, member in tree.items()}
-        return _evaluate_in_order(node) if kind == "CONJUNCTION" else node
+        if kind == "CONJUNCTION":
+            return self._visit_conjunction(tree)
+        return {name: self.visit(member) for name, member in tree.items()}
+
+    def _visit_conjunction(self, node: Node) -> Node:
+        if self.guard_level > _MAX_GUARD_LEVELS:
+            raise depth_error()
+        *guards, last = node["children"]
+        children = [*replace(self, guard_level=self.guard_level + 1).visit(guards), self.visit(last)]
+        return _evaluate_in_order(node | {"children": children})
 
     def _visit_field(self, node: Node) -> Node:
         names = node["column_names"]
@@ -139,7 +158,7 @@ class _Binder:
 
     def _visit_lambda(self, node: Node) -> Node:
         own = {name.casefold() for inner in walk_nodes(node["lhs"]) for name in inner.get("column_names", ())}
-        return node | {"expr": _Binder(self.bind, self.parameters | own).visit(node["expr"])}
+        return node | {"expr": replace(self, parameters=self.parameters | own).visit(node["expr"])}
 
 
 def _evaluate_in_order(conjunction: Node) -> Node:

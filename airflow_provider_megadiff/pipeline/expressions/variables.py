@@ -11,11 +11,16 @@ from airflow_provider_megadiff.spec.job_files import VARIABLE, fill_in
 from airflow_provider_megadiff.spec.parameters import PARAMETER
 
 _PLACEHOLDER = re.compile(f"{VARIABLE.pattern}|{PARAMETER.pattern}")
+_LETTER = r"[a-z_\x80-\U0010ffff]"
+_ESCAPED_STRING = r"'(?:[^'\\]|\\.|'')*'"
+# An E'...' string goes on in one on the next line, and a $ inside a name opens no string.
 _TOKEN = re.compile(
     rf"""(?P<comment>--[^\r\n]*|/\*.*?\*/)
     | (?:\b(?P<type>date|time|timestamp|timestamptz|interval|uuid)\s*)? '(?P<string>(?:[^']|'')*)'
-    | (?P<other_quotes>"[^"]*" | \be'(?:[^'\\]|\\.|'')*' | \$(?P<tag>\w*)\$.*?\$(?P=tag)\$)
-    | (?P<placeholder>(?-x:{_PLACEHOLDER.pattern}))""",
+    | (?P<other_quotes>"[^"]*" | e{_ESCAPED_STRING}(?:(?:\s|--[^\r\n]*+)*+{_ESCAPED_STRING})*
+        | (?P<tag>\$(?:{_LETTER}(?:{_LETTER}|[0-9])*)?\$).*?(?-i:(?P=tag)))
+    | (?P<placeholder>(?-x:{_PLACEHOLDER.pattern}))
+    | (?!\s){_LETTER}(?:(?!\s){_LETTER}|[0-9]|\$(?!\{{))*""",
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")

@@ -260,3 +260,28 @@ def test_the_variable_of_a_unit_stays_one_value(jobs):
     }
     for form in (job, jobs.file("job.yaml", yaml.safe_dump(job))):
         assert [row["out"] for row in rows_of(ingest(form, sink=jobs.sink()).dataset)] == ["<o'x>", "<b>"]
+
+
+@pytest.mark.parametrize("expression", ["$€$'{{v}}'$€$", "$a$ $A$ {{v}} $a$", "E'a'\n'{{v}}'"])
+def test_a_variable_is_refused_in_every_string_that_has_other_escapes(jobs, expression):
+    with pytest.raises(JobError, match="inside plain single quotes"):
+        jobs.run([{"n": 1}], sql(expression), variables={"v": "x"})
+
+
+def test_dollars_in_a_name_open_no_string(jobs):
+    (row,) = jobs.rows([{"a$$": "x"}], sql("a$$ || '$$ {{v}}'"), variables={"v": "'"})
+    assert row["out"] == "x$$ '"
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("((" * 20 + "b" + " AND b) OR b)" * 20, "nested too deeply"),
+        (" + ".join(["n"] * 600), "nested too deeply"),
+        ("x'é'", "not valid SQL"),
+    ],
+    ids=["guards", "sum", "half a character"],
+)
+def test_an_expression_that_cannot_be_planned_gets_a_clear_error(jobs, expression, message):
+    with pytest.raises(JobError, match=message):
+        jobs.run([{"n": 1, "b": True}], sql(expression))

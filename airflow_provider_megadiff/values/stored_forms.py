@@ -35,12 +35,16 @@ def dump_paths(paths: Iterable[Path]) -> list[str]:
     return list(map(format_path, paths))
 
 
-def _read_path(text: str) -> Path:
+def _read_path(text: object) -> Path:
+    if not isinstance(text, str):
+        raise ValueError("not a path")
     return parse_path(text) if text else ()
 
 
-def read_paths(texts: Iterable[str]) -> tuple[Path, ...]:
-    """Read what `dump_paths` wrote."""
+def read_paths(texts: object) -> tuple[Path, ...]:
+    """Read what `dump_paths` wrote. Raise `ValueError` for anything but a list of strings."""
+    if not isinstance(texts, list | tuple):
+        raise ValueError("not a list of paths")
     return tuple(map(_read_path, texts))
 
 
@@ -90,4 +94,6 @@ def dump_encryption(tag: Encryption) -> dict[str, Any]:
 
 def read_encryption(tag: dict[str, Any]) -> Encryption:
     """Read what `dump_encryption` wrote."""
+    if not isinstance(tag["codec"], str):
+        raise ValueError("not a codec")
     return Encryption(_read_path(tag["path"]), tag["codec"], read_type(tag["type"]), ColumnKind(tag["kind"]))

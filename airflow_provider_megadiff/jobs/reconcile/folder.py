@@ -56,9 +56,11 @@ def load_checkpoint(folder: FilePath, fingerprint: str) -> Checkpoint | None:
         return None
     try:
         checkpoint = Checkpoint.model_validate_json((folder / _CHECKPOINT).read_bytes())
+        summary = Summary.model_validate_json((folder / "summary.json").read_bytes())
     except ValidationError:  # the run was killed while it wrote the file
         return None
-    return checkpoint if checkpoint.fingerprint == fingerprint else None
+    # The two differ if either is damaged, or if another comparison has since written to the folder.
+    return checkpoint if checkpoint.fingerprint == fingerprint and checkpoint.summary == summary else None
 
 
 def clear_table(folder: FilePath) -> None:

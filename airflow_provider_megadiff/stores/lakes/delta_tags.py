@@ -53,8 +53,8 @@ class Tags:
             if tags["format"] > FORMAT:
                 raise DataError(f"{place} has format {tags['format']}. Upgrade airflow-provider-megadiff.")
             paths = (read_paths(tags.get(name, ())) for name in _PATH_LISTS)
-            return cls(tags.get("json", False), tuple(map(read_encryption, tags.get("encrypted", ()))), *paths)
-        except (ValueError, LookupError, TypeError, JobError):
+            return cls(tags.get("json") is True, tuple(map(read_encryption, tags.get("encrypted", ()))), *paths)
+        except (ValueError, LookupError, TypeError, RecursionError, JobError):
             raise DataError(f"{place} is damaged. Restore it from an earlier version of the table.") from None
 
     def write(self, field: Mapping[str, Any]) -> dict[str, Any]:

@@ -45,8 +45,8 @@ class ColumnTags:
             if content["format"] > FORMAT:
                 raise DataError(f"{place} has tags of a newer format. Upgrade airflow-provider-megadiff.")
             encrypted = tuple(map(read_encryption, content.get("encrypted", ())))
-            return cls(read_paths(content.get("protected", ())), encrypted, content.get("document_field", False))
-        except (ValueError, LookupError, TypeError, JobError):
+            return cls(read_paths(content.get("protected", ())), encrypted, content.get("document_field") is True)
+        except (ValueError, LookupError, TypeError, RecursionError, JobError):
             raise DataError(
                 f"{place} has a damaged line in its comment, which starts with 'megadiff:' and may say that the "
                 "column is protected. Restore that line, or remove it."

@@ -20,7 +20,7 @@ from airflow_provider_megadiff.monitor import CURRENT, Monitor
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.compare import Rule
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.spec.steps import EncryptStep, HashStep
+from airflow_provider_megadiff.spec.step import Step
 
 WITHHELD = "<withheld>"
 
@@ -209,8 +209,8 @@ def _list_protected(setting: object) -> Iterable[str]:
     match setting:
         case Source():
             return setting.protect
-        case EncryptStep() | HashStep():
-            return setting.fields
+        case Step():
+            return setting.protected_paths()
         case Rule(mask=True):
             return [setting.path]
     return ()

@@ -295,7 +295,8 @@ def ingest(
     memory_limit: options.MemoryLimit = None,
 ) -> None:
     """Read a source, run a job's steps on it, and commit a dataset."""
-    from airflow_provider_megadiff.jobs.ingest.run import ingest, load_ingest_job
+    from airflow_provider_megadiff.jobs.ingest.run import ingest
+    from airflow_provider_megadiff.jobs.load import load_ingest_job
 
     variables = options.parse_variables(var)
     job = load_ingest_job(file, variables, options.single_input(input_), out)

@@ -16,7 +16,7 @@ from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.memory import StagingBudget, default_memory_limit
 from airflow_provider_megadiff.runtime.partitioning import Partition, Partitioner, add_hash
 from airflow_provider_megadiff.runtime.spill import SpillBuffer
-from airflow_provider_megadiff.runtime.splits import JoinedSplit, Split
+from airflow_provider_megadiff.runtime.splits import JoinedSplit, Split, WrappedSplit
 from airflow_provider_megadiff.runtime.workspace import Workspace, count_threads, local_workspace
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.job import Job
@@ -38,10 +38,9 @@ def drain(batches: Generator[pa.RecordBatch, None, T], take: Callable[[pa.Record
 
 
 @dataclass(frozen=True)
-class _MonitoredSplit:
+class _MonitoredSplit(WrappedSplit):
     """A split that reports its progress, and stops when the run is cancelled."""
 
-    split: Split
     monitor: Monitor
 
     def read(self) -> Batches:
@@ -49,9 +48,6 @@ class _MonitoredSplit:
             self.monitor.check()
             yield batch
             self.monitor.advance(batch.num_rows)
-
-    def location(self, row: int) -> str:
-        return self.split.location(row)
 
 
 @dataclass(frozen=True)

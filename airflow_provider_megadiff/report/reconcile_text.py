@@ -1,8 +1,8 @@
 """Describe a reconciliation in the sentences that the terminal, the logs and the reports share. None holds data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from airflow_provider_megadiff.plurals import format_count
+from airflow_provider_megadiff.plurals import format_count, format_counts, format_names
 from airflow_provider_megadiff.report import story
 from airflow_provider_megadiff.report.coverage import describe_effect, describe_rule, format_setting, qualify_match
 from airflow_provider_megadiff.report.visible import show_invisible
@@ -60,7 +60,7 @@ def describe_finding(table: TableResult) -> str | None:
         "Columns only on the left:": summary.columns_left_only,
         "Columns only on the right:": summary.columns_right_only,
     }
-    sentences = [f"{title} {_format_names(names, _MAX_COLUMNS)}." for title, names in lists.items() if names]
+    sentences = [f"{title} {format_names(names, _MAX_COLUMNS)}." for title, names in lists.items() if names]
     if qualification := qualify_match(summary):
         sentences.append(f"Compared{qualification.removeprefix(',').replace(' comparing', '', 1)}.")
     return " ".join(sentences) or None
@@ -105,8 +105,8 @@ def list_allowances(summary: ReconcileSummary, table: TableResult) -> list[tuple
             found.append((place, name if value is True else f"{name}: {format_setting(value)}", ""))
     for side, causes in own.skipped.items():
         for cause, skipped in causes.items():
-            counts = (format_count(n, noun) for noun, n in (("file", skipped.files), ("row", skipped.rows)) if n)
-            found.append((side, format_state(cause), f"skipped {' and '.join(counts)}"))
+            counts = format_counts(file=skipped.files, row=skipped.rows)
+            found.append((side, format_state(cause), f"skipped {counts}"))
     return found
 
 
@@ -117,11 +117,6 @@ def _had_effect(effect: RuleEffect) -> bool:
 def _is_shared(summary: ReconcileSummary, effect: RuleEffect) -> bool:
     """Tell whether a rule is one for every table, or what is left of one that only partly applies."""
     return any(rule["path"] == effect.path and effect.settings.items() <= rule.items() for rule in summary.rules)
-
-
-def _format_names(names: Sequence[str], limit: int) -> str:
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return f"{', '.join(names[:limit])}{more}"
 
 
 def describe_structure(difference: StructureDifference) -> str:
@@ -150,11 +145,11 @@ def list_notes(summary: ReconcileSummary) -> Iterator[str]:
     }
     yield from (text.format(format_count(number, "table")) for text, number in counted.items() if number)
     if loose := [table.name for table in tables if table.summary and any(map(_had_effect, table.summary.rule_effects))]:
-        listed = _format_names(loose, _MAX_SKIPPED)
+        listed = format_names(loose, _MAX_SKIPPED)
         yield f"Rules ignored, changed or tolerated values in {format_count(len(loose), 'table')} ({listed})."
     for side, skipped in summary.skipped.items():
         for cause, names in skipped.items():
-            listed = _format_names(names, _MAX_SKIPPED)
+            listed = format_names(names, _MAX_SKIPPED)
             yield f"Not compared on the {side}: {format_count(len(names), format_state(cause))} ({listed})."
 
 
@@ -181,7 +176,7 @@ def format_reconciliation(summary: ReconcileSummary) -> str:
     lines = []
     for table in shown:
         changed = list(table.summary.column_changes) if table.summary else []
-        columns = f". Changed: {_format_names(changed, _MAX_COLUMNS)}" if changed else ""
+        columns = f". Changed: {format_names(changed, _MAX_COLUMNS)}" if changed else ""
         lines.append(f"{format_state(table.state):<10}  {table.name:<{width}}  {describe_table(table)}{columns}")
         lines += [f"{'':<{width + 14}}{describe_structure(difference)}" for difference in table.structure[:3]]
     if len(notable) > len(shown):

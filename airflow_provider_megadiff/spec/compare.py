@@ -12,6 +12,7 @@ from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.limits import MAX_RECHECKED_KEYS
 from airflow_provider_megadiff.spec.overlap import reads
 from airflow_provider_megadiff.spec.registry import AnySource
+from airflow_provider_megadiff.spec.result_files import REPORT_FILE, SUMMARY_FILE
 from airflow_provider_megadiff.spec.source import EpochUnit, Instant, TimeZone
 from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.summary import SIDES, TABLES
@@ -113,7 +114,7 @@ class CompareJob(Job):
 
     @model_validator(mode="after")
     def _check_out_is_apart(self) -> Self:
-        written = ["summary.json", "report.html", *(f"{table}/part-*.parquet" for table in TABLES)] if self.out else []
+        written = [SUMMARY_FILE, REPORT_FILE, *(f"{table}/part-*.parquet" for table in TABLES)] if self.out else []
         for side in SIDES:
             if any(reads(getattr(self, side), posixpath.join(self.out or "", name)) for name in written):
                 raise ValueError(f"'out' would put results among the files of the {side} source. Name another folder.")

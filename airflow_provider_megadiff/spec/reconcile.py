@@ -17,12 +17,13 @@ from pydantic import (
 )
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.spec.base import Location, Names, Spec, as_list
+from airflow_provider_megadiff.spec.base import Location, Names, Spec, as_list, given_settings
 from airflow_provider_megadiff.spec.compare import CompareJob, Method, Recheck, Rule, Share
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.overlap import reads
 from airflow_provider_megadiff.spec.reconcile_summary import StructureKind
 from airflow_provider_megadiff.spec.registry import SOURCES, AnySource, expand_source
+from airflow_provider_megadiff.spec.result_files import SUMMARY_FILE
 from airflow_provider_megadiff.spec.source import Instant, Source, TimeZone
 from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.store import CatalogSpec
@@ -50,7 +51,7 @@ class TableSet(Spec):
         """Lay one table's settings over the shared ones. Settings with a `type` are a whole source by themselves."""
         if "type" in settings:
             return dict(settings)
-        shared = {name: getattr(self.source, name) for name in self.source.model_fields_set}
+        shared = given_settings(self.source)
         if self.names_table(settings):
             shared = {name: value for name, value in shared.items() if name not in self.catalog.table_settings}
         return shared | dict(settings)
@@ -77,7 +78,7 @@ def _parse_side(side: object) -> object:
         return side
     given = expand_source(expand_side(side))
     if isinstance(given, Source):
-        given = {name: getattr(given, name) for name in given.model_fields_set}
+        given = given_settings(given)
     settings = dict(given) if isinstance(given, Mapping) else {}
     kind = SOURCES.find(str(settings.get("type")))
     if kind is None:
@@ -156,7 +157,7 @@ class ReconcileJob(Job):
     @model_validator(mode="after")
     def _check_out(self) -> Self:
         for side in SIDES:
-            if self.out and reads(getattr(self, side).source, f"{self.out}/summary.json"):
+            if self.out and reads(getattr(self, side).source, f"{self.out}/{SUMMARY_FILE}"):
                 raise ValueError(f"'out' would put results among the tables of the {side} side. Name another folder.")
         return self
 

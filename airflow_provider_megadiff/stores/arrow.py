@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.runtime.batches import Batches, cut
-from airflow_provider_megadiff.runtime.splits import Split
+from airflow_provider_megadiff.runtime.splits import Split, WrappedSplit
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.values.schema import Schema
@@ -48,8 +48,7 @@ def from_arrow(
 
 
 @dataclass(frozen=True)
-class _CheckedSplit:
-    split: Split
+class _CheckedSplit(WrappedSplit):
     fields: Sequence[pa.Field]
     schema: Schema
 
@@ -65,6 +64,3 @@ class _CheckedSplit:
                     )
             first_row += batch.num_rows
             yield plain_batch(batch.select(self.schema.names), self.schema)
-
-    def location(self, row: int) -> str:
-        return self.split.location(row)

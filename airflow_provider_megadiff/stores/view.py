@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from airflow_provider_megadiff.errors import DataError, JobError, suggest
+from airflow_provider_megadiff.errors import DataError, JobError, error_context, suggest
 from airflow_provider_megadiff.runtime.batches import cut
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.source import Source
@@ -44,12 +44,10 @@ class View:
         shared = Source(type=source.type, rename=source.rename, protect=source.protect, window=source.window)
         if empty and stored.discovered and not stored.columns:
             return cls(stored, (), Source(type=source.type))
-        try:
+        with error_context(label):
             schema = tag_protected_fields(_rename_columns(stored, source.rename), source)
             if source.window:
                 schema.locate(source.window.field)
-        except JobError as error:
-            raise JobError(f"{label}: {error}") from None
         return cls(schema, tuple(stored.names), shared)
 
     @classmethod

@@ -28,6 +28,12 @@ class BadRows(DataError):  # noqa: N818 - the name says what was found
         return f"field {self.field!r}: {self.cause}"
 
 
+def reject_rows(rows: Flags, field: str, cause: str) -> None:
+    """Raise `BadRows` if any row is flagged."""
+    if rows.any():
+        raise BadRows(rows, field, cause)
+
+
 @contextmanager
 def belonging_to(owners: Indices, count: int) -> Iterator[None]:
     """Turn the rejection of some values into that of their owners, such as the lists that hold them.

@@ -94,8 +94,7 @@ class _Matching:
         nearest = self._rights.searchsorted(lefts)
         starts = np.maximum(nearest - reaches, right_groups.searchsorted(groups, "left"))
         counts = np.minimum(nearest + reaches, right_groups.searchsorted(groups, "right")) - starts
-        positions = np.arange(counts.sum()) + np.repeat(starts - arrays.offsets_of(counts)[:-1], counts)
-        self._add_candidates(np.repeat(lefts, counts), self._rights[positions])
+        self._add_candidates(np.repeat(lefts, counts), self._rights[arrays.ranges(starts, counts)])
 
     def _zip_within(self, runs: Indices) -> tuple[Indices, Indices]:
         """Put the n-th left row of each run beside its n-th right row."""

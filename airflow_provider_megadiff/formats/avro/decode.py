@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from airflow_provider_megadiff.errors import DataError
 from airflow_provider_megadiff.formats.avro.container import Block, damage_error
@@ -19,11 +18,11 @@ from airflow_provider_megadiff.spec.limits import MAX_DEPTH, MAX_NUMBER_LENGTH, 
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.json import canonical, reference
 from airflow_provider_megadiff.values.json.unions import render_marked
-from airflow_provider_megadiff.values.parse import UUID
 from airflow_provider_megadiff.values.shredding import Shredding
 from airflow_provider_megadiff.values.tables import batch_of
 from airflow_provider_megadiff.values.time import iso
 from airflow_provider_megadiff.values.type_names import format_type
+from airflow_provider_megadiff.values.uuids import parse_uuids
 
 _MAX_DECIMAL_BYTES = 1024  # Arrow's widest has 32, and the rest can only be padding
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
@@ -169,11 +168,10 @@ def _from_bytes(node: Node, values: pa.Array) -> pa.Array:
 
 
 def _parse_uuids(strings: pa.Array) -> pa.Array:
-    if not arrays.matching(strings, UUID).all():
+    uuids = parse_uuids(strings)
+    if uuids.null_count:
         raise pa.ArrowInvalid("invalid UUID")
-    digits, _ = arrays.text_bytes(pc.replace_substring(strings, "-", ""))
-    data = pa.py_buffer(bytes.fromhex(digits.tobytes().decode()))
-    return pa.Array.from_buffers(pa.uuid(), len(strings), [None, data])
+    return uuids
 
 
 def _decode_decimals(walker: Walker, data_type: pa.DataType, sizes: Longs, ends: Longs) -> pa.Array:

@@ -8,6 +8,7 @@ from airflow_provider_megadiff.formats.avro.nodes import Node
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Bytes, Flags, Indices
 from airflow_provider_megadiff.values.time import iso
+from airflow_provider_megadiff.values.uuids import format_uuids
 
 Pieces = list[pa.Array]
 
@@ -64,8 +65,7 @@ def _encode_non_null(node: Node, values: pa.Array) -> Pieces:
     if pa.types.is_decimal(node.type):
         values = _encode_decimals(values, node.width)
     elif isinstance(node.type, pa.UuidType) and node.kind == "string":
-        digits = np.frombuffer(_to_matrix(values.storage).tobytes().hex().encode(), np.uint8).reshape(-1, 32)
-        values = _from_matrix(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1))
+        values = format_uuids(values)
     values = values.cast(pa.binary())
     return [values] if node.kind == "fixed" else [encode_varints(pc.binary_length(values).to_numpy()), values]
 

@@ -30,6 +30,7 @@ from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.runtime.workspace import private_folder
 from airflow_provider_megadiff.spec.access import Resolver, no_connections
 from airflow_provider_megadiff.spec.compare import CompareJob, Recheck, Rule
+from airflow_provider_megadiff.spec.result_files import REPORT_FILE, SUMMARY_FILE
 from airflow_provider_megadiff.spec.source import SourceLike
 from airflow_provider_megadiff.spec.spark import SparkEngine
 from airflow_provider_megadiff.spec.steps import KeyringRef
@@ -160,8 +161,8 @@ def _run_comparison(
 
 def save_report(comparison: Comparison, folder: FilePath) -> None:
     """Write the report and then the summary. The summary comes last, so that it marks a complete result."""
-    (folder / "report.html").write_bytes(comparison.to_html().encode())
-    (folder / "summary.json").write_bytes(f"{comparison.summary.model_dump_json(indent=2)}\n".encode())
+    (folder / REPORT_FILE).write_bytes(comparison.to_html().encode())
+    (folder / SUMMARY_FILE).write_bytes(f"{comparison.summary.model_dump_json(indent=2)}\n".encode())
 
 
 def _locate_shared(run: Run, out: str, conn_id: str | None) -> FilePath:

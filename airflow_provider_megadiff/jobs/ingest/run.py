@@ -26,7 +26,6 @@ from airflow_provider_megadiff.jobs.load import (
     PathLike,
     Settings,
     build_job,
-    load_ingest_job,
     pick_settings,
     read_now,
 )
@@ -52,8 +51,6 @@ from airflow_provider_megadiff.values.exact_cast import count_text_marks
 from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
 from airflow_provider_megadiff.values.schema import Schema
-
-__all__ = ["IngestResult", "ingest", "load_ingest_job"]
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ from airflow_provider_megadiff.spec.access import Resolver, no_connections
 from airflow_provider_megadiff.spec.compare import Recheck, Rule
 from airflow_provider_megadiff.spec.reconcile import ReconcileJob, TableSet, matches_any
 from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary, TableResult
+from airflow_provider_megadiff.spec.result_files import REPORT_FILE
 from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.stores.catalog import Catalog, CatalogRequest, list_tables
@@ -112,7 +113,7 @@ def reconcile(
         monitor: Receives progress, and can cancel the run.
         on_table: Is called as each table ends, with its result, the number of tables done and the number of all.
         keep_rows: Whether to save each table's differing rows in `out`, besides its report.
-        **unknown: Misspelt settings. Each raises a `JobError` that suggests the right name.
+        **unknown: Misspelled settings. Each raises a `JobError` that suggests the right name.
 
     Returns:
         The verdict and the state of each table. A table that cannot be read is a result, not an error.
@@ -194,7 +195,7 @@ def _run(
         skipped={side: found for side in SIDES if (found := _list_skipped(side, catalogs[side], pairs))},
         tables=tables,
     )
-    return Reconciliation(summary, hints, str(out / "report.html") if out else None, sources)
+    return Reconciliation(summary, hints, str(out / REPORT_FILE) if out else None, sources)
 
 
 def _list_side(job: ReconcileJob, side: Side, resolve: Resolver) -> Catalog:

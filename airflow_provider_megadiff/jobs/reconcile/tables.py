@@ -141,7 +141,7 @@ class TableChecker:
         """List the paths that shared rules mask, and the columns that the stores' own tags protect."""
         with self.session.start(job, Monitor()) as run:
             stores = [run.plan(source)[0] for source in (job.left, job.right) if source.keeps_tags or source.location]
-        tagged = [own.name for store in stores for own in store.schema.columns if own.protected or own.encrypted]
+        tagged = [own.name for store in stores for own in store.schema.columns if own.holds_secrets]
         return [*(rule.path for rule in self.job.rules if rule.mask), *(format_path((name,)) for name in tagged)]
 
     def _compare(self, table_job: TableJob, name: str, folder: FilePath | None, fingerprint: str) -> Checkpoint:

@@ -22,7 +22,7 @@ from airflow_provider_megadiff.spec.summary import SIDES
 from airflow_provider_megadiff.stores.repair import Converted, RepairTarget
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Flags
-from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.bad_rows import BadRows, reject_rows
 from airflow_provider_megadiff.values.json import marks
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types, nulls_as_absent
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
@@ -124,11 +124,11 @@ class ValueConverter:
             converted = self._target.convert(name, given, values)
             if plain.name.casefold() in self._with_ciphertext:
                 is_plain = arrays.present(converted.texts) & ~holds_ciphertext(converted.texts)
-                _reject(is_plain, name, _PLAIN_TEXT)
+                reject_rows(is_plain, name, _PLAIN_TEXT)
             return converted
         assert self._keyring is not None
         values, misfits = _read_as(plain, marks.unmark(column_texts(given, values)))
-        _reject(misfits, name, _INEXACT)
+        reject_rows(misfits, name, _INEXACT)
         texts = column_texts(plain, values)
         for tag in tags:
             values, plain = encrypt_field(plain, tag, values, self._keyring), add_encryption(plain, tag)
@@ -166,11 +166,6 @@ def _convert_each(convert: Callable[[pa.Array], Converted], values: pa.Array) ->
                 cells[row] = Cell(text, stored)
             break
     return cells
-
-
-def _reject(rows: Flags, name: str, cause: str) -> None:
-    if rows.any():
-        raise BadRows(rows, name, cause)
 
 
 def _read_as(column: Column, texts: pa.Array) -> tuple[pa.Array, Flags]:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_megadiff.errors import JobError, suggest
+from airflow_provider_megadiff.errors import JobError, error_context, suggest
 from airflow_provider_megadiff.pipeline.base import BadValues, Chunk, Context, Move, PlannedStep, StepCounts, set_column
 from airflow_provider_megadiff.pipeline.casting.nested import Caster, cast_column, leaves
 from airflow_provider_megadiff.pipeline.channels import ENVELOPE, envelope_column, unit_column
@@ -21,7 +21,7 @@ from airflow_provider_megadiff.spec.job_files import VARIABLE, fill_in
 from airflow_provider_megadiff.spec.steps import CLOCK, DerivedField, DeriveStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.bad_rows import BadRows
-from airflow_provider_megadiff.values.fields import FieldRef, refuse_wildcard
+from airflow_provider_megadiff.values.fields import AROUND_ENCRYPTION, FieldRef, refuse_wildcard
 from airflow_provider_megadiff.values.json import canonical, documents, marks
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.parse.decimal_marks import check_marks
@@ -169,10 +169,8 @@ def _resolve_typed_path(data_type: pa.DataType, steps: Iterable[Segment]) -> Pat
 def plan(step: DeriveStep, schema: Schema, context: Context) -> Iterator[PlannedStep]:
     """Plan a stage for each derived field."""
     for field in step.fields:
-        try:
+        with error_context(f"field {field.name!r}"):
             planned = _plan_field(field, schema, context)
-        except JobError as error:
-            raise JobError(f"field {field.name!r}: {error}") from None
         yield replace(planned, accepts_marks=True)
         schema = planned.schema
 
@@ -261,7 +259,7 @@ def _plan_lookup(formula: _Formula, lookup: _Lookup, schema: Schema) -> PlannedS
     in_row = [move for move in lookup.moves(formula.name, intact=True) if move.source[0] in holder]
     tagged = with_tags(replace(lookup.column, name=formula.name), holder, in_row)
     if tagged.encrypted and formula.expression:
-        raise JobError(f"{lookup.column.name!r} is encrypted. Put this step before 'encrypt', or after 'decrypt'.")
+        raise JobError(f"{lookup.column.name!r} is encrypted. {AROUND_ENCRYPTION}")
     column = with_tags(formula.column(tagged), holder, in_row)
     intact = formula.to.name in ("any", "json") or bool(formula.to.members)
     return _Derive(schema.with_column(column), formula, lookup, moves=lookup.moves(formula.name, intact=intact))

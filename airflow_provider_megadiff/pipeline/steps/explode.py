@@ -13,7 +13,7 @@ from airflow_provider_megadiff.runtime.skipped import note_skipped
 from airflow_provider_megadiff.spec.steps import ExplodeStep
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
-from airflow_provider_megadiff.values.fields import FieldRef, PathSearch
+from airflow_provider_megadiff.values.fields import AROUND_ENCRYPTION, FieldRef, PathSearch
 from airflow_provider_megadiff.values.json import documents, marks
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.nested import child_arrays, with_children
@@ -33,7 +33,7 @@ def plan(step: ExplodeStep, schema: Schema, context: Context) -> Iterator[Planne
         schema = schema.with_column(Column.document(first))
     field = FieldRef.parse(schema, step.field)
     if any(len(tag.path) <= len(field.inner) and overlap(tag.path, field.inner) for tag in field.column.encrypted):
-        raise JobError(f"{field.name!r} is encrypted. Put this step before 'encrypt', or after 'decrypt'.")
+        raise JobError(f"{field.name!r} is encrypted. {AROUND_ENCRYPTION}")
     after = schema.with_column(_describe_elements(field))
     if step.position is not None:
         if find_name(step.position, schema.names) is not None:

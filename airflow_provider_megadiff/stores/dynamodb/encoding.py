@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 
 from airflow_provider_megadiff.stores.dynamodb.items import read_items
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.arrays import Flags, Indices
-from airflow_provider_megadiff.values.bad_rows import BadRows, belonging_to
+from airflow_provider_megadiff.values.arrays import Indices
+from airflow_provider_megadiff.values.bad_rows import BadRows, belonging_to, reject_rows
 from airflow_provider_megadiff.values.json import canonical, documents, marks, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types, split
 from airflow_provider_megadiff.values.json.from_arrow import render
@@ -107,7 +107,9 @@ def encode_items(schema: Schema, batch: pa.RecordBatch, keys: TableKeys) -> Enco
     absent = Encoded([None] * batch.num_rows, np.zeros(batch.num_rows, np.int64))
     for key in keys.primary:
         missing = np.array([value is None for value in columns.get(key.name, absent).values], np.bool_)
-        _reject(missing, key.name, "the table's key is null or missing. Fix the row, or rename a field to that name.")
+        reject_rows(
+            missing, key.name, "the table's key is null or missing. Fix the row, or rename a field to that name."
+        )
     for key in (*keys.primary, *keys.indexed):
         _check_key(key, columns.get(key.name, absent))
     _check_size(columns)
@@ -140,19 +142,16 @@ def _count_bytes(name: str, attributes: Encoded) -> Indices:
     return sizes
 
 
-def _reject(rows: Flags, field: str, cause: str) -> None:
-    if rows.any():
-        raise BadRows(rows, field, cause)
-
-
 def _check_key(key: KeyAttribute, attributes: Encoded) -> None:
     is_present = np.array([value is not None for value in attributes.values], np.bool_)
     is_other_type = np.array([key.type not in (value or ()) for value in attributes.values], np.bool_)
     subject = "a key of the table or of an index"
-    _reject(is_present & is_other_type, key.name, f"as {subject}, it must be {_TYPE_NAMES[key.type]}. Cast or fix it.")
-    _reject(is_present & (attributes.sizes == 0), key.name, f"{subject} cannot be empty. Fix the row.")
+    reject_rows(
+        is_present & is_other_type, key.name, f"as {subject}, it must be {_TYPE_NAMES[key.type]}. Cast or fix it."
+    )
+    reject_rows(is_present & (attributes.sizes == 0), key.name, f"{subject} cannot be empty. Fix the row.")
     too_long = attributes.sizes > key.max_bytes
-    _reject(too_long, key.name, f"{subject} can have at most {key.max_bytes:,} bytes. Shorten it.")
+    reject_rows(too_long, key.name, f"{subject} can have at most {key.max_bytes:,} bytes. Shorten it.")
 
 
 def _check_size(columns: Mapping[str, Encoded]) -> None:
@@ -161,7 +160,7 @@ def _check_size(columns: Mapping[str, Encoded]) -> None:
     too_large, largest = sizes.sum(axis=0) > MAX_ITEM_BYTES, sizes.argmax(axis=0)
     for position, name in enumerate(columns):
         cause = "the item is larger than DynamoDB's limit of 400 KB, and this is its largest field. Shorten or drop it."
-        _reject(too_large & (largest == position), name, cause)
+        reject_rows(too_large & (largest == position), name, cause)
 
 
 def _encode_column(column: Column, values: pa.Array, key_type: str | None) -> Encoded:
@@ -236,7 +235,7 @@ def _encode_numbers(numbers: list[reference.Number], field: str) -> Encoded:
         f"DynamoDB holds only finite numbers of up to {_MAX_DIGITS} digits, from 1e-130 to below 1e126. "
         "Round the number, or cast it to a string."
     )
-    _reject(~np.array(list(map(is_storable_number, numbers))), field, cause)
+    reject_rows(~np.array(list(map(is_storable_number, numbers))), field, cause)
     # Digits are stored in pairs, after a byte for the exponent. A negative number has one more.
     sizes = [_count_digits(number) // 2 + 2 + number.startswith("-") for number in numbers]
     return Encoded([{"N": number} for number in numbers], np.array(sizes))
@@ -252,7 +251,9 @@ def _encode_strings(texts: pa.Array, field: str) -> Encoded:
 
 def _unquote(strings: pa.Array, field: str) -> list[str]:
     contents = canonical.content(strings)
-    _reject(~arrays.present(contents), field, "a string has half of a surrogate pair, which is not text. Fix the row.")
+    reject_rows(
+        ~arrays.present(contents), field, "a string has half of a surrogate pair, which is not text. Fix the row."
+    )
     return list(contents.to_pylist())
 
 
@@ -263,7 +264,7 @@ def _encode_containers(json_type: JsonType, texts: pa.Array, field: str, depth: 
         names = [] if members.keys is None else _unquote(members.keys, field)
         if members.keys is not None:
             is_unnamed = arrays.to_flags(pc.equal(members.keys, '""'))
-            _reject(is_unnamed, field, "DynamoDB refuses a map with an empty name in it. Fix the row.")
+            reject_rows(is_unnamed, field, "DynamoDB refuses a map with an empty name in it. Fix the row.")
             member_sizes += np.array([len(name.encode()) for name in names], np.int64)
     spans = [slice(*span) for span in pairwise(members.offsets.tolist())]
     sizes = np.bincount(members.parents, member_sizes, len(texts)).astype(np.int64)

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.errors import JobError, error_context
 from airflow_provider_megadiff.runtime.retries import call_with_retries
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.spec.summary import DialectUse
@@ -88,10 +88,8 @@ def _partition(source: BaseSqlSource, planner: Planner[C], table: SqlSplit[C]) -
             raise JobError(f"{label}: the source needs a 'partition_column' to be read in several 'partitions'.")
         return parts or []
     schema = build_schema(_list_sql_columns(table))
-    try:
+    with error_context(f"{label}: 'partition_column'"):
         column = table.columns[schema.columns.index(schema[source.partition_column])]
-    except JobError as error:
-        raise JobError(f"{label}: 'partition_column': {error}") from None
     return build_partition_ranges(source, column.sql_column, label, partial(planner.find_bounds, table, column))
 
 

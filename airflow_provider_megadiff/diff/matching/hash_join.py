@@ -178,9 +178,10 @@ def _propose_partners(left: Hashes, right: Hashes) -> tuple[Indices, Indices]:
     hashes = left, right
     partners = np.full(len(left), _REPEATED, np.int32), np.full(len(right), _REPEATED, np.int32)
     rows = [np.arange(len(side), dtype=np.int32) for side in hashes]
+    bits = max(max(len(left), len(right)).bit_length() + 2, _MIN_TABLE_BITS)
     for mixer in _MIXERS:
         waiting = sum(map(len, rows))
-        bits = max(max(map(len, rows)).bit_length() + 2, _MIN_TABLE_BITS)
+        bits = min(bits, waiting.bit_length() + _MIN_TABLE_BITS)  # a smaller table is faster to clear
         slots = [(side.take(own) * mixer >> 64 - bits).view(np.int64) for side, own in zip(hashes, rows, strict=True)]
         tables = np.full((2, 2**bits), _NO_PARTNER, np.int32)
         collisions = []

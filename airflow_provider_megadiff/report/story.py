@@ -110,12 +110,12 @@ def _describe_method(summary: Summary) -> Iterator[str]:
     if summary.digest is None:
         return
     fetched = summary.digest.fetched_rows
-    if any(fetched.values()):
-        buckets = f"{summary.digest.differing_buckets:,} of {format_count(summary.digest.buckets, 'bucket')}"
-        rows = f"{fetched['left']:,} left and {format_count(fetched['right'], 'right row')}"
-        yield f"The servers' digests disagreed in {buckets}, so {rows} were fetched."
-    else:
-        yield "The servers' digests agreed, so no row was fetched."
+    if not any(fetched.values()):
+        yield "The servers' digests agreed. No row was fetched, so repeated keys and rules' effects were not counted."
+        return
+    buckets = f"{summary.digest.differing_buckets:,} of {format_count(summary.digest.buckets, 'bucket')}"
+    rows = f"{format_count(fetched['left'], 'row')} on the left and {fetched['right']:,} on the right"
+    yield f"The servers' digests disagreed in {buckets}. Only those were fetched: {rows}."
     if summary.partial:
         yield "Repeated keys, the effects of rules and other statistics are partial: they cover only fetched rows."
 

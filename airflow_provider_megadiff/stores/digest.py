@@ -35,6 +35,10 @@ class Digester(Protocol):
     def obstacle(self) -> str | None:
         """Why this source cannot be digested after all, as a phrase that follows its name. None if it can."""
 
+    @property
+    def max_buckets(self) -> int:
+        """The most buckets that the store can sum in a moderate amount of memory. It is a power of two."""
+
     def describe_form(self, column: str) -> Hashable:
         """Describe how a column enters a digest. Where two forms are equal, equal digests must mean equal values."""
 

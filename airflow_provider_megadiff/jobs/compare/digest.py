@@ -36,8 +36,7 @@ from airflow_provider_megadiff.stores.view import View
 from airflow_provider_megadiff.values.arrays import Flags
 
 ROWS_PER_BUCKET = 16
-"""A bucket's sum costs about 34 bytes, and a bucket that disagrees costs all its rows."""
-_MAX_BUCKETS = 2**20
+"""A bucket's sum costs about 40 bytes, and a bucket that disagrees costs all its rows."""
 _SAMPLED_SHARE = 64
 """One bucket in this many is digested first, if that makes at least this many."""
 _MAX_FETCHED_SHARE = 0.75
@@ -194,8 +193,8 @@ def _choose_bucket_columns(pair: TablePair) -> list[ColumnPlan]:
 
 
 def _build_requests(pair: TablePair, bucket_columns: Sequence[ColumnPlan], rows: int) -> dict[Side, DigestRequest]:
-    buckets, salt = min(2 ** (rows // ROWS_PER_BUCKET).bit_length(), _MAX_BUCKETS), os.urandom(16)
-    requests = {}
+    buckets = min(2 ** (rows // ROWS_PER_BUCKET).bit_length(), *(own.max_buckets for own in pair.digesters.values()))
+    salt, requests = os.urandom(16), {}
     for side in SIDES:
         find_name = partial(pair.find_stored_name, side)
         columns, choosing = (tuple(map(find_name, own)) for own in (pair.plan.columns, bucket_columns))

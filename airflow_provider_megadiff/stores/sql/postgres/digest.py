@@ -18,7 +18,7 @@ from airflow_provider_megadiff.runtime.retries import read_with_retries
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.stores.digest import DigestRequest
 from airflow_provider_megadiff.stores.sql.postgres.columns import PostgresColumn
-from airflow_provider_megadiff.stores.sql.postgres.server import SettingsBinder
+from airflow_provider_megadiff.stores.sql.postgres.server import SettingsBinder, Transaction
 from airflow_provider_megadiff.stores.sql.reader.conditions import Binder, Condition, Family, build_exact_window
 from airflow_provider_megadiff.stores.sql.reader.dialect import SqlSplit
 from airflow_provider_megadiff.values import arrays
@@ -26,6 +26,8 @@ from airflow_provider_megadiff.values.arrays import Flags
 
 _HAS_SHA256 = 110_000
 """The first server version that has the function."""
+_SPILLS_SUMS = 130_000
+"""The first that keeps the sums of groups within `work_mem`. A bucket takes about 500 bytes of it."""
 
 _NUMBER_HASHES = {
     Family.INTEGER: "hashint8({0}::int8)",
@@ -35,7 +37,7 @@ _NUMBER_HASHES = {
 """These give equal numbers one hash, though their bytes may differ: 1.0 and 1.00, 0 and -0, or two kinds of NaN."""
 
 _SETTINGS = {
-    "work_mem": "64MB",  # for the sums of about 300,000 buckets; with more, the server uses temporary files
+    "work_mem": "64MB",
     "jit": "off",  # the time goes into functions, which compiling does not speed up
 }
 _SUM = f"int8send(((sum({{0}}::bit(64)::int8) + count(*) * {2**63}) % {2**64} - {2**63})::int8)"
@@ -50,11 +52,13 @@ class PostgresDigester:
     """Digests a table or query.
 
     Attributes:
-        table: All its rows, in a shared snapshot.
+        transaction: Holds the snapshot.
+        table: All its rows, in that snapshot.
         parts: The same rows, as the splits that read them.
         obstacle: Why it cannot be digested, if so.
     """
 
+    transaction: Transaction
     table: SqlSplit[PostgresColumn]
     parts: Sequence[SqlSplit[PostgresColumn]]
     obstacle: str | None = None
@@ -65,15 +69,19 @@ class PostgresDigester:
         source: BaseSqlSource,
         table: SqlSplit[PostgresColumn],
         parts: Sequence[SqlSplit[PostgresColumn]],
-        server_version: int,
+        transaction: Transaction,
     ) -> "PostgresDigester":
         """Prepare to digest the rows in the source's window."""
-        if server_version < _HAS_SHA256:
-            return cls(table, parts, "is on a PostgreSQL older than 11, which has no SHA-256")
+        if transaction.version < _HAS_SHA256:
+            return cls(transaction, table, parts, "is on a PostgreSQL older than 11, which has no SHA-256")
         window = build_exact_window(source, [column.sql_column for column in table.columns], table.dialect.label)
         if window is None:
-            return cls(table, parts, "has a window that its server cannot apply exactly")
-        return cls(table.where(*window), [part.where(*window) for part in parts])
+            return cls(transaction, table, parts, "has a window that its server cannot apply exactly")
+        return cls(transaction, table.where(*window), [part.where(*window) for part in parts])
+
+    @property
+    def max_buckets(self) -> int:
+        return 2**20 if self.transaction.version >= _SPILLS_SUMS else 2**17
 
     @cached_property
     def _columns(self) -> dict[str, PostgresColumn]:
@@ -93,7 +101,9 @@ class PostgresDigester:
         return not own.is_array and own.scalar.type not in (None, pa.month_day_nano_interval())
 
     def count(self) -> int:
-        return self.table.count()
+        binder = SettingsBinder()
+        (rows,) = self.transaction.fetch_row(self.table.build_statement(["count(*)"], binder), binder)
+        return int(rows)
 
     def sum_buckets(self, request: DigestRequest, chosen: Flags | None = None) -> "_BucketSums":
         bucket = self._build_bucket(request)

@@ -6,14 +6,14 @@ import json
 import os
 import re
 import secrets
-import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.local_files import replace_file
 from airflow_provider_megadiff.spec.access import KeyringAccess, Resolver, access
 from airflow_provider_megadiff.spec.base import is_url
 from airflow_provider_megadiff.spec.steps import KeyringRef
@@ -107,8 +107,8 @@ def keygen(file: str | os.PathLike[str]) -> str:
             content = _read_existing(path, label)
             key_id = next(name for name in iter(lambda: secrets.token_hex(4), None) if name not in content["keys"])
             content["keys"][key_id] = base64.b64encode(secrets.token_bytes(32)).decode()
-            _write_atomically(path, json.dumps(content | {"active": key_id}, indent=2) + "\n")
-            os.fsync(folder)
+            text = json.dumps(content | {"active": key_id}, indent=2)
+            replace_file(path, f"{text}\n".encode(), keep_owner=True)
     except OSError as error:
         raise JobError(f"{label}: cannot write the keyring: {error.strerror}.") from None
     return key_id
@@ -121,20 +121,6 @@ def _read_existing(path: Path, label: str) -> dict[str, Any]:
     if not _STARTS_AS_JSON.match(text) or parse_keyring(text, label).active is None:
         raise JobError(f"{label} exists, and is not a megadiff keyring. It is left as it is: name another file.")
     return _parse_json(text, label)
-
-
-def _write_atomically(path: Path, text: str) -> None:
-    handle, draft = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)  # with mode 0600
-    try:
-        with open(handle, "w", encoding="utf-8") as stream:
-            with suppress(FileNotFoundError, PermissionError):  # root must not lock the file's owner out
-                os.fchown(handle, path.stat().st_uid, path.stat().st_gid)
-            stream.write(text)
-            stream.flush()
-            os.fsync(handle)
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
 
 
 def _require_local(file: str) -> str:

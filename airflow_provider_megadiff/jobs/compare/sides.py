@@ -5,8 +5,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-import pyarrow as pa
-
 from airflow_provider_megadiff.crypto.keyring import Keyring, load_keyring
 from airflow_provider_megadiff.diff.planning.align import Alignment
 from airflow_provider_megadiff.diff.planning.coercions import OTHER
@@ -194,7 +192,7 @@ def _survey_stream(
     ]
     windowed = (own.types or {}) if opened.source.window and not is_lines else {}
     names, one_sided = set(), set()
-    if _has_text(other):
+    if any(column.holds_text for column in other.schema.columns):
         names = {*decrypted, *(name for name, types in windowed.items() if len(types) > 1)}
     if own.is_open and not other.is_open:
         shared = {name.casefold() for name in other.schema.names}
@@ -234,9 +232,3 @@ def _refuse_unknown_header(run: Run, own: Contents, other: Contents) -> None:
             f"{own.label} has none of the columns that the job or the other side has, so the protected fields cannot "
             "be found in it. If it has no header, set 'header: false' and list its 'columns'. Else use 'rename'."
         )
-
-
-def _has_text(contents: Contents) -> bool:
-    return any(
-        column.kind is not ColumnKind.DOCUMENT and column.type == pa.string() for column in contents.schema.columns
-    )

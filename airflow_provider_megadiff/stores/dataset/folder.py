@@ -13,6 +13,7 @@ from typing import BinaryIO, ClassVar
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.names import MANIFEST
 from airflow_provider_megadiff.fs.paths import FilePath
+from airflow_provider_megadiff.local_files import sync_folder
 from airflow_provider_megadiff.runtime.concurrency import map_at_once
 from airflow_provider_megadiff.stores.dataset.manifest import PART_NAME
 
@@ -128,9 +129,9 @@ class _LocalFolder(Folder):
             if self.current() != expected:
                 return False
             _write(file, data)
-            self._sync()  # a manifest must not outlast a power cut that its parts' names do not
+            sync_folder(draft.parent)  # a manifest must not outlast a power cut that its parts' names do not
             draft.replace(draft.with_name(MANIFEST))
-            self._sync()
+            sync_folder(draft.parent)
         return True
 
     @contextmanager
@@ -153,13 +154,6 @@ class _LocalFolder(Folder):
         os.makedirs(self.path.path, mode, exist_ok=True)
         flags |= os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
         return open(os.open(Path(self.path.path, name), flags, mode & 0o666), "wb")
-
-    def _sync(self) -> None:
-        descriptor = os.open(self.path.path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _write(file: BinaryIO, data: bytes) -> None:

@@ -7,7 +7,7 @@ Where rows can be equal without being identical, `assignment` pairs them before 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,8 @@ from airflow_provider_megadiff.runtime.spill import SpillBuffer
 from airflow_provider_megadiff.runtime.workspace import Workspace
 from airflow_provider_megadiff.spec.summary import SIDES
 from airflow_provider_megadiff.values import arrays
+from airflow_provider_megadiff.values.arrays import Indices
+from airflow_provider_megadiff.values.sizes import measure_rows
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -78,9 +80,9 @@ class _DuplicateMatcher:
         self, plan: Plan, inputs: Sequence[Callable[[], Batches]], sql: "DuckDBPyConnection", workspace: Workspace
     ) -> None:
         self._plan, self._inputs, self._sql, self._workspace = plan, inputs, sql, workspace
-        sample = next(chain.from_iterable(read() for read in inputs)).drop_columns(HASH)
-        self._schema = sample.schema
-        self._batch_rows = max(1, min(BATCH_ROWS, BATCH_BYTES * sample.num_rows // sample.nbytes))
+        self._schema = next(chain.from_iterable(read() for read in inputs)).drop_columns(HASH).schema
+        self._largest_rows: Indices = np.empty(0, np.int64)
+        """The sizes of as many of the largest rows as a batch may have, in ascending order."""
         self._fields, self._keys = ", ".join(self._schema.names), ", ".join(plan.identity_fields)
         self._sources = [name for name in self._schema.names if name in plan.source_fields]
         self._compared = [name for name in self._schema.names if name not in self._sources]
@@ -101,6 +103,21 @@ class _DuplicateMatcher:
         else:
             for index, rows in unequal:
                 findings.add_only(SIDES[index], rows)
+
+    @cached_property
+    def _batch_rows(self) -> int:
+        """How many rows to read at a time, once all are counted. A query may bring the largest ones together."""
+        running_total = np.cumsum(self._largest_rows[::-1])
+        return max(1, int(np.count_nonzero(running_total <= 2 * BATCH_BYTES)))
+
+    def _read_rows(self, *, measure: bool) -> Batches:
+        """Yield the rows of both sides, each with the index of its side."""
+        for index, read in enumerate(self._inputs):
+            for batch in coalesce(read()):
+                if measure:
+                    sizes = np.concatenate([self._largest_rows, measure_rows(batch.columns, len(batch))])
+                    self._largest_rows = np.sort(sizes)[-BATCH_ROWS:]
+                yield _add_side_column(batch, index)
 
     def _query_numbers(self, query: str) -> list[int]:
         return [number or 0 for number in self._sql.execute(query).fetchall()[0]]
@@ -143,8 +160,7 @@ class _DuplicateMatcher:
         """
         into = "INSERT INTO counted" if number else "CREATE OR REPLACE TEMP TABLE counted AS"
         chosen = f"hash(hash({self._fields}), 1) % {passes} = {number}" if passes > 1 else "true"
-        rows = (_add_side_column(batch, index) for index, read in enumerate(self._inputs) for batch in coalesce(read()))
-        with self._register_incoming(rows, side=pa.int8()):
+        with self._register_incoming(self._read_rows(measure=number == 0), side=pa.int8()):
             self._sql.execute(
                 f"{into} SELECT {self._fields}, count(*) - sum(side)::BIGINT AS lefts, sum(side)::BIGINT AS rights "
                 f"FROM incoming WHERE {chosen} GROUP BY {self._fields}"

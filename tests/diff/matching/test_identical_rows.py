@@ -9,7 +9,8 @@ import pyarrow.csv
 import pytest
 
 from airflow_provider_megadiff import compare
-from airflow_provider_megadiff.diff.matching import hash_join, identical
+from airflow_provider_megadiff.diff.matching import duplicates, hash_join, identical
+from airflow_provider_megadiff.diff.matching.findings import Findings
 from airflow_provider_megadiff.runtime.partitioning import HASH, Partitioner
 from tests.support.summaries import without_times
 
@@ -75,3 +76,17 @@ def test_sides_that_cancel_whole_are_not_paired(monkeypatch):
     summary = compare(rows, rows[::-1], keys="id").summary
     extra = len(rows) - len(rows["id"].unique())
     assert (summary.equal, summary.duplicate_keys) == (len(rows), {"left": extra, "right": extra})
+
+
+def test_large_rows_after_small_ones_are_read_a_few_at_a_time(monkeypatch):
+    sizes, add_only = [], Findings.add_only
+
+    def measure(findings, side, rows):
+        sizes.append(rows.nbytes)
+        add_only(findings, side, rows)
+
+    monkeypatch.setattr(duplicates, "BATCH_BYTES", 50_000)
+    monkeypatch.setattr(Findings, "add_only", measure)
+    left = pa.table({"v": ["a"] * 5000 + ["b" * 10_000] * 100})
+    assert compare(left, pa.table({"v": ["a"]}), keys=[]).summary.left_only == 5099
+    assert 10_000 < max(sizes) <= 100_000

@@ -10,7 +10,7 @@ from airflow_provider_megadiff.crypto.tags import add_encryption, remove_encrypt
 from airflow_provider_megadiff.errors import error_context
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Transform
-from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.bad_rows import BadRows, reject_rows
 from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.json import canonical, documents, marks
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
@@ -97,6 +97,5 @@ def _rewrite_field(
     if to.kind is ColumnKind.DOCUMENT:
         return documents.nulls_as_absent(texts)
     typed, invalid = from_texts(texts, to.type)
-    if invalid.any():
-        raise BadRows(invalid, name, cause)
+    reject_rows(invalid, name, cause)
     return typed

@@ -19,7 +19,7 @@ from airflow_provider_megadiff.runtime.partitioning import Partition
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.values import deltas
 from airflow_provider_megadiff.values.arrays import Flags, Indices
-from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.bad_rows import BadRows, reject_rows
 from airflow_provider_megadiff.values.fields import FieldRef
 from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
@@ -125,8 +125,7 @@ class Versions:
             return [values if pa.types.is_integer(values.type) else values.view(storage_type(values.type))]
         found = deltas.read_deltas(_require(FieldRef.at(self.schema, path).read(batch), path, "delta"))
         field = format_path(path)
-        if found.invalid.any():
-            raise BadRows(found.invalid, field, f"the delta {deltas.NOT_A_DELTA}")
+        reject_rows(found.invalid, field, f"the delta {deltas.NOT_A_DELTA}")
         forms.update((field, form) for form, rows in (("numbers", found.numbers), ("times", found.times)) if rows.any())
         return found.order
 

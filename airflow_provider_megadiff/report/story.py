@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from airflow_provider_megadiff.diff.evidence import ValueChange, is_cut
-from airflow_provider_megadiff.plurals import format_count
+from airflow_provider_megadiff.plurals import format_count, format_counts, format_names
 from airflow_provider_megadiff.report.coverage import qualify_match
 from airflow_provider_megadiff.spec.summary import SIDES, PathCount, Skips, Summary
 from airflow_provider_megadiff.values.json import reference
@@ -140,11 +140,8 @@ def _describe_sources(summary: Summary) -> Iterator[str]:
 def describe_skipped(skipped: Skips) -> Iterator[str]:
     """Yield a phrase for each cause, such as `1 file (unrelated file): README.md`."""
     for cause, found in skipped.items():
-        counts = [format_count(number, noun) for noun, number in (("file", found.files), ("row", found.rows)) if number]
-        names = found.names[:_SKIPPED_NAMES]
-        more = f" and {found.files - len(names):,} more" if found.files > len(names) else ""
-        listed = f": {', '.join(names)}{more}" if names else ""
-        yield f"{' and '.join(counts)} ({cause.replace('_', ' ')}){listed}"
+        listed = f": {format_names(found.names, _SKIPPED_NAMES, found.files)}" if found.names else ""
+        yield f"{format_counts(file=found.files, row=found.rows)} ({cause.replace('_', ' ')}){listed}"
 
 
 def list_reasons(count: PathCount) -> list[tuple[str, int]]:

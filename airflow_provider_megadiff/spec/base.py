@@ -16,6 +16,9 @@ from airflow_provider_megadiff.secrets import remove_secrets
 _folder: ContextVar[str] = ContextVar("folder", default="")
 
 
+MAPS_OF_NAMES = frozenset({"rename", "columns", "formats", "envelope", "names"})
+"""The settings that map names to names. The values in any other map, such as a function's options, may be secrets."""
+
 _NUMBER = "this needs a plain number, such as 0.01."
 _SIZE = "this needs a size, such as 500MB or 2GB."
 _CAUSES = {

@@ -10,7 +10,7 @@ from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.jobs.history.records import CAUSE, read_record
 from airflow_provider_megadiff.operators.settings import report_location, reports_location
 from airflow_provider_megadiff.runtime.concurrency import map_at_once
-from airflow_provider_megadiff.spec.result_files import REPORT_FILE, SUMMARY_FILE
+from airflow_provider_megadiff.spec.result_files import REPORT_FILE, SUMMARY_FILE, TABLES_FOLDER
 from airflow_provider_megadiff.ui.tries import Try
 
 _MAX_READS = 500
@@ -36,7 +36,7 @@ class WorkFolder:
         """Read a try's report, or that of one of its tables. Return None if it has no such table."""
         folders = [self.locate(attempt)]
         if table is not None:
-            folders = [folder for folder in (folders[0] / "tables").list() if folder.name == table]
+            folders = [folder for folder in (folders[0] / TABLES_FOLDER).list() if folder.name == table]
         reports = (folder / REPORT_FILE for folder in folders)
         return next((report.read_bytes() for report in reports if report.exists()), None)
 

@@ -32,7 +32,7 @@ class SheetTable:
     """The table in one sheet. Its rows can be read once.
 
     Attributes:
-        place: The file and the sheet, for messages.
+        label: The file and the sheet, for messages.
         title_rows: How many rows were dropped as a title.
         empty_rows: How many empty rows have been skipped so far.
         typed_numbers: The columns that so far have text with a number whose decimal mark is not certain.

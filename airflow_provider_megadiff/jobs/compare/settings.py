@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow_provider_megadiff.redaction import Redactor
 from airflow_provider_megadiff.secrets import has_secret_setting
-from airflow_provider_megadiff.spec.base import Spec, show_path
+from airflow_provider_megadiff.spec.base import MAPS_OF_NAMES, Spec, show_path
 from airflow_provider_megadiff.spec.compare import CompareJob, Rule
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.source import Source
@@ -21,8 +21,6 @@ _LEFT_OUT = frozenset({*Job.model_fields, "out", "out_conn_id", "url", "endpoint
 """Where the job ran and wrote, how it logged in, and rows in memory. The summary's `sources` names the servers."""
 _SQL = frozenset({"query", "where", "sql", "filter"})
 _VALUES = frozenset({"value", "lower_bound", "upper_bound"})
-_MAPS_OF_NAMES = frozenset({"rename", "columns", "formats", "envelope", "names"})
-"""The values in any other map, such as a function's options, may be data or secrets."""
 
 
 def record_settings(job: CompareJob, dialects: Mapping[Side, str], redactor: Redactor) -> dict[str, Any]:
@@ -61,7 +59,7 @@ class _Recorder:
             case Spec():
                 return self.record_spec(value)
             case Mapping():
-                keeps = name in _MAPS_OF_NAMES
+                keeps = name in MAPS_OF_NAMES
                 return {str(key): self.record("", member) if keeps else HIDDEN for key, member in value.items()}
             case list() | tuple():
                 return [self.record(name, member) for member in value]

@@ -12,12 +12,12 @@ from pydantic import BaseModel, ValidationError
 from airflow_provider_megadiff.diff.matching.output import remove_parts
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary
-from airflow_provider_megadiff.spec.result_files import REPORT_FILE, SUMMARY_FILE
+from airflow_provider_megadiff.spec.result_files import JOB_FILE, REPORT_FILE, SUMMARY_FILE, TABLES_FOLDER
 from airflow_provider_megadiff.spec.summary import Summary
 
 _MAX_NAME = 200
 _CHECKPOINT = "checkpoint.json"
-_TABLE_FILES = (_CHECKPOINT, SUMMARY_FILE, REPORT_FILE, "job.yaml")
+_TABLE_FILES = (_CHECKPOINT, SUMMARY_FILE, REPORT_FILE, JOB_FILE)
 
 
 class Checkpoint(BaseModel):
@@ -76,13 +76,13 @@ def clear_table(folder: FilePath) -> None:
 
 def clear_tables(out: FilePath, *, keep: Collection[str] = ()) -> None:
     """Remove the earlier results of all tables, except those in the folders to keep."""
-    for folder in (out / "tables").list():
-        if folder.name not in keep and (folder / "job.yaml").exists():
+    for folder in (out / TABLES_FOLDER).list():
+        if folder.name not in keep and (folder / JOB_FILE).exists():
             clear_table(folder)
 
 
 def copy_reports(summary: ReconcileSummary, out: FilePath, target: FilePath) -> None:
     """Copy each table's report, the whole report and, last, the summary to another folder."""
-    names = [f"tables/{table.folder}/report.html" for table in summary.tables if table.summary]
+    names = [f"{TABLES_FOLDER}/{table.folder}/{REPORT_FILE}" for table in summary.tables if table.summary]
     for name in [*names, REPORT_FILE, SUMMARY_FILE]:
         (target / name).write_bytes((out / name).read_bytes())

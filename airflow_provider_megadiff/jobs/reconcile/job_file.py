@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from airflow_provider_megadiff.secrets import has_secret_setting, is_signed_url, mentions_secret
+from airflow_provider_megadiff.spec.base import MAPS_OF_NAMES
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.job_files import BRACES, VARIABLE
 from airflow_provider_megadiff.spec.source import Source
@@ -28,7 +29,6 @@ _ANY_NAME = "*"
 _EXPRESSIONS = ("where", "sql")
 _TEMPLATES = (*_EXPRESSIONS, "value")
 """The settings in which a step fills in variables by itself. In any other, double braces are part of a name."""
-_MAPS_OF_NAMES = ("rename", "columns", "formats", "envelope", "names")
 _HIDDEN_BY_PYDANTIC = "**********"
 
 
@@ -99,7 +99,7 @@ class _Writer:
         if isinstance(value, list):
             return [self.write(name, member, place, is_private=is_private) for member in value]
         if isinstance(value, dict):
-            if name in _MAPS_OF_NAMES or is_private:
+            if name in MAPS_OF_NAMES or is_private:
                 return {key: self.write("", member, place, is_private=is_private) for key, member in value.items()}
             return self._write_map(value, place)
         if not isinstance(value, str) or name == "type":

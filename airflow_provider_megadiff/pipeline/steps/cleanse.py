@@ -18,7 +18,7 @@ from airflow_provider_megadiff.pipeline.java_regex import python_pattern
 from airflow_provider_megadiff.pipeline.lineage import rearrange_schema
 from airflow_provider_megadiff.spec.steps import CleanseStep
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.bad_rows import reject_rows
 from airflow_provider_megadiff.values.json import canonical, marks, reference
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types, split
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
@@ -132,8 +132,7 @@ class _Cleanse(PlannedStep):
         wrong = arrays.to_flags(pc.match_substring(texts, marks.REFUSED))
         if not wrong.any() and old.kind is not ColumnKind.DOCUMENT:
             texts, wrong = from_texts(texts, new.type)
-        if wrong.any():
-            raise BadRows(wrong, old.name, _COLLISION)
+        reject_rows(wrong, old.name, _COLLISION)
         return texts
 
     def outputs_of(self, path: Path) -> list[Path]:

@@ -24,7 +24,7 @@ from airflow_provider_megadiff.spec.sinks import AvroSink, DatasetSink
 from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage, common_substitute
 from airflow_provider_megadiff.values import arrays
-from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.bad_rows import BadRows, reject_rows
 from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
 from airflow_provider_megadiff.values.parse.nested import from_texts
@@ -78,8 +78,8 @@ class _Encoder(Encoder):
                 raise BadRows(~arrays.present(join_pieces(own, batch.num_rows)), name, _refusal(node))
             pieces += own
         records = join_pieces(pieces, batch.num_rows)
-        if (large := arrays.to_flags(pc.greater(pc.binary_length(records), MAX_RECORD_BYTES))).any():
-            raise BadRows(large, "*", f"the row is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB. Split it.")
+        large = arrays.to_flags(pc.greater(pc.binary_length(records), MAX_RECORD_BYTES))
+        reject_rows(large, "*", f"the row is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB. Split it.")
         return records
 
 

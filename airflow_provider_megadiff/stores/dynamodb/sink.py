@@ -28,7 +28,7 @@ from airflow_provider_megadiff.stores.dynamodb.writes import (
 from airflow_provider_megadiff.stores.sink import Draft, SinkWriter, TaskWriter, Transaction
 from airflow_provider_megadiff.stores.table_sink import check_merge_tags, check_mode
 from airflow_provider_megadiff.values import arrays, deltas
-from airflow_provider_megadiff.values.bad_rows import BadRows
+from airflow_provider_megadiff.values.bad_rows import reject_rows
 from airflow_provider_megadiff.values.fields import FieldRef, field_name
 from airflow_provider_megadiff.values.inference import InferredType
 from airflow_provider_megadiff.values.json import documents
@@ -102,8 +102,7 @@ class _Writer(SinkWriter[Written]):
     def check(self, batch: pa.RecordBatch) -> None:
         for field in (FieldRef.at(self.schema, path) for path in self.schema.delta):
             found = deltas.read_deltas(field.read(batch))
-            if (unordered := ~found.numbers & ~found.times).any():
-                raise BadRows(unordered, field.name, f"the delta is null, or {deltas.NOT_A_DELTA}")
+            reject_rows(~found.numbers & ~found.times, field.name, f"the delta is null, or {deltas.NOT_A_DELTA}")
         encode_items(self.schema, batch, self.table.keys)
 
     def convert(self, batch: pa.RecordBatch) -> pa.RecordBatch:

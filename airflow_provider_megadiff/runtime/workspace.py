@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from airflow_provider_megadiff.errors import CancelledError, JobError
 from airflow_provider_megadiff.monitor import CURRENT, Monitor
-from airflow_provider_megadiff.runtime.memory import StagingBudget, default_memory_limit
+from airflow_provider_megadiff.runtime.memory import MEMORY_LIMIT, StagingBudget, default_memory_limit
 from airflow_provider_megadiff.runtime.process import reuse_freed_memory
 from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 
@@ -106,7 +106,7 @@ class Workspace:
 
     def map(self, task: Callable[[S], T], items: Iterable[S]) -> list[T]:
         """Run a task on each item, on all the threads. The first failure, or an interrupt, stops the others."""
-        with ThreadPoolExecutor(self.threads, "megadiff", CURRENT.set, (self.monitor,)) as pool:
+        with ThreadPoolExecutor(self.threads, "megadiff", self._start_thread) as pool:
             try:
                 futures = [pool.submit(task, item) for item in items]
                 for future in as_completed(futures):
@@ -120,6 +120,10 @@ class Workspace:
                     raise self._failure from None
                 raise
         return [future.result() for future in futures]
+
+    def _start_thread(self) -> None:
+        CURRENT.set(self.monitor)
+        MEMORY_LIMIT.set(self._budget.memory_limit)
 
     @cached_property
     def _database(self) -> "DuckDBPyConnection":

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from airflow_provider_megadiff.errors import DataError, JobError, error_context, suggest
 from airflow_provider_megadiff.runtime.batches import cut
+from airflow_provider_megadiff.runtime.memory import check_row_costs
 from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.stores.protection import UndeclaredPaths, tag_protected_fields
@@ -79,6 +81,7 @@ class View:
                 continue
             rows = stored[ROW_NUMBER].to_numpy() if self.is_staged else np.arange(first, first + stored.num_rows)
             first += stored.num_rows
+            check_row_costs(stored, partial(_locate_row, split, rows))
             for some in cut_for_unpacking(stored.num_rows, len(filled.keys() - stored.schema.names)):
                 batch, kept = self._apply_window(self._fill_columns(stored[some], filled, passed), rows[some], split)
                 if batch.num_rows:
@@ -119,6 +122,10 @@ class View:
                 "It must be a timestamp, a date, ISO 8601 text, or a number with the window's 'unit' set."
             )
         return batch.filter(within), rows[within]
+
+
+def _locate_row(split: Split, rows: Indices, position: int) -> str:
+    return split.location(int(rows[position]))
 
 
 def _rename_columns(schema: Schema, rename: dict[str, str]) -> Schema:

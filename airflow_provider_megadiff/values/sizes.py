@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_megadiff.values.arrays import Indices
+from airflow_provider_megadiff.values.nested import child_arrays
 
 VALUE_BYTES = 8
 """What every value counts, beside its content. Even a boolean or a null takes about that much as text."""
@@ -32,10 +33,23 @@ def measure_rows(columns: Iterable[pa.Array], rows: int) -> Indices:
     return sizes + fixed
 
 
+def count_members(values: pa.Array) -> int:
+    """Estimate how many members all the lists and maps have, at any depth. In JSON text, each comma counts as one."""
+    if isinstance(values, pa.ExtensionArray):
+        return count_members(values.storage)
+    if isinstance(values, pa.StringArray):
+        containers = values.filter(pc.match_substring_regex(values, r"^\s*[\[{]"))
+        return int(pc.sum(pc.count_substring(containers, ","), min_count=0).as_py())
+    if not isinstance(values, pa.StructArray | pa.ListArray):
+        return 0
+    return sum(len(child) + count_members(child) for child in child_arrays(values))
+
+
 def _measure(values: pa.Array) -> Indices | int:
     """Measure each value, or give one number if the type fixes their size."""
     if values.type.id in _TEXT_IDS:
-        return VALUE_BYTES + _to_numbers(pc.binary_length(values))
+        is_empty = values.null_count == len(values)
+        return VALUE_BYTES if is_empty else VALUE_BYTES + _to_numbers(pc.binary_length(values))
     if values.type.id in _VIEW_IDS and len(values):  # a view is four integers, of which the first is its length
         views = np.frombuffer(values.buffers()[1], np.int32, 4 * len(values), 16 * values.offset)
         return VALUE_BYTES + np.where(values.is_valid(), views[::4], 0)

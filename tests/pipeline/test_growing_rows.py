@@ -56,6 +56,13 @@ def test_an_expression_that_makes_long_values_gets_few_rows_at_a_time():
     assert rows["long"] == [f'"{LONG}{number}"' for number in range(1000)]
 
 
+def test_a_long_constant_is_added_to_few_rows_at_a_time():
+    seen, derive = [], {"type": "derive", "fields": [{"name": "long", "value": LONG}]}
+    rows = read(with_steps({"id": range(1000)}, derive, spy_on_batches(seen)))
+    assert max(seen) < 1.1 * BATCH
+    assert rows["long"] == [f'"{LONG}"'] * 1000
+
+
 def test_the_first_bad_row_is_reported_whichever_piece_and_step_it_is_in():
     columns = {"early": ["1"] * 999 + ["bad"], "late": ["1"] * 500 + ["bad"] * 500}
     derive = {"type": "derive", "fields": [{"name": "long", "sql": "repeat(late, 2000)"}]}

@@ -175,10 +175,10 @@ class Findings:
 
 
 def _measure_pairs(column: ColumnPlan | Pack, left: pa.RecordBatch, right: pa.RecordBatch) -> Indices | int:
-    """Measure what there is to explain if a column differs: one value, and the text of any list or map to open."""
+    """Measure what there is to explain if a column differs: two values, and the text of any list or map to open."""
     if isinstance(column, ColumnPlan) and column.native is not None:
-        return VALUE_BYTES
-    sizes = np.full(left.num_rows, VALUE_BYTES)
+        return 2 * VALUE_BYTES
+    sizes = np.full(left.num_rows, 2 * VALUE_BYTES)
     for texts in map(column.texts, (left, right)):
         sizes += (json_types(texts) >= JsonType.LIST) * pc.binary_length(texts).fill_null(0).to_numpy()
     return sizes

@@ -26,6 +26,7 @@ from airflow_provider_megadiff.errors import JobError, MegadiffError
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.redaction import collect_quotes, mark_quotes
 from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, Batches
+from airflow_provider_megadiff.runtime.memory import MEMORY_LIMIT
 from airflow_provider_megadiff.runtime.spill import SpillBuffer
 from airflow_provider_megadiff.runtime.spill_cipher import SpillCipher
 from airflow_provider_megadiff.runtime.splits import JoinedLocations, RowLocations, Split
@@ -211,6 +212,7 @@ class TaskConfig:
         """Run a task's body on one partition. Any error leaves it encrypted."""
         try:
             self._check()
+            MEMORY_LIMIT.set(self.memory)
             with self.workspace() as workspace:
                 workspace.cipher = self.cipher
                 yield from as_batches(body(workspace, given))

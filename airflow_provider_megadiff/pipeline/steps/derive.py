@@ -17,6 +17,7 @@ from airflow_provider_megadiff.pipeline.channels import ENVELOPE, envelope_colum
 from airflow_provider_megadiff.pipeline.expressions.evaluate import SqlExpression, plan_expression
 from airflow_provider_megadiff.pipeline.java_regex import Expression
 from airflow_provider_megadiff.pipeline.lineage import with_tags
+from airflow_provider_megadiff.runtime.batches import BATCH_BYTES, BATCH_ROWS
 from airflow_provider_megadiff.spec.job_files import VARIABLE, fill_in
 from airflow_provider_megadiff.spec.steps import CLOCK, DerivedField, DeriveStep
 from airflow_provider_megadiff.values import arrays
@@ -279,6 +280,10 @@ def _plan_constant(formula: _Formula, value: pa.Array, schema: Schema) -> Planne
 class _Constant(PlannedStep):
     name: str
     value: pa.Array
+
+    @property
+    def may_grow(self) -> bool:
+        return bool(self.value.nbytes * BATCH_ROWS > BATCH_BYTES)
 
     def convert(self, batch: pa.RecordBatch, counts: StepCounts) -> pa.RecordBatch:
         return set_column(batch, self.name, self.value.take(np.zeros(len(batch), np.int32)))

@@ -25,6 +25,7 @@ from airflow_provider_megadiff.fs.byte_ranges import (
 from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.fs.text_blocks import BLOCK_BYTES, Cursor
 from airflow_provider_megadiff.runtime.batches import Batches
+from airflow_provider_megadiff.runtime.memory import check_row_costs
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import JsonSource
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
@@ -136,6 +137,7 @@ class _Split:
         return next((self._split_fields(block[:_BATCH_ROWS], 0) for block in self.rows.read() if len(block)), None)
 
     def _split_fields(self, batch: pa.RecordBatch, first: int) -> pa.RecordBatch:
+        check_row_costs(batch, lambda row: self.location(first + row))
         texts, *from_envelope = batch.columns[: 1 + len(self.source.envelope)]
         members = apply_locating_errors(canonical.fields, texts, lambda row: self.location(first + row))
         merged = {*self.source.envelope, *(column.name for column in self.folder_columns)}

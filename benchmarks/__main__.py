@@ -22,6 +22,7 @@ FAMILIES = (
     "dynamodb",
     "spark",
     "shapes",
+    "sparse",
     "memory",
     "start",
 )

@@ -67,6 +67,18 @@ def two_tables(setup: Setup) -> Iterator[list[Contender]]:
         yield [_compare_orders(setup, pair, url), _run_reladiff(pair, url, target=6)]
 
 
+@workload("postgres-count")
+def count_only(setup: Setup) -> Iterator[list[Contender]]:
+    """The same two tables with `count_only`, against the job on all columns."""
+    pair = write_orders(setup)
+    with _serve_orders(pair) as url:
+        rows = {"left_rows": pair.rows, "right_rows": pair.rows - pair.missing, "count_only": True}
+        yield [
+            replace(_compare_orders(setup, pair, url, "--count-only"), expect=rows),
+            replace(_compare_orders(setup, pair, url), name="megadiff on all columns", target=5),
+        ]
+
+
 @workload("digest", memory=True)
 def slow_link(setup: Setup) -> Iterator[list[Contender]]:
     """The same two tables with `method: digest`, both behind one link of 100 Mbit/s."""

@@ -1,6 +1,7 @@
 """Workloads on shapes of data that are often slow. A peer without a target runs only for comparison."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -32,9 +33,7 @@ def _flat_with(setup: Setup, name: str, columns: str) -> Pair:
     return _pair(setup, name, rows, lambda changed: f"SELECT {columns} FROM ({flat_rows(rows, changed)})")
 
 
-@workload("wide")
-def wide(setup: Setup) -> Iterator[list[Contender]]:
-    """100,000 rows of 500 columns: integers, doubles and strings."""
+def _wide_pair(setup: Setup) -> Pair:
     rows, forms = setup.size(100_000), ("{}", "{} / 100", "'v' || {}")
     others = ", ".join(f"{forms[n % 3].format(random_below(10**6, n))} AS c{n}" for n in range(2, 500))
 
@@ -42,8 +41,24 @@ def wide(setup: Setup) -> Iterator[list[Contender]]:
         side = ids(rows, shuffled=bool(changed), missing=bool(changed))
         return f"SELECT id, {changed or 'false'} AS c1, {others} FROM {side}"
 
-    pair = _pair(setup, "wide", rows, query)
+    return _pair(setup, "wide", rows, query)
+
+
+@workload("wide")
+def wide(setup: Setup) -> Iterator[list[Contender]]:
+    """100,000 rows of 500 columns: integers, doubles and strings."""
+    pair = _wide_pair(setup)
     yield [keyed(setup, pair, "id"), diffly(pair, "id", target=2)]
+
+
+@workload("wide-fields")
+def wide_fields(setup: Setup) -> Iterator[list[Contender]]:
+    """The same rows with 5 of their columns in `fields`, against the job on all columns."""
+    whole, fields = keyed(setup, _wide_pair(setup), "id"), ["id", "c1", "c2", "c3", "c4"]
+    narrow = replace(
+        whole, command=[*whole.command, "--fields", ",".join(fields)], expect={**whole.expect, "columns": fields}
+    )
+    yield [narrow, replace(whole, name="megadiff on all columns", target=5)]
 
 
 @workload("small-files")

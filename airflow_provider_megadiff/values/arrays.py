@@ -155,6 +155,8 @@ def cast(array: pa.Array, to: pa.DataType) -> pa.Array:
 
 def same(left: pa.Array, right: pa.Array) -> Flags:
     """Return a mask of where two scalar arrays of one type are equal. Null equals null, and NaN equals NaN."""
+    if left.null_count == right.null_count == len(left):
+        return np.ones(len(left), np.bool_)
     equal = to_flags(pc.equal(left, right))
     if equal.all():
         return equal

@@ -15,7 +15,8 @@ def take_rows(batch: pa.RecordBatch, positions: Indices) -> pa.RecordBatch:
     """Return the rows at these positions, which are not checked: each must lie within the batch.
 
     Arrow copies strings one at a time. Those of a single length, such as ids, codes and digests, are copied as
-    fixed-size values, which is several times faster.
+    fixed-size values, which is several times faster. A column of nulls, such as the unparsed text that goes with each
+    column of a clean CSV file, is not copied at all.
     """
     indices = pa.array(positions)
     if min(len(batch), len(positions)) < _ENOUGH_ROWS:
@@ -24,8 +25,10 @@ def take_rows(batch: pa.RecordBatch, positions: Indices) -> pa.RecordBatch:
 
 
 def _take_values(values: pa.Array, indices: pa.Array) -> pa.Array:
-    if values.type != pa.string() or values.null_count:
+    if values.type != pa.string() or 0 < values.null_count < len(values):
         return pc.take(values, indices, boundscheck=False)
+    if values.null_count:
+        return pa.nulls(len(indices), pa.string())
     data, offsets = arrays.text_bytes(values)
     width = int(offsets[1])
     if not 0 < width * len(indices) < 2**31 or len(data) != width * len(values) or (np.diff(offsets) != width).any():

@@ -6,7 +6,9 @@ from hypothesis import given, strategies as st
 
 from airflow_provider_megadiff.values import take
 
-TEXTS = st.sampled_from([["ab", "cd", "é"], ["ab", "a", "abc"], ["ab", None], [""], ["", "a"], ["x" * 36, "y" * 36]])
+TEXTS = st.sampled_from(
+    [["ab", "cd", "é"], ["ab", "a", "abc"], ["ab", None], [None], [""], ["", "a"], ["x" * 36, "y" * 36]]
+)
 
 
 @given(data=st.data(), texts=TEXTS, skipped=st.integers(0, 2))

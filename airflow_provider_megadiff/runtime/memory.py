@@ -54,7 +54,8 @@ def check_row_costs(batch: pa.RecordBatch, location: Callable[[int], str]) -> No
         size, members = int(sizes[row]), sum(count_members(column[row : row + 1]) for column in batch.columns)
         cost = size * _COST_PER_BYTE + members * _COST_PER_MEMBER
         if cost > allowed:
-            inside = f", with about {members:,} values in lists and maps" if members else ""
+            has_many_members = members * _COST_PER_MEMBER > size
+            inside = f", with about {members:,} values in lists and maps" if has_many_members else ""
             needed = math.ceil(cost / _ROW_COST_IN_LIMITS / 10**6)
             raise DataError(
                 f"{location(row)}: this row has {size / 10**6:,.0f} MB{inside}, and could take {cost / 10**6:,.0f} MB "

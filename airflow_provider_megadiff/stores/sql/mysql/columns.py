@@ -74,6 +74,8 @@ class MySqlColumn(DialectColumn):
         return SqlColumn(column, self.sql, self.family)
 
     def select(self) -> list[str]:
+        if self.kind is CellKind.NUMBER and self.type is None:  # a sum has none of the leading zeros of ZEROFILL
+            return [f"{self.sql} + 0"]
         # The server prints a FLOAT with six digits, and a DOUBLE(m,d) with d decimals. It prints a product in full.
         return [f"{self.sql} * 1e0" if self.kind is CellKind.FLOAT else self.sql]
 

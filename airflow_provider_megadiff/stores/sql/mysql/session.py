@@ -5,7 +5,9 @@ SETUP = (
     # that takes no rows for a minute, as one may that is busy with the other side.
     "SET time_zone = '+00:00', sql_select_limit = 18446744073709551615, net_write_timeout = 86400",
     # With its padding, a CHAR key would not be found again. The mode that takes this one's place affects no query.
-    "SET sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', 'NO_DIR_IN_CREATE')",
+    # Only MariaDB runs the comment. By default it keeps 64 warnings, and a later one may say that a value was cut.
+    "SET sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', 'NO_DIR_IN_CREATE')"
+    " /*M! , max_error_count = 65535 */",
     "START TRANSACTION READ ONLY",
 )
 

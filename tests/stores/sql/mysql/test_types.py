@@ -31,6 +31,7 @@ TYPES = [
     ("DECIMAL(5,0) ZEROFILL", pa.decimal128(5, 0), {"99999": "99999", "7": "7"}),
     ("DECIMAL(38,38)", pa.decimal128(38, 38), {"0." + "9" * 38: "0." + "9" * 38}),
     ("DECIMAL(65,30)", DOCUMENT, {"1." + "0" * 29 + "1": "1." + "0" * 29 + "1", "2": "2"}),
+    ("DECIMAL(65,2) ZEROFILL", DOCUMENT, {"0.5": "0.5", "9" * 63 + ".01": "9" * 63 + ".01"}),
     ("FLOAT", pa.float32(), {"16777216": "16777216", "1.2345678": "1.2345678", "0.1": "0.1"}),
     ("FLOAT(7,2)", pa.float32(), {"1.23": "1.23"}),
     ("DOUBLE", pa.float64(), {"0.30000000000000004": "0.30000000000000004", "5e-324": "5e-324"}),
@@ -96,6 +97,12 @@ def test_an_invisible_column_is_read(mysql, name):
 def test_a_value_that_the_server_cut_short_is_an_error(mysql):
     with pytest.raises(DataError, match="group_concat_max_len"):
         read_texts(mysql | {"query": "SELECT GROUP_CONCAT(REPEAT('x', 999)) v FROM seq_1_to_2000"})
+
+
+def test_other_warnings_do_not_hide_that_a_value_was_cut_short(mysql):
+    rows = "FROM seq_1_to_2000 WHERE CONCAT(seq, 'x') + 0 > 0"
+    with pytest.raises(DataError, match="group_concat_max_len"):
+        read_texts(mysql | {"query": f"SELECT GROUP_CONCAT(REPEAT('x', 999)) v {rows}"})
 
 
 @pytest.mark.parametrize(

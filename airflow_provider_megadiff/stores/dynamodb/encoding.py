@@ -14,7 +14,6 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from airflow_provider_megadiff.stores.dynamodb.items import read_items
 from airflow_provider_megadiff.values import arrays
@@ -39,7 +38,9 @@ KEY_BYTES = {"HASH": 2048, "RANGE": 1024}
 
 _MAX_DEPTH = 32
 _MAX_DIGITS = 38
+_MAX_NAME_BYTES = 65_535
 _CONTAINER_BYTES = 3
+_BAD_NAME = "DynamoDB refuses a name that is empty, or has 64 KB or more. Rename the field, or fix the row."
 _TYPE_NAMES = {"S": "a string", "N": "a number", "B": "binary"}
 
 
@@ -112,6 +113,7 @@ def encode_items(schema: Schema, batch: pa.RecordBatch, keys: TableKeys) -> Enco
         )
     for key in (*keys.primary, *keys.indexed):
         _check_key(key, columns.get(key.name, absent))
+    _check_names(columns)
     _check_size(columns)
     rows = zip(*(encoded.values for encoded in columns.values()), strict=True)
     items = [{name: value for name, value in zip(columns, row, strict=True) if value is not None} for row in rows]
@@ -152,6 +154,12 @@ def _check_key(key: KeyAttribute, attributes: Encoded) -> None:
     reject_rows(is_present & (attributes.sizes == 0), key.name, f"{subject} cannot be empty. Fix the row.")
     too_long = attributes.sizes > key.max_bytes
     reject_rows(too_long, key.name, f"{subject} can have at most {key.max_bytes:,} bytes. Shorten it.")
+
+
+def _check_names(columns: Mapping[str, Encoded]) -> None:
+    for name, attributes in columns.items():
+        if not 0 < len(name.encode()) <= _MAX_NAME_BYTES:
+            reject_rows(np.array([value is not None for value in attributes.values], np.bool_), name[:100], _BAD_NAME)
 
 
 def _check_size(columns: Mapping[str, Encoded]) -> None:
@@ -224,7 +232,7 @@ def _encode_type(json_type: JsonType, texts: pa.Array, field: str, depth: int) -
             return _encode_numbers(texts.to_pylist(), field)
         case JsonType.STRING:
             return _encode_strings(texts, field)
-    if depth >= _MAX_DEPTH:
+    if depth + 1 >= _MAX_DEPTH:  # its members count as a level too
         cause = f"a value is nested deeper than DynamoDB's limit of {_MAX_DEPTH} levels. Cast it to a string."
         raise BadRows(np.ones(len(texts), np.bool_), field, cause)
     return _encode_containers(json_type, texts, field, depth)
@@ -263,9 +271,9 @@ def _encode_containers(json_type: JsonType, texts: pa.Array, field: str, depth: 
         values, member_sizes = _encode(members.values, field, depth + 1)
         names = [] if members.keys is None else _unquote(members.keys, field)
         if members.keys is not None:
-            is_unnamed = arrays.to_flags(pc.equal(members.keys, '""'))
-            reject_rows(is_unnamed, field, "DynamoDB refuses a map with an empty name in it. Fix the row.")
-            member_sizes += np.array([len(name.encode()) for name in names], np.int64)
+            name_sizes = np.array([len(name.encode()) for name in names], np.int64)
+            reject_rows((name_sizes == 0) | (name_sizes > _MAX_NAME_BYTES), field, _BAD_NAME)
+            member_sizes += name_sizes
     spans = [slice(*span) for span in pairwise(members.offsets.tolist())]
     sizes = np.bincount(members.parents, member_sizes, len(texts)).astype(np.int64)
     if json_type is JsonType.MAP:

@@ -19,6 +19,7 @@ from airflow_provider_megadiff.stores.dynamodb.encoding import Item, TableKeys, 
 from airflow_provider_megadiff.stores.dynamodb.service import Request, Service
 from airflow_provider_megadiff.stores.dynamodb.writes import (
     MAX_GETS,
+    MAX_PUT_UNITS,
     MAX_PUTS,
     ItemChangedError,
     Table,
@@ -152,7 +153,8 @@ class _Task(TaskWriter[Written]):
         def put_group(group: Sequence[_Put]) -> None:
             self._table.put_all([put.item for put in group], sum(put.units for put in group))
 
-        affordable = self._table.limiter.rate / max(put.units for put in puts)  # in one second
+        units = min(MAX_PUT_UNITS, self._table.limiter.rate)  # in one request, and in one second
+        affordable = units / max(put.units for put in puts)
         map_at_once(put_group, cut_into_groups(puts, int(max(1, min(MAX_PUTS, affordable)))), _REQUESTS_AT_ONCE)
 
     def _put_newer(self, puts: Sequence[_Put], order: _DeltaOrder) -> None:

@@ -20,6 +20,8 @@ T = TypeVar("T")
 MAX_PUTS = 25
 MAX_GETS = 100
 """The most items in one BatchWriteItem and one BatchGetItem."""
+MAX_PUT_UNITS = 1600
+"""The most kilobytes of items in one BatchWriteItem. It takes 16 MB of JSON, which can be nine times their size."""
 
 _UNIT_BYTES = 1024
 

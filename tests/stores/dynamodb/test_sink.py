@@ -97,14 +97,16 @@ def test_a_copy_keeps_sets_and_bytes_even_where_rows_differ(make, job):
         ('{"k": "b", "m": {"a": [1.00000000000000000000000000000000000001]}}', "'m'.*38 digits"),
         ('{"k": "b", "n": 1e126}', "'n'.*1e126"),
         ('{"k": "b", "s": "\\ud800"}', "'s'.*surrogate"),
-        ('{"k": "b", "l": ' + "[" * 33 + "]" * 33 + "}", "'l'.*32 levels"),
+        ('{"k": "b", "l": ' + "[" * 32 + "1" + "]" * 32 + "}", "'l'.*32 levels"),
+        ({"k": "b", "m": {"n" * 65_536: 1}}, "'m'.*64 KB"),
+        ({"k": "b", "n" * 65_536: 1}, "64 KB"),
         ({"s": "no key"}, "'k'.*null or missing"),
         ({"k": ""}, "'k'.*cannot be empty"),
         ({"k": 7}, "'k'.*must be a string"),
         ({"k": "k" * 2049}, "'k'.*2,048 bytes"),
         ({"k": "b", "shop": ""}, "'shop'.*cannot be empty"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_row_that_does_not_fit_is_rejected_with_its_place(make, lines, tmp_path, row, message):
     index = {"IndexName": "by_shop", "KeySchema": [{"AttributeName": "shop", "KeyType": "HASH"}]}
@@ -280,3 +282,16 @@ def test_spark_gives_the_same_items_and_counts(make, engine):
         result = ingest(source=rows, steps=BY_VERSION, sink=sink | settings, engine=engine)
         assert (result.rows_written, result.rows_superseded, result.verified) == (3, 1, True)
     assert sorted(read_texts(source_of(sink)), key=str) == [{"id": "1", "v": "2"}, {"id": "2", "v": "1"}]
+
+
+def test_a_request_of_large_items_stays_within_16_mb():
+    sizes = []
+
+    def measure(request):
+        sizes.append(len(json.dumps(request)))
+        return {}
+
+    with scripted_dynamodb(measure, DESCRIPTION) as server:
+        rows = pa.table({"id": range(8), "s": ["\1" * 400_000] * 8})
+        ingest(source=rows, sink=scripted_sink(server) | {"verify": False})
+    assert max(sizes) < 16 * 10**6 < sum(sizes)

@@ -1,7 +1,9 @@
 """Repairs of tables on moto's DynamoDB."""
 
+import json
 import random
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -125,3 +127,16 @@ def test_another_key_or_a_filter_is_refused(table, fix):
         fix(rows, right, keys="v")
     with pytest.raises(JobError, match="'filter'"):
         fix(rows, right | {"filter": "attribute_exists(v)"})
+
+
+def test_a_stored_undo_file_still_undoes(table, fix, tmp_path):
+    values = {f"v{number}": value for number, value in enumerate([*VALUES, None, {b"\xfe"}])}
+    left = table([{"id": 1} | values, {"id": 2, "v0": "new", "added": True}], "_source")
+    right = table([{"id": 2} | values, {"id": 3} | values])
+    before = scan(right)
+    fix(left, right)
+    stored = Path(__file__).parents[2] / "fixtures/format-1/repair/undo-dynamodb.json"
+    here = json.loads(Path(fix.undo_path).read_text())["target"]
+    (tmp_path / "undo.json").write_text(json.dumps(json.loads(stored.read_text()) | {"target": here}))
+    assert fix(left, right, undo=tmp_path / "undo.json")[:4] == (1, 1, 1, 0)
+    assert scan(right) == before

@@ -1,10 +1,13 @@
 """`method: digest` must give what `method: rows` gives, on real PostgreSQL."""
 
+import hashlib
 import json
 import random
 import re
+import struct
 from collections import Counter
 from itertools import count
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
@@ -268,6 +271,20 @@ def test_each_run_has_its_own_salt(orders, monkeypatch):
     first, second = sums
     assert (first[:, 0] == second[:, 0]).all()
     assert (first[:, 1:] != second[:, 1:]).all()
+
+
+def test_the_server_sums_128_bits_of_each_rows_sha256(postgres, monkeypatch):
+    sums, find_differing, salt = [], digest._find_differing, bytes(range(16))
+    monkeypatch.setattr(digest, "_find_differing", lambda own: sums.append(own["left"]) or find_differing(own))
+    monkeypatch.setattr(digest, "os", SimpleNamespace(urandom=lambda _: salt))
+    monkeypatch.setattr(digest, "ROWS_PER_BUCKET", 1000)
+    table = create_table(postgres, "id int, name text", "SELECT generate_series(1, 500), NULL")
+    compare(table, table, keys=["id"], method="digest")
+    # The number of columns, and then the type, the length and the bytes of each.
+    frames = (struct.pack(">6i", 2, 23, 4, number, 25, -1) for number in range(1, 501))
+    words = [struct.unpack("<4i", hashlib.sha256(salt + frame).digest()[:16]) for frame in frames]
+    halves = [sum((own[first + 1] << 32) + own[first] for own in words) % 2**64 for first in (2, 0)]
+    assert sums[0].view("u8").tolist() == [[500, *halves]]
 
 
 def test_digests_depend_on_no_setting_collation_or_encoding(postgres):

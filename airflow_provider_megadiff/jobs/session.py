@@ -69,7 +69,7 @@ class Session:
         resolve: Looks up a `conn_id`, once for the session.
         monitor: Receives the progress of the jobs that have no monitor of their own. Cancelling it stops all jobs.
         max_jobs: How many jobs may run at once. Further ones wait. On the embedded engine they share `memory_limit`.
-        max_threads: On the embedded engine, how many tasks each job may run at once.
+        max_threads: How many tasks each job may run at once. On Spark it limits only those that read SQL databases.
     """
 
     def __init__(
@@ -97,7 +97,8 @@ class Session:
         if isinstance(engine, SparkEngine):
             from airflow_provider_megadiff.engines.spark import start_spark
 
-            self.host = self._cleanup.enter_context(start_spark(self.settings, engine, self.resolve, self._monitor))
+            spark = start_spark(self.settings, engine, self.resolve, self._monitor, self._max_threads)
+            self.host = self._cleanup.enter_context(spark)
         else:
             self.host = EmbeddedHost(self.settings, self._max_jobs, self._max_threads)
         return self

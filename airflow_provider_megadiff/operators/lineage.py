@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_megadiff.hooks.resolver import resolve
-from airflow_provider_megadiff.spec.sinks import Sink
+from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.spec.store import StoreSpec
 from airflow_provider_megadiff.spec.summary import SIDES, Summary
 
 if TYPE_CHECKING:
@@ -18,10 +19,13 @@ class Lineage:
     """What a task reads and writes, and what it has found so far."""
 
     sources: Sequence[Source]
-    sink: Sink | None = None
+    sink: StoreSpec | None = None
     rows_written: int | None = None
     valid: bool | None = None
     summary: Summary | None = None
+    parts: Sequence["Lineage"] = ()
+    """For a task of many comparisons, each of them."""
+    resolve: Resolver = resolve
 
     def facets(self) -> "OperatorLineage[Any, Any]":
         """Describe the sources and the sink, with their row counts and the results of checks."""
@@ -29,10 +33,11 @@ class Lineage:
         from openlineage.client.event_v2 import InputDataset, OutputDataset
         from openlineage.client.facet_v2 import output_statistics_output_dataset as statistics
 
-        names = enumerate(source.lineage_name(resolve) for source in self.sources)
+        names = enumerate(source.lineage_name(self.resolve) for source in self.sources)
         inputs = [InputDataset(*name, inputFacets=self._quality_facets(index)) for index, name in names if name]
+        inputs += [dataset for part in self.parts for dataset in part.facets().inputs]
         outputs = []
-        if self.sink and self.rows_written is not None and (output := self.sink.lineage_name(resolve)):
+        if self.sink and self.rows_written is not None and (output := self.sink.lineage_name(self.resolve)):
             written = statistics.OutputStatisticsOutputDatasetFacet(rowCount=self.rows_written)
             outputs.append(OutputDataset(*output, outputFacets={"outputStatistics": written}))
         return OperatorLineage(inputs=inputs, outputs=outputs)

@@ -1,9 +1,10 @@
 """The operator that repairs a table."""
 
+import json
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context, XComArg
 from airflow.sdk.exceptions import AirflowFailException
@@ -11,7 +12,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.operators.base import JobOperator, run_time, without_retry
 from airflow_provider_megadiff.operators.lineage import Lineage
-from airflow_provider_megadiff.operators.mapping import claim_outputs, map_index
+from airflow_provider_megadiff.operators.mapping import claim_outputs
 from airflow_provider_megadiff.operators.parameters import (
     EngineArg,
     JobArg,
@@ -21,18 +22,24 @@ from airflow_provider_megadiff.operators.parameters import (
     SourceArg,
     Templated,
 )
-from airflow_provider_megadiff.operators.settings import StorageLocation, report_location
+from airflow_provider_megadiff.operators.reporting import ReportingOperator, record_try
+from airflow_provider_megadiff.operators.settings import StorageLocation
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.compare import CompareJob, Rule
+from airflow_provider_megadiff.spec.history import Result
 from airflow_provider_megadiff.spec.repair import RepairOptions
+from airflow_provider_megadiff.spec.result_files import REPORT_FILE, SUMMARY_FILE
 from airflow_provider_megadiff.spec.steps import KeyringRef
+
+if TYPE_CHECKING:
+    from airflow_provider_megadiff.jobs.repair.run import RepairResult
 
 
 class _FailureSetting(Spec):
     fail_on_remaining: bool
 
 
-class RepairOperator(JobOperator[CompareJob]):
+class RepairOperator(ReportingOperator[CompareJob]):
     """Make a PostgreSQL or DynamoDB table equal another source, and return the counts. Every argument is templated.
 
     :param left: The source whose values are right: a path, a source's settings, or another operator's `.output`.
@@ -132,28 +139,50 @@ class RepairOperator(JobOperator[CompareJob]):
         """Run the repair. Its counts are pushed to XCom even when the task then fails."""
         from airflow_provider_megadiff.jobs.repair.run import repair
 
-        with without_retry():
+        with record_try(context) as attempt, without_retry():
             settings = self._arguments()
             fails = _FailureSetting(fail_on_remaining=settings.pop("fail_on_remaining", True)).fail_on_remaining
-            options = self._take_options(context, settings)
+            options = self._take_options(settings, attempt.location)
             job, variables = self._job(CompareJob, settings), settings.get("variables")
             job = job.with_settings(now=job.now or run_time(context))
             claim_outputs(context, StorageLocation(options.out, options.out_conn_id))
-            self._lineage = Lineage([job.left, job.right])
+            self._lineage = lineage = Lineage([job.left, job.right], job.right)
             start = partial(repair, job=job, variables=variables, resolve=resolve, **dict(options))
             result = self._run(lambda monitor: start(monitor=monitor))
+            lineage.summary, lineage.rows_written = result.summary, len(result.changed_rows) if result.applied else None
+            _save_report(result, attempt.location)
+            attempt.record(_build_history_result(result))
         for line in result.describe():
             self.log.info("%s", line)
         self._publish_summary(context, result.to_dict())
         if fails and result.remaining:
-            raise AirflowFailException(f"Rows that still differ: {result.remaining:,}. See {result.plan_path}.")
+            raise AirflowFailException(f"Rows that still differ: {result.remaining:,}. Open the task's report.")
         return result.to_dict()
 
-    def _take_options(self, context: Context, settings: dict[str, Any]) -> RepairOptions:
+    def _take_options(self, settings: dict[str, Any], report: StorageLocation) -> RepairOptions:
         """Remove the repair's own settings from the arguments, and parse them."""
         given = {name: settings.pop(name) for name in RepairOptions.model_fields if name in settings}
         if "out" not in given:
-            task = context["ti"]
-            place = report_location(task.dag_id, task.run_id, task.task_id, map_index(context), task.id)
-            given |= {"out": place.path, "out_conn_id": place.conn_id}
+            given |= {"out": report.path, "out_conn_id": report.conn_id}
         return RepairOptions.parse(given, folder=self._folder())
+
+
+def _save_report(result: "RepairResult", report: StorageLocation) -> None:
+    """Write the report and then the counts, which mark it as complete."""
+    from airflow_provider_megadiff.fs.paths import locate
+
+    folder = locate(*report, resolve)
+    (folder / REPORT_FILE).write_bytes(result.to_html().encode(errors="replace"))
+    (folder / SUMMARY_FILE).write_bytes(json.dumps(result.to_dict()).encode())
+
+
+def _build_history_result(result: "RepairResult") -> Result:
+    return Result(
+        kind="repair",
+        outcome="differ" if result.remaining else "match",
+        headline=result.describe()[0],
+        rows=result.rows,
+        changed=result.updated + result.would_remain,
+        left_only=result.inserted,
+        right_only=result.deleted,
+    )

@@ -15,9 +15,12 @@ class _Record(BaseModel):
 
 
 class Result(_Record):
-    """The verdict and the row counts of a comparison, or their totals over the tables of a reconciliation."""
+    """The verdict and the row counts of a comparison, or their totals over the tables of a reconciliation.
 
-    kind: Literal["comparison", "reconciliation"] = "comparison"
+    A repair counts the rows that differed before it, and has the outcome that it left.
+    """
+
+    kind: Literal["comparison", "reconciliation", "repair"] = "comparison"
     outcome: Outcome
     headline: str
     rows: int = 0
@@ -50,7 +53,7 @@ class TryRecord(_Record):
     try_id: UUID
     result: Result
     keys: KeyChanges | UntrackedCause | None = None
-    """None for a reconciliation, and for a try that failed to run."""
+    """None for a reconciliation or a repair, and for a try that failed to run."""
     key_digest: str | None = None
     """Equal for two runs whose keys have the same meaning."""
     source_digest: str | None = None

@@ -7,7 +7,7 @@ from airflow_provider_megadiff.spec.result_files import SUMMARY_FILE
 from airflow_provider_megadiff.ui.folders import WorkFolder
 from airflow_provider_megadiff.ui.tries import Try, list_tasks
 
-_OPERATORS = ("CompareOperator", "ReconcileOperator")
+_OPERATORS = ("CompareOperator", "ReconcileOperator", "RepairOperator")
 _CHECK_FOLDER = "Check that the API server can read the workers' [megadiff] work_folder."
 
 
@@ -21,7 +21,7 @@ class Notice(NamedTuple):
 
 
 NO_SUCH_TRY = Notice("This task has no report", "Airflow has no such task instance or try. It may have been deleted.")
-NO_HISTORY = Notice("This task has no history", "Comparisons and reconciliations have one, once they have run.")
+NO_HISTORY = Notice("This task has no history", "Comparisons, reconciliations and repairs have one, once run.")
 FORBIDDEN = Notice("You may not open this page", "Reports and their history need the right to read the DAG's XComs.")
 NO_SUCH_TABLE = Notice("This table has no report", "It was not compared in this try, or its comparison failed to run.")
 _NOTICES = {
@@ -42,7 +42,9 @@ def explain_unreadable(error: MegadiffError) -> Notice:
 def explain_missing_report(attempt: Try, folder: WorkFolder) -> Notice:
     """Explain why a try has no report."""
     if not (attempt.operator in _OPERATORS or list_tasks(dag_id=attempt.dag_id, task_id=attempt.task_id)):
-        return Notice("This task has no report", "Only comparisons and reconciliations have one.", has_history=False)
+        return Notice(
+            "This task has no report", "Only comparisons, reconciliations and repairs have one.", has_history=False
+        )
     if cause := folder.read_cause(attempt):
         return Notice("The comparison failed to run", "It reached no verdict, so there is no report.", cause)
     if (folder.locate(attempt) / SUMMARY_FILE).exists():

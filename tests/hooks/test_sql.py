@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 from airflow.sdk.providers_manager_runtime import HookInfo, ProvidersManagerTaskRuntime
 
-from airflow_provider_megadiff import compare
+from airflow_provider_megadiff import compare, reconcile
 from airflow_provider_megadiff.errors import DataError, JobError, TransientError
 from airflow_provider_megadiff.hooks import SqlReadHook, resolve
 from airflow_provider_megadiff.operators import CompareOperator
@@ -198,3 +198,27 @@ def test_a_drivers_message_shows_no_password(connect, login):
     with pytest.raises(JobError, match=r"Access denied") as raised:
         read_texts(source, resolve)
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.filterwarnings("ignore:Arrow output on a DB-API result")  # DuckDB's advice to use its own API
+def test_the_tables_behind_a_hook_are_listed_with_their_keys(connect, login, mysql, name, tmp_path):
+    tables = [
+        "CREATE TABLE a (x int, y int, v text, PRIMARY KEY (y, x))",
+        "CREATE TABLE b (x int PRIMARY KEY)",
+        "CREATE VIEW seen AS SELECT * FROM b",
+        "INSERT INTO a VALUES (1, 2, 'v')",
+    ]
+    with duckdb.connect(tmp_path / "shop.duckdb") as connection:
+        connection.execute(";".join([*tables, "CREATE SCHEMA audit", 'CREATE TABLE audit."the log" (x int)']))
+    execute_mysql(mysql, f"CREATE DATABASE {name}", f"USE {name}", *tables, "INSERT INTO b VALUES (1)")
+    duck, rows = connect("duck", host=str(tmp_path / "shop.duckdb")), connect("rows", **login) | {"schema": name}
+    result = reconcile(duck, rows, fail_on_structure=True, resolve=resolve)
+    assert [(table.name, table.error or table.state) for table in result.summary.tables] == [
+        ("a", "match"),
+        ("audit.the log", "left_only"),
+        ("b", "differ"),
+    ]
+    assert (result.tables["a"].summary.keys, result.summary.skipped["left"]) == (["y", "x"], {"view": ["seen"]})
+    assert reconcile(duck, duck, include="audit.*", resolve=resolve).matches
+    with pytest.raises(JobError, match=r"no schema 'audti'.*Did you mean 'audit'"):
+        reconcile(duck | {"schema": "audti"}, rows, resolve=resolve)

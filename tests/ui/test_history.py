@@ -104,7 +104,7 @@ def test_retention_is_off_until_it_is_set_and_spares_the_counts(dag, jsonl, get,
 @pytest.mark.parametrize(
     ("state", "operator", "sentence"),
     [
-        ("success", "BashOperator", "Only comparisons and reconciliations have one"),
+        ("success", "BashOperator", "Only comparisons, reconciliations and repairs have one"),
         ("queued", "CompareOperator", "The task is waiting to run"),
         ("running", "CompareOperator", "The comparison is running"),
         ("upstream_failed", "CompareOperator", "The task did not run"),

@@ -13,7 +13,9 @@ from airflow_provider_megadiff.spec.spark import SparkEngine
 
 
 @contextmanager
-def start_spark(settings: Job, spec: SparkEngine, resolve: Resolver, monitor: Monitor) -> Iterator[EngineHost]:
+def start_spark(
+    settings: Job, spec: SparkEngine, resolve: Resolver, monitor: Monitor, max_readers: int | None = None
+) -> Iterator[EngineHost]:
     """Find or start the SparkSession that these settings ask for. PySpark is imported only now."""
     if not (find_spec("pyspark") and find_spec("pandas")):  # PySpark's Arrow functions insist on pandas
         raise missing_extra("spark", "The Spark engine")
@@ -22,4 +24,4 @@ def start_spark(settings: Job, spec: SparkEngine, resolve: Resolver, monitor: Mo
 
     monitor.begin("Starting Spark")
     with open_session(settings, spec, resolve) as session:
-        yield SparkHost(session, settings, spec.partitions)
+        yield SparkHost(session, settings, spec.partitions, max_readers)

@@ -90,9 +90,10 @@ class _Rows:
         return [outcome.result for outcome in outcomes]
 
 
-def _distribute(cluster: Cluster, planned: Sequence[Split], first: int = 0) -> _Rows:
+def _distribute(cluster: Cluster, planned: Sequence[Split], first: int = 0, max_tasks: int | None = None) -> _Rows:
     """Send splits to the executors as encrypted rows, since they hold credentials and may be many."""
     count = max(1, min(len(planned), cluster.cores * _TASKS_PER_CORE), len(planned) // _SPLITS_PER_TASK)
+    count = min(count, max_tasks or count)
     frame = cluster.frame(
         Record(number, 0, Content.SPLIT, pack(cluster.config.cipher, split))
         for number, split in enumerate(planned, first)
@@ -101,11 +102,19 @@ def _distribute(cluster: Cluster, planned: Sequence[Split], first: int = 0) -> _
 
 
 class SparkRunner:
-    """Runs the tasks of one job on Spark."""
+    """Runs the tasks of one job on Spark.
 
-    def __init__(self, cluster: Cluster, partitions: int | None) -> None:
+    Args:
+        cluster: The job's use of the SparkSession.
+        partitions: How many a shuffle has, if the job says.
+        max_readers: How many tasks may read SQL databases at once. Each of the two sides of a shuffle gets half.
+    """
+
+    def __init__(self, cluster: Cluster, partitions: int | None, max_readers: int | None = None) -> None:
         self._cluster = cluster
         self._partitions = partitions
+        self._readers_per_source = max_readers and max(1, max_readers // 2)
+        self._reads_database = False
 
     @contextmanager
     def open(
@@ -119,10 +128,11 @@ class SparkRunner:
         with open_source(source, resolve, request) as store:
             for path in source.worker_paths:
                 self._cluster.require_readable(path)
-            yield store, self.rows(store.splits)
+            self._reads_database |= store.dialect is not None
+            yield store, self.rows(store.splits) if store.dialect else _distribute(self._cluster, store.splits)
 
     def rows(self, splits: Sequence[Split]) -> Rows:
-        return _distribute(self._cluster, splits)
+        return _distribute(self._cluster, splits, max_tasks=self._readers_per_source if self._reads_database else None)
 
     def shuffle(
         self,
@@ -168,8 +178,10 @@ class SparkHost:
     session: SparkSession
     settings: Job
     partitions: int | None
+    max_readers: int | None = None
 
     @contextmanager
     def start_job(self, monitor: Monitor, redactor: Redactor) -> Iterator[Engine]:
         with ExitStack() as cleanup:
-            yield SparkRunner(Cluster(self.session, self.settings, monitor, cleanup, redactor), self.partitions)
+            cluster = Cluster(self.session, self.settings, monitor, cleanup, redactor)
+            yield SparkRunner(cluster, self.partitions, self.max_readers)

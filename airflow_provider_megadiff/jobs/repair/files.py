@@ -31,8 +31,8 @@ def describe_target(target: RepairTarget) -> dict[str, Any]:
 def save_plan(folder: FilePath, target: RepairTarget, plan: RepairPlan, *, protected: bool) -> None:
     """Save the plan for a person to review. If a field is `protected`, it has no values and there is no script."""
     changes = []
-    for key, change in zip(plan.keys, plan.changes, strict=True):
-        entry = {"action": change.action, "key": key, "columns": list(change.after or ())}
+    for row, change in zip(plan.list_changed_rows(), plan.changes, strict=True):
+        entry = asdict(row)
         changes.append(entry if protected else entry | {"before": change.before, "after": change.after})
     content = {"format": FORMAT, "target": describe_target(target), "changes": changes}
     _save_json(folder / PLAN, content | {"skipped": list(map(asdict, plan.skipped))})

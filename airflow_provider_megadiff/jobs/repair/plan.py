@@ -37,6 +37,21 @@ class SkippedRow:
     column: str | None = None
 
 
+@dataclass(frozen=True)
+class ChangedRow:
+    """A row that a repair writes, without its values.
+
+    Attributes:
+        action: "insert", "update" or "delete".
+        key: As in `SkippedRow`.
+        columns: The columns that are set.
+    """
+
+    action: str
+    key: str
+    columns: tuple[str, ...]
+
+
 @dataclass
 class RepairPlan:
     """The writes of a repair. Deletes come first and inserts last, so that a unique value is freed before it is taken.
@@ -52,6 +67,11 @@ class RepairPlan:
     keys: list[str] = field(default_factory=list)
     skipped: list[SkippedRow] = field(default_factory=list)
     settled: int = 0
+
+    def list_changed_rows(self) -> list[ChangedRow]:
+        """Describe each write without its values."""
+        pairs = zip(self.keys, self.changes, strict=True)
+        return [ChangedRow(change.action, key, tuple(change.after or ())) for key, change in pairs]
 
 
 def plan_repair(

@@ -16,7 +16,7 @@ from airflow_provider_megadiff.jobs.compare.previous import remove_previous_resu
 from airflow_provider_megadiff.jobs.compare.run import compare_in
 from airflow_provider_megadiff.jobs.load import EngineLike, NamesLike, PathLike, Settings, build_job, pick_settings
 from airflow_provider_megadiff.jobs.repair.files import COMPARISON, PLAN, SCRIPT, UndoFile, describe_target, save_plan
-from airflow_provider_megadiff.jobs.repair.plan import RepairPlan, SkippedRow, plan_repair
+from airflow_provider_megadiff.jobs.repair.plan import ChangedRow, RepairPlan, SkippedRow, plan_repair
 from airflow_provider_megadiff.jobs.repair.rows import Difference, find_difference
 from airflow_provider_megadiff.jobs.session import Run, Session
 from airflow_provider_megadiff.monitor import Monitor
@@ -51,6 +51,8 @@ class RepairResult:
         plan_path: The saved plan.
         undo_path: The file that undoes the repair, if anything was written.
         summary: The comparison after the repair, if anything was written.
+        changed_rows: The rows that were written, or in a dry run would be.
+        rows: The equal and the differing rows that the repair found, together.
     """
 
     applied: bool
@@ -63,6 +65,8 @@ class RepairResult:
     one_sided_columns: Sequence[str] = ()
     undo_path: str | None = None
     summary: Summary | None = field(default=None, repr=False)
+    changed_rows: Sequence[ChangedRow] = field(default=(), repr=False)
+    rows: int = field(default=0, repr=False)
 
     @property
     def skipped(self) -> int:
@@ -92,6 +96,21 @@ class RepairResult:
         if self.one_sided_columns:
             lines.append(f"Columns on one side only, which were left alone: {', '.join(self.one_sided_columns)}")
         return [*lines, f"Plan: {self.plan_path}", *([f"Undo file: {self.undo_path}"] if self.undo_path else [])]
+
+    def to_html(self) -> str:
+        """Render what was done as one self-contained page. Of the data it shows only keys that are not masked."""
+        from airflow_provider_megadiff.report.layout import render_page
+
+        headline, *lines = self.describe()
+        return render_page(
+            "repair.html",
+            verdict="differ" if self.remaining else "match",
+            headline=headline,
+            lines=lines,
+            skipped=self.skipped_rows,
+            changes=self.changed_rows,
+            about="The plan has their values." if self.applied else "None has been written.",
+        )
 
 
 def repair(
@@ -205,7 +224,8 @@ class _Repairer:
         plan = plan_repair(self._run, found, self._target, self._keyring, delete=self._options.delete)
         result = self._carry_out(plan, protected=_has_protected_field(found) or _saves_unhashed(found, plan))
         one_sided = [name for names in found.sides.alignment.one_sided.values() for name in names]
-        return replace(result, remaining=found.counts.differing - plan.settled, one_sided_columns=one_sided), found.job
+        remaining, rows = found.counts.differing - plan.settled, found.counts.equal + found.counts.differing
+        return replace(result, remaining=remaining, one_sided_columns=one_sided, rows=rows), found.job
 
     def undo(self, file: UndoFile) -> RepairResult:
         """Take back the changes of an earlier run, in the rows that still hold what it wrote."""
@@ -219,7 +239,7 @@ class _Repairer:
         changes = [change.invert() for change in reversed(saved.changes)]
         keys = [_HIDDEN_KEY if protected else json.dumps(list(own.key.values()), ensure_ascii=False) for own in changes]
         result = self._carry_out(RepairPlan(changes, keys), protected=protected)
-        return replace(result, remaining=result.skipped if result.applied else len(changes))
+        return replace(result, remaining=result.skipped if result.applied else len(changes), rows=len(changes))
 
     def _carry_out(self, plan: RepairPlan, *, protected: bool) -> RepairResult:
         self._target.check(plan.changes)
@@ -229,9 +249,8 @@ class _Repairer:
             plan, undo_path = self._write(plan, protected=protected)
         actions = Counter(change.action for change in plan.changes)
         counts = actions["insert"], actions["update"], actions["delete"]
-        return RepairResult(
-            self._options.apply, *counts, plan.skipped, 0, str(self._folder / PLAN), undo_path=undo_path
-        )
+        result = RepairResult(self._options.apply, *counts, plan.skipped, 0, str(self._folder / PLAN))
+        return replace(result, undo_path=undo_path, changed_rows=plan.list_changed_rows())
 
     def _write(self, plan: RepairPlan, *, protected: bool) -> tuple[RepairPlan, str]:
         """Save the old rows, and then write. Return what was done, and the undo file."""

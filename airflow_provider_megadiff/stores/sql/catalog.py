@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.runtime.retries import call_with_retries
 from airflow_provider_megadiff.spec.access import (
+    DbApiAccess,
     JdbcAccess,
     MySqlAccess,
     PostgresAccess,
@@ -40,7 +40,7 @@ def _list_tables(source: BaseSqlSource, found: SqlAccess, request: CatalogReques
             from airflow_provider_megadiff.stores.sql.jdbc import catalog as jdbc
 
             return jdbc.list_tables(source, found, request)
-    raise JobError(
-        f"The connection {source.conn_id!r} is for {found.kind}, which has no standard way to list its tables. "
-        "Reach it through a JDBC connection, or compare its tables one by one."
-    )
+    assert isinstance(found, DbApiAccess)
+    from airflow_provider_megadiff.stores.sql.dbapi import catalog as dbapi
+
+    return dbapi.list_tables(found, request)

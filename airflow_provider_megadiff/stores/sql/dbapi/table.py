@@ -217,13 +217,21 @@ def _cancel(cursor: Any) -> None:
             getattr(cursor, method)()
 
 
-def _choose(connection: Any, statements: Mapping[str, str]) -> str:
-    """Return the key of the first statement that the database accepts. If there is none, raise the first error."""
+class RefusedError(Exception):
+    """The database accepted none of some statements. `first` is the driver's error for the first."""
+
+    def __init__(self, first: Exception) -> None:
+        super().__init__()
+        self.first = first
+
+
+def fetch_first(connection: Any, statements: Mapping[str, str]) -> tuple[str, Sequence[Sequence[Any]]]:
+    """Return the key and the rows of the first statement that the database accepts, or raise `RefusedError`."""
     failures = []
     for choice, statement in statements.items():
         try:
             with _execute(connection, statement) as cursor:
-                cursor.fetchall()
+                rows = cursor.fetchall()
         except MegadiffError:
             raise
         except Exception as error:
@@ -234,8 +242,17 @@ def _choose(connection: Any, statements: Mapping[str, str]) -> str:
             with suppress(Exception):
                 connection.rollback()
         else:
-            return choice
-    raise failures[0]
+            return choice, [tuple(row.values() if isinstance(row, Mapping) else row) for row in rows]
+    raise RefusedError(failures[0])
+
+
+def _choose(connection: Any, statements: Mapping[str, str]) -> str:
+    """Return the key of the first statement that the database accepts. If there is none, raise the first error."""
+    try:
+        return fetch_first(connection, statements)[0]
+    except RefusedError as refused:
+        error = refused.first
+    raise error
 
 
 def _has_arrow(cursor: Any) -> bool:

@@ -74,6 +74,7 @@ class RepairTarget(ABC):
         primary_key: The columns of its primary key, if it has one.
         computed: The columns whose values the store works out, and which are never written.
         fixed: The columns that an insert can set, and an update cannot.
+        why_only_updates: If rows cannot safely be inserted or deleted, the reason.
     """
 
     label: str
@@ -82,6 +83,7 @@ class RepairTarget(ABC):
     primary_key: tuple[str, ...]
     computed: Collection[str] = ()
     fixed: Collection[str] = ()
+    why_only_updates: str | None = None
 
     def check_key(self, names: Collection[str]) -> None:  # noqa: B027 - most tables can be written by any columns
         """Raise `JobError` if rows cannot be written by these columns."""

@@ -25,7 +25,7 @@ PLAN, SCRIPT, COMPARISON = "plan.json", "repair.sql", "comparison"
 
 def describe_target(target: RepairTarget) -> dict[str, Any]:
     """Return what tells a table from every other."""
-    return {"table": target.name, **target.origin.model_dump(exclude_none=True)}
+    return {"table": target.name, **target.origin.model_dump(exclude_none=True, exclude={"snapshot"})}
 
 
 def save_plan(folder: FilePath, target: RepairTarget, plan: RepairPlan, *, protected: bool) -> None:

@@ -178,6 +178,9 @@ class _Planner:
         return kept
 
     def _add(self, key: str, before: Row | None, cells: dict[str, Cell] | None) -> None:
+        if self._target.why_only_updates and (before is None or cells is None):
+            self.plan.skipped.append(SkippedRow(key, self._target.why_only_updates))
+            return
         for name, cell in (cells or {}).items():
             if cell.cause:
                 self.plan.skipped.append(SkippedRow(key, cell.cause, name))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from airflow_provider_megadiff.crypto.fields import encrypt_field
 from airflow_provider_megadiff.crypto.keyring import Keyring
@@ -83,8 +84,11 @@ class ValueConverter:
         if any((side, own.column.name) in self._still_encrypted for side, own in column.sides.items()):
             return [Cell(cause=_NEEDS_KEYRING)] * rows.num_rows
         compared = encode(self._plan, [column], "left", rows)
-        own = self._convert_exactly(column, column.sides["left"].source, read_column(column, "left", rows), compared)
-        right = column.sides["right"]
+        given, values, right = column.sides["left"].source, read_column(column, "left", rows), column.sides["right"]
+        if pa.types.is_timestamp(given.type) and pa.types.is_timestamp(right.source.type) and given.type.tz:
+            values = values if right.source.type.tz else _to_local(values, self._plan.zone)
+            given = replace(given, type=values.type)
+        own = self._convert_exactly(column, given, values, compared)
         usual_types = self._found.sides.contents["right"].types_in(right.source) if right.stored else ()
         if all(_is_usual(cell, usual_types) for cell in own):
             return own
@@ -133,6 +137,11 @@ class ValueConverter:
         for tag in tags:
             values, plain = encrypt_field(plain, tag, values, self._keyring), add_encryption(plain, tag)
         return Converted(texts, self._target.convert(name, plain, values).stored)
+
+
+def _to_local(instants: pa.Array, zone: str) -> pa.Array:
+    """Return the times that a clock in the zone showed."""
+    return pc.local_timestamp(instants.cast(pa.timestamp(instants.type.unit, zone)))
 
 
 def _align_exactly(found: Difference) -> Alignment:

@@ -47,6 +47,10 @@ from airflow_provider_megadiff.values.schema import Column, ColumnKind
 
 _DEFER = "SET CONSTRAINTS ALL DEFERRED"
 _WHOLE_TABLE = dict.fromkeys(("table", "window", "partition_column", "lower_bound", "upper_bound", "partitions"))
+_HEIRS = """SELECT FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class parent ON parent.oid = inhparent
+    WHERE inhparent = $1::regclass AND relkind = 'r' LIMIT 1"""
+_INHERITED = "other tables inherit from this one, and the row may belong to one of them. Repair or load that table."
+_INTERCEPTED = "a trigger, a rule or a policy of the table kept the row from being written"
 _SCRIPT_HEADER = """-- Written by megadiff repair. A statement does nothing if its row has changed since it was read.
 -- Running this script saves no undo file.
 SET client_encoding = 'UTF8'"""
@@ -71,6 +75,8 @@ class PostgresTarget(RepairTarget):
             types = map(allow_nan, describe_types(transaction, table.columns, self.label))
             self._types = dict(zip(self._columns, types, strict=True))
             self._sequence_moves = build_sequence_moves(transaction, table.sql, self._types)
+            # An insert would go to the parent, and undoing a delete would lose the columns that only an heir has.
+            self.why_only_updates = _INHERITED if transaction.execute(_HEIRS, table.sql).rowcount else None
             self.origin = transaction.origin
         self.name, self.primary_key = table.sql, table.primary_key
         self.computed = {column.name for column in table.columns if column.is_generated}
@@ -163,7 +169,11 @@ class PostgresTarget(RepairTarget):
         rows = transaction.execute(self._build_statement(change)).rowcount
         if rows > 1:
             raise DataError(f"{self.label}: a key now occurs more than once. {UNCHANGED} Add a unique constraint.")
-        return None if rows else CHANGED_SINCE
+        if rows:
+            return None
+        transaction.execute("ROLLBACK TO change")  # a skipped row must leave no trace, such as what a trigger did
+        is_as_read = transaction.has_row(self._select(change)) == (change.before is not None)
+        return _INTERCEPTED if is_as_read else CHANGED_SINCE
 
     @property
     def _cascades(self) -> list[Reference]:

@@ -102,7 +102,7 @@ def find_table(transaction: Transaction, table: str, label: str) -> Table:
         if found := transaction.execute(_RELATION, quote_table(parts)).fetchone():
             schema_name, name, kind = found
             if kind not in ("r", "p"):
-                raise JobError(f"{label} is a view or another kind of relation. Give the sink an ordinary table.")
+                raise JobError(f"{label} is a view or another kind of relation. Name an ordinary table.")
             return _describe(transaction, Table(schema_name, name), label)
     for parts in candidates:
         named = "SELECT nspname::text FROM pg_catalog.pg_namespace WHERE nspname = coalesce($1::text, current_schema())"

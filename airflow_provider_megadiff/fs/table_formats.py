@@ -27,10 +27,11 @@ class TableFormat:
 
 
 DELTA = TableFormat("a Delta table", "_delta_log", advice='Read its root with {"type": "delta", "path": "..."}.')
+_METADATA_FILE = re.compile(r"(?:v(\d+)|(\d+)-[-0-9a-f]+)(?:\.gz)?\.metadata\.json(?:\.gz)?")
 ICEBERG = TableFormat(
     "an Iceberg table",
     "metadata",
-    re.compile(r"(v\d+|\d+-[-0-9a-f]+)(\.gz)?\.metadata\.json(\.gz)?|version-hint\.text"),
+    re.compile(rf"{_METADATA_FILE.pattern}|version-hint\.text"),
     'Read it with {"type": "iceberg", "conn_id": "...", "table": "..."}, or give that type a metadata file as "path".',
 )
 _FORMATS = (
@@ -40,6 +41,27 @@ _FORMATS = (
     TableFormat("a Paimon table", "snapshot", re.compile(r"snapshot-\d+")),
     TableFormat("the output of a Spark stream (it has _spark_metadata)", "_spark_metadata"),
 )
+
+
+def is_iceberg_log(folder: FilePath) -> bool:
+    """Tell whether a path is the folder of an Iceberg table's metadata files."""
+    return folder.name == ICEBERG.log_folder and any(_METADATA_FILE.fullmatch(file.name) for file in folder.list())
+
+
+def find_newest_metadata(folder: FilePath) -> FilePath:
+    """Return the Iceberg metadata file with the highest version.
+
+    Raises:
+        JobError: Two have one version. So a commit failed or the table was made again, and only its catalog can tell.
+    """
+    files = [
+        (int(found[1] or found[2]), file) for file in folder.list() if (found := _METADATA_FILE.fullmatch(file.name))
+    ]
+    if len(dict(files)) < len(files):
+        raise JobError(
+            f"{folder} has two metadata files of one version. Only the catalog knows which counts. {ICEBERG.advice}"
+        )
+    return dict(files)[max(dict(files))]
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 NamesLike: TypeAlias = str | Sequence[str]
 EngineLike: TypeAlias = str | EmbeddedEngine | SparkEngine | Settings
 
-_STORE_SETTINGS = ("source", "left", "right", "sink", "quarantine")
+STORE_SETTINGS = ("source", "left", "right", "sink", "quarantine")
 
 
 def build_job(
@@ -57,7 +57,7 @@ def build_job(
     if not isinstance(job, Mapping):
         raise JobError(f"'job' must be a {kind.__name__}, a dict or the path of a job file.")
     if amend_stores:
-        given |= {name: _amend_store(job.get(name), given[name]) for name in _STORE_SETTINGS if name in given}
+        given |= {name: _amend_store(job.get(name), given[name]) for name in STORE_SETTINGS if name in given}
     return kind.parse({**(defaults or {}), **job, **given}, folder=folder)
 
 

@@ -12,6 +12,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from jinja2 import UndefinedError
 
 from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.jobs.load import STORE_SETTINGS
 from airflow_provider_megadiff.secrets import has_password, has_secret_setting
 from airflow_provider_megadiff.spec.base import Spec
 from airflow_provider_megadiff.spec.reconcile import expand_side
@@ -97,13 +98,24 @@ def to_job_setting(value: Any) -> Any:
 def refuse_secrets(name: str, value: Any) -> None:
     """Raise if the argument holds a password. Airflow stores arguments in clear text, and shows them in its UI."""
     texts = [member for member in _walk(specs_to_dicts(value)) if isinstance(member, str)]
-    if literal_secrets([value, *map(_parse_inline_json, texts), *map(expand_side, texts)]) or any(
-        map(has_password, texts)
-    ):
+    stores = [value, *map(_parse_inline_json, texts), *map(expand_side, texts), *_complete_stores(name, value)]
+    if literal_secrets(stores) or any(map(has_password, texts)):
         raise ArgumentError(
             f"{name}: this holds a password, which Airflow would store and show. "
             "Put the login in a connection, and give its 'conn_id'."
         )
+
+
+def _complete_stores(name: str, value: Any) -> Iterator[dict[str, Any]]:
+    """Give a type to each source or sink that has none, since it amends a store that is set elsewhere.
+
+    Only SQL stores take a login among their settings, so it is checked as one of those.
+    """
+    if isinstance(value, Mapping) and "type" not in value:
+        if name in STORE_SETTINGS:
+            yield {**value, "type": "sql"}
+        for own, member in value.items():
+            yield from _complete_stores(own, member)
 
 
 def refuse_literal_secrets(name: str, value: Any) -> None:

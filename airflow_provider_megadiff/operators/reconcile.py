@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 from airflow.sdk import Context, XComArg
 from airflow.sdk.exceptions import AirflowFailException
@@ -11,6 +12,7 @@ from airflow_provider_megadiff.errors import JobError, TransientError
 from airflow_provider_megadiff.hooks import resolve
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.operators.base import JobOperator, without_retry
+from airflow_provider_megadiff.operators.lineage import Lineage
 from airflow_provider_megadiff.operators.mapping import claim_outputs
 from airflow_provider_megadiff.operators.parameters import (
     EngineArg,
@@ -24,6 +26,7 @@ from airflow_provider_megadiff.operators.parameters import (
 )
 from airflow_provider_megadiff.operators.reporting import ReportingOperator, record_try
 from airflow_provider_megadiff.operators.settings import StorageLocation
+from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.compare import Recheck, Rule
 from airflow_provider_megadiff.spec.history import Result, find_outcome
 from airflow_provider_megadiff.spec.reconcile import ReconcileJob
@@ -199,6 +202,9 @@ class ReconcileOperator(ReportingOperator[ReconcileJob]):
             on_table=lambda *progress: self.log.info("%s", format_progress(*progress)),
             keep_rows=job.out is not None,
         )
+        look_up, tables = cast(Resolver, cache(resolve)), result.tables  # each connection once, and not for each table
+        parts = [Lineage(own, summary=tables[name].summary, resolve=look_up) for name, own in result.sources.items()]
+        self._lineage = Lineage([], parts=parts)
         if job.out:
             copy_reports(result.summary, locate(job.out, job.out_conn_id, resolve), locate(*report, resolve))
         return result.summary

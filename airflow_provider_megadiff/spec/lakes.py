@@ -70,11 +70,12 @@ class IcebergSource(Source):
     table: str | None = None
     """The table's name in the catalog, as in `sales.orders`."""
     path: Location | None = None
-    """One of the table's metadata files."""
+    """One of the table's metadata files, or their folder for the newest."""
     snapshot_id: int | None = None
     as_of: Instant | None = None
 
     opener = f"{_STORES}.iceberg:open_source"
+    catalog = FOLDER_CATALOG
     extra = "iceberg"
     capabilities = _CAPABILITIES
 
@@ -93,7 +94,7 @@ class IcebergSource(Source):
     @property
     def location(self) -> str | None:
         """The table's folder, if the metadata file lies in its usual place there."""
-        return self.path and (self.path.rpartition("/metadata/")[0] or self.path)
+        return self.path and (f"{self.path}/".rpartition("/metadata/")[0] or self.path)
 
     def lineage_name(self, resolve: Resolver) -> LineageName:
         if self.location:

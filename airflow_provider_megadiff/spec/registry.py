@@ -227,7 +227,4 @@ def literal_secrets(settings: object) -> list[str]:
     named = dict(settings)
     specs = [registry.find(str(named["type"])) for registry in (SOURCES, SINKS)] if "type" in named else []
     own = [name for spec in specs if spec for name in spec.find_secrets(named)]
-    # The side of one table in a reconciliation has no type of its own.
-    sides = [named.get("left"), named.get("right")]
-    own += ["password" for side in sides if isinstance(side, Mapping) and "type" not in side and side.get("password")]
     return own + literal_secrets(list(named.values()))

@@ -6,10 +6,11 @@ import pytest
 from airflow.providers.openlineage.extractors.base import DefaultExtractor
 from openlineage.client.serde import Serde
 
-from airflow_provider_megadiff.operators import CompareOperator, ValidateOperator
+from airflow_provider_megadiff.operators import CompareOperator, ReconcileOperator, ValidateOperator
 from airflow_provider_megadiff.operators.lineage import Lineage
 from airflow_provider_megadiff.spec.registry import parse_source
 from tests.support.airflow import run_dag
+from tests.support.reconcile import make_shops
 
 pytestmark = [pytest.mark.xdist_group("airflow"), pytest.mark.usefixtures("work")]
 
@@ -32,6 +33,10 @@ def test_inputs_outputs_and_results_of_tasks_that_pass_and_fail(dag, jsonl, tmp_
     ValidateOperator(task_id="valid", source=left, min_rows=1, sink=sink, **options)
     ValidateOperator(task_id="invalid", source=left, min_rows=2, **options)
     CompareOperator(task_id="compare", left=left, right=right, keys="id", **options)
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old" / "log.csv").write_text("line,size\na,1\n")
+    new = make_shops(tmp_path)[1]
+    ReconcileOperator(task_id="reconcile", left=str(tmp_path / "old"), right=new, **options)
     run_dag(dag)
 
     [source], [output] = told["valid"]["inputs"], told["valid"]["outputs"]
@@ -43,6 +48,8 @@ def test_inputs_outputs_and_results_of_tasks_that_pass_and_fail(dag, jsonl, tmp_
     sides = told["compare"]["inputs"]
     assert [side["inputFacets"]["dataQualityMetrics"]["rowCount"] for side in sides] == [1, 2]
     assert results(sides[1]) == [("megadiff_compare", None, False), ("megadiff_column_equal", "v", False)]
+    [table] = told["reconcile"]["inputs"]
+    assert (table["name"], results(table)) == (str(tmp_path / "old" / "log.csv"), [("megadiff_compare", None, False)])
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from airflow_provider_megadiff.spec.summary import RuleEffect, Side
 from airflow_provider_megadiff.stores.base import OpenSource
 
 _FILE_LOCATION = ("type", "path", "conn_id", "exclude")
+_LOGIN = ("type", "conn_id", "url", "user", "password", "iam_region", "driver", "jars")
 _IN_MEMORY = ("data", "frame")
 
 
@@ -65,4 +66,8 @@ def _identify(source: Source, store: OpenSource) -> object:
     chosen = {name: value for name, value in settings.items() if value != defaults[name].default}
     if store.files:
         return store.files, {name: value for name, value in chosen.items() if name not in _FILE_LOCATION}
+    origin = store.origin
+    if origin.host and origin.database and "." in str(chosen.get("table", "")):  # a bare name may depend on the login
+        address = origin.host, origin.port, origin.database
+        return address, {name: value for name, value in chosen.items() if name not in _LOGIN}
     return source.type, chosen

@@ -33,6 +33,7 @@ from airflow_provider_megadiff.spec.compare import Recheck, Rule
 from airflow_provider_megadiff.spec.reconcile import ReconcileJob, TableSet, matches_any
 from airflow_provider_megadiff.spec.reconcile_summary import ReconcileSummary, TableResult
 from airflow_provider_megadiff.spec.result_files import REPORT_FILE
+from airflow_provider_megadiff.spec.spark import SparkEngine
 from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.stores.catalog import Catalog, CatalogRequest, list_tables
@@ -227,7 +228,10 @@ def _settle(job: ReconcileJob, pair: Pair) -> TableResult | None:
 def _share_resources(job: ReconcileJob, tables: int) -> tuple[int, int]:
     """Decide how many tables run at once and how many threads each has, within the memory and the connections."""
     by_memory = (job.memory_limit or default_memory_limit()) // _MEMORY_PER_TABLE
-    at_once = max(1, min(job.max_tables, tables, by_memory, job.max_connections // (1 + _SNAPSHOT_CONNECTIONS)))
+    least = _SNAPSHOT_CONNECTIONS + (len(SIDES) if isinstance(job.engine, SparkEngine) else 1)
+    if job.max_connections < least:
+        raise JobError(f"Spark reads both sides at once, so 'max_connections' must be at least {least}.")
+    at_once = max(1, min(job.max_tables, tables, by_memory, job.max_connections // least))
     return at_once, job.max_connections // at_once - _SNAPSHOT_CONNECTIONS
 
 

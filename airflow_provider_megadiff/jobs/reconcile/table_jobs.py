@@ -13,7 +13,7 @@ from airflow_provider_megadiff.jobs.reconcile.structure import rename_columns
 from airflow_provider_megadiff.spec.compare import CompareJob, Rule
 from airflow_provider_megadiff.spec.reconcile import ReconcileJob
 from airflow_provider_megadiff.spec.source import Source
-from airflow_provider_megadiff.spec.summary import SIDES, Side
+from airflow_provider_megadiff.spec.summary import SIDES, Side, Summary
 from airflow_provider_megadiff.stores.catalog import Catalog, TableInfo
 from airflow_provider_megadiff.values.paths import format_path, parse_path
 
@@ -148,6 +148,19 @@ def _list_usable_keys(tables: list[TableInfo], ignored: Collection[str]) -> Iter
         names = {name.casefold() for name in key}
         if names.isdisjoint(ignored) and all(names <= columns for columns in known):
             yield key
+
+
+def list_unread_columns(pair: Pair, job: CompareJob, summary: Summary) -> list[str]:
+    """List the columns that a catalog has and that the comparison never saw, as `SELECT *` omits invisible ones."""
+    sources = {side: getattr(job, side) for side in SIDES}
+    is_plain = all(pair.tables[side].nullable and not sources[side].steps for side in SIDES)
+    if job.fields or job.count_only or not is_plain:
+        return []
+    seen = {name.casefold() for name in (*summary.columns, *summary.columns_left_only, *summary.columns_right_only)}
+    ignored = [effect.path for effect in summary.rule_effects if effect.settings.get("ignore")]
+    tables = [rename_columns(pair.tables[side], sources[side].rename) for side in SIDES]
+    unseen = dict.fromkeys(name for table in tables for name in table.nullable or () if name.casefold() not in seen)
+    return [name for name in unseen if not any(_may_apply(path, {name.casefold()}) for path in ignored)]
 
 
 def check_shared_rules(job: ReconcileJob, catalogs: Mapping[Side, Catalog], pairs: Iterable[Pair]) -> None:

@@ -19,7 +19,7 @@ from airflow_provider_megadiff.jobs.reconcile.folder import Checkpoint, clear_ta
 from airflow_provider_megadiff.jobs.reconcile.job_file import JobFile, build_job_file
 from airflow_provider_megadiff.jobs.reconcile.pairing import Pair
 from airflow_provider_megadiff.jobs.reconcile.structure import Target, compare_structure
-from airflow_provider_megadiff.jobs.reconcile.table_jobs import TableJob, build_table_job
+from airflow_provider_megadiff.jobs.reconcile.table_jobs import TableJob, build_table_job, list_unread_columns
 from airflow_provider_megadiff.jobs.session import Session
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.report.causes import list_hints
@@ -103,7 +103,10 @@ class TableChecker:
         summary = checkpoint.summary
         unchecked = found["structure_unchecked"] = _list_unchecked(pair)
         found |= {"summary": summary, "checked_at": checkpoint.checked_at, "seconds": checkpoint.seconds}
-        if unchecked and "sequence" in self.job.fail_on_structure:
+        if unread := list_unread_columns(pair, table_job.own, summary):
+            cure = "Give the table a 'query' that names all its columns."
+            found |= {"state": "error", "error": f"The driver did not give the column {unread[0]!r}. {cure}"}
+        elif unchecked and "sequence" in self.job.fail_on_structure:
             found |= {"state": "error", "error": unchecked[0]}
         elif any(difference.kind in self.job.fail_on_structure for difference in found["structure"]):
             found |= {"state": "differ"}

@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.names import is_documentation, is_marker, looks_like_data
 from airflow_provider_megadiff.fs.paths import Entry, FilePath, locate
-from airflow_provider_megadiff.fs.table_formats import find_table_at
+from airflow_provider_megadiff.fs.table_formats import ICEBERG, find_table_at, is_iceberg_log
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import FileSource
-from airflow_provider_megadiff.spec.lakes import DeltaSource
+from airflow_provider_megadiff.spec.lakes import DeltaSource, IcebergSource
 from airflow_provider_megadiff.spec.registry import known_extensions
+from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.stores.catalog import Catalog, CatalogRequest, TableInfo
 from airflow_provider_megadiff.stores.dataset.source import is_dataset
 
@@ -18,8 +19,12 @@ _UNREADABLE_FORMATS = (".arrow", ".dat", ".db", ".dbf", ".feather", ".ods", ".or
 """Files of these kinds hold tables too. They are listed, so that they fail instead of being passed over."""
 
 
-def list_tables(source: FileSource | DeltaSource, resolve: Resolver, request: CatalogRequest) -> Catalog:
+def list_tables(
+    source: FileSource | DeltaSource | IcebergSource, resolve: Resolver, request: CatalogRequest
+) -> Catalog:
     """List the files, datasets and lake tables in a folder. A file's table is named without its extension."""
+    if source.path is None:
+        raise JobError("An Iceberg catalog cannot be listed. Give the 'path' of the folder that holds its tables.")
     root = locate(source.path, source.conn_id, resolve)
     if not root.is_folder():
         raise JobError(
@@ -39,13 +44,21 @@ def list_tables(source: FileSource | DeltaSource, resolve: Resolver, request: Ca
         else:
             names[entry.path.name] = entry.path.name if entry.is_folder else _remove_extensions(entry.path)
     uses = Counter([*names.values(), *(file for file, name in names.items() if file != name)])
+    paths = {entry.path.name: _find_table_path(entry) for entry in entries if entry.path.name in names}
     tables = [
-        TableInfo(name if uses[name] == 1 else file, {"path": _join(source.path, file)}) for file, name in names.items()
+        TableInfo(name if uses[name] == 1 else file, {"path": _join(source.path, paths[file])})
+        for file, name in names.items()
     ]
     return Catalog(str(root), tables, skipped)
 
 
-def _find_cause_to_skip(source: FileSource | DeltaSource, entry: Entry) -> str | None:
+def _find_table_path(entry: Entry) -> str:
+    """Return what a source must name to read a table. For an Iceberg table, that is the folder of its metadata."""
+    log = entry.path / ICEBERG.log_folder
+    return f"{entry.path.name}/{log.name}" if entry.is_folder and is_iceberg_log(log) else entry.path.name
+
+
+def _find_cause_to_skip(source: Source, entry: Entry) -> str | None:
     name = entry.path.name
     if source.excludes(name):
         return "excluded_file"

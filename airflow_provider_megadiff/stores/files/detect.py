@@ -6,6 +6,7 @@ from dataclasses import replace
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.listing import Listing, find_files, list_files
 from airflow_provider_megadiff.fs.paths import locate
+from airflow_provider_megadiff.fs.table_formats import is_iceberg_log
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.files import (
     EXTENSIONS,
@@ -24,6 +25,8 @@ def _detect_type(source: InferredSource, resolve: Resolver) -> tuple[type[Source
     root = locate(source.path, source.conn_id, resolve)
     if is_dataset(root):
         return DatasetSource, None
+    if is_iceberg_log(root) and (iceberg := SOURCES.find("iceberg")):
+        return iceberg, None
     entry = root.find_entry()
     for spec in SOURCES if entry and entry.is_folder else ():
         if spec.marker and (root / spec.marker).exists():
@@ -47,5 +50,6 @@ def _find_reader(extension: str) -> type[Source] | None:
 def open_source(source: InferredSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
     """Open a path with the store that its files call for."""
     spec, listing = _detect_type(source, resolve)
-    typed = spec.parse({name: getattr(source, name) for name in source.model_fields_set - {"type"}})
+    unused = {"exclude"} - spec.model_fields.keys()  # a lake table's log says which files it has
+    typed = spec.parse({name: getattr(source, name) for name in source.model_fields_set - {"type", *unused}})
     return registry.open_source(typed, resolve, replace(request, listing=listing))

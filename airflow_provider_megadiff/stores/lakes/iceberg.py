@@ -14,6 +14,7 @@ from pyiceberg.transforms import IdentityTransform
 
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.fs.paths import FilePath, locate
+from airflow_provider_megadiff.fs.table_formats import find_newest_metadata, is_iceberg_log
 from airflow_provider_megadiff.spec.access import Resolver, access
 from airflow_provider_megadiff.spec.lakes import IcebergAccess, IcebergSource, IcebergTableSource
 from airflow_provider_megadiff.spec.summary import Origin
@@ -62,6 +63,9 @@ def _load_from_file(path: str, conn_id: str | None, resolve: Resolver) -> tuple[
         return locate(location.replace("s3n://", "s3://", 1), conn_id, resolve_once)  # type: ignore[arg-type]
 
     file = locator(path)
+    if is_iceberg_log(file):
+        file = find_newest_metadata(file)
+        path = f"{path.rstrip('/')}/{file.name}"
     entry = file.find_entry()
     if entry is None or entry.is_folder:
         raise JobError(

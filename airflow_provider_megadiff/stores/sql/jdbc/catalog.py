@@ -33,11 +33,8 @@ def list_tables(source: BaseSqlSource, access: JdbcAccess, request: CatalogReque
     with Database(access, "JDBC", source.accept_row_security).connect(Stage.PLANNING) as connection:
         metadata = _Metadata(connection)
         label = build_catalog_label(metadata.product, f"{metadata.catalog or ''} (JDBC)".strip(), request.scope)
-        tables = metadata.list_tables(request.scope)
-        default = metadata.default_schema
-        if request.scope:
-            default = find_schema(request.scope, metadata.list_schemas(), label)
-            tables = {table: is_view for table, is_view in tables.items() if table[0] == default}
+        scope = find_schema(request.scope, metadata.list_schemas(), label) if request.scope else None
+        default, tables = scope or metadata.default_schema, metadata.list_tables(scope)
         builder = CatalogBuilder(default)
         for table, is_view in tables.items():
             builder.add_table(table, is_view=is_view)
@@ -71,13 +68,15 @@ class _Metadata:
         return [name for (name,) in _fetch(rows, f"TABLE_{self._space}")]
 
     def list_tables(self, scope: str | None) -> dict[TableId, bool]:
-        """List the user's tables, each with whether it is a view."""
-        catalog = None if scope and not self._has_schemas else self.catalog
+        """List the tables of one schema, or else all the user's, each with whether it is a view."""
+        catalog = scope if scope and not self._has_schemas else self.catalog  # null may mean the current one
         rows = self._metadata.getTables(catalog, None, "%", None)
         return {
             (schema, name): "VIEW" in kind
             for schema, name, kind in _fetch(rows, f"TABLE_{self._space}", "TABLE_NAME", "TABLE_TYPE")
-            if kind and not _NOT_USER_TABLES.search(kind) and (scope or not _SYSTEM_SCHEMAS.fullmatch(schema))
+            if kind
+            and not _NOT_USER_TABLES.search(kind)
+            and (schema == scope if scope else not _SYSTEM_SCHEMAS.fullmatch(schema))
         }
 
     def read_structure(self, table: TableId, builder: CatalogBuilder, *, has_keys: bool) -> None:

@@ -4,6 +4,7 @@ DuckDB's own export overflows a HUGEINT and a long INTERVAL, drops the offset of
 plain strings. So such values are cast in the query, and get their Arrow type afterwards.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import duckdb
@@ -36,15 +37,26 @@ _CARRIERS = {
 LONG_INTERVAL = "an INTERVAL has a million hours or more, which Arrow cannot always hold"
 
 
-def read_relation(relation: duckdb.DuckDBPyRelation, label: str) -> Batches:
-    """Run a relation from its start. The first batch is empty, and gives the schema."""
-    names, types = relation.columns, relation.types
-    check_names(names, label)
-    columns = [_select_column(name, sql_type, label) for name, sql_type in zip(names, types, strict=True)]
-    reader = relation.project(", ".join(columns)).to_arrow_reader(_ROWS_PER_FETCH)
-    for batches in ([empty_batch(reader.schema)], reader):
-        for batch in batches:
-            yield pa.record_batch(list(map(_restore, batch.columns, types)), names)
+def read_relation(relation: duckdb.DuckDBPyRelation, label: str, choose: Callable[[pa.Schema], list[str]]) -> Batches:
+    """Run a relation from its start.
+
+    The first batch is empty, and gives the whole schema. The others have the columns that `choose` names in it.
+    """
+    check_names(relation.columns, label)
+    types = dict(zip(relation.columns, relation.types, strict=True))
+    selected = {name: _select_column(name, sql_type, label) for name, sql_type in types.items()}
+
+    def restore(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
+        return pa.record_batch(
+            [_restore(array, types[name]) for array, name in zip(batch.columns, names, strict=True)], names
+        )
+
+    whole = relation.project(", ".join(selected.values())).limit(0).to_arrow_table().schema
+    first = restore(empty_batch(whole), list(types))
+    yield first
+    names = choose(first.schema)
+    for batch in relation.project(", ".join(selected[name] for name in names)).to_arrow_reader(_ROWS_PER_FETCH):
+        yield restore(batch, names)
 
 
 def _list_children(sql_type: DuckDBPyType) -> dict[str, Any]:

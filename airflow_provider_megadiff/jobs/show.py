@@ -67,9 +67,11 @@ def stream_strings(
         protected = [] if reveal else [(column.name, *path) for column in schema.columns for path in column.protected]
         take(batch_of({column.name: pa.array([], pa.string()) for column in columns}, 0))
 
+        stream = opened.stream.select({column.name for column in columns})
+
         def read(split: Split) -> None:
             remaining = limit
-            for batch, _ in opened.stream.read(split):
+            for batch, _ in stream.read(split):
                 rows = batch[:remaining]
                 take(
                     batch_of(

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from airflow_provider_megadiff.spec.source import Source
+from airflow_provider_megadiff.spec.store import Capability
 
 
 class ArrowSource(Source):
@@ -52,6 +53,8 @@ class ArrowDatasetSource(ObjectSource):
 
     object_class = "pyarrow.dataset.Dataset"
     opener = "airflow_provider_megadiff.stores.streams:open_dataset"
+    reads_when_opened = True
+    capabilities = frozenset({Capability.NARROW_COLUMNS})
 
 
 class LazyFrameSource(ObjectSource):
@@ -61,6 +64,8 @@ class LazyFrameSource(ObjectSource):
 
     object_class = "polars.LazyFrame"
     opener = "airflow_provider_megadiff.stores.streams:open_lazy_frame"
+    reads_when_opened = True
+    capabilities = frozenset({Capability.NARROW_COLUMNS})
 
 
 class DuckDBRelationSource(ObjectSource):
@@ -70,3 +75,5 @@ class DuckDBRelationSource(ObjectSource):
 
     object_class = "duckdb.DuckDBPyRelation"
     opener = "airflow_provider_megadiff.stores.streams:open_relation"
+    reads_when_opened = True
+    capabilities = frozenset({Capability.NARROW_COLUMNS})

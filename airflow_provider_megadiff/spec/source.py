@@ -81,6 +81,8 @@ class Source(StoreSpec):
     """A file or folder, such as "_delta_log", by which a bare path to the folder that holds it gets this type."""
     repair_opener: ClassVar[str]
     """With `Capability.REPAIR`, the function that returns the `RepairTarget`, as "module:function"."""
+    reads_when_opened: ClassVar[bool] = False
+    """Whether to open it reads all its rows, which it may be able to give only once."""
     keeps_tags: ClassVar[bool] = False
     """Whether the store can itself say that a field is protected. A comparison opens such a side first."""
     keeps_window: ClassVar[bool] = False

@@ -17,7 +17,7 @@ from airflow_provider_megadiff.runtime.splits import Split
 from airflow_provider_megadiff.runtime.spool import HeldBatch, StoredBatch
 from airflow_provider_megadiff.spec.access import Resolver
 from airflow_provider_megadiff.spec.objects import ArrowSource
-from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
+from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 from airflow_provider_megadiff.values.json.from_arrow import render
 from airflow_provider_megadiff.values.json.unions import needs_marks, render_marked
 from airflow_provider_megadiff.values.nested import empty_batch
@@ -73,13 +73,17 @@ def _restore_pandas_columns(table: pa.Table) -> pa.Table:
 
 
 def plan_batches(
-    label: str, arrow: pa.Schema, batches: Iterable[pa.RecordBatch], store: Callable[[pa.RecordBatch], StoredBatch]
+    label: str,
+    arrow: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    store: Callable[[pa.RecordBatch], StoredBatch],
+    request: ScanRequest = FULL_SCAN,
 ) -> OpenSource:
-    """Make a split of each batch. `store` keeps a batch until its split is read."""
+    """Make a split of each batch, with the requested columns. `store` keeps a batch until its split is read."""
     schema = schema_of(arrow, label)
-    splits, first = [], 0
+    needed, splits, first = request.narrow(schema), [], 0
     for batch in batches:
-        splits.append(_BatchSplit(label, schema, store(batch), first))
+        splits.append(_BatchSplit(label, needed, store(batch.select(needed.names)), first))
         first += batch.num_rows
     return OpenSource(label, schema, splits, first, with_marks=_with_marks if needs_marks(schema) else None)
 

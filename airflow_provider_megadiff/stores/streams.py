@@ -31,21 +31,21 @@ def open_lazy_frame(
     source: ObjectSource, resolve: Resolver, request: ScanRequest
 ) -> AbstractContextManager[OpenSource]:
     """Run a polars `LazyFrame`."""
-    return _open_stream(source.label, read_lazy_frame(source.data, source.label), request)
+    return _open_stream(source.label, read_lazy_frame(source.data, source.label, request.select), request)
 
 
 def open_relation(source: ObjectSource, resolve: Resolver, request: ScanRequest) -> AbstractContextManager[OpenSource]:
     """Run a DuckDB relation."""
-    return _open_stream(source.label, read_relation(source.data, source.label), request)
+    return _open_stream(source.label, read_relation(source.data, source.label, request.select), request)
 
 
 @contextmanager
 def _open_stream(label: str, batches: Batches, request: ScanRequest) -> Iterator[OpenSource]:
-    """Spool a stream, whose first batch is empty and gives the schema."""
+    """Spool a stream, whose first batch is empty and gives the whole schema. The others may be narrower."""
     checked = _translate_errors(batches, label)
     with open_spool(request.temp_folder) as spool:
         with _one_at_a_time:
-            opened = plan_batches(label, next(checked).schema, filter(len, checked), spool.add)
+            opened = plan_batches(label, next(checked).schema, filter(len, checked), spool.add, request)
         yield opened
 
 

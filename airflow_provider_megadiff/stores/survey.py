@@ -99,8 +99,9 @@ def survey(schema: Schema, label: str, split: Split) -> Generator[pa.RecordBatch
     """Yield a split's batches, packed if they are sparse, and return what their documents hold."""
     found = DocumentStats()
     for batch in split.read():
-        found.add(batch, schema, label)
-        yield pack_documents(batch, schema)
+        packed = pack_documents(batch, schema)
+        found.add(packed, schema, label)
+        yield packed
     return found
 
 

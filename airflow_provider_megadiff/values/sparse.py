@@ -241,6 +241,8 @@ def pack_if_sparse(batch: pa.RecordBatch, others: Collection[str]) -> pa.RecordB
     """Pack a batch's document columns, which are all but `others`, if they are mostly null."""
     if batch.num_columns < MIN_PACKED_COLUMNS or PACKED in batch.schema.names:
         return batch
+    if any(field.metadata for field in batch.schema if field.name not in others):  # it would be lost
+        return batch
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     documents = {name: texts for name, texts in columns.items() if name not in others}
     values = sum(len(texts) - texts.null_count for texts in documents.values())

@@ -6,6 +6,9 @@ cannot hold the value. Joining passes that null up to the row, and lets a union 
 Values come in their node's own type, or as canonical text (Arrow's JSON type), which is read as that type exactly.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +21,7 @@ from airflow_provider_megadiff.values.json import canonical, documents, referenc
 from airflow_provider_megadiff.values.json.documents import JsonType, json_types
 from airflow_provider_megadiff.values.nested import items_of
 from airflow_provider_megadiff.values.parse.nested import from_texts
+from airflow_provider_megadiff.values.sparse import Cells, is_worth_packing
 from airflow_provider_megadiff.values.types import is_number
 
 _CONTAINERS = {"record": JsonType.MAP, "recursion": JsonType.MAP, "map": JsonType.MAP, "array": JsonType.LIST}
@@ -52,6 +56,42 @@ def encode(node: Node, values: pa.Array) -> Pieces:
             present = arrays.present(values)
             return _spread(_encode_containers(node, arrays.select(values, present)), present)
     return encode_scalars(node, values)
+
+
+def encode_sparse_records(record: Node, fields: Sequence[pa.Array]) -> pa.Array | None:
+    """Encode records whose fields are mostly null, by writing the values into a run of the bytes that stand for null.
+
+    Fields of one Arrow type must have the same Avro type, but for names and for whether they are optional.
+
+    Returns:
+        None if the records must be encoded field by field: they are not sparse, or a value does not fit.
+    """
+    rows = len(fields[0]) if fields else 0
+    if not is_worth_packing(sum(rows - values.null_count for values in fields), rows, len(fields)):
+        return None
+    groups: dict[tuple[str, bool], dict[int, pa.Array]] = {}
+    for number, (node, values) in enumerate(zip(record.children, fields, strict=True)):
+        is_optional = node.kind == "union" and node.children[0].kind == "null"  # so a null is one byte of zero
+        if values.null_count and not is_optional:
+            return None
+        if values.null_count < rows:
+            groups.setdefault((str(values.type), is_optional), {})[number] = values
+    parts = []
+    for columns in groups.values():
+        cells = Cells.of_columns(columns)
+        pieces = encode(record.children[next(iter(columns))], cells.values)
+        parts.append(replace(cells, values=join_pieces(pieces, len(cells)).view(pa.string())))
+    cells = Cells.concat(parts).sort()
+    return None if cells.values.null_count else _write_among_nulls(cells, rows, len(fields))
+
+
+def _write_among_nulls(cells: Cells, rows: int, width: int) -> pa.Array:
+    encoded, offsets = arrays.text_bytes(cells.values)
+    extra_before = offsets - np.arange(len(offsets))  # each value takes the place of one byte
+    data = np.zeros(rows * width + extra_before[-1], np.uint8)
+    data[arrays.ranges(cells.rows * width + cells.columns + extra_before[:-1], np.diff(offsets))] = encoded
+    starts = np.arange(rows + 1)
+    return arrays.from_bytes(data, starts * width + extra_before[cells.rows.searchsorted(starts)]).view(pa.binary())
 
 
 def _holds_text(node: Node) -> bool:

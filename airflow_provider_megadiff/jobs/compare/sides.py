@@ -137,8 +137,11 @@ def _check_job_early(
 def _rank_for_opening(run: Run, source: Source) -> int:
     """Put first a side whose tags may protect a field that the other side's messages would quote.
 
-    Datasets come first, then globs that may match some, and then tables that keep tags.
+    Datasets come first, then globs that may match some, and then tables that keep tags. A query that runs when it
+    is opened comes last, since the first side may have to be opened again.
     """
+    if source.reads_when_opened:
+        return 4
     path = locate_dataset(source, run.resolve)
     if path is None:
         return 2 if source.keeps_tags else 3

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from airflow_provider_megadiff.errors import JobError
 from airflow_provider_megadiff.formats.avro import container
 from airflow_provider_megadiff.formats.avro.decode import decode_blocks, parse_row_schema
-from airflow_provider_megadiff.formats.avro.encode import encode, join_pieces, wrap_as_json
+from airflow_provider_megadiff.formats.avro.encode import encode, encode_sparse_records, join_pieces, wrap_as_json
 from airflow_provider_megadiff.formats.avro.inference import Json, infer_schema
 from airflow_provider_megadiff.formats.avro.lumos import add_marks
 from airflow_provider_megadiff.formats.avro.nodes import Node, SchemaError, parse_schema
@@ -71,16 +71,19 @@ class _Encoder(Encoder):
         """Return the values for each field of the record."""
 
     def _records(self, batch: pa.RecordBatch) -> pa.Array:
-        pieces = []
-        for name, node, values in zip(self._record.names, self._record.children, self._fields(batch), strict=True):
-            own = encode(node, values)
-            if any(piece.null_count for piece in own):
-                raise BadRows(~arrays.present(join_pieces(own, batch.num_rows)), name, _refusal(node))
-            pieces += own
-        records = join_pieces(pieces, batch.num_rows)
+        records = self._encode_fields(self._fields(batch), batch.num_rows)
         large = arrays.to_flags(pc.greater(pc.binary_length(records), MAX_RECORD_BYTES))
         reject_rows(large, "*", f"the row is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB. Split it.")
         return records
+
+    def _encode_fields(self, fields: list[pa.Array], rows: int) -> pa.Array:
+        pieces = []
+        for name, node, values in zip(self._record.names, self._record.children, fields, strict=True):
+            own = encode(node, values)
+            if any(piece.null_count for piece in own):
+                raise BadRows(~arrays.present(join_pieces(own, rows)), name, _refusal(node))
+            pieces += own
+        return join_pieces(pieces, rows)
 
 
 def _refusal(node: Node) -> str:
@@ -99,6 +102,10 @@ class _Inferred(_Encoder):
 
     def _fields(self, batch: pa.RecordBatch) -> list[pa.Array]:
         return list(self.storage.store(batch, self._stored).columns)
+
+    def _encode_fields(self, fields: list[pa.Array], rows: int) -> pa.Array:
+        records = encode_sparse_records(self._record, fields)
+        return super()._encode_fields(fields, rows) if records is None else records
 
 
 class _Given(_Encoder):

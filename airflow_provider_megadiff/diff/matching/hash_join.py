@@ -40,7 +40,7 @@ _NO_PARTNER, _REPEATED = -1, -2
 _MIXERS = np.array([pow(0x9E3779B97F4A7C15, power, 2**64) for power in range(1, 6)], np.uint64)
 _MIN_TABLE_BITS = 14
 _CROWDED = 3
-"""A section with this many times its share of the rows is mostly one key's."""
+"""A section with this many times its share of the rows holds mostly one hash."""
 
 
 def match_part(task: MatchTask, part: Partition) -> MatchCounts:
@@ -68,14 +68,15 @@ class _Matcher:
         if not any(sides):
             return MatchCounts()
         left, right = self._cut_into_sections(sides)
-        sizes = [left.count_rows(section) + right.count_rows(section) for section in range(left.count)]
-        most = _CROWDED * sum(sizes) / len(sizes) if self._cancels and self._plan.keys else sum(sizes)
-        usual = [section for section, size in enumerate(sizes) if size <= most]
-        crowded = [section for section, size in enumerate(sizes) if size > most]
+        usual, crowded = _find_crowded(left, right)
         threads = min(self._workspace.threads, len(usual))
         shares = [usual[first::threads] for first in range(threads)]
         results = self._map(partial(self._match_sections, left, right), shares)
-        results += [self._cancel_crowded([left.slices(section), right.slices(section)]) for section in crowded]
+        for section in crowded:
+            if self._cancels and self._plan.keys:
+                results.append(self._cancel_crowded([left.slices(section), right.slices(section)]))
+            else:
+                self._keep_unmatched(left.slices(section), right.slices(section))
         if any(self._unmatched):
             counts = match_duplicates(self._task, [partial(iter, side) for side in self._unmatched], self._workspace)
             results.append(replace(counts, duplicates=Counter()) if self._cancels else counts)  # they are counted
@@ -100,7 +101,7 @@ class _Matcher:
                     self._count_duplicates(findings.counts, [[rows] for rows in repeated])
                     findings.counts.equal += self._cancel(*map(self._hash_whole_rows, repeated))
                 else:
-                    self._keep_unmatched(repeated)
+                    self._keep_unmatched(repeated[:1], repeated[1:])
                 self._workspace.monitor.advance(sum(map(len, pair)))
                 if section == sections[-1] and findings.has_candidates:  # a few of them are counted only at the end
                     findings.counts.evidence.breakdown.rule_out_columns(self._plan, pair[0])
@@ -117,7 +118,10 @@ class _Matcher:
             self._workspace.monitor.advance(left.count_rows(section) + right.count_rows(section))
             return self._cancel(left.rows(section), right.rows(section))
 
-        counts.equal = sum(self._map(cancel, range(left.count)))
+        usual, crowded = _find_crowded(left, right)
+        counts.equal = sum(self._map(cancel, usual))
+        for section in crowded:  # these are mostly copies of one row, which DuckDB counts without holding them
+            self._keep_unmatched(left.slices(section), right.slices(section))
         return counts
 
     def _rehash(self, batches: Sequence[pa.RecordBatch]) -> list[pa.RecordBatch]:
@@ -133,14 +137,20 @@ class _Matcher:
 
     def _cancel(self, left: pa.RecordBatch, right: pa.RecordBatch) -> int:
         """Return the number of twins, and keep the other rows."""
-        rest = cancel_identical(self._plan, left, right)
-        self._keep_unmatched(rest)
-        return len(left) - len(rest[0])
+        left_rest, right_rest = cancel_identical(self._plan, left, right)
+        self._keep_unmatched([left_rest], [right_rest])
+        return len(left) - len(left_rest)
 
-    def _keep_unmatched(self, sides: Sequence[pa.RecordBatch]) -> None:
-        for kept, rows in zip(self._unmatched, sides, strict=True):
-            if len(rows):
-                kept.append(rows)
+    def _keep_unmatched(self, *sides: Sequence[pa.RecordBatch]) -> None:
+        for kept, batches in zip(self._unmatched, sides, strict=True):
+            kept.extend(filter(len, batches))
+
+
+def _find_crowded(left: Sections, right: Sections) -> tuple[list[int], list[int]]:
+    """Return the sections of the usual size, and those that are too large to copy and match in one piece."""
+    sizes = np.array([left.count_rows(section) + right.count_rows(section) for section in range(left.count)])
+    is_crowded = sizes > _CROWDED * sizes.mean()
+    return np.flatnonzero(~is_crowded).tolist(), np.flatnonzero(is_crowded).tolist()
 
 
 def _match_section(plan: Plan, findings: Findings, left: pa.RecordBatch, right: pa.RecordBatch) -> list[pa.RecordBatch]:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_provider_megadiff.diff.planning.plan import Plan
+from airflow_provider_megadiff.runtime.batches import coalesce
 from airflow_provider_megadiff.runtime.hashing import Hashes
 from airflow_provider_megadiff.runtime.partitioning import HASH, add_hash
 from airflow_provider_megadiff.runtime.workspace import Workspace
@@ -40,15 +41,23 @@ def count_extra_rows(plan: Plan, batches: Sequence[pa.RecordBatch]) -> int:
     """Count the rows beyond the first of each key. `HASH` must still be the hash of the key."""
     if not plan.keys:
         return 0
-    keys = pa.concat_batches([batch.select([*plan.identity_fields, HASH]) for batch in batches])
-    extra = len(keys)
-    while len(keys):  # each round takes out one key for each hash, so only a collision needs a second
-        order, hashes, counts = _group_by_hash(keys[HASH].to_numpy())
-        extra -= len(hashes)
+    keys = coalesce(batch.select([*plan.identity_fields, HASH]) for batch in batches if len(batch))
+    parts = [_find_distinct(plan, part) for part in keys]
+    distinct = parts if len(parts) < 2 else [_find_distinct(plan, pa.concat_batches(parts))]
+    return sum(map(len, batches)) - sum(map(len, distinct))
+
+
+def _find_distinct(plan: Plan, keys: pa.RecordBatch) -> pa.RecordBatch:
+    """Keep one row of each key. A round takes out one key for each hash, so only a collision needs a second."""
+    found = []
+    while len(keys):
+        order, _, counts = _group_by_hash(keys[HASH].to_numpy())
+        firsts = order[arrays.offsets_of(counts)[:-1]]
+        found.append(keys.take(firsts))
         first_with_hash = np.empty_like(order)
-        first_with_hash[order] = np.repeat(order[arrays.offsets_of(counts)[:-1]], counts)
+        first_with_hash[order] = np.repeat(firsts, counts)
         keys = keys.filter(~_find_identical(plan.identity_fields, keys, keys.take(first_with_hash)))
-    return extra
+    return pa.concat_batches(found)
 
 
 def _list_compared(plan: Plan, rows: pa.RecordBatch) -> list[str]:

@@ -11,7 +11,7 @@ import pytest
 from airflow_provider_megadiff import compare
 from airflow_provider_megadiff.diff.matching import duplicates, hash_join, identical
 from airflow_provider_megadiff.diff.matching.findings import Findings
-from airflow_provider_megadiff.runtime.partitioning import HASH, Partitioner
+from airflow_provider_megadiff.runtime.partitioning import HASH, Partitioner, Sections
 from tests.support.summaries import without_times
 
 ROWS = 6000
@@ -90,3 +90,21 @@ def test_large_rows_after_small_ones_are_read_a_few_at_a_time(monkeypatch):
     left = pa.table({"v": ["a"] * 5000 + ["b" * 10_000] * 100})
     assert compare(left, pa.table({"v": ["a"]}), keys=[]).summary.left_only == 5099
     assert 10_000 < max(sizes) <= 100_000
+
+
+@pytest.mark.parametrize(
+    "settings", [{"keys": []}, {"keys": "id"}, {"keys": "id", "rules": [{"path": "v", "tolerance": 0.1}]}]
+)
+def test_many_copies_of_one_row_are_never_joined_in_one_batch(monkeypatch, settings):
+    sizes, rows = [], Sections.rows
+
+    def measure(sections, section):
+        sizes.append(sections.count_rows(section))
+        return rows(sections, section)
+
+    monkeypatch.setattr(Sections, "rows", measure)
+    left, right = (pa.table({"id": [1] * 150_000 + ids, "v": [5] * 150_002}) for ids in ([1, 2], [2, 3]))
+    summary = compare(left, right, **settings).summary
+    assert (summary.equal, summary.left_only, summary.right_only) == (150_001, 1, 1)
+    assert summary.duplicate_keys == {"left": 150_000 * bool(summary.keys), "right": 149_999 * bool(summary.keys)}
+    assert max(sizes) < 10

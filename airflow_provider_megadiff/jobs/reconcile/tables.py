@@ -26,6 +26,7 @@ from airflow_provider_megadiff.report.causes import list_hints
 from airflow_provider_megadiff.spec.compare import CompareJob
 from airflow_provider_megadiff.spec.reconcile import ReconcileJob
 from airflow_provider_megadiff.spec.reconcile_summary import TableResult
+from airflow_provider_megadiff.spec.result_files import JOB_FILE, TABLES_FOLDER
 from airflow_provider_megadiff.spec.source import Source
 from airflow_provider_megadiff.spec.summary import SIDES, Side
 from airflow_provider_megadiff.values.paths import format_path
@@ -119,7 +120,7 @@ class TableChecker:
         name = self.folders[pair.name]
         if self.out is None:
             return self._compare(table_job, name, None, ""), False
-        folder = self.out / "tables" / name
+        folder = self.out / TABLES_FOLDER / name
         try:
             file = self._build_job_file(table_job)
         except MegadiffError:
@@ -131,7 +132,7 @@ class TableChecker:
         if self.job.resume and file.is_whole and (earlier := load_checkpoint(folder, fingerprint)):
             return earlier, True
         clear_table(folder)
-        (folder / "job.yaml").write_bytes(file.text.encode())
+        (folder / JOB_FILE).write_bytes(file.text.encode())
         checkpoint = self._compare(table_job, name, folder, fingerprint)
         save_checkpoint(folder, checkpoint)
         return checkpoint, False
@@ -156,7 +157,7 @@ class TableChecker:
             except InapplicableRuleError as error:
                 table_job = table_job.without(error)
                 if folder:
-                    (folder / "job.yaml").write_bytes(self._build_job_file(table_job).text.encode())
+                    (folder / JOB_FILE).write_bytes(self._build_job_file(table_job).text.encode())
         if folder and not self.keep_rows:
             save_report(comparison, folder)
         return Checkpoint(
@@ -170,7 +171,7 @@ class TableChecker:
     def _run(self, table_job: TableJob, name: str) -> Comparison:
         job = table_job.build()
         if self.job.out and self.keep_rows:
-            out = f"{self.job.out.rstrip('/')}/tables/{name}"
+            out = f"{self.job.out.rstrip('/')}/{TABLES_FOLDER}/{name}"
             job = job.with_settings(out=out, out_conn_id=self.job.out_conn_id)
         return compare_in(self.session, job, monitor=_RowsOnly(self.monitor), keep_rows=False, variables=self.variables)
 

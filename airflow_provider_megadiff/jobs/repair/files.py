@@ -1,12 +1,11 @@
 """The files that a repair leaves in its folder: the plan, the script and the undo files."""
 
 import json
-import os
 import secrets
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -17,6 +16,7 @@ from airflow_provider_megadiff.crypto.keyring import Keyring
 from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.jobs.repair.plan import RepairPlan
+from airflow_provider_megadiff.local_files import replace_file
 from airflow_provider_megadiff.stores.repair import Change, RepairTarget
 
 FORMAT = 1
@@ -103,12 +103,7 @@ def _save(file: FilePath, content: bytes) -> None:
     if not file.is_local:
         file.write_bytes(content)
         return
-    folder = os.path.dirname(file.path)
+    path = Path(file.path)
     with file.translate_errors("write"):
-        os.makedirs(folder, exist_ok=True)
-        handle, draft = tempfile.mkstemp(prefix=f".{file.name}.", dir=folder)
-        with open(handle, "wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(handle)
-        os.replace(draft, file.path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, content)

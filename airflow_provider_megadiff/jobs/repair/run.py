@@ -164,7 +164,7 @@ def repair(
         variables: The values of `{{name}}` in a job file, and in derived fields.
         resolve: Looks up a `conn_id`, as `hooks.resolve` does in Airflow.
         monitor: Receives progress, and can cancel the run.
-        **unknown: Misspelt settings. Each raises a `JobError` that suggests the right name.
+        **unknown: Misspelled settings. Each raises a `JobError` that suggests the right name.
 
     Returns:
         The counts of rows, and where the plan and the undo file are.
@@ -286,7 +286,7 @@ def _has_protected_field(found: Difference) -> bool:
     job = found.job
     is_named = job.left.protect or job.right.protect or any(rule.mask for rule in job.rules)
     is_named = is_named or any(step.protected_paths() for step in job.left.steps if step.type != "hash")
-    return bool(is_named) or any(column.protected or column.encrypted for column in columns)
+    return bool(is_named) or any(column.holds_secrets for column in columns)
 
 
 def _saves_unhashed(found: Difference, plan: RepairPlan) -> bool:

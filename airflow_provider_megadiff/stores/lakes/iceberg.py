@@ -12,7 +12,7 @@ from pyiceberg.table import DataScan, FileScanTask
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.transforms import IdentityTransform
 
-from airflow_provider_megadiff.errors import JobError
+from airflow_provider_megadiff.errors import DataError, JobError
 from airflow_provider_megadiff.fs.paths import FilePath, locate
 from airflow_provider_megadiff.fs.table_formats import find_newest_metadata, is_iceberg_log
 from airflow_provider_megadiff.spec.access import Resolver, access
@@ -90,6 +90,8 @@ def _plan_snapshot(
     """Plan a snapshot in the schema that it was written with, or else the current one in the current schema."""
     scan = DataScan(metadata, ReadOnlyIO(locator), snapshot_id=snapshot_id)
     snapshot = scan.snapshot()
+    if snapshot is None and metadata.current_snapshot_id is not None:  # pyiceberg would take the table for empty
+        raise DataError(f"{name}: its metadata lacks its current snapshot. Repair the table.")
     label = f"{name} (snapshot {snapshot.snapshot_id})" if snapshot else f"{name} (no snapshot)"
     with translate_errors(label):
         columns, name_mapping, tasks = scan.projection().fields, metadata.name_mapping(), list(scan.plan_files())

@@ -230,3 +230,10 @@ def test_an_operator_compares_iceberg_with_delta(twins, catalog, tmp_path, monke
 def test_spark_compares_iceberg_with_delta(twins, engine):
     summary = compare(*twins, keys=["id"], engine=engine).summary
     assert (summary.verdict, summary.equal) == ("match", 2)
+
+
+def test_a_table_whose_current_snapshot_is_missing_is_not_taken_for_empty(catalog, tmp_path):
+    metadata = json.loads(create(catalog, [1]).metadata.model_dump_json()) | {"snapshots": []}
+    (tmp_path / "v2.metadata.json").write_text(json.dumps(metadata))
+    with pytest.raises(DataError, match="lacks its current snapshot"):
+        read_texts({"type": "iceberg", "path": tmp_path / "v2.metadata.json"})

@@ -1,4 +1,4 @@
-"""Print saved results as Markdown tables, and draw their chart."""
+"""Draw the chart of saved results, and print their tables for the manual."""
 
 import argparse
 from collections.abc import Iterator
@@ -63,7 +63,7 @@ def main() -> None:
     if not (saved := results.load(options.results)):
         parser.error(f"{options.results} holds no results. Run python -m benchmarks first.")
     options.chart.write_text(chart(saved.get("speed", {})))
-    print(results.tables(saved))
+    print(results.tables(saved, with_targets=False))
 
 
 if __name__ == "__main__":

@@ -90,41 +90,46 @@ def _link_rows(entries: dict[str, Entry]) -> Iterator[Sequence[str]]:
 
 
 def _memory_rows(entries: dict[str, Entry]) -> Iterator[Sequence[str]]:
-    yield "Workload", "Time", f"At {GROWTH} times the size", "Growth", "Peak memory"
+    yield "Workload", "Time", f"At {GROWTH} times the size", "Growth", "Peak memory", "Target"
     for name, found in entries.items():
         small, large = found["measured"]
         growth = large["seconds"] / small["seconds"]
+        slowdown = _against(f"{_MAX_SLOWDOWN}x", growth <= _MAX_SLOWDOWN)
+        peak = _against(f"{_MAX_PEAK_BYTES / 1e9} GB", large["peak_bytes"] < _MAX_PEAK_BYTES)
         yield (
             title(name, found),
             seconds(small),
             seconds(large),
-            _against(f"{growth:.1f}x, of {_MAX_SLOWDOWN}x", growth <= _MAX_SLOWDOWN),
-            _against(f"{_memory(large)}, of {_MAX_PEAK_BYTES / 1e9} GB", large["peak_bytes"] < _MAX_PEAK_BYTES),
+            f"{growth:.1f}x",
+            _memory(large),
+            f"{slowdown}, {peak}",
         )
 
 
 def _bounded_rows(entries: dict[str, Entry]) -> Iterator[Sequence[str]]:
-    yield "Workload", "Command", "Time", f"Peak memory with a limit of {SMALL_MEMORY_LIMIT}"
+    yield "Workload", "Command", "Time", f"Peak memory with a limit of {SMALL_MEMORY_LIMIT}", "Target"
     for name, found in entries.items():
         for measured in found["measured"]:
-            peak = f"{measured['peak_bytes'] / 1e6:,.0f} MB, of {_MAX_BOUNDED_PEAK_BYTES / 1e6:.0f} MB"
-            is_met = measured["peak_bytes"] < _MAX_BOUNDED_PEAK_BYTES
-            yield title(name, found), measured["name"], seconds(measured), _against(peak, is_met)
+            peak = measured["peak_bytes"]
+            target = _against(f"{_MAX_BOUNDED_PEAK_BYTES / 1e6:.0f} MB", peak < _MAX_BOUNDED_PEAK_BYTES)
+            yield title(name, found), measured["name"], seconds(measured), f"{peak / 1e6:,.0f} MB", target
 
 
-def _markdown(rows: Iterable[Sequence[str]]) -> str:
-    header, *body = rows
+def _markdown(rows: Iterable[Sequence[str]], *, with_targets: bool) -> str:
+    """Format rows whose last column is the target."""
+    header, *body = (row if with_targets else row[:-1] for row in rows)
     widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
     lines = [header, ["-" * width for width in widths], *body]
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
-def tables(results: Results) -> str:
+def tables(results: Results, *, with_targets: bool = True) -> str:
     """Format the results as Markdown tables, followed by the machines that they were measured on."""
     sections = {"speed": _speed_rows, "memory": _memory_rows, "bounded": _bounded_rows}
     machines = {found["machine"] for entries in results.values() for found in entries.values()}
-    drawn = [_markdown(rows(results[name])) for name, rows in sections.items() if results.get(name)]
+    drawn = [rows(results[name]) for name, rows in sections.items() if results.get(name)]
     linked = {name: found for name, found in results.get("speed", {}).items() if found["measured"][0].get("link_bytes")}
     if linked:
-        drawn.insert(1, _markdown(_link_rows(linked)))
-    return "\n\n".join([*drawn, *(f"Measured on {machine}." for machine in sorted(machines))])
+        drawn.insert(1, _link_rows(linked))
+    formatted = [_markdown(rows, with_targets=with_targets) for rows in drawn]
+    return "\n\n".join([*formatted, *(f"Measured on {machine}." for machine in sorted(machines))])

@@ -1,5 +1,6 @@
 """The harness refuses wrong answers, and its results merge, print and draw."""
 
+import re
 import sys
 from xml.etree import ElementTree
 
@@ -60,5 +61,6 @@ def test_results_merge_and_say_which_targets_are_missed(tmp_path):
     saved = results.load(file)
     assert list(saved["speed"]) == ["kept"]
     assert "3x: **missed**" in results.tables(saved)
-    assert "2.5x, of 15x: met" in results.tables(saved)
+    assert re.search(r"\| 2\.5x .* \| 15x: met, 1\.3 GB: met", results.tables(saved))
+    assert not re.search("Target|: met|missed", results.tables(saved, with_targets=False))
     assert "a <b>" in ElementTree.fromstring(draw.chart(saved["speed"])).itertext()

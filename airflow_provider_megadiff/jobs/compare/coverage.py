@@ -22,11 +22,12 @@ _IN_MEMORY = ("data", "frame")
 
 def describe_run(started_at: datetime) -> dict[str, Any]:
     """Return the fields of the summary that say when the comparison ran, and with which version. Call it last."""
-    return {"version": _find_version(), "started_at": started_at, "finished_at": datetime.now(UTC)}
+    return {"version": find_version(), "started_at": started_at, "finished_at": datetime.now(UTC)}
 
 
 @cache
-def _find_version() -> str:
+def find_version() -> str:
+    """Look up the installed version of megadiff."""
     return version("airflow-provider-megadiff")
 
 

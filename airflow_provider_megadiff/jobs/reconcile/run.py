@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from datetime import UTC, datetime
 from decimal import Decimal
-from importlib.metadata import version
 from typing import Never, TypeAlias
 
 from airflow_provider_megadiff.errors import JobError, MegadiffError
 from airflow_provider_megadiff.fs.paths import locate
+from airflow_provider_megadiff.jobs.compare.coverage import find_version
 from airflow_provider_megadiff.jobs.compare.previous import (
     remove_previous_junit,
     remove_previous_result,
@@ -155,7 +155,7 @@ def _run(
     *,
     keep_rows: bool,
 ) -> Reconciliation:
-    started_at, own_version = datetime.now(UTC), version("airflow-provider-megadiff")
+    started_at, own_version = datetime.now(UTC), find_version()
     monitor.begin("Listing tables")
     catalogs = {side: _list_side(job, side, resolve) for side in SIDES}
     pairs = pair_tables(job, catalogs)

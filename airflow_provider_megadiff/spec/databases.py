@@ -25,7 +25,7 @@ Text = Annotated[str, StringConstraints(min_length=1)]
 # Drivers take a password at many places in a URL, so only what is plainly a host and a database is kept.
 _SQLITE_URL = re.compile(r"(?:sqlite(?:\+\w+)?:///|jdbc:sqlite:(?:file:)?)(?P<path>[^?]+)")
 _ADDRESS = re.compile(
-    r"(?P<jdbc>jdbc:)?(?P<scheme>[\w+-]+)://(?:[^/;?]*@)?"
+    r"(?P<jdbc>jdbc:)?(?P<scheme>[\w+-]+)://(?:[^/;?]*@(?!.*@))?"
     r"(?![^;?]*@|[^=]*@)(?(jdbc)|(?![^/]*@))"  # any later @ must be in the value of a parameter
     r"(?P<host>[\w.-]+|\[[\da-f:]+\])(?P<port>:\d+)?"
     r"(?:/(?P<database>[\w.$-]+)(?=[:;?]|$)|(?=[/;?,\\]|$))"

@@ -36,3 +36,10 @@ def test_a_password_is_read_whole_or_refused_and_never_shown(scheme, login):
 )
 def test_an_at_sign_in_a_parameter_does_not_hide_the_server(url):
     assert (describe_url(url).host, describe_url(url).port) == ("db.example", 1433)
+
+
+@pytest.mark.parametrize("password", ["a@secret?=b", "a@secret;x=b", "a@secret/part?x=b"])
+def test_a_password_that_looks_like_a_server_with_parameters_is_not_shown_as_one(password):
+    url = f"jdbc:other://app:{password}@db.example/shop"
+    source = parse_source({"type": "jdbc", "url": url, "table": "t"})
+    assert "secret" not in repr([describe_url(url), source.lineage_name(None)])

@@ -241,6 +241,22 @@ def reconcile(
 
 @app.command()
 @handle_errors()
+def tables(
+    side: Annotated[str, Argument(metavar="SIDE", help="A database URL, a folder, or a side as inline JSON.")],
+    exclude: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Leave these tables out. May be repeated.")
+    ] = None,
+) -> None:
+    """List the tables of a database, each after those that it refers to."""
+    from airflow_provider_megadiff.jobs.reconcile.order import list_parents_first
+
+    names = list_parents_first(side, exclude or (), resolve)
+    with printing():
+        sys.stdout.writelines(f"{show_invisible(name)}\n" for name in names)
+
+
+@app.command()
+@handle_errors()
 def repair(
     job: Annotated[str, Option(metavar="FILE", help="A compare job, whose right side is the table to repair.")],
     out: Annotated[str, Option(metavar="DIR", help="Save the plan, the undo file and the comparison afterwards.")],

@@ -37,7 +37,7 @@ def test_the_page_shows_the_files_of_the_example():
 
 def test_the_shop_is_loaded_damaged_repaired_and_signed_off(new_shop):
     statuses = run_transcripts(PAGE, psql=lambda *words: execute(words[-1], Path(words[-2]).read_text()))
-    assert statuses == [*[0] * 12, 1, 1, 1, 0, 1, 1, *[0] * 9]
+    assert statuses == [*[0] * 12, 1, 1, 1, 0, 1, 1, *[0] * 13]
 
     customer = "SELECT email, is_active, preferences FROM customers WHERE id = 1"
     assert execute(new_shop, customer) == [("elodie@example.com", True, {"language": "fr", "topics": ["tea", "jam"]})]

@@ -8,7 +8,7 @@ from string import Template
 from tests.support.cli import run_command
 from tests.support.docs import blocks
 
-_LOOP = re.compile(r"for (\w+) in (.*?); do\n(.*?)\n\s*done\n", re.DOTALL)
+_XARGS = " | xargs -I {} "
 
 
 def read_job_files(page):
@@ -19,15 +19,15 @@ def read_job_files(page):
 def run_transcripts(page, **programs):
     """Run a page's console blocks in the working folder, and return each command's exit status.
 
-    A command may be a `for` loop over one command. `...` stands for any lines of output. `programs` stand in for
+    A command may feed its lines to `xargs -I {}`. `...` stands for any lines of output. `programs` stand in for
     commands other than megadiff, and take their arguments.
     """
     statuses = []
     for example in re.split(r"^\$ ", "".join(blocks(page, "console")).replace("\\\n", ""), flags=re.MULTILINE)[1:]:
-        commands, shown = _split_example(example)
+        line, _, shown = example.partition("\n")
         printed = ""
-        for command in commands:
-            program, *arguments = shlex.split(Template(command).substitute(os.environ))
+        for command in _list_commands(" ".join(line.split()) if "xargs" in line else line):
+            program, *arguments = _split_words(command)
             if program != "megadiff":
                 programs[program](*arguments)
                 continue
@@ -39,10 +39,13 @@ def run_transcripts(page, **programs):
     return statuses
 
 
-def _split_example(example):
-    """Split an example into its commands and the output that it shows."""
-    if loop := _LOOP.match(example):
-        name, values, body = loop.groups()
-        return [Template(body).safe_substitute({name: value}) for value in values.split()], example[loop.end() :]
-    command, _, shown = example.partition("\n")
-    return [command], shown
+def _split_words(command):
+    return shlex.split(Template(command).substitute(os.environ))
+
+
+def _list_commands(line):
+    """List the commands that a line runs. What feeds `xargs` is run now."""
+    feeder, _, command = line.partition(_XARGS)
+    if not command:
+        return [line]
+    return [command.replace("{}", name) for name in run_command(*_split_words(feeder)[1:]).stdout.splitlines()]

@@ -8,12 +8,12 @@ from typing import Generic, TypeVar
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from airflow_provider_megadiff.diff.planning.plan import Plan
 from airflow_provider_megadiff.runtime.partitioning import HASH
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.arrays import Indices
+from airflow_provider_megadiff.values.sizes import VALUE_BYTES, measure_rows
 
 T = TypeVar("T")
 Ranks = npt.NDArray[np.uint64]
@@ -22,7 +22,6 @@ MAX_RANK = 2**64 - 1
 _HASHED_BYTES = 128
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _MAX_BYTES = 4 * 2**20
-_VALUE_BYTES = 8
 
 
 def rank_rows(plan: Plan, rows: pa.RecordBatch) -> Ranks:
@@ -136,10 +135,10 @@ class RowSample:
     def add(self, ranks: Ranks, fetch: Callable[[Indices], pa.RecordBatch], columns: int = 1) -> None:
         """Offer rows of at least so many columns. `fetch` is called only for those that may be kept, by position."""
         self.seen += len(ranks)
-        chosen = _choose(ranks, self._bound, min(self._max_rows, _MAX_BYTES // (_VALUE_BYTES * columns) + 1))
+        chosen = _choose(ranks, self._bound, min(self._max_rows, _MAX_BYTES // (VALUE_BYTES * columns) + 1))
         if len(chosen):
             rows = fetch(chosen)
-            self._keep(ranks[chosen], _measure(rows.to_struct_array()), rows)
+            self._keep(ranks[chosen], measure_rows(rows.columns, len(rows)), rows)
 
     def merge(self, other: "RowSample") -> None:
         """Add the rows of another sample to this one."""
@@ -159,21 +158,3 @@ class RowSample:
             self._bound = min(self._bound, int(ranks[order[kept]]))
         self._ranks, self._sizes = ranks[order[:kept]], sizes[order[:kept]]
         self.rows = rows if np.array_equal(order[:kept], np.arange(len(rows))) else rows.take(order[:kept])
-
-
-def _is_empty_scalar(values: pa.Array) -> bool:
-    return bool(values.null_count == len(values) and not values.type.num_fields)
-
-
-def _measure(values: pa.Array) -> Indices:
-    """Estimate the bytes of each value."""
-    sizes = np.full(len(values), _VALUE_BYTES)
-    if pa.types.is_struct(values.type):
-        for member in values.flatten():
-            sizes += _VALUE_BYTES if _is_empty_scalar(member) else _measure(member)
-    elif pa.types.is_list(values.type):
-        ends = np.concatenate([[0], np.cumsum(_measure(values.values))])
-        sizes += np.diff(ends[values.offsets.to_numpy()])
-    elif values.type in (pa.string(), pa.binary()):
-        sizes += pc.binary_length(values).fill_null(0).to_numpy()
-    return sizes

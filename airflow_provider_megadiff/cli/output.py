@@ -93,12 +93,10 @@ def print_write_counts(result: "IngestResult", as_json: bool) -> None:
 
 def print_json_lines(batch: "pa.RecordBatch") -> None:
     """Print a batch of canonical text as one JSON object a line."""
-    from airflow_provider_megadiff.values import arrays
-    from airflow_provider_megadiff.values.json import documents
+    from airflow_provider_megadiff.values.json.lines import format_lines
 
-    texts = {name: batch[name].fill_null("null") for name in batch.schema.names}
-    lines = arrays.concat(documents.objects(texts, batch.num_rows), "\n")
-    sys.stdout.buffer.write(arrays.text_bytes(lines)[0].data)
+    columns = {name: batch[name] for name in sorted(batch.schema.names)}
+    sys.stdout.buffer.writelines(format_lines(columns, batch.num_rows))
 
 
 def print_table(table: "pa.Table") -> None:

@@ -30,6 +30,8 @@ def write_documents(path, seed, ids):
 def read_parts(folder):
     """Read a dataset as another tool would: its schema and its rows."""
     [part] = Path(folder).glob("part-*")
+    if part.suffix == ".jsonl":
+        return part.read_bytes()
     if part.suffix == ".parquet":
         return pq.read_schema(part), pq.read_table(part).to_pylist()
     with part.open("rb") as file:
@@ -42,7 +44,7 @@ def stop_packing(monkeypatch):
     monkeypatch.setattr(compaction, "MIN_PACKED_COLUMNS", 10**6)
 
 
-@pytest.mark.parametrize("sink", ["parquet", "avro"])
+@pytest.mark.parametrize("sink", ["parquet", "avro", "jsonl"])
 def test_ingest_stores_the_same_rows(tmp_path, monkeypatch, sink):
     source = write_documents(tmp_path / "rows.jsonl", sink, range(300))
     ingest(source=source, sink={"type": sink, "path": str(tmp_path / "packed"), "verify": True})

@@ -15,9 +15,10 @@ from airflow_provider_megadiff.stores.dataset.formats import Encoder, Write
 from airflow_provider_megadiff.stores.dataset.storage import Storage
 from airflow_provider_megadiff.values import arrays
 from airflow_provider_megadiff.values.inference import InferredType
-from airflow_provider_megadiff.values.json import documents, reference
+from airflow_provider_megadiff.values.json import documents
 from airflow_provider_megadiff.values.json.documents import JsonType
 from airflow_provider_megadiff.values.json.from_arrow import column_texts
+from airflow_provider_megadiff.values.json.lines import format_lines
 from airflow_provider_megadiff.values.parse.nested import from_texts
 from airflow_provider_megadiff.values.schema import ColumnKind, Schema
 from airflow_provider_megadiff.values.tables import batch_of
@@ -26,14 +27,11 @@ from airflow_provider_megadiff.values.tables import batch_of
 class _Encoder(Encoder):
     @contextmanager
     def writing(self, file: BinaryIO) -> Iterator[Write]:
-        yield lambda batch: file.write(arrays.text_bytes(self._lines(batch))[0].data)
+        yield lambda batch: file.writelines(format_lines(self._render_columns(batch), batch.num_rows))
 
-    def _lines(self, batch: pa.RecordBatch) -> pa.Array:
-        pieces = [pa.repeat("{", batch.num_rows)]
-        for index, column in enumerate(self.storage.schema.columns):
-            key = f"{',' if index else ''}{reference.string(column.name)}:"
-            pieces += [key, column_texts(column, batch.column(index)).fill_null("null")]
-        return arrays.concat(*pieces, "}\n")
+    def _render_columns(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        columns = zip(self.storage.schema.columns, batch.columns, strict=True)
+        return {column.name: column_texts(column, values) for column, values in columns}
 
 
 def encoder(

@@ -85,6 +85,10 @@ def read(data: bytes, storage: Storage, label: str) -> Batches:
     file = pq.ParquetFile(pa.BufferReader(data))
     names = file.schema_arrow.names
     wanted = [names[position] for position in storage.read_positions]
-    for group in range(file.num_row_groups):  # each was one batch, so it fits in memory
-        for batch in file.read_row_group(group, wanted if storage.unread else None, use_threads=False).to_batches():
-            yield storage.restore(batch.select(wanted))
+
+    def read_group(group: int) -> list[pa.RecordBatch]:
+        stored = file.read_row_group(group, wanted if storage.unread else None, use_threads=False)
+        return [storage.restore(batch.select(wanted)) for batch in stored.to_batches()]
+
+    for group in range(file.num_row_groups):  # each was one batch, so it fits in memory, but two may not
+        yield from read_group(group)

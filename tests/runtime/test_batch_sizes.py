@@ -12,6 +12,7 @@ from airflow_provider_megadiff.runtime import batches
 from airflow_provider_megadiff.runtime.batches import cut, cut_by_size
 from airflow_provider_megadiff.spec.access import no_connections
 from airflow_provider_megadiff.values.sizes import measure_rows
+from tests.support.capped import read_capped
 
 SMALL_BATCH = 2**16
 LONG = "x" * 5000
@@ -105,6 +106,17 @@ def test_parquet_is_decoded_in_bounded_batches(tmp_path, monkeypatch, name):
     read = [batch for _, batch in plan_readers([footer])[0].read(footer.row_groups)]
     assert max(map(size_of, read)) <= 5 * SMALL_BATCH
     assert pa.Table.from_batches(read).to_pylist() == pq.read_table(path).to_pylist()
+
+
+def test_a_damaged_footer_does_not_end_the_process(tmp_path):
+    whole = tmp_path / "whole.parquet"
+    write_with_arrow([["a"], None], store_schema=False, row_group_size=1)(whole)
+    data = whole.read_bytes()
+    footer = range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data) - 8)
+    files = {tmp_path / f"{at}.parquet": data[:at] + b"\0" + data[at + 1 :] for at in footer if data[at] in (2, 4)}
+    for file, damaged in files.items():
+        file.write_bytes(damaged)
+    assert any("histogram" in outcome or "damaged" in outcome for outcome in read_capped(files, seconds=30))
 
 
 def test_ordinary_parquet_is_still_read_in_large_batches(tmp_path):

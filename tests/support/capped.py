@@ -9,7 +9,7 @@ from tests.support.docs import ROOT
 _PROGRAM = """
 import json, resource, sys
 from airflow_provider_megadiff.errors import DataError
-from airflow_provider_megadiff.stores.view import survey
+from airflow_provider_megadiff.stores.survey import survey
 from tests.support.files import opened
 
 resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30,) * 2)

@@ -20,9 +20,8 @@ _COLUMNS_AT_ONCE = 8
 _HEADER_BYTES = 32
 
 
-def measure_single_pages(file: pa.NativeFile, group: pq.RowGroupMetaData, leaves: Sequence[int]) -> int:
+def measure_single_pages(file: pa.NativeFile, chunks: Sequence[pq.ColumnChunkMetaData]) -> int:
     """Return the bytes that Arrow would hold for these leaf columns if each has one page of data, and otherwise 0."""
-    chunks = [group.column(leaf) for leaf in leaves]
     if not _has_one_page(file, max(chunks, key=attrgetter("total_uncompressed_size"))):
         return 0
     return sum(chunk.total_uncompressed_size + chunk.total_compressed_size for chunk in chunks)

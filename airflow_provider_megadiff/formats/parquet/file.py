@@ -22,7 +22,7 @@ from airflow_provider_megadiff.formats.parquet.int96 import (
     int96_fields,
     merge_needs,
 )
-from airflow_provider_megadiff.formats.parquet.sizing import ReadSizer
+from airflow_provider_megadiff.formats.parquet.sizing import ReadSizer, list_chunks
 from airflow_provider_megadiff.formats.parquet.variant import decode_variants
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.fs.text_blocks import translate_decode_errors
@@ -182,7 +182,7 @@ def _has_large_pages(
     """Tell whether these row groups are wide, and each takes less memory decoded than the pages of its columns do."""
     chosen = leaves or range(parquet.metadata.num_columns)
     return len(chosen) >= MIN_LEAVES and all(
-        BATCH_BYTES < size <= measure_single_pages(file, parquet.metadata.row_group(number), chosen)
+        BATCH_BYTES < size <= measure_single_pages(file, list_chunks(parquet.reader, number, chosen))
         for number, (size, _) in zip(numbers, sizer.estimate_groups(), strict=True)
     )
 

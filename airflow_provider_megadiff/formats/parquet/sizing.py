@@ -26,7 +26,7 @@ _TOLERATED_BATCHES = 4
 """A read may give this many times the size that it aims for."""
 _CAUTIOUS_BYTES = 2**16
 """While bytes are unaccounted for, a read takes the rows that would hold this many if they were spread evenly."""
-_LIST_ITEM_BYTES = 4
+_MIN_VALUE_BYTES = 4
 _MANY_DISTINCT_BYTES = 2
 """A column stores this much for each value, outside its dictionary, only if it has tens of thousands of them."""
 
@@ -65,8 +65,12 @@ class ReadSizer:
         is_small = sum(group.total_byte_size * group.num_rows for group in stored) <= batch_bytes
         if is_small and all(len(path) == 1 for path in paths):
             return cls((_Group(group.num_rows, group.total_byte_size) for group in stored), batch_bytes)
-        names = {leaf: paths[leaf][0] for leaf in (range(len(paths)) if leaves is None else leaves)}
-        groups = (_survey_group(*pair, names, batch_bytes, reopen) for pair in zip(stored, numbers, strict=True))
+        leaves = range(len(paths)) if leaves is None else leaves
+        names = {leaf: paths[leaf][0] for leaf in leaves if _varies_in_size(file.schema.column(leaf))}
+        reader = reopen(list(names))
+        groups = [_survey_group(reader, number, names, batch_bytes) for number in numbers]
+        for group in groups:
+            group.row_bytes += VALUE_BYTES * len(leaves)
         return cls(groups, batch_bytes)
 
     def estimate_groups(self) -> list[tuple[int, int]]:
@@ -114,23 +118,30 @@ class ReadSizer:
         return max(rows, 1)
 
 
-def _survey_group(
-    group: pq.RowGroupMetaData, number: int, names: Mapping[int, str], batch_bytes: int, reopen: OpenAsDictionary
-) -> _Group:
+def list_chunks(reader: pq.ParquetReader, number: int, leaves: Sequence[int]) -> list[pq.ColumnChunkMetaData]:
+    """Return the metadata of some leaf columns in a row group."""
+    if leaves:
+        # If the metadata is damaged, `group.column` aborts the process. A read of no rows raises an error first.
+        next(reader.iter_batches(0, [number], leaves, use_threads=False), None)
+    group = reader.metadata.row_group(number)
+    return [group.column(leaf) for leaf in leaves]
+
+
+def _varies_in_size(leaf: pq.ColumnSchema) -> bool:
+    return bool(leaf.physical_type == "BYTE_ARRAY" or leaf.max_repetition_level)
+
+
+def _survey_group(reader: pq.ParquetReader, number: int, names: Mapping[int, str], batch_bytes: int) -> _Group:
+    """Survey some leaf columns of a row group. `names` gives the name of the column that each belongs to."""
+    rows = reader.metadata.row_group(number).num_rows
     sizes: Counter[str] = Counter()
-    dictionaries: dict[int, int] = {}
-    for leaf, name in names.items():
-        chunk = group.column(leaf)
-        is_text = chunk.physical_type == "BYTE_ARRAY"
-        if is_text or chunk.num_values > group.num_rows:
-            sizes[name] += max(chunk.total_uncompressed_size, chunk.num_values * _LIST_ITEM_BYTES)
-        if is_text and _may_repeat_long_value(chunk, _TOLERATED_BATCHES * batch_bytes):
-            dictionaries[leaf] = chunk.num_values
-    reader = reopen(list(dictionaries)) if dictionaries else None
-    repeated = sum(values * _find_longest_entry(reader, number, leaf) for leaf, values in dictionaries.items())
+    repeated = 0
+    for (leaf, name), chunk in zip(names.items(), list_chunks(reader, number, list(names)), strict=True):
+        sizes[name] += max(chunk.total_uncompressed_size, chunk.num_values * _MIN_VALUE_BYTES)
+        if chunk.physical_type == "BYTE_ARRAY" and _may_repeat_long_value(chunk, _TOLERATED_BATCHES * batch_bytes):
+            repeated += chunk.num_values * _find_longest_entry(reader, number, leaf)
     large = Counter({name: size for name, size in sizes.items() if size > batch_bytes})
-    total = sizes.total() + repeated + VALUE_BYTES * len(names) * group.num_rows
-    return _Group(group.num_rows, total / group.num_rows, large)
+    return _Group(rows, (sizes.total() + repeated) / rows, large)
 
 
 def _may_repeat_long_value(chunk: pq.ColumnChunkMetaData, tolerated: int) -> bool:

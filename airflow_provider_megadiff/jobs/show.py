@@ -95,7 +95,7 @@ def _find_column(schema: Schema, name: str, redactor: Redactor) -> Column:
 
 
 def _format_column(column: Column, rows: pa.RecordBatch, protected: Sequence[Path]) -> pa.Array:
-    if column.name not in rows.schema.names:
+    if rows.schema.get_field_index(column.name) < 0:
         return pa.nulls(rows.num_rows, pa.string())
     texts = column_texts(column, rows[column.name])
     ciphertexts = [tag.path for tag in column.encrypted]

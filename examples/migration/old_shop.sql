@@ -1,5 +1,9 @@
 -- The old shop, for MariaDB.
 
+-- Neither the client nor the database need default to the whole of Unicode.
+SET NAMES utf8mb4;
+ALTER DATABASE CHARACTER SET utf8mb4;
+
 CREATE TABLE countries (code CHAR(2) PRIMARY KEY, name VARCHAR(60) NOT NULL);
 INSERT INTO countries VALUES ('FR', 'France'), ('NO', 'Norway'), ('CI', 'Côte d''Ivoire');
 

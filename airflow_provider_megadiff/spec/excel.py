@@ -7,6 +7,9 @@ from pydantic import Field, NonNegativeInt
 from airflow_provider_megadiff.spec.base import Names
 from airflow_provider_megadiff.spec.files import FileSource
 
+OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods")
+"""The extensions of workbooks that cannot be read, and are refused by name."""
+
 
 class ExcelSource(FileSource):
     """One sheet of each workbook. Its cells are untyped, as in CSV, and an empty cell is null."""

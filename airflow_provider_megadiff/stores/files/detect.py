@@ -8,6 +8,7 @@ from airflow_provider_megadiff.fs.listing import Listing, find_files, list_files
 from airflow_provider_megadiff.fs.paths import locate
 from airflow_provider_megadiff.fs.table_formats import is_iceberg_log
 from airflow_provider_megadiff.spec.access import Resolver
+from airflow_provider_megadiff.spec.excel import OTHER_WORKBOOKS, ExcelSource
 from airflow_provider_megadiff.spec.files import (
     EXTENSIONS,
     DatasetSource,
@@ -35,6 +36,8 @@ def _detect_type(source: InferredSource, resolve: Resolver) -> tuple[type[Source
     found = {file.extension for file in listing.files or list_files(root, None, source.exclude).files}
     specs = {spec.model_fields["type"].default: spec for spec in map(_find_reader, found) if spec}
     types = sorted(specs)
+    if not types and found.intersection(OTHER_WORKBOOKS):
+        return ExcelSource, None  # its store says how to save them
     if len(types) != 1:
         cause = f"holds both {types[0]} and {types[1]} files" if types else "has no extension that tells its format"
         example = f'{{"type": "{[*types, "csv"][0]}", "path": "..."}}'

@@ -17,7 +17,7 @@ from airflow_provider_megadiff.runtime.batches import Batches
 from airflow_provider_megadiff.runtime.skipped import merge_skipped
 from airflow_provider_megadiff.runtime.spool import Spool, StoredBatch, open_spool
 from airflow_provider_megadiff.spec.access import Resolver
-from airflow_provider_megadiff.spec.excel import ExcelSource
+from airflow_provider_megadiff.spec.excel import OTHER_WORKBOOKS, ExcelSource
 from airflow_provider_megadiff.spec.summary import Skipped, Skips
 from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.partitions import Partitioning
@@ -25,8 +25,6 @@ from airflow_provider_megadiff.values.arrays import Indices
 from airflow_provider_megadiff.values.schema import Column, Schema
 
 _log = logging.getLogger(__name__)
-
-_OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods")
 
 
 @dataclass(frozen=True)
@@ -82,8 +80,8 @@ class _SheetCollector:
 def open_source(source: ExcelSource, resolve: Resolver, request: ScanRequest) -> Iterator[OpenSource]:
     """Read the sheets into a spool, with a split for each batch of their rows."""
     root = locate(source.path, source.conn_id, resolve)
-    listing = list_files(root, (*source.extensions, *_OTHER_WORKBOOKS), source.exclude)
-    if other := next((path for path in listing.files if path.extension in _OTHER_WORKBOOKS), None):
+    listing = list_files(root, (*source.extensions, *OTHER_WORKBOOKS), source.exclude)
+    if other := next((path for path in listing.files if path.extension in OTHER_WORKBOOKS), None):
         raise JobError(f"{other} is a kind of workbook that cannot be read. Save it as .xlsx, or list it in 'exclude'.")
     partitioning = Partitioning.find(listing, source)
     with open_spool(request.temp_folder) as spool:

@@ -310,7 +310,7 @@ def ingest(
     engine: options.Engine = None,
     memory_limit: options.MemoryLimit = None,
 ) -> None:
-    """Read a source, run a job's steps on it, and commit a dataset."""
+    """Load a source into files or a table, through a job's steps."""
     from airflow_provider_megadiff.jobs.ingest.run import ingest
     from airflow_provider_megadiff.jobs.load import load_ingest_job
 

@@ -12,6 +12,7 @@ from airflow_provider_megadiff import compare
 from airflow_provider_megadiff.hooks import resolve
 from tests.support.docs import blocks
 from tests.support.lakes import iceberg_catalog
+from tests.support.transcripts import run_transcripts
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +37,10 @@ def test_jobs_run(page):
         Path("job.yaml").write_text(block)
         summary = compare(job="job.yaml", resolve=resolve).summary
         assert (summary.equal, summary.left_only, summary.right_only) == (1, 0, 1)
+
+
+def test_a_workbook_is_compared_by_its_path():
+    assert run_transcripts("docs/excel.md") == [1]
 
 
 def test_python_runs():

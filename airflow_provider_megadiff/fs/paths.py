@@ -19,7 +19,7 @@ from airflow_provider_megadiff.fs.s3_listing import list_prefix
 from airflow_provider_megadiff.redaction import note_path
 from airflow_provider_megadiff.secrets import remove_secrets
 from airflow_provider_megadiff.spec.access import FileAccess, Resolver, access
-from airflow_provider_megadiff.spec.base import is_url
+from airflow_provider_megadiff.spec.base import is_database_url, is_url
 
 Version = Mapping[str, str]
 
@@ -324,6 +324,11 @@ def locate(path: str, conn_id: str | None, resolve: Resolver) -> FilePath:
     if not is_url(path):
         return FilePath(LocalFileSystem(), LocalFileSystem._strip_protocol(path), path)
     label, scheme = remove_secrets(path), path.partition("://")[0]
+    if is_database_url(path):
+        raise JobError(
+            f"The {scheme.partition(':')[0]} URL names a database, and not a table. Name one, as in "
+            '{"type": "sql", "url": "...", "table": "..."}. To compare every table, use \'megadiff reconcile\'.'
+        )
     if scheme in _S3 and options.keys() & {"host", "port"}:  # s3fs would take them, and fail at its first call
         raise JobError(f"{label}: the connection {conn_id!r} is not for S3. Name one of the type 'aws' in 'conn_id'.")
     try:

@@ -1,6 +1,7 @@
 """What all specs share: they are frozen, refuse unknown settings, and fail with one plain message."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -120,6 +121,11 @@ def given_settings(spec: Spec) -> dict[str, Any]:
 def is_url(path: str) -> bool:
     """Tell a URL from a local path."""
     return "://" in path
+
+
+def is_database_url(text: str) -> bool:
+    """Tell the URL of an SQL database from a path or URL of files."""
+    return re.match(r"jdbc:|(?:postgres|postgresql|mysql|mariadb|sqlite)(?:\+\w+)?://", text) is not None
 
 
 def show_path(path: str) -> str:

@@ -1,6 +1,5 @@
 """A reconcile job: two sets of tables, which of them to compare, and what needs saying about any of them."""
 
-import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Self, get_args
@@ -17,7 +16,7 @@ from pydantic import (
 )
 
 from airflow_provider_megadiff.errors import JobError
-from airflow_provider_megadiff.spec.base import Location, Names, Spec, as_list, given_settings
+from airflow_provider_megadiff.spec.base import Location, Names, Spec, as_list, given_settings, is_database_url
 from airflow_provider_megadiff.spec.compare import CompareJob, Method, Recheck, Rule, Share
 from airflow_provider_megadiff.spec.job import Job
 from airflow_provider_megadiff.spec.overlap import reads
@@ -29,7 +28,6 @@ from airflow_provider_megadiff.spec.steps import KeyringRef
 from airflow_provider_megadiff.spec.store import CatalogSpec
 from airflow_provider_megadiff.spec.summary import SIDES
 
-_DATABASE_URL = re.compile(r"jdbc:|(?:postgres|postgresql|mysql|mariadb|sqlite)(?:\+\w+)?://")
 _OF_THE_WHOLE_JOB = (*Job.model_fields, "out", "out_conn_id")
 
 
@@ -68,7 +66,7 @@ class TableSet(Spec):
 
 def expand_side(side: object) -> object:
     """Turn a database URL into settings. Anything else is returned as it is."""
-    if isinstance(side, str) and _DATABASE_URL.match(side):
+    if isinstance(side, str) and is_database_url(side):
         return {"type": "sql", "url": side}
     return side
 

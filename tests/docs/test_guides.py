@@ -30,6 +30,7 @@ MISTAKES = [
     ["ingest", "load.yaml"],
     ["compare", "orders.csv", '{"type": "sql", "conn_id": "missing", "table": "t"}'],
     ["show", '{"type": "sql", "conn_id": "warehouse", "table": "missing"}'],
+    ["compare", "sqlite:///old.db", "sqlite:///new.db"],
     ["show", '{"path": "orders.xlsx", "sheet": "Orders"}'],
     ["show", "old.xls"],
     ["compare", "orders.csv", "latin.csv"],

@@ -48,6 +48,7 @@ class RepairOperator(ReportingOperator[CompareJob]):
     :param fields: The top-level fields to compare. The default is all of them.
     :param ignore: The paths to leave out. An update leaves them alone.
     :param rules: Rules that loosen equality. An update leaves the values that they forgive alone.
+    :param method: "rows", or "digest" to fetch only the parts of two PostgreSQL tables whose digests disagree.
     :param keyring: The keys for encrypted fields and for the undo file: `{"conn_id": ...}` or `{"path": ...}`.
     :param timezone: The time zone of timestamps that have none. The default is UTC.
     :param now: The time that the left side's steps see. The default is the same as for `IngestOperator`.
@@ -72,6 +73,7 @@ class RepairOperator(ReportingOperator[CompareJob]):
         "fields",
         "ignore",
         "rules",
+        "method",
         "keyring",
         "timezone",
         "now",
@@ -96,6 +98,7 @@ class RepairOperator(ReportingOperator[CompareJob]):
         fields: NamesArg = None,
         ignore: NamesArg = None,
         rules: Templated[Sequence[Rule | Settings | XComArg]] = None,
+        method: Templated[str] = None,
         keyring: Templated[KeyringRef | Settings] = None,
         timezone: Templated[str] = None,
         now: Templated[datetime] = None,
@@ -121,6 +124,7 @@ class RepairOperator(ReportingOperator[CompareJob]):
             fields=fields,
             ignore=ignore,
             rules=rules,
+            method=method,
             keyring=keyring,
             timezone=timezone,
             now=now,

@@ -19,7 +19,7 @@ from airflow_provider_megadiff import (
 )
 from airflow_provider_megadiff.spec.repair import RepairOptions
 
-ONLY_FOR_A_VERDICT = {"allow_empty", "count_only", "method", "max_differing_rows", "max_differing_share", "recheck"}
+ONLY_FOR_A_VERDICT = {"allow_empty", "count_only", "max_differing_rows", "max_differing_share", "recheck"}
 JOB_FILE = {"job", "variables"}
 AROUND_ONE_STEP = IngestJob.model_fields.keys() - {"steps", "units"}
 SETTINGS = {

@@ -62,7 +62,7 @@ def find_difference(run: Run, job: CompareJob, target: RepairTarget, max_rows: i
     """Compare the sides, and refuse a job whose difference cannot be repaired safely."""
     if job.keys is None and target.primary_key and not _has_tagged_key(run, job):
         job = job.with_settings(keys=[format_path((job.right.rename.get(name, name),)) for name in target.primary_key])
-    sides = open_sides(run, job, every_column=True)
+    sides = open_sides(run, job, every_column=True, digest=job.method == "digest")
     keys = sides.alignment.plan.keys
     if sides.inputs["left"].store.text and not job.left.steps:
         raise JobError("A repair cannot tell the columns in lines of text. Read the left side as CSV.")
@@ -103,6 +103,7 @@ def _match(run: Run, sides: Sides, max_keys: int) -> MatchCounts:
     counts, scanned = scan(run, MatchTask(sides.alignment.plan, None, max_keys), dict(rows))
     for side, found in scanned.items():
         sides.alignment.check_scan(side, found)
+    sides.digests.add_unfetched(sides.alignment.plan, counts, scanned)
     return counts
 
 

@@ -53,6 +53,7 @@ class RepairResult:
         summary: The comparison after the repair, if anything was written.
         changed_rows: The rows that were written, or in a dry run would be.
         rows: The equal and the differing rows that the repair found, together.
+        digest_fallback: Why all the rows were read, although the job asks for digests.
     """
 
     applied: bool
@@ -67,6 +68,7 @@ class RepairResult:
     summary: Summary | None = field(default=None, repr=False)
     changed_rows: Sequence[ChangedRow] = field(default=(), repr=False)
     rows: int = field(default=0, repr=False)
+    digest_fallback: str | None = None
 
     @property
     def skipped(self) -> int:
@@ -95,6 +97,8 @@ class RepairResult:
             lines[-1] += f", since nothing was written. Once applied, {self.would_remain:,} would"
         if self.one_sided_columns:
             lines.append(f"Columns on one side only, which were left alone: {', '.join(self.one_sided_columns)}")
+        if self.digest_fallback:
+            lines.append(f"Digests were not used: {self.digest_fallback}")
         return [*lines, f"Plan: {self.plan_path}", *([f"Undo file: {self.undo_path}"] if self.undo_path else [])]
 
     def to_html(self) -> str:
@@ -127,6 +131,7 @@ def repair(
     fields: NamesLike | None = None,
     ignore: NamesLike | None = None,
     rules: Sequence[Rule | Settings] | None = None,
+    method: str | None = None,
     keyring: KeyringRef | Settings | None = None,
     timezone: str | None = None,
     now: datetime | str | None = None,
@@ -154,6 +159,7 @@ def repair(
         fields: As for `compare`.
         ignore: As for `compare`. An update leaves these alone.
         rules: As for `compare`. An update leaves the values that they forgive alone.
+        method: As for `compare`.
         keyring: Decrypts and encrypts fields, and encrypts the undo file if any field is protected.
         timezone: As for `compare`.
         now: As for `compare`.
@@ -225,7 +231,8 @@ class _Repairer:
         result = self._carry_out(plan, protected=_has_protected_field(found) or _saves_unhashed(found, plan))
         one_sided = [name for names in found.sides.alignment.one_sided.values() for name in names]
         remaining, rows = found.counts.differing - plan.settled, found.counts.equal + found.counts.differing
-        return replace(result, remaining=remaining, one_sided_columns=one_sided, rows=rows), found.job
+        result = replace(result, remaining=remaining, one_sided_columns=one_sided, rows=rows)
+        return replace(result, digest_fallback=found.sides.digests.fallback), found.job
 
     def undo(self, file: UndoFile) -> RepairResult:
         """Take back the changes of an earlier run, in the rows that still hold what it wrote."""

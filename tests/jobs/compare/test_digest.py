@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_megadiff import compare, reconcile, repair
-from airflow_provider_megadiff.errors import JobError, TransientError
+from airflow_provider_megadiff.errors import DataError, JobError, TransientError
 from airflow_provider_megadiff.jobs.compare import digest
 from airflow_provider_megadiff.monitor import Monitor
 from airflow_provider_megadiff.report.story import list_notes
@@ -242,6 +242,16 @@ def test_queries_empty_sides_and_columns_on_one_side(postgres, orders):
     assert compare_both_ways(empty, empty, keys=["id"], allow_empty=True).verdict == "match"
 
 
+def test_choosing_buckets_does_not_split_the_groups_of_a_query(postgres):
+    execute(postgres, "CREATE EXTENSION IF NOT EXISTS citext")
+    rows = "SELECT 'k' || n, 1 FROM generate_series(1, 2000) n"
+    # Without K7, whose bytes choose another bucket, the group of k7 would have the right side's sum.
+    parts = create_table(postgres, "id citext, n int", f"{rows} UNION ALL VALUES ('K7', 5)")
+    left = {"type": "postgres", "url": postgres, "query": f"SELECT id, sum(n) AS n FROM {parts['table']} GROUP BY id"}
+    summary = compare_both_ways(left, create_table(postgres, "id citext, n int8", rows), keys=["id"])
+    assert (summary.method, summary.verdict) == ("digest", "differ")
+
+
 def test_a_query_that_gives_other_rows_each_time_gets_no_verdict(postgres):
     growing = "SELECT generate_series(1, (extract(epoch FROM now()) * 1000)::int8 % 10000) AS id"
     side = {"type": "postgres", "url": postgres, "query": growing}
@@ -341,10 +351,36 @@ def test_a_reconciliation_takes_the_method_for_all_tables_or_for_one(postgres):
     assert list_methods(tables={"b": {"method": "digest"}}) == ["rows", "digest"]
 
 
-def test_a_repair_runs_a_job_that_asks_for_digests(orders, tmp_path):
-    job = {"left": orders[0], "right": orders[1], "keys": ["id"], "method": "digest"}
-    planned = repair(job=job, out=tmp_path)
-    assert (planned.inserted, planned.updated) == (1, 1)
+def test_a_repair_fetches_only_the_buckets_that_disagree(postgres, tmp_path, monkeypatch):
+    fetched, add_unfetched = [], digest.DigestResult.add_unfetched
+
+    def note_rows(self, plan, counts, scanned):
+        fetched.append(scanned["left"].rows)
+        add_unfetched(self, plan, counts, scanned)
+
+    monkeypatch.setattr(digest.DigestResult, "add_unfetched", note_rows)
+    rows = "SELECT n, to_jsonb(n), 'note' FROM generate_series(1, 2000) n"
+    left, right = (create_table(postgres, "id int PRIMARY KEY, n jsonb, note text", rows) for _ in range(2))
+    execute(postgres, f"UPDATE {right['table']} SET n = '0' WHERE id = 7")
+    execute(postgres, f"UPDATE {right['table']} SET id = 2001 WHERE id = 9")
+    job = {"left": left, "right": right, "ignore": ["note"], "method": "digest"}
+    done = repair(job=job, out=tmp_path, apply=True, delete=True)
+    assert (done.inserted, done.updated, done.deleted, done.remaining, done.rows) == (1, 1, 1, 0, 2001)
+    assert (2 <= fetched[0] < 100, fetched[1]) == (True, 0)
+    assert compare(left, right).matches
+    assert repair(left, right, method="digest", out=tmp_path).remaining == 0  # no row is fetched, yet none is missed
+
+
+def test_a_repair_says_why_it_read_all_the_rows(postgres, tmp_path):
+    left, right = (create_table(postgres, f"id {kind} PRIMARY KEY", ["1"]) for kind in ("int", "bigint"))
+    lines = repair(left, right, method="digest", out=tmp_path).describe()
+    assert "Digests were not used: the column 'id' has a different type on each side" in lines
+
+
+def test_a_repair_refuses_a_differing_key_that_repeats(postgres, tmp_path):
+    left, right = (create_table(postgres, "id int, n int", ["1, 0", f"1, {n}"]) for n in (1, 2))
+    with pytest.raises(DataError, match="not unique"):
+        repair(left, right, keys=["id"], method="digest", out=tmp_path)
 
 
 def test_the_summary_records_the_snapshot_that_was_read(orders):

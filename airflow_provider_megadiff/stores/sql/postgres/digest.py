@@ -18,7 +18,7 @@ from airflow_provider_megadiff.runtime.retries import read_with_retries
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.stores.digest import DigestRequest
 from airflow_provider_megadiff.stores.sql.postgres.columns import PostgresColumn
-from airflow_provider_megadiff.stores.sql.postgres.server import SettingsBinder, Transaction
+from airflow_provider_megadiff.stores.sql.postgres.server import SettingsBinder
 from airflow_provider_megadiff.stores.sql.reader.conditions import Binder, Condition, Family, build_exact_window
 from airflow_provider_megadiff.stores.sql.reader.dialect import SqlSplit
 from airflow_provider_megadiff.values import arrays
@@ -49,13 +49,13 @@ class PostgresDigester:
     """Digests a table or query.
 
     Attributes:
-        transaction: Holds the snapshot.
-        table: All its rows, in that snapshot.
+        version: The server's version.
+        table: All the rows, in the snapshot that every pass shares.
         parts: The same rows, as the splits that read them.
         obstacle: Why it cannot be digested, if so.
     """
 
-    transaction: Transaction
+    version: int
     table: SqlSplit[PostgresColumn]
     parts: Sequence[SqlSplit[PostgresColumn]]
     obstacle: str | None = None
@@ -66,19 +66,19 @@ class PostgresDigester:
         source: BaseSqlSource,
         table: SqlSplit[PostgresColumn],
         parts: Sequence[SqlSplit[PostgresColumn]],
-        transaction: Transaction,
+        version: int,
     ) -> "PostgresDigester":
         """Prepare to digest the rows in the source's window."""
-        if transaction.version < _HAS_SHA256:
-            return cls(transaction, table, parts, "is on a PostgreSQL older than 11, which has no SHA-256")
+        if version < _HAS_SHA256:
+            return cls(version, table, parts, "is on a PostgreSQL older than 11, which has no SHA-256")
         window = build_exact_window(source, [column.sql_column for column in table.columns], table.dialect.label)
         if window is None:
-            return cls(transaction, table, parts, "has a window that its server cannot apply exactly")
-        return cls(transaction, table.where(*window), [part.where(*window) for part in parts])
+            return cls(version, table, parts, "has a window that its server cannot apply exactly")
+        return cls(version, table.where(*window), [part.where(*window) for part in parts])
 
     @property
     def max_buckets(self) -> int:
-        return 2**20 if self.transaction.version >= _SPILLS_SUMS else 2**17
+        return 2**20 if self.version >= _SPILLS_SUMS else 2**17
 
     @cached_property
     def _columns(self) -> dict[str, PostgresColumn]:
@@ -98,9 +98,7 @@ class PostgresDigester:
         return not own.is_array and own.scalar.type not in (None, pa.month_day_nano_interval())
 
     def count(self) -> int:
-        binder = SettingsBinder()
-        (rows,) = self.transaction.fetch_row(self.table.build_statement(["count(*)"], binder), binder)
-        return int(rows)
+        return self.table.count()
 
     def sum_buckets(self, request: DigestRequest, chosen: Flags | None = None) -> "_BucketSums":
         bucket = self._build_bucket(request)
@@ -114,7 +112,8 @@ class PostgresDigester:
     def _build_bucket(self, request: DigestRequest) -> str:
         """Build the SQL for a row's bucket. Its hashes are quick ones, since they only spread the rows."""
         hashes, others = [], []
-        for column in map(self._columns.__getitem__, request.bucket_columns):
+        for name in request.bucket_columns:
+            column = self._columns[name]
             family = column.sql_column.family
             if family in _NUMBER_HASHES:
                 hashes.append(f"coalesce({_NUMBER_HASHES[family].format(column.sql)}, 0)")
@@ -159,7 +158,9 @@ class _InBuckets:
         return cls(bucket, np.packbits(chosen, bitorder="little").tobytes())
 
     def to_sql(self, binder: Binder) -> str:
-        return f"get_bit({_bind_bytes(binder, self.bits)}, {self.bucket}) = 1"
+        # The planner never moves a subquery on the row into a view or query. It would move a bare condition below a
+        # GROUP BY or DISTINCT, and there split a group whose keys are equal but have other bytes, as in `citext`.
+        return f"(SELECT get_bit({_bind_bytes(binder, self.bits)}, {self.bucket}) = 1)"
 
 
 @dataclass(frozen=True)

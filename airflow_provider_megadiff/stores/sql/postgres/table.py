@@ -174,7 +174,7 @@ class _PostgresPlanner(Planner[PostgresColumn]):
     def create_digester(
         self, source: BaseSqlSource, table: SqlSplit[PostgresColumn], parts: Sequence[SqlSplit[PostgresColumn]]
     ) -> PostgresDigester:
-        return PostgresDigester.of(source, table, parts, self._transaction)
+        return PostgresDigester.of(source, table, parts, self._transaction.version)
 
 
 def create_dialect(source: BaseSqlSource, access: PostgresAccess) -> PostgresDialect:

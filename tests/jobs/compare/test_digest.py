@@ -252,6 +252,13 @@ def test_choosing_buckets_does_not_split_the_groups_of_a_query(postgres):
     assert (summary.method, summary.verdict) == ("digest", "differ")
 
 
+@pytest.mark.parametrize("method", ["rows", "digest"])
+def test_more_columns_than_a_statement_takes_are_named_as_the_cause(postgres, method):
+    table = create_table(postgres, "id int, " + ", ".join(f"list_{number} int[]" for number in range(840)), [])
+    with pytest.raises(JobError, match="too many columns for one statement"):
+        compare(table, table, keys=["id"], method=method)
+
+
 def test_a_query_that_gives_other_rows_each_time_gets_no_verdict(postgres):
     growing = "SELECT generate_series(1, (extract(epoch FROM now()) * 1000)::int8 % 10000) AS id"
     side = {"type": "postgres", "url": postgres, "query": growing}

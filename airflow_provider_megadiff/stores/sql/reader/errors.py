@@ -18,6 +18,7 @@ QUERY_CANCELLED = "57014"
 _TRANSIENT = ("08", "40", "53", LOCK_NOT_AVAILABLE, "57033", "57P0", "58", "72", "HYT")
 """Lost connections, deadlocks, a lack of resources, lock timeouts, shutdowns, I/O errors, old snapshots, timeouts."""
 _TIMEOUT_SETTINGS = {"25P03": "idle_in_transaction_session_timeout", "25P04": "transaction_timeout"}
+_TOO_MANY_COLUMNS = "54011"
 _BAD_ENCODING = ("22021", "22P05")
 _ABOUT_THE_JOB = ("25", "28", PERMISSION_DENIED, "57", "70")
 """Writes, rights and interruptions, whose messages quote no row."""
@@ -66,6 +67,11 @@ def convert_error(label: str, state: str, message: str, secrets: Iterable[str], 
             f"{label}: some text cannot be converted between the database's encoding and UTF-8 (SQLSTATE {state}). "
             "For a SQL_ASCII database, name the real encoding in a postgresql:// URL or in the connection's extra, "
             "as in client_encoding=LATIN1."
+        )
+    if state == _TOO_MANY_COLUMNS:
+        return JobError(
+            f"{label}: it has too many columns for one statement, in which a PostgreSQL array counts twice. "
+            "Read fewer at a time, with a 'query' or a comparison's 'fields'."
         )
     if stage is Stage.LOGIN:
         return JobError(f"{cause} Check the connection's address, user, password and SSL settings.")

@@ -119,6 +119,10 @@ class _DuplicateMatcher:
                     self._largest_rows = np.sort(sizes)[-BATCH_ROWS:]
                 yield _add_side_column(batch, index)
 
+    def _order_by(self, first: str) -> str:
+        """Build an ORDER BY in which source values break ties, so that the saved rows do not depend on row order."""
+        return f"ORDER BY {', '.join([first, *self._sources])}"
+
     def _query_numbers(self, query: str) -> list[int]:
         return [number or 0 for number in self._sql.execute(query).fetchall()[0]]
 
@@ -222,7 +226,7 @@ class _DuplicateMatcher:
             f"SELECT {names} FROM counted GROUP BY ALL HAVING sum(lefts + rights) <= {MAX_GROUP_ROWS})"
         )
         joined = " AND ".join(f"counted.{name} IS NOT DISTINCT FROM contested.{name}" for name in shared)
-        query = f"SELECT counted.*, number FROM counted JOIN contested ON {joined} ORDER BY number"
+        query = f"SELECT counted.*, number FROM counted JOIN contested ON {joined} {self._order_by('number')}"
         for batch in _batch_by_group(self._query_batches(query)):
             self._workspace.monitor.check()
             positions = np.repeat(np.tile(np.arange(len(batch)), 2), np.concatenate([batch["lefts"], batch["rights"]]))
@@ -247,7 +251,7 @@ class _DuplicateMatcher:
         with self._register_incoming(buffer.read(), side=pa.int8(), text=pa.string()):
             self._sql.execute(
                 f"CREATE TEMP TABLE ranked AS SELECT {self._fields}, side, "
-                f"row_number() OVER (PARTITION BY {self._keys}, side ORDER BY text) AS place FROM incoming"
+                f"row_number() OVER (PARTITION BY {self._keys}, side {self._order_by('text')}) AS place FROM incoming"
             )
         buffer.discard()
         partners = " AND ".join(

@@ -271,7 +271,9 @@ def _greatest_rows(schema: Schema, rows: pa.StructArray, groups: Indices) -> Fla
 
 def _row_texts(schema: Schema, rows: pa.StructArray) -> pa.Array:
     batch, columns = pa.RecordBatch.from_struct_array(rows), schema.columns
-    if has_packed(batch):  # a column that is null in every row decides nothing, unless it ends the text
+    if has_packed(batch):
+        # Leave out the columns that are null in every row, since they cannot change the order. The last one stays:
+        # without it, a brace would follow the value before it in place of a comma, and those sort differently.
         names, cells = read_packed(batch[PACKED])
         empty = set(names) - {names[number] for number in cells.columns.tolist()} - {max(schema.names)}
         columns = tuple(column for column in columns if column.name not in empty)

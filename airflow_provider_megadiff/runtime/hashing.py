@@ -30,7 +30,10 @@ _MASKS_BY_LENGTH = (np.tri(_SHORT_BYTES + 1, _SHORT_BYTES, -1, np.uint8) * np.ui
 
 
 def hash_rows(columns: Sequence[pa.Array], workspace: Workspace) -> Hashes:
-    """Hash each row of these columns, which must hold scalars that DuckDB reads exactly."""
+    """Hash each row of these columns.
+
+    They must hold scalars that DuckDB reads exactly, in their plain types: no dictionaries, views or large strings.
+    """
     is_long = _find_long_rows(columns)
     hashes = np.empty(len(is_long), np.uint64) if is_long.all() else _hash_in_numpy(columns)
     if is_long.any():

@@ -57,7 +57,8 @@ class _Matcher:
 
     def __init__(self, task: MatchTask, part: Partition) -> None:
         self._task, self._plan, self._part, self._workspace = task, task.plan, part, part.workspace
-        # Under a tolerance the best pairing may part two twins, and a recheck counts a key's equal rows again.
+        # Identical rows cancel early, with two exceptions. Under a tolerance, the best pairing may give them other
+        # partners. And a recheck counts a key's equal rows again.
         self._cancels = not (task.plan.loose_columns or task.max_keys)
         self._unmatched: list[list[pa.RecordBatch]] = [[], []]
         """For each side, the rows that are left for `duplicates`."""
@@ -79,7 +80,8 @@ class _Matcher:
                 self._keep_unmatched(left.slices(section), right.slices(section))
         if any(self._unmatched):
             counts = match_duplicates(self._task, [partial(iter, side) for side in self._unmatched], self._workspace)
-            results.append(replace(counts, duplicates=Counter()) if self._cancels else counts)  # they are counted
+            # If identical rows were cancelled, the repeated keys were counted before that.
+            results.append(replace(counts, duplicates=Counter()) if self._cancels else counts)
         return MatchCounts.combine(results)
 
     def _map(self, task: Callable[[S], T], items: Iterable[S]) -> list[T]:

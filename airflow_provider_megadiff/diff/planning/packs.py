@@ -59,7 +59,8 @@ class Pack:
     @cached_property
     def is_lossy(self) -> bool:
         """Whether the compared form of any column may have lost something that is to be saved."""
-        return any(SavedColumn(self.columns[first], side).is_lossy for first in self._firsts for side in SIDES)
+        firsts = set(self._first_alike.take(list(self.columns)).tolist())
+        return any(SavedColumn(self.columns[first], side).is_lossy for first in firsts for side in SIDES)
 
     @property
     def is_loose(self) -> bool:
@@ -91,16 +92,12 @@ class Pack:
 
     @cached_property
     def _first_alike(self) -> Indices:
-        """By number, the first column whose plan differs only by name."""
+        """By number, the first column whose plan differs only by name. It is -1 for a column outside the pack."""
         firsts: dict[Hashable, int] = {}
         found = np.full(max(self.columns) + 1, -1)
         for number, column in self.columns.items():
             found[number] = firsts.setdefault(_describe_treatment(column), number)
         return found
-
-    @property
-    def _firsts(self) -> list[int]:
-        return [number for number in np.unique(self._first_alike).tolist() if number >= 0]
 
     def group_alike(self, cells: Cells) -> Iterator[tuple[ColumnPlan, Indices]]:
         """Yield the positions of the cells that are treated alike, with a plan that stands for all their columns."""
@@ -148,6 +145,7 @@ class Pack:
         return {name: _write_cells(Cells.concat(parts), batch.num_rows) for name, parts in packed.items()}
 
     def _gather(self, side: Side, batch: pa.RecordBatch) -> Iterator[tuple[ColumnPlan, Cells]]:
+        """Yield a batch's values in groups that are treated alike: the packed ones, and then those in columns."""
         columns, packed = split_columns(batch, self.stored_numbers[side])
         for column, positions in self.group_alike(packed):
             yield column, packed.take(positions)

@@ -220,7 +220,9 @@ class Plan:
 
     def cut_for_saving(self, rows: int) -> list[slice]:
         """Cut some rows into slices that fit in memory once each packed column is a column again."""
-        return cut_for_unpacking(rows, len(self.columns) - len(self.unpacked), _SAVED_CELLS if self.packs else rows)
+        if not self.packs:
+            return [slice(None)]
+        return cut_for_unpacking(rows, len(self.columns) - len(self.unpacked), _SAVED_CELLS)
 
     def saved_rows(self, side: Side, rows: pa.RecordBatch) -> pa.RecordBatch:
         """Recover rows as their source holds them, except for what is masked or ignored."""

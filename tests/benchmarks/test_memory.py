@@ -13,4 +13,4 @@ def test_a_hard_shape_is_ingested_and_compared_within_the_limit(tmp_path, monkey
     assert "with a limit of 256MB" in header
     assert "megadiff ingest" in ingest
     assert "megadiff compare" in compare
-    assert "MB, of 600 MB" in compare
+    assert "| 600 MB: met |" in compare

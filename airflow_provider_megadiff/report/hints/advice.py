@@ -111,6 +111,7 @@ def _advise_on_values(count: PathCount, evidence: Evidence) -> Advice:
 def _pick_symptoms(changes: list[ValueChange], zone: str) -> dict[Symptom, int]:
     """Pick the few symptoms that explain the most changes, each with the number that it explains."""
     whole = [(left, right) for _, _, left, right in changes if not (is_cut(left) or is_cut(right))]
+    whole.sort(key=repr)  # so that the hashes of the keys do not decide between symptoms that explain equally many
     rest = Counter(values for values in whole if not any(MASKED in (text or "") for text in values))
     fitting = {(left, right): [_BYTES] if left == right else find_symptoms(left, right, zone) for left, right in rest}
     found: dict[Symptom, int] = {}

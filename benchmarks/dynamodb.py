@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 from boto3.dynamodb.types import TypeSerializer
 
@@ -14,6 +15,7 @@ from tests.support.faults import scripted_dynamodb
 
 ITEMS = 200_000
 _PAGE_BYTES = 800_000
+_EMPTY_PAGE = b'{"Items":[],"Count":0}'
 
 
 def _write_pages(lines: Path, folder: Path) -> None:
@@ -25,7 +27,7 @@ def _write_pages(lines: Path, folder: Path) -> None:
             page = {"Items": items, "Count": len(items), "LastEvaluatedKey": {"page": {"N": str(number + 1)}}}
             (folder / str(number)).write_text(json.dumps(page, separators=(",", ":")))
             number += 1
-    (folder / str(number)).write_text('{"Items":[],"Count":0}')
+    (folder / str(number)).write_bytes(_EMPTY_PAGE)
 
 
 @workload("dynamodb", memory=True)
@@ -35,7 +37,9 @@ def scan(setup: Setup) -> Iterator[list[Contender]]:
     lines = setup.data("dynamodb.jsonl", lambda path: copy(documents(order("false"), items, shuffled=True), path))
     pages = setup.data("dynamodb-pages", lambda folder: _write_pages(lines, folder))
 
-    def replay(request: dict[str, dict[str, dict[str, str]]]) -> bytes:
+    def replay(request: dict[str, Any]) -> bytes:
+        if request.get("Segment"):  # all the items are in the first
+            return _EMPTY_PAGE
         return (pages / request.get("ExclusiveStartKey", {}).get("page", {}).get("N", "0")).read_bytes()
 
     with scripted_dynamodb(replay) as server:

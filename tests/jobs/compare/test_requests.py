@@ -101,3 +101,11 @@ def test_a_database_sends_only_the_fields_and_counts_its_own_rows(postgres, name
     table = {"type": "postgres", "url": postgres, "table": name}
     assert (compare(table, RIGHT, count_only=True).summary.left_rows, read) == (3, set())
     assert (compare(table, RIGHT, keys="id", fields="a").summary.equal, read) == (2, {"id", "a"})
+
+
+def test_a_database_looks_for_misfits_only_in_the_columns_that_are_read(postgres, name):
+    columns = "id, 'NaN'::numeric(5, 2) AS read, (1 / (id - id))::numeric(5, 2) AS failing"
+    execute(postgres, f"CREATE VIEW {name} AS SELECT {columns} FROM generate_series(1, 3) id")
+    view = {"type": "postgres", "url": postgres, "table": name}
+    for settings in ({"count_only": True}, {"keys": ["id"], "fields": ["read"]}, {"ignore": ["failing"]}):
+        assert compare(view, view, **settings).summary.equal == 3

@@ -138,6 +138,8 @@ class _PostgresPlanner(Planner[PostgresColumn]):
             return split.columns
         results = self._aggregate(split, [f"bool_or({probe})" for probe in probes])
         found = {probe for probe, result in zip(probes, results, strict=True) if result}
+        if not found:
+            return split.columns
         return [
             column.widen(has_nan=column.nan_probe in found, is_nested=column.nesting_probe in found)
             for column in split.columns

@@ -13,7 +13,7 @@ from airflow_provider_megadiff.errors import JobError, error_context
 from airflow_provider_megadiff.runtime.retries import call_with_retries
 from airflow_provider_megadiff.spec.databases import BaseSqlSource
 from airflow_provider_megadiff.spec.summary import DialectUse
-from airflow_provider_megadiff.stores.base import OpenSource, ScanRequest
+from airflow_provider_megadiff.stores.base import FULL_SCAN, OpenSource, ScanRequest
 from airflow_provider_megadiff.stores.sql.reader.conditions import (
     Condition,
     Family,
@@ -52,7 +52,7 @@ def _plan(source: BaseSqlSource, request: ScanRequest, planner: Planner[C], plan
     table = planner.describe(source)
     label = table.dialect.label
     table = table.where(*build_window_ranges(source, _list_sql_columns(table), label))
-    table = replace(table, columns=planner.fit_types(table))
+    table = _fit_types(FULL_SCAN if source.partition_column else request, planner, table)
     parts = _partition(source, planner, table)
     schema = replace(build_schema(_list_sql_columns(table)), table_key=planner.table_key)
     needed = set(request.narrow(schema).names)
@@ -73,6 +73,14 @@ def _plan(source: BaseSqlSource, request: ScanRequest, planner: Planner[C], plan
         with_marks=None if table.with_marks().columns == table.columns else methodcaller("with_marks"),
         dialect=DialectUse(name=table.dialect.name, verified=table.dialect.is_verified, zero_dates_as_null=zero_dates),
     )
+
+
+def _fit_types(request: ScanRequest, planner: Planner[C], table: SqlSplit[C]) -> SqlSplit[C]:
+    """Widen the types of the columns that are read. The others keep theirs, since finding out can take a whole scan."""
+    needed = set(request.narrow(build_schema(_list_sql_columns(table))).names)
+    read = replace(table, columns=[column for column in table.columns if column.name in needed])
+    fitted = {column.name: column for column in planner.fit_types(read)}
+    return replace(table, columns=[fitted.get(column.name, column) for column in table.columns])
 
 
 def _list_sql_columns(table: SqlSplit[C]) -> list[SqlColumn]:

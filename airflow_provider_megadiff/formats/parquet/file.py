@@ -22,7 +22,7 @@ from airflow_provider_megadiff.formats.parquet.int96 import (
     int96_fields,
     merge_needs,
 )
-from airflow_provider_megadiff.formats.parquet.sizing import ReadSizer, list_chunks
+from airflow_provider_megadiff.formats.parquet.sizing import ReadSizer, list_chunks, read_stored_schema
 from airflow_provider_megadiff.formats.parquet.variant import decode_variants
 from airflow_provider_megadiff.fs.paths import FilePath
 from airflow_provider_megadiff.fs.text_blocks import translate_decode_errors
@@ -199,8 +199,9 @@ def read_footer(path: FilePath) -> Footer:
     """Read a file's metadata. INT96 columns that Spark did not write are also scanned, to find a type that fits."""
     with _open(path, "us") as parquet:
         arrow = in_nanoseconds = parquet.schema_arrow
-        metadata, schema_text, int96 = parquet.metadata, str(parquet.schema), {}
-        candidates = parquet.schema if "int96" in schema_text else ()  # much faster than looking at each column
+        stored = read_stored_schema(parquet)
+        metadata, schema_text, int96 = parquet.metadata, str(stored), {}
+        candidates = stored if "int96" in schema_text else ()  # much faster than looking at each column
         int96_columns = [column.path for column in candidates if column.physical_type == "INT96"]
         if int96_columns:
             with _open(path, "ns") as in_nanos:

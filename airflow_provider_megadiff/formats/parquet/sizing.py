@@ -66,7 +66,8 @@ class ReadSizer:
         if is_small and all(len(path) == 1 for path in paths):
             return cls((_Group(group.num_rows, group.total_byte_size) for group in stored), batch_bytes)
         leaves = range(len(paths)) if leaves is None else leaves
-        names = {leaf: paths[leaf][0] for leaf in leaves if _varies_in_size(file.schema.column(leaf))}
+        schema = read_stored_schema(file)
+        names = {leaf: paths[leaf][0] for leaf in leaves if _varies_in_size(schema.column(leaf))}
         reader = reopen(list(names))
         groups = [_survey_group(reader, number, names, batch_bytes) for number in numbers]
         for group in groups:
@@ -116,6 +117,11 @@ class ReadSizer:
             if taken < group.rows:
                 break
         return max(rows, 1)
+
+
+def read_stored_schema(file: pq.ParquetFile) -> pq.ParquetSchema:
+    """Do what `file.schema` does, without its reference cycle, which keeps the whole footer in memory."""
+    return pq.ParquetSchema(file.metadata)
 
 
 def list_chunks(reader: pq.ParquetReader, number: int, leaves: Sequence[int]) -> list[pq.ColumnChunkMetaData]:

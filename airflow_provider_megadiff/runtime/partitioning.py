@@ -110,6 +110,8 @@ class Partitioner:
                 yield Partition(inputs, size <= self._capacity, self._workspace, is_small=size < BATCH_BYTES // 2)
             for buffer in bucket:
                 buffer.discard()
+            if self._buckets:  # the next partition's threads may not get the memory that this one's have freed
+                pa.default_memory_pool().release_unused()
 
     def _split_again(self, bucket: Sequence[SpillBuffer]) -> Iterator[Partition]:
         finer = Partitioner(len(bucket), self._workspace, self._level + 1)
